@@ -57,7 +57,7 @@ def _figures(estimate: Estimate | None, task: str, further: Iterable[str]) -> di
     }
 
 
-class Comparison:
+class Estimation:
     """Predictions beside a reference.
 
     Parameters

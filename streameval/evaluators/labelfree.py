@@ -9,7 +9,7 @@ from streameval.accumulators.checks import Number, Time
 from streameval.accumulators.classes import ClassReader
 from streameval.accumulators.state import Dump
 from streameval.errors import InputError, quoted
-from streameval.evaluators.estimating import Comparison, check_estimable
+from streameval.evaluators.estimating import Estimation, check_estimable
 from streameval.evaluators.reference import Reference, ScoredState
 from streameval.evaluators.segmented import TASKS, Segmented
 from streameval.evaluators.storable import Storable
@@ -125,11 +125,11 @@ class LabelFreeEvaluator(Storable):
         self, name: str, *, average: Average | None = None, beta: float | None = None
     ) -> float:
         """The estimate of any metric but log_loss, brier and ece. Classes average as macro."""
-        return self._compare(Comparison.value, self._key(name, average, beta))
+        return self._compare(Estimation.value, self._key(name, average, beta))
 
     def interval(self, name: str, level: float = DEFAULT_LEVEL) -> Bounds:
         """Where the value that the labels will give should lie."""
-        if ends := self._compare(Comparison.interval, self._key(name, None, None), level):
+        if ends := self._compare(Estimation.interval, self._key(name, None, None), level):
             return ends
         raise InputError(f"the estimate of {name} has no interval")
 
@@ -161,11 +161,11 @@ class LabelFreeEvaluator(Storable):
 
     def psi(self) -> float:
         """The population stability index of the scores; among classes, the greatest."""
-        return self._compare(Comparison.distance, "psi")
+        return self._compare(Estimation.distance, "psi")
 
     def ks_distance(self) -> float:
         """The Kolmogorov-Smirnov distance to the reference's scores; likewise."""
-        return self._compare(Comparison.distance, "ks_distance")
+        return self._compare(Estimation.distance, "ks_distance")
 
     def report(self, metrics: Sequence[str] = ()) -> Report:
         """That of a replay without labels: `metrics` are undefined, and `estimated` is filled."""
@@ -175,10 +175,10 @@ class LabelFreeEvaluator(Storable):
         def enter(state: ScoredState) -> None:
             report.window = self._predicted._window_facts()
             report.context["traffic"] = {"n": state.n} | _rates(state)
-            comparison = Comparison(self._reference, state)
-            comparison.enter(report, state.n, further=metrics)
-            comparison.enter_overview(report)
-            add_cautions(report, comparison.cautions())
+            estimation = Estimation(self._reference, state)
+            estimation.enter(report, state.n, further=metrics)
+            estimation.enter_overview(report)
+            add_cautions(report, estimation.cautions())
 
         self._predicted._ask(enter)
         return report
@@ -208,7 +208,7 @@ class LabelFreeEvaluator(Storable):
         return check_estimable(MetricKey(binary_metric(name, beta), None))
 
     def _compare(self, question: Callable[..., T], *arguments: object) -> T:
-        return self._predicted._ask(lambda s: question(Comparison(self._reference, s), *arguments))
+        return self._predicted._ask(lambda s: question(Estimation(self._reference, s), *arguments))
 
     def _rate(self, name: str, instead: str) -> Any:
         if name not in (rates := self._predicted._ask(_rates)):

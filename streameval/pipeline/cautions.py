@@ -23,8 +23,8 @@ def of_board(board: Board, scope: Scope) -> Cautions:
         cautions.pop("threshold", None)
     numbers = (number for number in scope.numbers if scope.segment(number).outcomes.n)
     cautions |= of_segments(spec.by, list(filter(None, map(index.key, numbers))))
-    if comparison := board.comparison(scope):
-        cautions |= comparison.cautions(scope.whole.outcomes.current())
+    if estimation := board.estimation(scope):
+        cautions |= estimation.cautions(scope.whole.outcomes.current())
     whole, periods = scope.whole, [p.whole.traffic.current() for p in board.periods.values()]
     selective = selective_labels(whole.outcomes.current(), whole.traffic.current(), periods)
     return cautions | found(

@@ -94,8 +94,8 @@ class Reporter:
         if self.narrowing:
             report.context |= self.narrowing.context
             report.notes += self.narrowing.notes
-        if comparison := board.comparison(board.total):
-            comparison.enter_overview(report, spec.by)
+        if estimation := board.estimation(board.total):
+            estimation.enter_overview(report, spec.by)
         if spec.periods is not None or board.periods:
             report.periods = self.periods()
             if sum(scope.whole.traffic.n for scope in board.periods.values()) < counts["accepted"]:
@@ -178,8 +178,8 @@ class Reporter:
         if segment is not None:
             report.context |= self.board.encoder.segments.describe(segment)
         describe_traffic(report, cell.traffic.current(), self.board.task)
-        if comparison := self.board.comparison(scope, segment):
-            comparison.enter(report, cell.traffic.n, cell.outcomes.current(), self.metrics)
+        if estimation := self.board.estimation(scope, segment):
+            estimation.enter(report, cell.traffic.n, cell.outcomes.current(), self.metrics)
         if self.board.spec.joined:
             share = report.context["traffic"]["coverage"]
             report.context |= {"coverage": share, "final": ended and self._is_final(cell)}

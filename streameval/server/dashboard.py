@@ -92,8 +92,8 @@ def _reports(view: View, window: str) -> dict[str, Report]:
         raise NotFoundError(f"there is no window {quoted(window)}, only {listed(scopes)}")
     reports = {name: view.of_scope(s, segments=name == window) for name, s in scopes.items()}
     report = reports[window]
-    if comparison := board.comparison(scopes[window]):
-        comparison.enter_overview(report, board.spec.by)
+    if estimation := board.estimation(scopes[window]):
+        estimation.enter_overview(report, board.spec.by)
     report.periods = view.periods(segments=False)
     for period, part in zip(sorted(board.periods, key=_start), report.periods, strict=True):
         if "end" in part.context and period.stop > (view.now or -math.inf):

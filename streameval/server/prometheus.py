@@ -13,7 +13,7 @@ from prometheus_client.registry import Collector
 
 from streameval.accumulators.binary import BinaryState
 from streameval.accumulators.multiclass import MulticlassState
-from streameval.evaluators.estimating import DISTANCES, Comparison
+from streameval.evaluators.estimating import DISTANCES, Estimation
 from streameval.evaluators.reference import ScoredState
 from streameval.metrics.averages import Averages, ManyClasses
 from streameval.metrics.binary import Reading
@@ -228,8 +228,8 @@ def _segment_groups(view: View, names: Mapping[str, str]) -> list[Group]:
                 yield "segment_labelled", labels, state.n
                 if view.board.task.name == "binary":
                     yield "segment_flag_rate", labels, rate_of(cell.traffic.current(), True)
-                if comparison := view.board.comparison(view.scopes[window], number):
-                    yield from _of_comparison(labels, comparison, state, view.board.task.name)
+                if estimation := view.board.estimation(view.scopes[window], number):
+                    yield from _of_comparison(labels, estimation, state, view.board.task.name)
 
     cells = {window: view.segments(scope) for window, scope in view.scopes.items()}
     groups: list[Group] = []
@@ -240,7 +240,7 @@ def _segment_groups(view: View, names: Mapping[str, str]) -> list[Group]:
 
 
 def _of_comparison(
-    labels: Labels, segment: Comparison, state: ScoredState, task: str
+    labels: Labels, segment: Estimation, state: ScoredState, task: str
 ) -> Iterator[Series]:
     estimates = {key: segment.value(parse_key(key, task)) for key in _OF_PARTS[task]}
     yield from _each("segment_estimate", labels, "metric", estimates)

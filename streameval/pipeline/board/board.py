@@ -12,7 +12,7 @@ from streameval.accumulators.bins import Ints
 from streameval.accumulators.columns import groups
 from streameval.accumulators.state import Dump
 from streameval.errors import InputError, option
-from streameval.evaluators.estimating import Comparison
+from streameval.evaluators.estimating import Estimation
 from streameval.evaluators.reference import Reference
 from streameval.evaluators.segment_keys import OVERFLOW
 from streameval.evaluators.segmented import segmented_from
@@ -114,7 +114,7 @@ class Board:
         given = self.encoder.given if cell is scope.whole else None
         return self.task.evaluator(cell.keepers[state], scope.window, given)
 
-    def comparison(self, scope: Scope, segment: int | None = None) -> Comparison | None:
+    def estimation(self, scope: Scope, segment: int | None = None) -> Estimation | None:
         """A cell's predictions beside the reference, if there is one."""
         reference, index = self.reference_part or self.spec.loaded_reference, self.encoder.segments
         if reference is None:
@@ -123,7 +123,7 @@ class Board:
             cell, own = scope.whole, reference.own((), ()) if reference.chosen_by else None
         else:
             cell, own = scope.segment(segment), reference.own(index.by, index.key(segment))
-        return Comparison(reference, cell.keepers[Scores.name].current(), own)
+        return Estimation(reference, cell.keepers[Scores.name].current(), own)
 
     def totals(self, state: str = Outcomes.name) -> Totals:
         """The evaluator of the totals, which is a `Segmented` if there are segments."""
