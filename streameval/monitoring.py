@@ -68,6 +68,8 @@ class Monitor:
         How many of the worst false positives and false negatives to keep, with their ids.
     metrics
         Metrics to report besides the usual ones, such as ``"fbeta(2)"``.
+    choose
+        A rule such as ``"precision where recall >= 0.95"``, for the best threshold of each part.
     state
         The folder that keeps the state across restarts. Without it, the state is in memory.
 
@@ -105,6 +107,7 @@ class Monitor:
         webhook_format: WebhookFormat = "json",
         examples: int | None = None,
         metrics: str | Iterable[str] = (),
+        choose: str | None = None,
         state: str | os.PathLike[str] | None = None,
     ) -> None:
         if not isinstance(evaluator, Evaluator):
@@ -132,9 +135,10 @@ class Monitor:
             webhook_format=webhook_format,
             examples=examples,
             metric=metrics,
+            choose=choose,
             state=state,
         )
-        spec.metrics_for(evaluator.task)
+        spec.check_gates(Task(evaluator), spec.by, None)
         self._recorder = Recorder(Core(spec, Task(evaluator), "wall"))
 
     def log_prediction(

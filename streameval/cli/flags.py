@@ -65,6 +65,10 @@ FLAGS = {
     "rename": _metrics("OLD=NEW", "Give a class another name. Repeatable.", _MANY),
     "softmax": _metrics(None, "Turn multiclass logits into probabilities."),
     "metric": _metrics("NAME", "Report a further metric, such as 'fbeta(2)'. Repeatable.", _MANY),
+    "choose": _metrics(
+        "RULE",
+        "Find the best threshold: f1, 'precision where recall >= 0.95' or 'cost fp=1 fn=20'.",
+    ),
     "examples": _metrics("N", "List the N worst false positives and false negatives, by id.", int),
     "max_bins": _metrics(
         "N", f"Distinct scores to keep apart; {DEFAULT_MAX_BINS:,} unless told.", int
@@ -121,6 +125,7 @@ FLAGS = {
     "require": _output(
         "RULE", "Exit with 1 unless a rule such as 'roc_auc >= 0.9' holds. Repeatable.", _MANY
     ),
+    "min_n": _output("N", "Segments with fewer labelled rows pass --require, and are listed.", int),
     "format": _output("FORMAT", "text, json or csv.", Formats),
     "html": _output("FILE", "Write a page with plots, which works offline."),
     "save": _output("FILE", "Save the evaluator, for show, merge or Python."),

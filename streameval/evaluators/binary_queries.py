@@ -200,8 +200,10 @@ class BinaryQueries:
         fp_cost, fn_cost
             What a false alarm and a miss cost. The point's `value` is then the cost per sample.
         constraints
-            `min_` or `max_` before any count metric: `min_recall`, `min_precision`, `max_fpr`.
+            `min_` or `max_` before any count metric: `min_recall`, `max_fpr`, `max_flag_rate`.
             If no threshold meets them, the error says how near the nearest one comes.
         """
         objective = thresholds.objective(metric, beta, fp_cost, fn_cost)
-        return self._ask(thresholds.best_threshold, objective, constraints)
+        return self._ask(
+            thresholds.best_threshold, objective, thresholds.constraints_of(constraints)
+        )

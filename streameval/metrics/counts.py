@@ -99,6 +99,10 @@ def prevalence(tp: Weight, fp: Weight, fn: Weight, tn: Weight) -> Weight:
     return ratio(tp + fn, (tp + fn) + (fp + tn))
 
 
+def flag_rate(tp: Weight, fp: Weight, fn: Weight, tn: Weight) -> Weight:
+    return ratio(tp + fp, (tp + fp) + (fn + tn))
+
+
 def fbeta(beta: object) -> Formula:
     """The F score that counts recall `beta` times as much as precision.
 

@@ -1,7 +1,7 @@
 """Choosing a threshold: the best of a count metric or the least cost, under constraints."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +14,10 @@ from streameval.metrics import counts
 from streameval.metrics.curves import at_each_cut
 from streameval.metrics.names import binary_metric
 from streameval.metrics.ranking import Ranking
-from streameval.metrics.table import LOWER, METRICS, CountMetric
+from streameval.metrics.table import LOWER, METRICS, NEITHER, CountMetric
+
+FLAG_RATE = CountMetric("flag_rate", counts.flag_rate, NEITHER)
+"""Of the labelled samples. It is no row of the table, as a report's covers all predictions."""
 
 _ROUNDING = 1e-12
 
@@ -35,6 +38,30 @@ class OperatingPoint:
     tn: float
 
 
+@dataclass(frozen=True)
+class Constraint:
+    """`comparison` is one of >=, >, <= and <, and `text` is how the user wrote it all."""
+
+    metric: CountMetric
+    comparison: str
+    limit: float
+    text: str
+
+    def narrowed(self, allowed: Bools, ranking: Ranking, earlier: Sequence["Constraint"]) -> Bools:
+        sign = 1 if ">" in self.comparison else -1
+        values = np.where(allowed, sign * at_each_cut(ranking, self.metric.function), math.nan)
+        limit, slack = sign * self.limit, _ROUNDING * min(abs(self.limit), abs(1 - self.limit), 1)
+        meets: Bools = values >= limit - slack if "=" in self.comparison else values > limit + slack
+        if meets.any():
+            return meets
+        given = f" together with {' and '.join(c.text for c in earlier)}" if earlier else ""
+        if np.isnan(values).all():
+            reach = f"{self.metric.name} is undefined"
+        else:
+            reach = f"the nearest {self.metric.name} is {sign * np.nanmax(values):.6g}"
+        raise InputError(f"no threshold meets {self.text}{given}; {reach}")
+
+
 def objective(name: str | None, beta: object, fp_cost: object, fn_cost: object) -> CountMetric:
     """What to optimise: the expected cost if costs are given, else F1 unless told."""
     if name == "cost" or fp_cost is not None or fn_cost is not None:
@@ -51,11 +78,10 @@ def objective(name: str | None, beta: object, fp_cost: object, fn_cost: object) 
 
 
 def best_threshold(
-    state: BinaryState, metric: CountMetric, constraints: Mapping[str, object]
+    state: BinaryState, metric: CountMetric, limits: Sequence[Constraint]
 ) -> OperatingPoint:
     """Among equally good thresholds, the one with the most recall less FPR, then the highest."""
     ranking = Ranking(state.sketch)
-    limits = [_Constraint(key, limit) for key, limit in constraints.items() if limit is not None]
     if not len(ranking.bins):
         raise InputError("there are no scores to choose a threshold from")
     values = at_each_cut(ranking, metric.function)
@@ -85,29 +111,19 @@ def _check_cost(value: object, role: str) -> float:
     return cost
 
 
-class _Constraint:
-    def __init__(self, key: str, limit: object) -> None:
+def constraints_of(keywords: Mapping[str, object]) -> list[Constraint]:
+    """From keywords such as `min_recall`."""
+    constraints = []
+    for key, given in keywords.items():
+        if given is None:
+            continue
         side, _, name = key.partition("_")
-        metric = METRICS.get(name)
+        metric = FLAG_RATE if name == FLAG_RATE.name else METRICS.get(name)
         if side not in ("min", "max") or not isinstance(metric, CountMetric):
             raise InputError(
                 f"{quoted(key)} is no constraint; put min_ or max_ before a count metric, "
                 "as in min_recall or max_fpr"
             )
-        self.metric = metric
-        self.sign = 1 if side == "min" else -1
-        self.limit = check_number(limit, key)
-        self.text = f"{key}={self.limit:g}"
-
-    def narrowed(self, allowed: Bools, ranking: Ranking, earlier: list["_Constraint"]) -> Bools:
-        values = np.where(allowed, self.sign * at_each_cut(ranking, self.metric.function), math.nan)
-        slack = _ROUNDING * min(abs(self.limit), abs(1 - self.limit), 1)
-        meets: Bools = values >= self.sign * self.limit - slack
-        if meets.any():
-            return meets
-        given = f" together with {' and '.join(c.text for c in earlier)}" if earlier else ""
-        if np.isnan(values).all():
-            reach = f"{self.metric.name} is undefined"
-        else:
-            reach = f"the nearest {self.metric.name} is {self.sign * np.nanmax(values):.6g}"
-        raise InputError(f"no threshold meets {self.text}{given}; {reach}")
+        limit, comparison = check_number(given, key), ">=" if side == "min" else "<="
+        constraints.append(Constraint(metric, comparison, limit, f"{key}={limit:g}"))
+    return constraints

@@ -157,6 +157,7 @@ class Core:
             moment = self.board, state.clock.now, state.pace == "replay", metrics
             yield View(
                 *moment,
+                choose=self.spec.threshold_rule,
                 state=state,
                 wall=wall,
                 started=self._started,

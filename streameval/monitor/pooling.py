@@ -1,6 +1,7 @@
 """Pool the states of monitors that each saw a share of the events into one report."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 from typing import cast
@@ -39,6 +40,7 @@ def pool_states(folders: Sequence[str], outputs: ShowSpec) -> ReplayResult:
             raise InputError(f"cannot merge {folder} with those before it: {error}") from None
     outputs.check_gates(board.task, board.spec.by, None)
     view = _view_of(pool, list(states.values()), outputs.metrics_for(board.task.name))
+    view = replace(view, choose=outputs.threshold_rule)
     warnings = list(_omissions(pool, states)) if len(states) > 1 else []
     zone = outputs.tz or board.spec.zone
     view = view.narrowed(*time_range(outputs.from_, outputs.to, zone), outputs.where)

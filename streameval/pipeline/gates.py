@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 
-from streameval.errors import InputError, quoted
+from streameval.errors import InputError, option, quoted
 from streameval.evaluators.estimating import check_estimable
 from streameval.metrics.names import ESTIMATED, parse_key
 from streameval.pipeline.rules import Rule
@@ -36,47 +36,86 @@ def needs_reference(rule: Rule) -> bool:
     return rule.metric in OF_DRIFT or rule.metric.startswith(ESTIMATED)
 
 
-def judge(report: Report, rules: Iterable[Rule], grouped: Grouping | None = None) -> list[str]:
-    """Enter each rule's verdicts in the report, under `gates`, and say why any failed."""
-    verdicts: list[dict[str, object]] = []
+def judge(
+    report: Report, rules: Iterable[Rule], grouped: Grouping | None = None, min_n: int | None = None
+) -> list[str]:
+    """Enter each rule's verdicts in the report, under `gates`, and say why any failed.
+
+    A segment of fewer than `min_n` rows passes, and is marked as `exempt`.
+    """
+    verdicts: list[Data] = []
     failures = []
     for rule in rules:
         missed = []
         for part in _parts_for(rule, report, grouped):
-            value, reason = (
-                _value_in(part, rule, report) if part else (math.nan, "no segment matches")
-            )
-            context = part.context if part else {}
-            place = {key: item for key, item in context.items() if key in ("segment", "overflow")}
-            verdicts.append(
-                {"rule": str(rule), **place, "value": value, "passed": rule.holds(value)}
-            )
-            if not rule.holds(value):
-                found = f"undefined because {reason}" if reason else value
-                missed.append(f"{found}{f' in {quoted(segment_name(place))}' if place else ''}")
+            verdict, found = _verdict(part, rule, report)
+            if part and rule.columns and (size := _size(part, rule)) < (min_n or 0):
+                verdict |= {"passed": True, "exempt": True, "n": size}
+            verdicts.append(verdict)
+            if not verdict["passed"]:
+                missed.append(found)
         if missed:
-            more = f"; and so in {len(missed) - _TOLD_SEGMENTS:,} more" * (
-                len(missed) > _TOLD_SEGMENTS
-            )
-            told = "; ".join(missed[:_TOLD_SEGMENTS])
-            failures.append(f"{rule} is required, but {rule.metric} is {told}{more}")
+            told = _first_of(missed, "; ", "and so in")
+            failures.append(f"{rule} is required, but {rule.metric} is {told}")
     if verdicts:
         report.context["gates"] = verdicts
     return failures
 
 
+def exemptions(report: Report) -> list[str]:
+    """For each rule, a sentence that lists the segments which were too small to be judged."""
+    by_rule: dict[str, list[Data]] = {}
+    for verdict in report.context.get("gates", ()):
+        by_rule.setdefault(verdict["rule"], []).append(verdict)
+    return [
+        f"{option('min_n').rstrip('=')} lets {len(names):,} of {len(verdicts):,} segments pass "
+        f"{rule} for having too few rows: {_first_of(names, ', ', 'and')}."
+        for rule, verdicts in by_rule.items()
+        if (names := [quoted(segment_name(each)) for each in verdicts if "exempt" in each])
+    ]
+
+
+def _first_of(items: Sequence[str], separator: str, link: str) -> str:
+    rest = len(items) - _TOLD_SEGMENTS
+    return separator.join([*items[:_TOLD_SEGMENTS], *[f"{link} {rest:,} more"] * (rest > 0)])
+
+
+def _verdict(part: Report | None, rule: Rule, whole: Report) -> tuple[Data, str]:
+    """An entry of `gates`, and what was found, in words."""
+    context = part.context if part else {}
+    place = {key: item for key, item in context.items() if key in ("segment", "overflow")}
+    where = f" in {quoted(segment_name(place))}" if place else ""
+    reason: str | None
+    if part is None:
+        value, reason = math.nan, "no segment matches"
+    elif rule.where and "overflow" in place:
+        cap = option("max_segments").rstrip("=")
+        value, reason = math.nan, f"some rows that match may be among those past {cap},"
+    else:
+        value, reason = _value_in(part, rule, whole)
+    verdict = {"rule": str(rule), **place, "value": value, "passed": rule.holds(value)}
+    return verdict, f"{f'undefined because {reason}' if reason else value}{where}"
+
+
+def _size(part: Report, rule: Rule) -> int:
+    """The labelled rows; or all predictions, for a figure that needs no labels."""
+    needs_none = rule.metric in OF_TRAFFIC or needs_reference(rule)
+    return int(part.context.get("traffic", {}).get("n", part.n)) if needs_none else part.n
+
+
 def _parts_for(rule: Rule, report: Report, grouped: Grouping | None) -> Sequence[Report | None]:
+    """They include the overflow, unless the rule names a listed segment by all its columns."""
     if not rule.columns:
         return [report]
     parts = report.segments or []
-    if parts and grouped and len(parts[0].context["segment"]) > len(rule.columns):
+    columns = len(parts[0].context["segment"]) if parts else 0
+    if grouped and columns > len(rule.columns):
         parts = grouped(rule.columns)
-    in_overflow = not rule.where  # which has no values to compare
-    return [
-        part
-        for part in parts
-        if (in_overflow if "overflow" in part.context else rule.covers(part.context["segment"]))
-    ] or [None]
+    overflow = [part for part in parts if "overflow" in part.context]
+    named = [p for p in parts if "overflow" not in p.context and rule.covers(p.context["segment"])]
+    if named and len(rule.where) == columns:
+        return named
+    return [*named, *overflow] or [None]
 
 
 def _value_in(report: Report, rule: Rule, whole: Report) -> tuple[float, str | None]:

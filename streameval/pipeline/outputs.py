@@ -1,4 +1,4 @@
-"""What a run gives besides its usual report: further metrics, gates and files."""
+"""What a run gives besides its usual report: further metrics, a threshold, gates and files."""
 
 import csv
 import os
@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
+from streameval.accumulators.checks import check_whole
 from streameval.errors import InputError, option
 from streameval.evaluators import savefile
 from streameval.evaluators.segmented import Segmented
@@ -17,6 +18,7 @@ from streameval.evaluators.windows import Window
 from streameval.logs import Rejection
 from streameval.logs.fields import Converted, Texts, frozen_options, texts
 from streameval.metrics.names import parse_key
+from streameval.pipeline.choosing import ThresholdRule
 from streameval.pipeline.gates import metric_needed
 from streameval.pipeline.rules import Rule
 from streameval.reports.report import Report
@@ -32,7 +34,9 @@ class Outputs:
     """Each field is the flag of that name."""
 
     metric: Texts = Converted(texts)
+    choose: str | None = None
     require: Texts = Converted(texts)
+    min_n: int | None = None
     save: FilePath | None = None
     html: FilePath | None = None
     rejects: FilePath | None = None
@@ -40,6 +44,10 @@ class Outputs:
     @cached_property
     def rules(self) -> list[Rule]:
         return list(map(Rule.parse, self.require))
+
+    @cached_property
+    def threshold_rule(self) -> ThresholdRule | None:
+        return None if self.choose is None else ThresholdRule.parse(self.choose)
 
     def metrics_for(self, task: str) -> list[str]:
         """Those that a report must have, usual or not. It refuses unknown ones."""
@@ -49,6 +57,11 @@ class Outputs:
 
     def check_gates(self, task: Task, by: Sequence[str], window: Window | None) -> None:
         self.metrics_for(task.name)
+        _ = self.threshold_rule
+        if self.min_n is not None:
+            check_whole(self.min_n, option("min_n"), 0)
+            if not self.require:
+                raise InputError(f"{option('min_n')} is for the rules of {option('require')}")
         for rule in self.rules:
             rule.check(task.name, by, task.classes)
             if 0 < len(rule.columns) < len(by) and task.keeper(window).depends_on_order:

@@ -9,6 +9,7 @@ from streameval.evaluators.segment_keys import OVERFLOW, SegmentIndex
 from streameval.evaluators.tasks import part_report
 from streameval.pipeline.board import Board, Cell, Scope
 from streameval.pipeline.cautions import of_board
+from streameval.pipeline.choosing import ThresholdRule
 from streameval.pipeline.encoding import renumbering
 from streameval.pipeline.examples import describe_examples
 from streameval.pipeline.join.join import is_over
@@ -32,6 +33,8 @@ class Reporter:
         Whether the input has ended for good.
     metrics
         Those to report besides the usual ones.
+    choose
+        The rule by which each part's best threshold is found.
     narrowing
         What the board covers, if it is a part of another.
     """
@@ -40,6 +43,7 @@ class Reporter:
     now: int | None
     is_complete: bool
     metrics: Sequence[str]
+    choose: ThresholdRule | None = field(default=None, kw_only=True)
     narrowing: Narrowing | None = field(default=None, kw_only=True)
 
     def narrowed(
@@ -174,7 +178,9 @@ class Reporter:
     ) -> Report:
         """For no `segment`, the whole of the scope. `brief` is as for `report_of`."""
         cell = scope.whole if segment is None else scope.segment(segment)
-        report = part_report(self.board.evaluator(scope, cell), self.metrics, brief)
+        report = part_report(evaluator := self.board.evaluator(scope, cell), self.metrics, brief)
+        if self.choose and not brief:
+            self.choose.enter(report, evaluator)
         if segment is not None:
             report.context |= self.board.encoder.segments.describe(segment)
         describe_traffic(report, cell.traffic.current(), self.board.task)

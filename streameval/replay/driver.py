@@ -51,7 +51,8 @@ def replay(spec: ReplaySpec) -> ReplayResult:
             board = Board(spec, spec.make_task(reader.classes), logs.intake.encoder)
             count(board, chain(first, stream))
     board.counts.update(logs.counts)
-    report = (reporter := Reporter(board, now, True, spec.metrics_for(spec.task))).report()
+    reporter = Reporter(board, now, True, spec.metrics_for(spec.task), choose=spec.threshold_rule)
+    report = reporter.report()
     report.context |= logs.context()
     return concluded(board.totals(), report, spec, reporter.grouped, logs.warnings(board))
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from streameval.pipeline.cautions import untold
-from streameval.pipeline.gates import Grouping, judge
+from streameval.pipeline.gates import Grouping, exemptions, judge
 from streameval.pipeline.outputs import Outputs, Totals
 from streameval.pipeline.rules import Rule
 from streameval.reports.report import Report
@@ -33,11 +33,13 @@ class ReplayResult:
         rules: Iterable[Rule],
         warnings: Sequence[str] = (),
         grouped: Grouping | None = None,
+        min_n: int | None = None,
     ) -> None:
         self.evaluator = evaluator
         self.rows: dict[str, int] = dict(report.context.get("rows", {}))
         self.warnings = list(warnings)
-        self.failures = judge(report, rules, grouped)
+        self.failures = judge(report, rules, grouped, min_n)
+        self.warnings += exemptions(report)
         self._report = report
 
     def report(self) -> Report:
@@ -64,6 +66,6 @@ def concluded(
     Its cautions join the `warnings`, except those that the user has been `told` already.
     """
     warnings = [*warnings, *untold(report.cautions, [*warnings, *told]).values()]
-    result = ReplayResult(totals, report, outputs.rules, warnings, grouped)
+    result = ReplayResult(totals, report, outputs.rules, warnings, grouped, outputs.min_n)
     outputs.write(report, totals)
     return result

@@ -51,6 +51,8 @@ def pool_saved(paths: Sequence[FilePath], outputs: ShowSpec) -> ReplayResult:
         return pooled_by(evaluator, columns).report(metrics).segments or []
 
     report = evaluator.report(metrics)
+    if outputs.threshold_rule:
+        outputs.threshold_rule.enter_with_segments(report, evaluator)
     if outputs.where:
         report.context["where"] = list(outputs.where)
         report.notes.append(f"This covers the segments where {listed(outputs.where)}.")

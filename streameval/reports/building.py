@@ -41,7 +41,7 @@ def report_of(
     return _binary_report(state, positive, rows)
 
 
-def _cells(counts: Iterable[float], unit: float) -> dict[str, float]:
+def confusion_cells(counts: Iterable[float], unit: float) -> dict[str, float]:
     cells = zip(("tp", "fp", "fn", "tn"), counts, strict=True)
     return {cell: _shown(weight * unit) for cell, weight in cells}
 
@@ -59,7 +59,7 @@ def _binary_report(
             report.intervals[name] = reading.interval(metric, DEFAULT_LEVEL)
         if math.isnan(metrics[name]):
             report.undefined[name] = reading.why_undefined(metric)
-    report.confusion = _cells(state.counts(), state.unit)
+    report.confusion = confusion_cells(state.counts(), state.unit)
     if not math.isnan(state.threshold) and state.tallies[DECIDED].count < max(state.counted, 1):
         report.threshold = state.threshold
     _note_wide_bounds(report, "roc_auc")
@@ -75,7 +75,7 @@ def _binary_report(
 def _brief_report(state: BinaryState, keys: Sequence[str]) -> Report:
     reading = Reading(state)
     report = Report("binary", state.n, {key: reading.value(METRICS[key]) for key in keys})
-    report.confusion = _cells(state.counts(), state.unit)
+    report.confusion = confusion_cells(state.counts(), state.unit)
     return report
 
 
@@ -109,7 +109,7 @@ def _report_of_classes(
     else:
         labels = list(state.labels.values())
         totals = map(sum, zip(*(label.counts() for label in labels), strict=True))
-        report.confusion = _cells(totals, state.unit)
+        report.confusion = confusion_cells(totals, state.unit)
         _note_unscored(report, labels[0].sketch.count, labels[0].counted)
     return report
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from streameval.accumulators.checks import EARLIEST, EPOCH, LATEST, MICROSECOND, SECOND
 from streameval.metrics.ranking import Bounds
-from streameval.reports import notebook, tables, text
+from streameval.reports import chosen, notebook, tables, text
 
 SCHEMA = 1
 
@@ -75,10 +75,13 @@ class Report:
                 body[key] = _plain(getattr(self, key))
         return body
 
+    def _layout(self) -> list[tables.TextBlock]:
+        return tables.layout(data := self.to_dict(), chosen.blocks(data))
+
     def __str__(self) -> str:
-        return text.render(tables.layout(self.to_dict()))
+        return text.render(self._layout())
 
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        return notebook.render(tables.layout(self.to_dict()))
+        return notebook.render(self._layout())

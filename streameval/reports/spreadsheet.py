@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 
+from streameval.reports import chosen
 from streameval.reports.tables import HEADLINES, Data
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
@@ -47,7 +48,7 @@ def _rows(data: Data) -> Iterator[tuple[Data, Data, Data]]:
             scope = "all" if part is period else "overflow" if "overflow" in part else "segment"
             figures = {"scope": scope} | {key: part[key] for key in _SIZE if key in part}
             figures |= {key: part["confusion"][key] for key in _CELLS if key in part["confusion"]}
-            figures |= part["metrics"] | _traffic(part) | _estimates(part)
+            figures |= part["metrics"] | _traffic(part) | _estimates(part) | chosen.columns(part)
             yield period, part.get("segment", {}), figures
 
 

@@ -105,7 +105,8 @@ def period_name(part: Data) -> str:
     return part["start"] if "start" in part else f"rows {part['first_row']:,}-{part['last_row']:,}"
 
 
-def layout(data: Data) -> list[TextBlock]:
+def layout(data: Data, further: Iterable[TextBlock] = ()) -> list[TextBlock]:
+    """`further` blocks follow those of the periods."""
     cautioned = len(data.get("cautions", ()))
     cautions = [f"Caution: {note}" for note in data["notes"][:cautioned]]
     blocks: list[TextBlock] = [list(_summary(data)), cautions]
@@ -124,18 +125,17 @@ def layout(data: Data) -> list[TextBlock]:
         by = ", ".join(segments[0]["segment"])
         blocks += _part_tables(by, list(map(segment_name, segments)), segments)
     if periods := data.get("periods"):
-        blocks += _part_tables("period", _period_names(periods), periods)
-    blocks += example_tables(data)
+        blocks += _part_tables("period", period_names(periods), periods)
+    blocks += [*further, *example_tables(data)]
     if alerts := data.get("alerts"):
         blocks.append(alerts_table(alerts))
     if changes := data.get("changes"):
         rows = [[c["time"], c["setting"], quoted(c["from"]), quoted(c["to"])] for c in changes]
         blocks.append(Table(["changed", "setting", "from", "to"], rows, "<<<<"))
     if gates := data.get("gates"):
-        verdicts = [
-            [gate_name(g), number(g["value"]), "yes" if g["passed"] else "NO"] for g in gates
-        ]
-        blocks.append(Table(["required", "value", "holds"], verdicts, "<><"))
+        holds = [f"exempt, n = {g['n']:,}" if "n" in g else _VERDICTS[g["passed"]] for g in gates]
+        rows = [[gate_name(g), number(g["value"]), h] for g, h in zip(gates, holds, strict=True)]
+        blocks.append(Table(["required", "value", "holds"], rows, "<><"))
     blocks.append([*_reasons(data["undefined"] if is_measured else {}), *data["notes"][cautioned:]])
     return [block for block in blocks if block]
 
@@ -180,7 +180,7 @@ def backlog(source: Data) -> str:
     return "" if source["backlog"] is None else f"{source['backlog']:,} {source['unit']}"
 
 
-def _period_names(periods: Sequence[Data]) -> list[str]:
+def period_names(periods: Sequence[Data]) -> list[str]:
     """Periods of whole days go by their date."""
     names = list(map(period_name, periods))
     if all(_MIDNIGHT.search(part.get(key, "")) for part in periods for key in ("start", "end")):

@@ -12,6 +12,7 @@ from streameval.metrics.intervals import DEFAULT_LEVEL
 from streameval.reports import tables
 from streameval.reports.page.causes import causes_in, examples_section
 from streameval.reports.page.cells import heading, shown_in
+from streameval.reports.page.chosen import chosen_sections
 from streameval.reports.page.explorer import explorer_section
 from streameval.reports.page.focus import Focus
 from streameval.reports.page.periods import parts_over_time, periods_section
@@ -43,6 +44,7 @@ def page_data(
     sections = [] if report.task == "binary" else [_headline_section(report)]
     sections += ask(evaluator, partial(_state_sections, subject=asked.subject))
     sections[0]["cautions"] = list(map(printable, report.notes[: len(report.cautions)]))
+    sections += chosen_sections(report)
     if "estimated" in report.context:
         sections.append(traffic_section(report, asked.scope))
     sections += _part_sections(report, focus)
