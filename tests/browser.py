@@ -73,6 +73,19 @@ def texts(page, selector):
     return page.locator(selector).all_text_contents()
 
 
+def charted(plot):
+    """The values of each stretch of a chart's line over time, read off its picture and its axis."""
+    labels = plot.locator("text[text-anchor=end]:not(.annotation)").all()
+    (low, at_low), *_, (high, at_high) = (
+        (float(label.text_content()), float(label.get_attribute("y")) - 4) for label in labels
+    )
+    scale = (high - low) / (at_high - at_low)
+    return [
+        [round(low + (float(y) - at_low) * scale, 2) for y in stretch.split(",")[1::2]]
+        for stretch in plot.locator(".line.measured").get_attribute("d").split("M")[1:]
+    ]
+
+
 def violations(page):
     """What axe-core finds against WCAG 2.1 AA, with the nodes."""
     from axe_playwright_python.sync_playwright import Axe

@@ -17,7 +17,7 @@ from starlette.routing import Mount
 import streameval as se
 from streameval.server.app import app_of
 from streameval.server.serving import serving
-from tests.browser import PATIENCE, chromium, drawn, firefox, open_page, texts, violations  # noqa: F401
+from tests.browser import PATIENCE, charted, chromium, drawn, firefox, open_page, texts, violations  # noqa: F401
 from tests.monitor.pieces import Monitor
 from tests.monitor.served import binary_monitor, fetch, log_all
 
@@ -92,14 +92,14 @@ def test_other_tasks_from_their_first_event(evaluator, truth):
 
 def test_the_charts_show_limits_and_coverage_and_mark_a_period_that_has_barely_begun(filled):
     monitor, _ = filled
-    assert 0.6 in [shape["y0"] for shape in chart(monitor, "Recall")["layout"]["shapes"]]
-    assert chart(monitor, "Labelled")["data"][0]["y"] == [1] * 8 + [0] * 2
+    assert chart(monitor, "Recall")["limits"] == [0.6]
+    assert chart(monitor, "Labelled")["series"][0]["values"] == [1] * 8 + [0] * 2
     monitor.log_label(499, True)
-    predictions, labelled, _ = chart(monitor, "Predictions")["data"]
-    assert (predictions["y"], labelled["y"][-1]) == ([50] * 10, 1)
-    line = chart(monitor, "Recall")["data"][0]
-    assert line["y"][-1] in (0, 1)
-    assert (line["marker"]["symbol"][-1], line["marker"]["color"][-1]) == ("diamond", "white")
+    predictions, labelled = chart(monitor, "Predictions")["series"]
+    assert (predictions["values"], labelled["values"][-1]) == ([50] * 10, 1)
+    (line,) = chart(monitor, "Recall")["series"]
+    assert line["values"][-1] in (0, 1)
+    assert (line["thin"][-1], line["open"][-1]) == (9, 9)
 
 
 def test_the_page_keeps_itself_fresh_under_a_prefix(filled, open_page):  # noqa: F811
@@ -108,7 +108,7 @@ def test_the_page_keeps_itself_fresh_under_a_prefix(filled, open_page):  # noqa:
     with serving(service) as url:
         page = open_page(f"{url}ops/model")
         assert page.locator("#alerts .pill").all_inner_texts() == ["ok"] * 3
-        assert page.locator("#periods .main-svg .errorbar").count() > 0
+        assert page.locator("#periods .interval").count() > 0
         page.hover("text=Last 5d")
         with page.expect_response("**/page.json*"):  # a refresh in the midst of a click
             page.mouse.down()
@@ -178,7 +178,7 @@ def test_an_alert_leads_to_its_cause(breached, open_page):  # noqa: F811
         drawn(page).reload()
         plot = drawn(page).locator("#periods .plot").first
         assert page.inner_text("#periods h2") == "Over time: country=FR"
-        assert plot.evaluate("plot => plot.data[0].y") == [0.95] * 9 + [0.1] * 3
+        assert charted(plot) == [[0.95] * 9 + [0.1] * 3]
         assert plot.locator(".annotation").all_text_contents() == ["limit 0.7", "onset"]
         assert texts(page, "#examples table:has-text('false negatives') td")[0] == "FR-11-39"
 
@@ -192,6 +192,27 @@ def test_an_alert_leads_to_its_cause(breached, open_page):  # noqa: F811
         assert not violations(page)
         page.go_back()
         page.wait_for_selector("#facts >> text=1,200 samples")
+        page.close()
+
+
+def test_an_alerts_link_needs_no_plotly_and_a_refresh_keeps_the_scrolling(breached, chromium):  # noqa: F811
+    with breached.serve() as url:
+        page = chromium.new_page(viewport={"width": 1280, "height": 600})
+        page.set_default_timeout(PATIENCE)
+        page.route("**/plotly-*.js", lambda route: route.abort())
+        page.goto(f"{url}?metric=recall&where=country%3DFR")
+        assert charted(page.locator("#periods .plot").first) == [[0.95] * 9 + [0.1] * 3]
+
+        page.click("#periods summary")
+        table = page.locator("#periods details[open] .scrolling")
+        table.evaluate("node => { node.scrollTop = 60; scrollBy(0, 150); }")
+        places = "node => [node.scrollTop, Math.round(node.getBoundingClientRect().top)]"
+        before = table.evaluate(places)
+        assert before[0] == 60
+        assert page.evaluate("scrollY") > 150
+        log_all(breached, [True] * 7, [0.9] * 7, segment={"country": "FR"})
+        page.wait_for_selector("#periods details td >> text=/^7 samples/", state="attached")
+        assert table.evaluate(places) == before
         page.close()
 
 
@@ -217,7 +238,7 @@ def test_a_class_and_an_unusual_metric_over_time():
         log_all(monitor, ["a", "a", "b", "b"], scores, segment={"os": "x"})
         shown = sections(monitor, "all&class=a&metric=fbeta(0.5)&onset=2020")
         rates = chart(monitor, "Class rates")["table"]["rows"][0][1:3]
-    values = {panel["key"]: panel["data"][0]["y"] for panel in shown["periods"]["panels"]}
+    values = {panel["key"]: panel["series"][0]["values"] for panel in shown["periods"]["panels"]}
     assert values["fbeta(0.5)"] == [
         pytest.approx(sk.fbeta_score([1, 1, 0, 0], [1, 1, 1, 0], beta=0.5))
     ]
@@ -238,13 +259,13 @@ def test_an_estimate_fills_unlabelled_periods_and_is_never_a_measurement():
         for number in range(500):
             monitor.log_label(number, False)
         refuted = sections(monitor)
-    band, estimate, measured, _ = recall["data"]
-    assert measured["y"] == [0.8, None]
-    assert estimate["y"] == pytest.approx([0.8, 400 / 600], abs=0.005)
-    assert (estimate["name"], band["fillpattern"]["shape"]) == ("Estimated, not measured", "/")
+    estimate, measured = recall["series"]
+    assert measured["values"] == [0.8, None]
+    assert estimate["values"] == pytest.approx([0.8, 400 / 600], abs=0.005)
+    assert (estimate["name"], estimate["look"]) == ("Estimated, not measured", "estimate")
     assert recall["table"]["rows"][1][1] == "undefined (no labels yet)"
     rates = next(panel for panel in shown["periods"]["panels"] if panel["key"] == "flag_rate")
-    assert rates["data"][0]["y"] == pytest.approx([1 / 2, 1 / 3])
+    assert rates["series"][0]["values"] == pytest.approx([1 / 2, 1 / 3])
     assert "No labels yet: 'new'" in shown["segments"]["note"]
     then, current = shown["traffic"]["panels"][0]["data"]
     assert (then["y"][0], current["y"][0]) == pytest.approx((1 / 2, 2000 / 3500))
@@ -262,7 +283,7 @@ def test_firefox_follows_an_alert_and_meets_a_goal(breached, tmp_path):
         find("body:not(.loading) main:not([aria-busy]) #causes td")
         assert find("#periods h2").text == "Over time: country=FR"
         assert (
-            len(driver.find_elements("css selector", "#periods figure:first-child .errorbar")) == 12
+            len(driver.find_elements("css selector", "#periods figure:first-child .interval")) == 12
         )
         find("[name=threshold]").send_keys("recall 1\ue007")  # WebDriver's Enter
         assert find("#explorer [data-metric=recall] strong").text == "1.0000"

@@ -105,8 +105,7 @@ def test_a_new_threshold_for_labels_and_the_marks_on_the_charts(tmp_path):
     (change,) = report.to_dict()["changes"]
     assert (change["to"], change["event_time"]) == ([0.5, 0.7], "2023-11-14T22:13:20Z")
     (section,) = (s for s in page_data(report, evaluator)["sections"] if s["id"] == "periods")
-    marks = [panel["layout"]["annotations"][0] for panel in section["panels"]]
-    assert {(mark["x"], mark["text"]) for mark in marks} == {(change["event_time"], "threshold")}
+    assert section["changes"] == [(change["event_time"], "threshold")]
 
 
 def test_lower_limits_pool_and_drop_and_later_labels_still_fit(tmp_path):

@@ -77,12 +77,12 @@ def test_periods_of_rows_have_values_intervals_and_gaps():
     contexts = [{"first_row": 1, "last_row": 4}, {"first_row": 5, "last_row": 5, "final": False}]
     periods = [replace(p.report(), context=c) for p, c in zip(parts, contexts, strict=True)]
     panels = sections(parts[0].merge(parts[1]), periods=periods)["periods"]["panels"]
-    line, _ = next(panel["data"] for panel in panels if panel["title"] == "Recall")
-    assert (line["x"], line["y"]) == ([1, 5], [pytest.approx(2 / 3), None])
+    chart = next(panel for panel in panels if panel["title"] == "Recall")
+    (line,) = chart["series"]
+    assert (chart["starts"], line["values"]) == ([1, 5], [pytest.approx(2 / 3), None])
     # Wilson's interval for 2 of 3.
-    assert 2 / 3 - line["error_y"]["arrayminus"][0] == pytest.approx(0.2077, abs=1e-4)
-    assert 2 / 3 + line["error_y"]["array"][0] == pytest.approx(0.9385, abs=1e-4)
-    assert line["marker"]["color"][1] == "white"
+    assert (line["lows"][0], line["highs"][0]) == pytest.approx((0.2077, 0.9385), abs=1e-4)
+    assert line["open"] == [1]
 
 
 def test_a_year_of_hours_is_thinned_but_keeps_its_one_bad_hour():
@@ -90,9 +90,9 @@ def test_a_year_of_hours_is_thinned_but_keeps_its_one_bad_hour():
     reports = [usual.report()] * 8760
     reports[4321] = bad.report()
     section = sections(usual, periods=samples.hourly(reports))["periods"]
-    _, line, _ = next(panel["data"] for panel in section["panels"] if panel["title"] == "ROC AUC")
-    assert len(line["x"]) <= 500
-    assert line["x"][np.argmin(line["y"])] == "2026-06-30T01:00:00Z"
+    chart = next(panel for panel in section["panels"] if panel["title"] == "ROC AUC")
+    assert len(chart["starts"]) <= 500
+    assert chart["starts"][np.argmin(chart["series"][0]["values"])] == "2026-06-30T01:00:00Z"
     assert "8,760" in section["note"]
 
 
@@ -149,10 +149,10 @@ def replayed(folder, hours, **options):
 def test_a_thin_outage_is_drawn_and_marked_and_no_line_crosses_a_gap(tmp_path):
     hours = {0: (1000, 950), 1: (1000, 950), 2: (0, 0), 50: (1000, 950), 51: (90, 9)}
     (chart,) = (one for one in replayed(tmp_path, hours)["panels"] if one["key"] == "recall")
-    line, foot = chart["data"]
-    assert line["y"] == [0.95, 0.95, None, None, 0.95, 0.1]
-    assert line["marker"]["symbol"] == ["circle"] * 5 + ["diamond"]
-    assert "undefined (no sample is positive)" in foot["text"][2]
+    (line,) = chart["series"]
+    assert line["values"] == [0.95, 0.95, None, None, 0.95, 0.1]
+    assert line["thin"] == [5]
+    assert chart["table"]["rows"][2][1] == "undefined (no sample is positive)"
     assert chart["table"]["rows"][3] == [
         "2026-01-01T03:00:00Z to 2026-01-03T02:00:00Z", "undefined", "no predictions",
     ]  # fmt: skip
@@ -163,8 +163,8 @@ def test_thinning_keeps_a_gap():
     reports = [binary(*probabilities(50)).report()] * 3000
     reports[1234] = binary([0], [0.1]).report()
     panels = sections(binary([], []), periods=samples.hourly(reports))["periods"]["panels"]
-    _, line, _ = next(panel["data"] for panel in panels if panel["key"] == "recall")
-    assert line["x"][line["y"].index(None)] == "2026-02-21T10:00:00Z"
+    chart = next(panel for panel in panels if panel["key"] == "recall")
+    assert chart["starts"][chart["series"][0]["values"].index(None)] == "2026-02-21T10:00:00Z"
 
 
 def test_a_large_bad_segment_ranks_before_tiny_ones_with_worse_values():

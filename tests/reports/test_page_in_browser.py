@@ -7,7 +7,7 @@ from sklearn import metrics
 import streameval as se
 from streameval.reports.page import page_data, render_page
 from streameval.reports.tables import number
-from tests.browser import drawn, texts, violations
+from tests.browser import charted, drawn, texts, violations
 from tests.reports import samples
 from tests.reports.samples import ODD_NAMES, binary, probabilities
 
@@ -109,7 +109,7 @@ def test_segments_can_be_ranked_filtered_and_unfolded(open_page, tmp_path):
     (tmp_path / "page.html").write_text(render_page(report, segments), encoding="utf-8")
     page = open_page((tmp_path / "page.html").as_uri())
     assert texts(page, "#segments .name") == list(gaps)[:12]
-    assert page.locator("#periods .scatterlayer .trace:has(.js-line) .point").count() == 6 * 3
+    assert page.locator("#periods .point").count() == 6 * 3
     page.click("text=Show more")
     assert texts(page, "#segments .name") == list(gaps)
     page.click("#segments a:text-is('Recall')")
@@ -194,13 +194,14 @@ def test_a_file_leads_from_a_drop_to_its_segment(open_page, tmp_path):
     plot = page.locator("#periods .plot").first
     plot.scroll_into_view_if_needed()
     page.mouse.wheel(0, 1)
-    ends = [point.bounding_box() for point in plot.locator(".xy2 .point").all()]
+    assert {"Feb 1, 2026", "00:00"} <= set(texts(plot, ".ticks text"))
+    ends = [point.bounding_box() for point in plot.locator(".point").all()]
     height = plot.bounding_box()["y"] + 80
-    page.mouse.move(ends[2]["x"], height)
-    assert "no predictions" in plot.locator(".hovertext").text_content()
-    page.mouse.move(ends[5]["x"] - 30, height)
+    page.mouse.move(plot.locator(".missing").bounding_box()["x"], height)
+    assert "no predictions" in page.inner_text(".hover")
+    page.mouse.move(ends[4]["x"] - 30, height)
     page.mouse.down()
-    page.mouse.move(ends[6]["x"] + 20, height, steps=4)
+    page.mouse.move(ends[5]["x"] + 20, height, steps=4)
     page.mouse.up()
     page.wait_for_selector("#causes td")
     assert page.input_value("[name=from]") == "2026-02-06T00:00:00+01:00"
@@ -208,7 +209,36 @@ def test_a_file_leads_from_a_drop_to_its_segment(open_page, tmp_path):
     page.click("#causes a")
     assert page.inner_text("#periods h2") == "Over time: FR"
     drawn(page)
-    assert plot.evaluate("plot => plot.data[0].y") == [0.9, 0.9, None, 0.9, 0.9, 0.5, 0.5]
+    assert charted(plot) == [[0.5, 0.5]]
+    page.click("text=Any time")
+    assert charted(plot) == [[0.9, 0.9], [0.9, 0.9, 0.5, 0.5]]
+    with page.expect_download() as download:
+        page.click("#periods button:text-is('PNG')")
+    assert download.value.path().read_bytes().startswith(b"\x89PNG")
     page.click("#periods summary")
     page.wait_for_selector("#periods details td >> text=0.5000")
     assert not violations(page)
+
+
+def test_periods_of_rows_are_marked_and_the_address_keeps_their_zoom(open_page, tmp_path):
+    """Of 100 positives in each period, 90, 80, 70 and 60 are hits. The fifth has just one row."""
+    rows = [f"1,{0.9 if row < hits else 0.1}" for hits in (90, 80, 70, 60) for row in range(100)]
+    (tmp_path / "log.csv").write_text("\n".join(["label,score", *rows, "1,0.9", ""]))
+    result = se.replay_log(tmp_path / "log.csv", every=100)
+    html = tmp_path / "page.html"
+    html.write_text(render_page(result.report(), result.evaluator), encoding="utf-8")
+    page = open_page(f"{html.as_uri()}?metric=recall", width=390)
+    plot = page.locator("#periods .plot").first
+    assert charted(plot) == [[0.9, 0.8, 0.7, 0.6, 1]]
+    *_, second, third, _, last = plot.locator(".point").all()
+    assert last.get_attribute("class") == "point diamond"
+    start, end = second.bounding_box(), third.bounding_box()
+    page.mouse.move(start["x"] - 10, start["y"])
+    page.mouse.down()
+    page.mouse.move(end["x"] + 15, start["y"], steps=2)
+    page.mouse.up()
+    page.reload()
+    assert charted(plot) == [[0.8, 0.7]]
+    page.click("#periods button:text-is('Zoom out')")
+    assert len(charted(plot)[0]) == 5
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390

@@ -9,7 +9,7 @@ from streameval.metrics.names import ESTIMATED
 from streameval.reports.page.cells import measurement, segment_view
 from streameval.reports.page.focus import Focus, identity, of_class, of_segment
 from streameval.reports.page.timeline import MAX_POINTS, THIN, Timeline
-from streameval.reports.plots.chart import ORANGE, Chart, guide
+from streameval.reports.plots.chart import finite
 from streameval.reports.report import Report
 from streameval.reports.tables import Data, headlines, segment_name
 from streameval.reports.text import printable
@@ -63,10 +63,7 @@ def _over_time(whole: Report, periods: Sequence[Report], focus: Focus) -> Data:
     charts["volume"] = line.volume_chart()
     if any("coverage" in period.context for period in periods):
         charts["coverage"] = line.coverage_chart()
-    marks = _change_marks(whole.context.get("changes", ()), periods)
-    for chart in charts.values():
-        for kind, items in marks.items():
-            chart.layout[kind] = [*chart.layout.get(kind, ()), *items]
+    changes = _changes(whole.context.get("changes", ()), periods)
     if refuted := sum(period.context.get("estimate_holds") is False for period in periods):
         cautions.append(
             f"The labels contradict the estimate in {refuted:,} of these periods, at the crosses."
@@ -74,24 +71,17 @@ def _over_time(whole: Report, periods: Sequence[Report], focus: Focus) -> Data:
     subject = ", ".join(filter(None, names))
     return {
         "title": printable(f"Over time: {subject}" if subject else "Over time"),
-        "note": _note(line, keys, focus, has_changes=bool(marks)),
+        "note": _note(line, keys, focus, has_changes=bool(changes)),
         "cautions": cautions,
-        "panels": [chart.panel() | {"key": key} for key, chart in charts.items()],
+        "changes": changes,
+        "panels": [chart | {"key": key} for key, chart in charts.items()],
     }
 
 
-def _metric_chart(line: Timeline, key: str, whole: Report, focus: Focus) -> Chart:
-    chart = line.metric_chart(key)
-    level = measurement(whole, key).value
-    shapes = [] if math.isnan(level) else [guide(0, level, 1, level, xref="paper")]
-    dashed = {"color": ORANGE, "width": 1.25, "dash": "dash"}
-    shapes += [
-        guide(0, limit, 1, limit, xref="paper", line=dashed)
-        for metric, limit in focus.limits
-        if metric.removeprefix(ESTIMATED) == key
-    ]
-    chart.layout["shapes"] = shapes
-    return chart
+def _metric_chart(line: Timeline, key: str, whole: Report, focus: Focus) -> Data:
+    (level,) = finite([measurement(whole, key).value])
+    limits = [limit for metric, limit in focus.limits if metric.removeprefix(ESTIMATED) == key]
+    return line.metric_chart(key) | {"level": level, "limits": limits}
 
 
 def _note(line: Timeline, keys: Sequence[str], focus: Focus, *, has_changes: bool) -> str:
@@ -118,25 +108,12 @@ def _note(line: Timeline, keys: Sequence[str], focus: Focus, *, has_changes: boo
     return " ".join(sentence for sentence, applies in sentences.items() if applies)
 
 
-def _change_marks(changes: Sequence[Data], periods: Sequence[Report]) -> Data:
-    """A line for each, where the events had got to, with the settings' names."""
+def _changes(changes: Sequence[Data], periods: Sequence[Report]) -> list[tuple[str, str]]:
+    """Where the events had got to at each change of settings, and the settings' names."""
     starts = [datetime.fromisoformat(p.context["start"]) for p in periods if "start" in p.context]
     names: dict[str, list[str]] = {}
     for change in changes:
-        if not (change["event_time"] and starts):
-            continue
-        moment = datetime.fromisoformat(change["event_time"])
-        if latest := max((start for start in starts if start <= moment), default=None):
-            # Plotly ignores offsets, so the mark must be on the periods' own clock.
-            local = moment.astimezone(latest.tzinfo).isoformat().replace("+00:00", "Z")
-            names.setdefault(local, []).append(change["setting"])
-    if not names:
-        return {}
-    label = {"y": 1, "yref": "paper", "xanchor": "right", "yanchor": "top", "showarrow": False}
-    return {
-        "shapes": [guide(time, 0, time, 1, yref="paper") for time in names],
-        "annotations": [
-            label | {"x": time, "text": ", ".join(each), "font": {"size": 10}}
-            for time, each in names.items()
-        ],
-    }
+        time = change["event_time"]
+        if time and starts and datetime.fromisoformat(time) >= starts[0]:
+            names.setdefault(time, []).append(change["setting"])
+    return [(time, ", ".join(each)) for time, each in names.items()]

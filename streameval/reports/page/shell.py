@@ -11,7 +11,15 @@ from streameval.reports.tables import Data
 
 PLOTLY = f"plotly-{get_plotlyjs_version()}.js"
 
-_SCRIPTS = ("page.js", "tables.js", "charts.js", "periods.js", "thresholds.js", "explorer.js")
+_SCRIPTS = (
+    "page.js",
+    "tables.js",
+    "charts.js",
+    "timeline.js",
+    "periods.js",
+    "thresholds.js",
+    "explorer.js",
+)
 
 
 def render_shell(

@@ -57,9 +57,13 @@ def literal(value: object, limit: int = 24) -> str:
 
 
 def literals(values: Iterable[object], limit: int = 24) -> list[str]:
-    """The same for several, which stay apart: a cut spares the place where they differ.
+    return [label.translate(_ENTITIES) for label in shortened(values, limit)]
 
-    >>> literals(["shop/north/returns", "shop/south/returns", "shop"], limit=9)
+
+def shortened(values: Iterable[object], limit: int = 24) -> list[str]:
+    """Labels that stay apart: a cut spares the place where they differ.
+
+    >>> shortened(["shop/north/returns", "shop/south/returns", "shop"], limit=9)
     ['…north/re…', '…south/re…', 'shop']
     """
     texts = [printable(str(value)) for value in values]
@@ -73,7 +77,7 @@ def literals(values: Iterable[object], limit: int = 24) -> list[str]:
         labels.append(f"…{text[start : start + limit - 1]}…" if alike else cut)
     repeats = Counter(labels)
     return [
-        (label if repeats[label] == 1 else f"{label} ({place})").translate(_ENTITIES)
+        label if repeats[label] == 1 else f"{label} ({place})"
         for place, label in enumerate(labels, 1)
     ]
 

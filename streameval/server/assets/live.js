@@ -119,7 +119,8 @@
     showStatus();
   });
   document.addEventListener("visibilitychange", refresh);
-  fetchPlotly();
+  // Plotly's script is large, and the first view needs none of it, so that is painted first.
+  requestAnimationFrame(() => setTimeout(fetchPlotly));
   setInterval(showStatus, 500);
   timer = setTimeout(refresh, PAUSE);
 }

@@ -22,13 +22,14 @@
     "#dbeaf5": "#21394d",
     "#5aa7d6": "#1f6a9c",
     "rgba(0, 114, 178, 0.4)": "rgba(86, 180, 233, 0.55)",
-    "rgba(0, 114, 178, 0.16)": "rgba(86, 180, 233, 0.22)",
   };
+  const darkTheme = matchMedia("(prefers-color-scheme: dark)");
+  const themed = (colour) => (darkTheme.matches && DARK[colour]) || colour;
 
   function darkened(value, key = "") {
     if (Array.isArray(value)) return value.map((item) => darkened(item, key));
     if (value === null || typeof value !== "object") {
-      return key.includes("color") ? (DARK[value] ?? value) : value;
+      return key.includes("color") ? themed(value) : value;
     }
     return Object.fromEntries(Object.entries(value).map(([name, item]) => [name, darkened(item, name)]));
   }
@@ -54,22 +55,21 @@
     document.querySelector("main").setAttribute("aria-busy", true);
   }
 
-  // The parameter `zoom` is a chart's name, and then the ends of its two axes.
+  // The parameter `zoom` is a chart's name, and then the ends of its axes.
   const zooms = () => address.all("zoom").map((one) => one.split("~"));
+  const zoomOf = (name) => zooms().find(([one]) => one === name)?.slice(1).map(Number);
 
   function setZoom(name, ends) {
     const others = zooms().filter(([other]) => other !== name);
     address.set({ zoom: [...others, ...(ends ? [[name, ...ends]] : [])].map((one) => one.join("~")) });
   }
 
-  function layoutOf(chart, zoom, width, { shapes = [], annotations = [], range }) {
+  function layoutOf(chart, zoom, width, { shapes = [] }) {
     const layout = { dragmode, ...structuredClone(chart.layout), width };
     layout.shapes = [...(layout.shapes ?? []), ...shapes];
-    layout.annotations = [...(layout.annotations ?? []), ...annotations];
-    if (range) layout.xaxis.range = range;
     if (zoom) {
-      Object.assign(layout.xaxis, { range: zoom.slice(1, 3).map(Number), autorange: false });
-      Object.assign(layout.yaxis, { range: zoom.slice(3).map(Number), autorange: false });
+      Object.assign(layout.xaxis, { range: zoom.slice(0, 2), autorange: false });
+      Object.assign(layout.yaxis, { range: zoom.slice(2), autorange: false });
     }
     if (layout.showlegend && layout.legend.orientation !== "h" && width < 480) {
       Object.assign(layout.legend, { orientation: "h", yref: "container", y: 0, yanchor: "bottom" });
@@ -78,15 +78,27 @@
     return layout;
   }
 
-  // A titled chart. `show` may lay more over the data's own, and `onRange` takes over zooming.
-  function panel(name, className = "") {
+  // The title, buttons, note and table around a chart's `frame`.
+  function figureOf(plot, buttons, className = "") {
     const [title, note] = [element("h3"), element("p", { class: "note" })];
-    const plot = element("div", { class: "plot", role: "img" });
     const frame = element("div", { class: "frame" }, plot);
-    const [unzoom, save] = ["Zoom out", "PNG"].map((text) => element("button", {}, text));
     const values = folded("Table");
-    const top = element("div", { class: "top" }, title, unzoom, save);
+    const top = element("div", { class: "top" }, title, ...buttons);
     const node = element("figure", { class: `panel ${className}` }, top, frame, note, values.node);
+    function describe(chart) {
+      patch(title, chart.title);
+      patch(note, chart.note || false);
+      plot.ariaLabel = `${chart.title}: a chart, whose table follows`;
+      values.show(() => (chart.table ? table(chart.table) : false));
+    }
+    return { node, frame, describe };
+  }
+
+  // One of Plotly's charts. `show` may lay more traces and shapes over the data's own.
+  function panel(name, className) {
+    const plot = element("div", { class: "plot", role: "img" });
+    const [unzoom, save] = ["Zoom out", "PNG"].map((text) => element("button", {}, text));
+    const { node, frame, describe } = figureOf(plot, [unzoom, save], className);
     let chart, extras, painted;
 
     unzoom.onclick = () => setZoom(name, null);
@@ -97,8 +109,7 @@
       if (!Object.keys(change).some((key) => key.includes("axis.range"))) return;
       const { xaxis, yaxis } = plot.layout;
       painted = "moved";
-      if (extras.onRange) extras.onRange(xaxis.range);
-      else setZoom(name, [...xaxis.range, ...yaxis.range].map((end) => Number(end.toPrecision(12))));
+      setZoom(name, [...xaxis.range, ...yaxis.range].map((end) => Number(end.toPrecision(12))));
     }
 
     function paint() {
@@ -106,10 +117,9 @@
       const width = Math.max(frame.clientWidth, chart.least_width);
       if (width > frame.clientWidth) frame.tabIndex = 0;
       else frame.removeAttribute("tabindex");
-      const layout = layoutOf(chart, zooms().find(([one]) => one === name), width, extras);
+      const layout = layoutOf(chart, zoomOf(name), width, extras);
       const figure = { data: [...chart.data, ...(extras.traces ?? [])], layout, config: CONFIG };
-      const isDark = matchMedia("(prefers-color-scheme: dark)").matches;
-      const text = JSON.stringify(isDark ? darkened(figure) : figure);
+      const text = JSON.stringify(darkTheme.matches ? darkened(figure) : figure);
       if (text === painted) return;
       Plotly.react(plot, JSON.parse(text)); // a copy, as Plotly writes into it
       if (!painted) plot.on("plotly_relayout", zoomed);
@@ -118,13 +128,10 @@
 
     function show(latest, more = {}) {
       [chart, extras] = [latest, more];
-      patch(title, chart.title);
-      patch(note, chart.note || false);
-      plot.ariaLabel = `${chart.title}: a chart, whose table follows`;
+      describe(chart);
       plot.style.minHeight = `${chart.layout.height}px`;
       node.classList.toggle("empty", !chart.data.length);
-      unzoom.hidden = !zooms().some(([one]) => one === name);
-      values.show(() => (chart.table ? table(chart.table) : false));
+      unzoom.hidden = !zoomOf(name);
       schedule(plot, paint);
     }
 
@@ -132,17 +139,17 @@
   }
 
   // Keeps a panel in `node` for each of some charts.
-  function panelsIn(node) {
+  function panelsIn(node, make = panel) {
     const panels = new Map();
     return (charts, extrasOf = () => ({})) => {
       const nameOf = (chart) => chart.key ?? chart.title;
-      for (const name of charts.map(nameOf)) if (!panels.has(name)) panels.set(name, panel(name));
+      for (const name of charts.map(nameOf)) if (!panels.has(name)) panels.set(name, make(name));
       arrange(node, charts.map((chart) => panels.get(nameOf(chart)).node));
       for (const chart of charts) panels.get(nameOf(chart)).show(chart, extrasOf(chart));
     };
   }
 
-  Object.assign(streameval, { panel, panelsIn, resumeCharts });
+  Object.assign(streameval, { figureOf, panel, panelsIn, resumeCharts, setZoom, themed, zoomOf });
 
   kinds.charts = (node) => {
     const [cards, grid] = [element("div", { class: "cards" }), element("div", { class: "pairs" })];

@@ -11,8 +11,10 @@ const streameval = (() => {
   // Nodes
 
   // A child that is false is left out.
-  function element(tag, attributes = {}, ...children) {
-    const node = document.createElement(tag);
+  const element = (tag, ...rest) => filled(document.createElement(tag), ...rest);
+  const shape = (tag, ...rest) => filled(document.createElementNS("http://www.w3.org/2000/svg", tag), ...rest);
+
+  function filled(node, attributes = {}, ...children) {
     for (const [name, value] of Object.entries(attributes)) {
       if (value !== false && value !== undefined) node.setAttribute(name, value);
     }
@@ -184,5 +186,5 @@ const streameval = (() => {
     if (isFirst && address.get("metric")) document.getElementById("periods")?.scrollIntoView();
   }
 
-  return { address, arrange, card, choice, draw, element, field, hasSelection, kinds, link, patch };
+  return { address, arrange, card, choice, draw, element, field, hasSelection, kinds, link, patch, shape };
 })();

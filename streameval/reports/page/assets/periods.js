@@ -2,13 +2,11 @@
 "use strict";
 
 {
-  const { address, element, field, kinds, link, nameOf, panelsIn, patch, table } = streameval;
-  const [INK, ORANGE] = ["#1b2430", "#d55e00"];
+  const { address, element, field, kinds, link, nameOf, panelsIn, patch, table, timePanel } = streameval;
   const ENOUGH = 30; // so many earlier cases tell a segment's own error rate
   const MOST_CAUSES = 10;
   const BESIDE = ["flag_rate", "class_rates", "volume"]; // the charts that stay beside a chosen metric
 
-  // Plotly ignores offsets, so its axis is the periods' own clock.
   const offsetOf = (text) => text.match(/Z$|[+-]\d\d:\d\d$/)?.[0] ?? "";
   const clockOf = (text) => Date.parse(`${text.replace(" ", "T").replace(/Z$|[+-]\d\d:\d\d$/, "")}Z`);
   const withTime = (text) => (text.length <= 10 ? `${text}T00:00` : text.replace(" ", "T"));
@@ -20,38 +18,21 @@
     return near && address.get(name) ? Date.parse(offsetOf(text) ? text : text + offsetOf(near[0])) : NaN;
   }
 
-  function onAxis(moment, spans) {
-    const [start] = spans.find(([, end]) => Date.parse(end) > moment) ?? spans.at(-1);
-    return new Date(moment + clockOf(start) - Date.parse(start)).toISOString();
-  }
-
-  // The limit and the onset of the alert that the address is about.
-  function marksOf(chart, spans) {
-    const marks = { shapes: [], annotations: [] };
-    function mark(text, color, ends, place) {
-      marks.shapes.push({ type: "line", line: { color, width: 1.5, dash: "dash" }, ...ends });
-      if (address.get("metric") && !isChosen(chart)) return;
-      const look = { showarrow: false, xanchor: "left", yanchor: "bottom", font: { color, size: 11 } };
-      marks.annotations.push({ text, ...look, ...place });
-    }
-    const [y, onset] = [parseFloat(address.get("limit")), momentOf("onset", spans)];
-    if (isChosen(chart) && Number.isFinite(y)) {
-      mark(`limit ${y}`, ORANGE, { xref: "paper", x0: 0, x1: 1, y0: y, y1: y }, { xref: "paper", x: 0, y });
-    }
-    if (onset >= Date.parse(spans[0]?.[0])) {
-      const x = onAxis(onset, spans);
-      mark("onset", INK, { yref: "paper", x0: x, x1: x, y0: 0, y1: 1 }, { yref: "paper", x, y: 0.06, xanchor: "right" });
-    }
-    return marks;
-  }
-
   const isChosen = (chart) => [chart.key, `estimated_${chart.key}`].includes(address.get("metric"));
 
-  function narrowTo(range, spans) {
-    const [low, high] = range.map((end) => clockOf(withTime(end)));
-    const inside = spans.filter(([start]) => clockOf(start) >= low && clockOf(start) <= high);
+  // Any changes of settings, and the limit and the onset of the alert that the address is about.
+  function marksOf(chart, spans, changes) {
+    const [limit, onset] = [parseFloat(address.get("limit")), momentOf("onset", spans)];
+    const uprights = changes.map(([time, text]) => ({ x: Date.parse(time), text }));
+    if (onset >= Date.parse(spans[0]?.[0])) {
+      uprights.push({ x: onset, text: !address.get("metric") || isChosen(chart) ? "onset" : "", isOnset: true });
+    }
+    return { uprights, limit: isChosen(chart) && Number.isFinite(limit) ? limit : undefined };
+  }
+
+  function narrowTo([low, high], spans) {
+    const inside = spans.filter(([start]) => Date.parse(start) >= low && Date.parse(start) <= high);
     if (inside.length) address.go({ from: inside[0][0], to: inside.at(-1)[1], window: null });
-    else address.set({});
   }
 
   // A file has the charts of its segments and classes inside it, and zooms in on a range.
@@ -64,8 +45,7 @@
     if (!data.parts || !(address.get("from") || address.get("to"))) return undefined;
     const inside = within(data.spans, momentOf("from", data.spans), momentOf("to", data.spans));
     if (!inside.length) return undefined;
-    const half = (clockOf(inside[0][1]) - clockOf(inside[0][0])) / 2;
-    return [clockOf(inside[0][0]) - half, clockOf(inside.at(-1)[0]) + half];
+    return [inside[0][0], inside.at(-1)[0]].map(Date.parse);
   }
 
   const within = (spans, from, to) =>
@@ -93,7 +73,7 @@
     const hint = { placeholder: "2026-02-01 14:00", size: 22 };
     const ends = [field("From", "from", hint, "change"), field("Before", "to", hint, "change")];
     const [links, grid] = [element("div", { class: "chips" }), element("div", { class: "pairs" })];
-    const showPanels = panelsIn(grid);
+    const showPanels = panelsIn(grid, timePanel);
     node.append(element("div", { class: "filters" }, ...ends.map((end) => end.node), links), grid);
 
     return (data) => {
@@ -109,7 +89,8 @@
       const charts = lead ? [lead, ...beside] : shown.panels;
       grid.classList.toggle("led", Boolean(lead));
       const onRange = data.is_timed ? (range) => narrowTo(range, spans) : undefined;
-      showPanels(charts, (chart) => ({ ...marksOf(chart, spans), range: rangeOf(data), onRange }));
+      const extent = { range: rangeOf(data), end: Date.parse(spans.at(-1)?.[1]), onRange };
+      showPanels(charts, (chart) => ({ ...marksOf(chart, spans, shown.changes), ...extent }));
       return { title: shown.title, note: shown.note, cautions: shown.cautions };
     };
   };
