@@ -4,15 +4,14 @@ from collections import Counter
 from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
 
 from streameval.errors import InputError, listed
 from streameval.logs import LogBatch
 from streameval.logs.fields import texts
 from streameval.monitor.core import Core
+from streameval.monitor.store.digests import digests
 from streameval.pipeline.events import Events
 from streameval.pipeline.intake import Intake
-from streameval.pipeline.join.ids import digests
 from streameval.pipeline.spec import Feed
 from streameval.pipeline.times import Horizon
 
@@ -34,4 +33,4 @@ def admitted(
         events = replace(events, times=np.full(len(events), wall))
     if ids is None or not core.spec.joined:
         return events
-    return replace(events, ids=digests(ids.view(pa.binary()).to_pylist()))
+    return replace(events, ids=digests(ids))

@@ -187,6 +187,8 @@ class Core:
             finally:
                 self._closed = True
                 self.database.close()
+                for table in self._tables:
+                    table.close()
 
     def _open(self, settings: Dump) -> None:
         archive = self._archive
@@ -203,9 +205,9 @@ class Core:
             with archive.parsing():
                 self._alerts.restore(alerts)
             for table in self._tables if self.database.format == FORMAT else ():
-                table.verify()
+                table.load()
             if self.database.format != FORMAT:
-                archive.migrate(self.state.board)
+                archive.migrate(self.state.board, self._tables)
             elif not self.changed:
                 return
             if self.changed:

@@ -51,7 +51,7 @@ def test_a_monitor_backs_up_all_that_was_logged(tmp_path):
 def test_damage_is_not_backed_up(tmp_path, capsys):
     with opened(tmp_path / "state", "binary") as monitor:
         fill(monitor, "binary", slice(180))
-    execute(tmp_path / "state", "UPDATE predictions SET key = 7")
+    execute(tmp_path / "state", "UPDATE predictions SET time = 7")
     assert main(["backup", str(tmp_path / "state"), str(tmp_path / "copy")]) == 2
     assert "damaged" in capsys.readouterr().err
     assert not list((tmp_path / "copy").glob("monitor*"))

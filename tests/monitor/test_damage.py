@@ -14,7 +14,7 @@ from tests.monitor.pieces import Monitor, Wall
 from tests.monitor.test_state import execute
 from tests.monitor.traffic import START
 
-IDS, PAGE = 1200, 8192  # enough that tables and indexes have inner pages
+IDS, PAGE = 1200, 8192  # enough that tables have inner pages
 
 
 def opened(folder, wall=None):
@@ -83,10 +83,19 @@ def test_a_flipped_byte_is_refused_or_harmless(states, tmp_path, state, name):
 
 
 @pytest.mark.parametrize("table", ["predictions", "labels"])
-@pytest.mark.parametrize("change", ["key = key + 1", "time = time + 1", "layout = 1 - layout"])
+@pytest.mark.parametrize(
+    "change",
+    [
+        " SET block = block + 256",
+        " SET time = time + 1",
+        " SET layout = 1 - layout",
+        " SET records = substr(records, 2)",
+        "_labels SET block = block + 256",
+    ],
+)
 def test_the_columns_of_a_waiting_id_must_agree_with_its_record(states, tmp_path, table, change):
     folder = shutil.copytree(states / "stopped", tmp_path / "state")
-    execute(folder, f"UPDATE {table} SET {change} WHERE rowid = 7")
+    execute(folder, f"UPDATE {table}{change} WHERE block = (SELECT min(block) FROM {table})")
     with pytest.raises(se.StateError, match=f"one of its waiting {table} is changed"):
         opened(folder)
 
@@ -97,7 +106,7 @@ def test_a_document_whose_type_is_changed_is_read_all_the_same(states, tmp_path)
     assert read_state(folder).board.counts["accepted"] == IDS
 
 
-@pytest.mark.parametrize("index", ["predictions_by_key", "predictions_by_time", "labels_by_key"])
+@pytest.mark.parametrize("index", ["predictions_by_time", "labels_by_time"])
 def test_an_index_must_agree_with_its_table(states, tmp_path, index):
     folder = shutil.copytree(states / "stopped", tmp_path / "state")
     [(page,)] = execute(folder, f"SELECT rootpage FROM sqlite_master WHERE name = '{index}'")

@@ -43,7 +43,7 @@ def assert_carries_on(folder, task):
         fill(monitor, task, slice(180, None))
     pairs = traffic.outcomes(traffic.traffic(task, seed=1, size=120), WAIT, MISSING[task])
     traffic.assert_agrees_with_sklearn(monitor.report().to_dict(), task, pairs)
-    assert execute(folder, "PRAGMA user_version") == [(2,)]
+    assert execute(folder, "PRAGMA user_version") == [(3,)]
     traffic.assert_agrees_with_sklearn(reported("show", folder), task, pairs)
 
 

@@ -22,6 +22,7 @@ from streameval.accumulators.bins import BIN, table_of
 
 include "compiler.pxi"
 include "tally.pxi"
+include "digests.pxi"
 include "keys.pxi"
 include "tree.pxi"
 include "packing.pxi"

@@ -7,9 +7,9 @@ import numpy as np
 
 from streameval.evaluators.tasks import plain
 from streameval.monitor.core import Arrivals
+from streameval.monitor.store.digests import digests
 from streameval.pipeline.board import Board
 from streameval.pipeline.events import Events
-from streameval.pipeline.join.ids import digests
 from streameval.pipeline.mistakes import clear_ids
 
 PREDICTION_FIELDS, LABEL_FIELDS = 6, 3

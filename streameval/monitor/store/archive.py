@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,10 +12,11 @@ from streameval.errors import StateError
 from streameval.evaluators import savefile
 from streameval.evaluators.reference import Reference
 from streameval.monitor.state import MonitorState
-from streameval.monitor.store import format1
+from streameval.monitor.store import format1, format2
 from streameval.monitor.store.database import Database, encoded, read
 from streameval.monitor.store.folder import FILE
 from streameval.monitor.store.settings import FIXED, Difference, described, differences, empty_board
+from streameval.monitor.store.waiting import TABLES, WaitingTable
 from streameval.pipeline.board import Board
 from streameval.pipeline.events import Changes
 
@@ -89,10 +90,29 @@ class Archive:
         self._journal_cost = time.perf_counter() - start - self._snapshot_cost
         return alerts
 
-    def migrate(self, board: Board) -> None:
-        """Bring a database of format 1, which `board` was loaded from, up to date."""
-        with self.parsing():
-            format1.migrate(self._database, board)
+    def migrate(self, board: Board, tables: Sequence[WaitingTable]) -> None:
+        """Move the waiting ids of an older format into new tables, and leave the rest to a rewrite.
+
+        `board` was loaded from it.
+        """
+        database = self._database
+        for name, table in zip(TABLES, tables, strict=True):
+            database.run(f"DROP INDEX {name}_by_key")
+            database.run(f"DROP INDEX IF EXISTS {name}_by_time")
+            database.run(f"ALTER TABLE {name} RENAME TO old")
+            with self.parsing():
+                batches = (
+                    format1.waiting(database, name, board)
+                    if database.format == 1
+                    else format2.waiting(database, name)
+                )
+                table.create(expires=board.spec.wait is not None)
+                for events in batches:
+                    table.put(events)
+            database.run("DROP TABLE old")
+        for pattern in ("evaluator/*", "coverage/*"):
+            database.drop(pattern)
+        database.mark_format()
 
     def rewrite(self, board: Board, settings: Dump) -> None:
         self._put("settings", settings)

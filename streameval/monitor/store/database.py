@@ -17,13 +17,13 @@ from streameval.monitor.store.folder import FILE, INDEX, LOG, PAGE, RECEIPT
 T = TypeVar("T")
 
 APPLICATION = int.from_bytes(b"SEVL")
-FORMAT = 2
+FORMAT = 3
 
 _PART = 32 << 20  # SQLite limits the size of a value
 _SMALLEST_PAGE = 512
 _CACHE_KIB = 32 << 10
 _LOG_SIZE = 128 << 20  # a page that changes at every commit is copied from the log only this often
-_SPARE_PAGES = 256
+_SPARE_PAGES = 64
 _SHARED, _IMMUTABLE = "mode=ro", "mode=ro&immutable=1"
 _UNSHARED = "mode=ro&vfs=" + ("win32-none" if os.name == "nt" else "unix-none")
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
@@ -128,8 +128,8 @@ class Database:
                 self._connection.script("PRAGMA incremental_vacuum")  # `run` frees just one
 
     def check_pages(self) -> None:
-        """The waiting ids of format 2 have a quicker check of their indexes than SQLite's."""
-        self._check("integrity_check(1)" if self.format == 1 else "quick_check(1)")
+        """The waiting ids of today's format have a quicker check of their indexes than SQLite's."""
+        self._check("integrity_check(1)" if self.format < FORMAT else "quick_check(1)")
 
     def check_documents(self) -> None:
         """Their checksums do not cover their names, but the index has those a second time."""

@@ -7,6 +7,7 @@ which a field whose bytes are all 0xFF is absent.
 import io
 import json
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +18,6 @@ from streameval.evaluators import savefile
 from streameval.evaluators.segment_keys import OVERFLOW
 from streameval.monitor.state import MonitorState
 from streameval.monitor.store.database import Database
-from streameval.monitor.store.waiting import TABLES, WaitingTable
 from streameval.pipeline.board import Board
 from streameval.pipeline.events import ABSENT, NO_TIME, Changes, Events
 
@@ -54,8 +54,8 @@ def load(database: Database, progress: Dump, state: MonitorState) -> None:
     board.counts["labelled"] = board.total.whole.outcomes.n
 
 
-def migrate(database: Database, board: Board) -> None:
-    """Rewrite the waiting ids, and leave the documents to a snapshot."""
+def waiting(database: Database, name: str, board: Board) -> Iterator[Events]:
+    """The events of a table that has been renamed "old"."""
     labels = len(board.task.classes) if board.task.name == "multilabel" else 1
     scores = max(len(board.encoder.classes), labels)
     fields = [("id", "V16"), ("time", "<i8"), ("label_time", "<i8"), ("weight", "<f8")]
@@ -67,24 +67,12 @@ def migrate(database: Database, board: Board) -> None:
             ("score", "<f8", (scores,)),  # of which classes that came later are left off
         ]
     )
-    for name in TABLES:
-        database.run(f"DROP INDEX {name}_by_key")
-        database.run(f"DROP INDEX IF EXISTS {name}_by_time")
-        database.run(f"ALTER TABLE {name} RENAME TO old")
-        (table := WaitingTable(database, name)).create(expires=board.spec.wait is not None)
-        query, last = "SELECT rowid, record FROM old WHERE rowid > ? ORDER BY rowid LIMIT ?", 0
-        while rows := database.rows(query, last, 1 + _BYTES_AT_ONCE // layout.itemsize):
-            data = b"".join(record.ljust(layout.itemsize, b"\xff") for _, record in rows)
-            events, last = _events(board, np.frombuffer(data, layout)), rows[-1][0]
-            table.put(
-                replace(events, places=None, weights=None, segments=None)
-                if name == "labels"
-                else events
-            )
-        database.run("DROP TABLE old")
-    for pattern in ("evaluator/*", "coverage/*"):
-        database.drop(pattern)
-    database.mark_format()
+    query, last = "SELECT rowid, record FROM old WHERE rowid > ? ORDER BY rowid LIMIT ?", 0
+    while rows := database.rows(query, last, 1 + _BYTES_AT_ONCE // layout.itemsize):
+        data = b"".join(record.ljust(layout.itemsize, b"\xff") for _, record in rows)
+        events, last = _events(board, np.frombuffer(data, layout)), rows[-1][0]
+        is_label = name == "labels"
+        yield replace(events, places=None, weights=None, segments=None) if is_label else events
 
 
 def _events(board: Board, records: NDArray[np.void]) -> Events:

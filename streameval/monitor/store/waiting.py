@@ -1,184 +1,168 @@
-"""A table of the events that wait, by id.
+"""The events that wait, by id.
 
-Each statement moves a whole batch. Row by row it would be several times slower, and a busy serving
-thread would make the writer wait its turn for the interpreter at every row.
+They lie in blocks in the order of their arrival, so a commit writes little besides its own events.
+Their labels come later, and have blocks of their own, so that the rest is written once.
 """
 
-import json
-from functools import cached_property
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streameval.accumulators.bins import Ints
-from streameval.errors import StateError
-from streameval.monitor.store.database import Database, encoded
-from streameval.pipeline.events import Events, concatenated
+from streameval.monitor.store.blocks import SLOT_BITS, BlockTable, Stored, among
+from streameval.monitor.store.database import Database
+from streameval.monitor.store.index import KeyIndex, distinct
+from streameval.pipeline.events import ABSENT, NO_TIME, Events, concatenated
 from streameval.pipeline.join.join import Held
 
 TABLES = ("predictions", "labels")
 
-_DIGITS = 20  # of a time, with its sign
-_CHECKSUM = np.dtype("<u4")
+_BLOCK_BYTES = 4000  # two fill a page
 _PRIME = 16_777_619
-_BYTES_AT_ONCE = 2 << 20
+_SCANNED = 1024  # blocks at a time
 
 
 class WaitingTable:
-    """The join's `Store`. A record has the columns that its batch had, in a numbered layout."""
+    """The join's `Store`. One that is not new must `load` first."""
 
     def __init__(self, database: Database, table: str) -> None:
-        self._database, self._run, self._table = database, database.run, table
+        self._database, self._table = database, table
+        self._events = BlockTable(database, table)
+        self._labels = BlockTable(database, f"{table}_labels")
+        self._index, self._next_block = KeyIndex(database.folder), 0
 
     def create(self, *, expires: bool) -> None:
-        table = self._table
-        self._run(
-            f"CREATE TABLE {table} (key INTEGER NOT NULL, time INTEGER NOT NULL, "
-            "layout INTEGER NOT NULL, record BLOB NOT NULL)"
-        )
-        self._run(f"CREATE INDEX {table}_by_key ON {table} (key)")
-        self._database.put(f"layouts/{table}", b"[]")
+        self._events.create()
+        self._labels.create()
         self.set_expiring(expires)
 
     def set_expiring(self, expires: bool) -> None:
         index = f"{self._table}_by_time"
         create = f"CREATE INDEX IF NOT EXISTS {index} ON {self._table} (time)"
-        self._run(create if expires else f"DROP INDEX IF EXISTS {index}")
+        self._database.run(create if expires else f"DROP INDEX IF EXISTS {index}")
+
+    def load(self) -> None:
+        for records in self._verified():
+            self._note(records)
+
+    def verify(self) -> None:
+        for _ in self._verified():
+            pass
+
+    def close(self) -> None:
+        self._index.close()
 
     def put(self, events: Events) -> None:
         if not len(events):
             return
-        # In the order of the index, each of its pages is visited once.
-        events = events[np.argsort(_keys_of(events), kind="stable")]
-        assert events.times is not None
-        self._run(
-            f"INSERT OR FAIL INTO {self._table} SELECT value, "
-            f"CAST(substr(:times, key * {_DIGITS} + 1, {_DIGITS}) AS INTEGER), "
-            ":layout, substr(:records, key * :size + 1, :size) FROM json_each(:keys)",
-            keys=encoded(_keys_of(events).tolist()),
-            times=events.times.astype(f"S{_DIGITS}").tobytes(),
-            **self._packed(events),
-        )
+        bare = replace(events, labels=None, label_times=None)
+        slots = min(max(_BLOCK_BYTES // (bare[:0].records().itemsize + 5), 1), 1 << SLOT_BITS)
+        blocks, places = np.divmod(np.arange(len(events)), slots)
+        rows = (blocks + self._next_block) << SLOT_BITS | places
+        self._events.write(records := self._events.packed(rows, bare))
+        self._note(records)
+        if (labelled := events.labelled).any():
+            self._labels.write(self._packed_labels(rows[labelled], events.where(labelled)))
 
     def replace(self, held: Held) -> None:
         if len(held.rows):
-            self._run(
-                f"UPDATE OR FAIL {self._table} SET layout = :layout, "
-                "record = substr(:records, given.key * :size + 1, :size) "
-                f"FROM json_each(:rows) AS given WHERE {self._table}.rowid = given.value",
-                rows=encoded(held.rows.tolist()),
-                **self._packed(held.events),
-            )
+            self._labels.update(self._packed_labels(*held))
 
     def find(self, wanted: Events) -> Held:
-        is_empty = not (len(wanted) and self._run(f"SELECT 1 FROM {self._table} LIMIT 1"))
-        keys = np.sort(_keys_of(Events() if is_empty else wanted))
-        keys = keys[np.diff(keys.astype(np.int64), prepend=1 << 32) != 0]
-        rows, events = self._select(
-            f"json_each(?) AS given CROSS JOIN {self._table} AS held ON held.key = given.value",
-            encoded(keys.tolist()),
-        )
-        order = np.argsort(rows)
-        return Held(rows[order], events[order])
+        if wanted.ids is None or not len(self._index):
+            return _together([])
+        keys, blocks = self._index.find(np.ascontiguousarray(wanted.ids).view("<u4")[::4])
+        # Most records of a block are not wanted, which a table tells faster than a search.
+        is_likely, parts = np.zeros(16 << len(keys).bit_length(), np.bool_), []
+        is_likely[keys & (mask := len(is_likely) - 1)] = True
+        for records in self._events.read(blocks):
+            likely = np.flatnonzero(is_likely.take(records.keys & mask))
+            found = records.at(likely[among(records.keys[likely], keys)])
+            parts.append(self._events.unpacked(found))
+        return self._with_labels(_together(parts))
 
     def older_than(self, time: int, limit: int) -> Held:
-        oldest = f"SELECT rowid, * FROM {self._table} WHERE time < ? ORDER BY time LIMIT ?"
-        return self._select(f"({oldest}) AS held", time, limit)
+        blocks = self._events.numbers("WHERE time < ? ORDER BY time LIMIT ?", time, limit)
+        parts = []
+        for records in self._events.read(blocks):
+            parts.append(self._events.unpacked(records.at(self._times(records) < time)))
+            if sum(len(part.rows) for part in parts) >= limit:
+                break
+        rows, events = self._with_labels(_together(parts))
+        oldest = events.dates.argsort(kind="stable")[:limit]
+        return Held(rows[oldest], events[oldest])
 
     def drop_older_than(self, time: int, limit: int) -> None:
-        oldest = f"SELECT rowid FROM {self._table} WHERE time < ? ORDER BY time LIMIT ?"
-        self._run(f"DELETE FROM {self._table} WHERE rowid IN ({oldest})", time, limit)
+        self.drop(self.older_than(time, limit).rows)
 
     def drop(self, rows: Ints) -> None:
-        given = "SELECT value FROM json_each(?)"
-        self._run(f"DELETE FROM {self._table} WHERE rowid IN ({given})", encoded(rows.tolist()))
+        if len(rows := np.sort(rows)):
+            self._events.drop(rows)
+            self._labels.drop(rows)
+            oldest = self._events.numbers("ORDER BY block LIMIT 1").min(initial=self._next_block)
+            self._index.note_gone(len(rows), int(oldest))
 
-    def verify(self) -> None:
-        """Check every record, and that the columns and indexes which find it agree with it.
+    def _note(self, records: Stored) -> None:
+        self._index.add(records.keys, blocks := records.rows >> SLOT_BITS)
+        self._next_block = max(self._next_block, int(blocks[-1]) + 1)
 
-        Sums are compared, which any one changed byte alters. That takes one pass in order over
-        each, where SQLite's own check would look every row up in every index.
+    def _times(self, records: Stored) -> Ints:
+        if (times := self._events.times(records)) is None:
+            raise self._events.changed()
+        return times
+
+    def _packed_labels(self, rows: Ints, events: Events) -> Stored:
+        """Always in the same layout."""
+        assert events.labels is not None
+        dates = np.full(len(rows), NO_TIME) if events.label_times is None else events.label_times
+        labels = Events(len(rows), label_times=dates, labels=events.labels.astype(np.int16))
+        return self._labels.packed(rows, labels)
+
+    def _with_labels(self, held: Held) -> Held:
+        rows, events = held
+        stored = self._labels.read(distinct(rows >> SLOT_BITS))
+        found, given = _together([self._labels.unpacked(s.at(among(s.rows, rows))) for s in stored])
+        if given.labels is None:
+            return held
+        labels = np.full((len(rows), given.labels.shape[1]), ABSENT, np.int16)
+        dates, places = np.full(len(rows), NO_TIME), rows.searchsorted(found)
+        labels[places], dates[places] = given.labels, given.dates
+        return Held(rows, replace(events, labels=labels, label_times=dates))
+
+    def _verified(self) -> Iterator[Stored]:
+        """Check every record, and that the times which find their blocks agree with them.
+
+        Sums are compared, which any one changed byte alters. That takes one pass in order over the
+        index, where SQLite's own check would look every block up in it.
         """
-        table, rows = self._table, self._database.rows
-        step = 1 + _BYTES_AT_ONCE // max((each.itemsize for each in self._layouts), default=1)
-        rowids = keys = times = 0
-        start = self._run(f"SELECT min(rowid) FROM {table}")
-        while start is not None:
-            end = min(start + step, np.iinfo(np.int64).max)
-            held = self._select(f"{table} AS held WHERE rowid BETWEEN ? AND ?", start, end)
-            if held.events.times is None:
-                raise self._changed()
-            rowids += int((held.rows % _PRIME).sum())
-            keys += int(np.fmod(_keys_of(held.events), _PRIME).sum(dtype=np.int64))
-            times += int(np.fmod(held.events.times, _PRIME).sum())
-            start = self._run(f"SELECT min(rowid) FROM {table} WHERE rowid > ?", end)
-        expected = {"rowid": rowids, "key": keys, "time": times}
-        sources = {"NOT INDEXED": ["key", "time"]}
-        for _, index, *_ in rows(f"PRAGMA index_list({table})"):
-            if (column := index.removeprefix(f"{table}_by_")) in expected:
-                sources[f"INDEXED BY {index}"] = ["rowid", column]
-        for source, columns in sources.items():
-            sums = ", ".join(f"coalesce(sum({column} % {_PRIME}), 0)" for column in columns)
-            found = rows(f"SELECT {sums} FROM {table} {source}")[0]
-            if list(found) != [expected[column] for column in columns]:
-                raise self._changed()
-
-    def _changed(self) -> StateError:
-        return self._database.damaged(f"one of its waiting {self._table} is changed")
-
-    @cached_property
-    def _layouts(self) -> list[np.dtype[np.void]]:
-        stored = json.loads(self._database.get(f"layouts/{self._table}"))
-        return [np.dtype(list(map(tuple, fields))) for fields in stored]
-
-    def _packed(self, events: Events) -> dict[str, object]:
-        """The parameters that write these events, each with its checksum."""
-        records = events.records()
-        if records.dtype not in self._layouts:
-            self._layouts.append(records.dtype)
-            layouts = encoded([layout.descr for layout in self._layouts])
-            self._database.put(f"layouts/{self._table}", layouts.encode())
-        body = records.view(np.uint8).reshape(len(records), -1)
-        layout = self._layouts.index(records.dtype)
-        rows = np.hstack([body, _checksums(body, layout)])
-        return {"layout": layout, "records": rows.tobytes(), "size": rows.shape[1]}
-
-    def _select(self, source: str, *values: object) -> Held:
-        columns = "group_concat(held.rowid), group_concat(layout), group_concat(hex(record), '')"
-        *numbers, digits = self._database.rows(f"SELECT {columns} FROM {source}", *values)[0]
-        if digits is None:
-            return Held(np.empty(0, np.int64), Events())
-        try:
-            rows, layouts = (np.fromstring(text, np.int64, sep=",") for text in numbers)
-            return Held(rows, self._unpacked(np.frombuffer(bytes.fromhex(digits), "u1"), layouts))
-        except (IndexError, ValueError):
-            raise self._changed() from None
-
-    def _unpacked(self, data: NDArray[np.uint8], layouts: Ints) -> Events:
-        sizes = np.array([layout.itemsize + _CHECKSUM.itemsize for layout in self._layouts])
-        if sizes[layouts].sum() != len(data):
-            raise ValueError
-        present, parts = np.flatnonzero(np.bincount(layouts)), []
-        owners = np.repeat(layouts.astype(np.int32), sizes[layouts]) if len(present) > 1 else None
-        for number in present:
-            rows = (data if owners is None else data[owners == number]).reshape(-1, sizes[number])
-            body = np.ascontiguousarray(rows[:, : -_CHECKSUM.itemsize])
-            if (_checksums(body, int(number)) != rows[:, -_CHECKSUM.itemsize :]).any():
-                raise ValueError
-            parts.append(Events.of_records(body.view(self._layouts[number]).ravel()))
-        events = concatenated(parts)
-        return events if owners is None else events[layouts.argsort(kind="stable").argsort()]
+        for records in _all_of(self._labels):
+            self._labels.unpacked(records)
+        expected = np.zeros(2, np.int64)
+        for records in _all_of(self._events):
+            blocks = self._events.unpacked(records).rows >> SLOT_BITS
+            starts = np.flatnonzero(np.diff(blocks, prepend=-1))
+            earliest = np.minimum.reduceat(self._times(records), starts)
+            expected += np.fmod([blocks[starts], earliest], _PRIME).sum(axis=1)
+            yield records
+        indexes = [name for _, name, *_ in self._database.rows(f"PRAGMA index_list({self._table})")]
+        sums = ", ".join(f"coalesce(sum({column} % {_PRIME}), 0)" for column in ("block", "time"))
+        for source in ("NOT INDEXED", *(f"INDEXED BY {name}" for name in indexes)):
+            if self._database.rows(f"SELECT {sums} FROM {self._table} {source}") != [(*expected,)]:
+                raise self._events.changed()
 
 
-def _checksums(rows: NDArray[np.uint8], layout: int) -> NDArray[np.uint8]:
-    """A polynomial of the layout and a row's bytes. The prime is odd, so any one change shows."""
-    powers = np.full(rows.shape[1], _PRIME, _CHECKSUM).cumprod(dtype=_CHECKSUM)
-    sums: NDArray[np.uint32] = np.einsum("ij,j->i", rows, powers, dtype=_CHECKSUM)
-    sums += np.uint32(layout)
-    return sums.view(np.uint8).reshape(len(rows), -1)
+def _all_of(table: BlockTable) -> Iterator[Stored]:
+    last = int(np.iinfo(np.int64).min)
+    while len(blocks := table.numbers("WHERE block > ? ORDER BY block LIMIT ?", last, _SCANNED)):
+        yield from table.read(blocks)
+        last = int(blocks.max())
 
 
-def _keys_of(events: Events) -> NDArray[np.int32]:
-    """The index holds only the start of an id, to stay small."""
-    ids = np.empty(0, "V16") if events.ids is None else np.ascontiguousarray(events.ids)
-    return ids.view("<i4")[::4]
+def _together(parts: list[Held]) -> Held:
+    """In the order of their rows."""
+    rows = np.concatenate([np.empty(0, np.int64), *(part.rows for part in parts)])
+    events = concatenated([part.events for part in parts])
+    if (rows[1:] > rows[:-1]).all():
+        return Held(rows, events)
+    return Held(rows[order := rows.argsort(kind="stable")], events[order])

@@ -1,0 +1,87 @@
+"""The store of waiting ids does what a list would, and digests are those of hashlib."""
+
+import random
+from contextlib import closing
+from dataclasses import replace
+from hashlib import blake2s
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from streameval.monitor.store import blocks, index, waiting
+from streameval.monitor.store.database import Database
+from streameval.monitor.store.digests import digests
+from streameval.pipeline.events import Events
+from streameval.pipeline.join.join import Held
+
+
+def test_a_digest_is_the_start_of_blake2s():
+    rng = random.Random(0)
+    texts = ["".join(rng.choices("aé\0z", k=size)) for size in rng.sample(range(200), 200)]
+    texts += ["x" * size for size in (63, 64, 65, 128)]
+    given = [text.encode() for text in texts]
+    expected = [blake2s(text).digest()[:16] for text in given]
+    assert digests(given).tolist() == expected
+    assert digests(pa.array(texts)[3:]).tolist() == expected[3:]
+    assert digests([]).tolist() == []
+    assert digests([b""]).tolist() == [blake2s().digest()[:16]]
+
+
+def listed(events):
+    """Place, id, time, last score and label."""
+    if not len(events):
+        return []
+    labels = [-1] * len(events) if events.labels is None else events.labels[:, 0].tolist()
+    columns = events.places, events.ids, events.times, events.scores[:, 0]
+    return [list(row) for row in zip(*(each.tolist() for each in columns), labels, strict=True)]
+
+
+@pytest.mark.parametrize("joins_bytes", [True, False])
+@pytest.mark.parametrize("on_disk", [True, False])
+def test_the_store_agrees_with_a_list(tmp_path, monkeypatch, on_disk, joins_bytes):
+    for module, name, value in [
+        *((index, "_IN_MEMORY", 64), (index, "_FEW", 4)),
+        *((blocks, "_AT_ONCE", 3), (blocks.BlockTable, "_joins_bytes", joins_bytes)),
+        *((waiting, "_BLOCK_BYTES", 300), (waiting, "_SCANNED", 5)),
+    ]:
+        monkeypatch.setattr(module, name, value)
+    rng, ids, held = np.random.default_rng(on_disk), digests([b"%d" % n for n in range(900)]), []
+    with closing(Database(tmp_path if on_disk else None)) as database, database.transaction():
+        database.create()
+        (table := waiting.WaitingTable(database, "predictions")).create(expires=True)
+        table._next_block = 2**32 - 50  # past which the index's numbers wrap around
+        for turn in range(120):
+            size = int(rng.integers(40))
+            events = Events(
+                size,
+                ids=rng.choice(ids, size),
+                times=10 * turn + rng.integers(100, size=size),
+                places=100 * turn + np.arange(size),
+                scores=rng.random((size, 1 + turn % 3)),
+                labels=None if turn % 4 else rng.integers(-1, 2, (size, 1), np.int8),
+            )
+            table.put(events)
+            held += listed(events)
+            wanted = rng.choice(ids, 60)
+            rows, found = table.find(Events(60, ids=wanted))
+            expected = [row for row in held if row[1] in wanted.tolist()]
+            assert listed(found) == expected
+            labels = rng.integers(2, size=(len(rows), 1), dtype=np.int8)
+            table.replace(Held(rows[::2], replace(found, labels=labels)[::2]))
+            for row, label in zip(expected[::2], labels[::2, 0], strict=True):
+                row[-1] = label
+            table.drop(rows[::5])
+            held = [row for row in held if row not in expected[::5]]
+            while turn % 7 == 0 and len((old := table.older_than(10 * turn - 300, 25)).rows):
+                assert len(old.rows) <= 25
+                for row in listed(old.events):
+                    assert row[2] < 10 * turn - 300
+                    held.remove(row)
+                table.drop(old.rows)
+            assert turn % 7 or all(row[2] >= 10 * turn - 300 for row in held)
+            if turn == 30:
+                (table := waiting.WaitingTable(database, "predictions")).load()
+        assert listed(table.find(Events(len(ids), ids=ids)).events) == held
+        assert len(table._index) < 3 * len(held)  # it has forgotten most of the ids that left
+        table.verify()
