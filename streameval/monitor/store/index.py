@@ -17,8 +17,8 @@ N = TypeVar("N", bound=np.integer)
 Keys = NDArray[np.uint32]
 """The first four bytes of ids."""
 
-Run = NDArray[np.uint64]
-"""Sorted entries. Each has a key in its high half, and the end of a block's number in its low half."""
+SortedRun = NDArray[np.uint64]
+"""Each entry has a key in its high half, and the end of a block's number in its low half."""
 
 _IN_MEMORY = 1 << 20  # entries; or a sixteenth of all, so that the file is seldom written
 _LOW = np.uint64(0xFFFF_FFFF)
@@ -30,9 +30,9 @@ class KeyIndex:
 
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
-        self._runs: list[Run] = []  # each far shorter than the one before
+        self._runs: list[SortedRun] = []  # each far shorter than the one before
         self._mapping: mmap.mmap | None = None
-        self._filed: Run = np.empty(0, np.uint64)
+        self._filed: SortedRun = np.empty(0, np.uint64)
         self._oldest = self._newest = self._stale = 0
 
     def __len__(self) -> int:
@@ -55,7 +55,7 @@ class KeyIndex:
 
     def find(self, keys: Keys) -> tuple[Keys, Ints]:
         """Those of the keys that were added, and their blocks, both sorted. Some may have gone."""
-        wanted: Run = distinct(keys).astype(np.uint64) << np.uint64(32)
+        wanted: SortedRun = distinct(keys).astype(np.uint64) << np.uint64(32)
         found = [_matching(run, wanted) for run in self._runs]
         for part in np.array_split(wanted, self._parts()) if len(self._filed) else ():
             found.append(_matching(self._filed, part))
@@ -66,7 +66,7 @@ class KeyIndex:
     def close(self) -> None:
         self._runs, self._mapping, self._filed = [], None, np.empty(0, np.uint64)
 
-    def _blocks_of(self, entries: Run) -> Ints:
+    def _blocks_of(self, entries: SortedRun) -> Ints:
         ages = (np.uint64(self._newest) - entries) & _LOW
         return self._newest - ages.astype(np.int64)
 
@@ -94,7 +94,7 @@ class KeyIndex:
                 self._mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
                 self._filed = np.frombuffer(self._mapping, np.uint64)
 
-    def _living(self) -> Iterator[Run]:
+    def _living(self) -> Iterator[SortedRun]:
         """In order, a range of keys at a time."""
         runs, parts = [self._filed, *self._runs], self._parts()
         starts = np.array([(part << 64) // parts for part in range(parts)], np.uint64)
@@ -111,13 +111,13 @@ def distinct(values: NDArray[N]) -> NDArray[N]:
     return np.concatenate([values[:1], values[1:][values[1:] != values[:-1]]])
 
 
-def _merged(runs: list[Run]) -> Run:
+def _merged(runs: list[SortedRun]) -> SortedRun:
     entries = np.concatenate(runs)
     entries.sort(kind="stable")  # which finds the runs
     return entries
 
 
-def _matching(run: Run, wanted: Run) -> Run:
+def _matching(run: SortedRun, wanted: SortedRun) -> SortedRun:
     if not len(run):
         return run
     starts = run.searchsorted(wanted)
