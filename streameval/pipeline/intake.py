@@ -91,6 +91,11 @@ class Intake:
             events = replace(events, clear_ids=clear_ids(id_ or b"" for id_ in given))
         return events, ids
 
+    def absorb(self, later: "Intake") -> None:
+        """Note what another has seen of the rows that follow, for the `doubts`."""
+        self._first_ids = later._first_ids | self._first_ids
+        self._labels_have_times |= later._labels_have_times
+
     def with_fitting_classes(self, batch: LogBatch) -> LogBatch:
         return without(batch, self._clashing_classes(batch))
 

@@ -1,55 +1,41 @@
 """One replay, from its spec to its result."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
 from itertools import chain, islice
 
-import numpy as np
-
 from streameval.errors import InputError
-from streameval.logs import LogReader
 from streameval.logs.sources.files import LogSource, expand
 from streameval.pipeline.board import Board
-from streameval.pipeline.events import concatenated
-from streameval.pipeline.intake import pointing_to_labels
-from streameval.pipeline.join.join import Join
 from streameval.pipeline.report import Reporter
-from streameval.pipeline.times import LatestTimes
-from streameval.replay.counting import count, in_slices
-from streameval.replay.reading import Logs
+from streameval.replay.counting import count
+from streameval.replay.reading import Input, Logs
 from streameval.replay.reference import reference_of
 from streameval.replay.result import ReplayResult, concluded
 from streameval.replay.spec import ReplaySpec
 
 
 def replay(spec: ReplaySpec) -> ReplayResult:
-    label_sources = (
-        expand(spec.labels_from, spec.labels_query, "labels_query") if spec.joined else []
-    )
-    sources = expand(spec.logs, spec.query)
-    files = [each for each in sources + label_sources if each.frame is None and not each.query]
-    paths = [source.path or "-" for source in files]
+    inputs: dict[Input, list[LogSource]] = {}
+    if spec.joined:
+        inputs["labels"] = expand(spec.labels_from, spec.labels_query, "labels_query")
+    inputs["predictions"] = expand(spec.logs, spec.query)
+    sources = list(chain(*inputs.values()))
+    paths = [each.path or "-" for each in sources if each.frame is None and not each.query]
     if paths.count("-") > 1:
         raise InputError("standard input can be read only once")
-    if is_split := spec.workers is not None or spec.scheduler is not None:
+    fill = _board_of
+    if spec.workers is not None or spec.scheduler is not None:
         from streameval.replay.cluster import driver as cluster
 
         cluster.check(spec, sources)
+        fill = cluster.board_of
     spec.check_files(paths)
     if spec.reference is not None:
         spec = replace(spec, reference=reference_of(spec, spec.make_task()))
     with spec.keeping_rejects() as keep:
-        logs, now = Logs(spec, sources + label_sources, keep), None
-        reader = logs.reader(sources, spec.reading)
-        if spec.joined:
-            board, now = _joined(spec, logs, reader, label_sources)
-        elif is_split:
-            board = cluster.board_of(spec, logs, reader, sources)
-        else:
-            stream = logs.events(reader)
-            first = list(islice(stream, 1))  # after which the reader knows the classes
-            board = Board(spec, spec.make_task(reader.classes), logs.intake.encoder)
-            count(board, chain(first, stream))
+        board, now = fill(spec, logs := Logs(spec, sources, keep), inputs)
     board.counts.update(logs.counts)
     reporter = Reporter(board, now, True, spec.metrics_for(spec.task), choose=spec.threshold_rule)
     report = reporter.report()
@@ -57,24 +43,17 @@ def replay(spec: ReplaySpec) -> ReplayResult:
     return concluded(board.totals(), report, spec, reporter.grouped, logs.warnings(board))
 
 
-def _joined(
-    spec: ReplaySpec, logs: Logs, reader: LogReader, label_sources: Sequence[LogSource]
+def _board_of(
+    spec: ReplaySpec, logs: Logs, inputs: Mapping[Input, Sequence[LogSource]]
 ) -> tuple[Board, int | None]:
-    """The board, and if waits end, the latest time in either log. Both are held in memory."""
-    with pointing_to_labels(
-        [each for each in label_sources if each.size or each.frame is not None]
-    ):
-        encoder, predictions = logs.intake.encoder, list(logs.events(reader))
-    label_reader = logs.reader(label_sources, spec.reading.for_labels(reader.classes))
-    labels = list(logs.events(label_reader, "labels"))
-    logs.intake.check_lengths(reader.rows_read, label_reader.rows_read)
-    board = Board(spec, spec.make_task(label_reader.classes), encoder)
-    ids, size = logs.ids.numbers(), sum(map(len, predictions))
-    sides = replace(concatenated(predictions), ids=ids[:size]), concatenated(labels)
-    sides = sides[0], replace(sides[1], ids=ids[size:])
-    dates = [side.dates for side in sides] if spec.wait is not None else []
-    now = LatestTimes().add(np.concatenate(dates), spec.shortest_span) if dates else None
-    outcomes = Join(board).of_whole_logs(*sides, now)
-    del ids, sides, dates
-    count(board, in_slices(outcomes))
-    return board, now
+    """The board, and if waits end, the time by which they do."""
+    if spec.has_several_logs:
+        from streameval.replay.join.shuffle import LocalShuffle, joined
+
+        with closing(LocalShuffle(spec, logs)) as shuffle:
+            return joined(spec, logs, inputs, shuffle)
+    stream = logs.events(reader := logs.reader(inputs["predictions"], spec.reading))
+    first = list(islice(stream, 1))  # after which the reader knows the classes
+    board = Board(spec, spec.make_task(reader.classes), logs.intake.encoder)
+    count(board, chain(first, stream))
+    return board, None

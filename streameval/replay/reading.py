@@ -3,6 +3,9 @@
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal
+
+import pyarrow as pa
 
 from streameval.accumulators.checks import check_time
 from streameval.logs import LogBatch, LogReader, LogSettings, Rejection
@@ -11,11 +14,13 @@ from streameval.pipeline.board import Board
 from streameval.pipeline.encoding import Encoder
 from streameval.pipeline.events import Events
 from streameval.pipeline.intake import REJECTED, Intake
-from streameval.pipeline.join.ids import Ids
 from streameval.pipeline.outputs import KeepRejected
 from streameval.pipeline.spec import Feed
 from streameval.pipeline.times import Horizon
 from streameval.replay.spec import ReplaySpec
+
+Input = Feed | Literal["challenger"]
+"""What a log holds."""
 
 
 class Logs:
@@ -25,14 +30,17 @@ class Logs:
     ----------
     counts
         The fates of rows before they reach the board.
-    ids
-        In a join, those of the events so far.
     """
 
-    def __init__(self, spec: ReplaySpec, sources: Sequence[LogSource], keep: KeepRejected) -> None:
-        self.intake = Intake(spec, Encoder(spec, spec.task), self.skip)
+    def __init__(
+        self,
+        spec: ReplaySpec,
+        sources: Sequence[LogSource],
+        keep: KeepRejected,
+        encoder: Encoder | None = None,
+    ) -> None:
+        self.intake = Intake(spec, encoder or Encoder(spec, spec.task), self.skip)
         self.counts: Counter[str] = Counter()
-        self.ids = Ids()
         self.horizon = Horizon(check_time(time.time()))
         self._spec, self._keep = spec, keep
         self._size = (
@@ -45,27 +53,35 @@ class Logs:
         self._readers.append(LogReader(sources, settings, vocabulary=self.intake.vocabulary))
         return self._readers[-1]
 
-    def events(self, batches: Iterable[LogBatch], feed: Feed = "predictions") -> Iterator[Events]:
+    def events(self, batches: Iterable[LogBatch]) -> Iterator[Events]:
+        return (events for events, _ in self.with_ids(batches, "predictions"))
+
+    def with_ids(
+        self, batches: Iterable[LogBatch], role: Input
+    ) -> Iterator[tuple[Events, pa.Array | None]]:
+        feed: Feed = "labels" if role == "labels" else "predictions"
         matter = self._spec.wait if feed == "labels" else self._spec.need_time == "required"
         for batch in batches:
-            events, ids = self.intake.admit(
-                batch, feed, self.counts, self.horizon if matter else None
-            )
-            if self._spec.joined and ids is not None:
-                self.ids.extend(ids)
+            admitted = self.intake.admit(batch, feed, self.counts, self.horizon if matter else None)
             self.tell_progress()
-            yield events
+            yield admitted
 
     def skip(self, rejected: Sequence[Rejection]) -> None:
         if rejected:
             self._first_skipped = self._first_skipped or str(rejected[0])
             self._keep(rejected)
 
-    def tell_progress(self, share: float | None = None) -> None:
-        """The `share` that is done is that of the bytes, unless told."""
+    def absorb(self, later: "Logs") -> None:
+        """Account for rows that were read elsewhere."""
+        self.counts.update(later.counts)
+        self.intake.absorb(later.intake)
+
+    def tell_progress(self, done: int | None = None) -> None:
+        """The bytes that are `done` are those that the readers have read, unless told."""
         if self._spec.progress is not None:
-            if share is None and self._size:
-                share = sum(each.bytes_done for each in self._readers) / self._size
+            if done is None:
+                done = sum(each.bytes_done for each in self._readers)
+            share = done / self._size if self._size else None
             self._spec.progress(sum(each.rows_read for each in self._readers), share)
 
     def context(self) -> dict[str, object]:

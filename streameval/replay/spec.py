@@ -42,6 +42,11 @@ class ReplaySpec(LogSpec):
                 f"not {quoted(self.scheduler)}"
             )
 
+    @property
+    def has_several_logs(self) -> bool:
+        """Whether other logs meet the first by id."""
+        return self.joined
+
     @cached_property
     def total_window(self) -> Window | None:
         if self.window is None or isinstance(self.window, Window):

@@ -5,6 +5,7 @@ import math
 import random
 import time
 from collections import Counter
+from copy import deepcopy
 
 import pandas as pd
 import pytest
@@ -12,6 +13,7 @@ import pytest
 import streameval as se
 from streameval.errors import called_from
 from streameval.replay.cluster import driver
+from streameval.replay.join import partitions
 from tests.monitor import traffic
 from tests.monitor.pieces import Monitor, Wall, watched_once
 from tests.monitor.traffic import NAMES, TASKS, WAIT, Label
@@ -99,6 +101,7 @@ def test_replay_a_restarted_monitor_and_dask_agree(tmp_path, monkeypatch, client
                     monitor.flush()
     replayed = se.replay_log(log, **options).report().to_dict()
     assert whole(watched) == whole(replayed)
+    at_the_end = deepcopy(replayed)
     if wait:  # without one, a live monitor's last period is still open
         assert whole(monitor.report().to_dict()) == whole(replayed)
     else:
@@ -113,10 +116,13 @@ def test_replay_a_restarted_monitor_and_dask_agree(tmp_path, monkeypatch, client
     traffic.assert_agrees_with_sklearn(replayed, task, labelled)
     assert replayed["coverage"] == pytest.approx(len(labelled) / len(outcomes))
 
-    monkeypatch.setattr(driver, "PART_BYTES", 2000)
+    monkeypatch.setattr(driver, "PART_BYTES", log.stat().st_size // 3)
+    cluster = {"scheduler": client.scheduler.address}
+    monkeypatch.setattr(partitions, "PARTITION_BYTES", 3000)
+    assert whole(se.replay_log(log, **options, **cluster).report().to_dict()) == whole(at_the_end)
     options = joined_log(log := tmp_path / "joined.csv", outcomes, options)
     alone = se.replay_log(log, **options).report().to_dict()
-    spread = se.replay_log(log, **options, scheduler=client.scheduler.address).report().to_dict()
+    spread = se.replay_log(log, **options, **cluster).report().to_dict()
     assert whole(spread) == whole(alone) == whole(watched_once(log, **options))
     for ours, joined in zip(
         [spread, *spread["periods"]], [replayed, *replayed["periods"]], strict=True

@@ -19,6 +19,7 @@ from sklearn import metrics
 
 import streameval as se
 from streameval.replay.cluster import connection, driver
+from streameval.replay.join import partitions
 from tests.replay.helpers import DAY, assert_refused, assert_scores, random_log, table
 from tests.streams import assert_same_report
 
@@ -232,7 +233,7 @@ def test_passing_the_segment_cap_is_refused(address, log, order):
         ({"window": 100}, r"Last\(100\), which depends on the order"),
         ({"window": se.Decay(100)}, r"Decay\(100\), which depends on the order"),
         ({"every": 100}, "periods of rows, which depend on the order"),
-        ({"labels_from": "log.csv", "id": "time"}, "cannot split a join"),
+        ({"labels_from": random_log(1), "id": "time"}, "a data frame, which only"),
         ({"logs": "-"}, "standard input, which can be read only once"),
         ({"logs": random_log(1)}, "a data frame, which only this process holds"),
         ({"workers": 0}, "--workers must be"),
@@ -361,27 +362,31 @@ def test_the_command_line(address, log):
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
 
 
-def test_a_worker_killed_in_mid_run_loses_and_repeats_nothing(client, address, log, tmp_path):
-    mark = tmp_path / "killed"
-
+@contextmanager
+def losing_a_worker(client, step, mark):
     class DieOnce(WorkerPlugin):
-        """The first worker to merge dies, with the boards that only it holds."""
+        """The first worker to take the step dies, with all that only it holds."""
 
         def transition(self, key, start, finish, **_):
-            if key.startswith("merge") and finish == "executing":
+            if key.startswith(step) and finish == "executing":
                 try:
                     mark.touch(exist_ok=False)
                 except FileExistsError:
                     return
                 psutil.Process().kill()
 
-    spoil(tmp_path / "log.csv", 10, 300, 590)
     before = set(client.nthreads())
     client.register_plugin(DieOnce(), name="die-once")
-    result = agreed(address, "log.csv", by="shop", on_error="skip", rejects="bad.csv")
+    yield
     assert mark.exists()
     wait_until(lambda: len(set(client.nthreads()) - before) == 1)  # its successor
     client.unregister_worker_plugin("die-once")
+
+
+def test_a_worker_killed_in_mid_run_loses_and_repeats_nothing(client, address, log, tmp_path):
+    spoil(tmp_path / "log.csv", 10, 300, 590)
+    with losing_a_worker(client, "merge", tmp_path / "killed"):
+        result = agreed(address, "log.csv", by="shop", on_error="skip", rejects="bad.csv")
     assert_scores(result.report().to_dict(), log.drop([8, 298, 588]))
     assert len((tmp_path / "bad.csv").read_text().splitlines()) == 1 + 3
 
@@ -401,3 +406,86 @@ def test_workers_keep_the_scores_for_a_reference_that_they_never_see(address, lo
     split = se.replay_log("log.csv", scheduler=address, **options)
     assert split.report().context["estimated_n"] == len(log)
     assert_same_report(split, se.replay_log("log.csv", **options))
+
+
+@pytest.fixture
+def apart(log, monkeypatch):
+    """The log as predictions and shuffled labels. It has a rare shop, far from its start."""
+    monkeypatch.setattr(partitions, "PARTITION_BYTES", 3000)
+    monkeypatch.setattr(driver, "PART_BYTES", 6000)
+    log = log.assign(id=[f"tx{row}" for row in log.index])
+    log.loc[[350, 590], "shop"] = "east", "west"
+    for name, rows in (("1.csv", log[:200]), ("2.csv", log[200:])):
+        rows.drop(columns="label").to_csv(name, index=False)
+    log[["id", "time", "label"]].sample(frac=1, random_state=0).to_csv("labels.csv", index=False)
+    return log
+
+
+JOIN = {"logs": ["1.csv", "2.csv"], "labels_from": "labels.csv", "id": "id"}
+
+
+def test_a_join_with_a_filter_examples_and_an_overflow(address, apart):
+    flags = {"by": "shop", "max_segments": 3, "where": "shop!=NA", "every": "1w", "examples": 3}
+    report = agreed(address, **JOIN, **flags, weight="w", wait="1d").report().to_dict()
+    assert_scores(report, apart[apart.shop != "NA"], "w")
+    shops = [each["segment"]["shop"] for each in report["segments"]]
+    assert shops == ["east", "north", "south", None]
+
+
+def test_a_join_of_rows_in_order(address, apart):
+    apart[["label"]].fillna("NA").to_csv("labels.csv")
+    flags = JOIN | {"id": None, "in_order": True}
+    assert_scores(agreed(address, **flags).report().to_dict(), apart)
+    apart[["label"]][1:].to_csv("labels.csv")
+    assert "600 rows of predictions and 599" in agreed_error(address, **flags)
+
+
+def test_a_join_of_classes_that_each_part_finds_in_its_own_order_and_spelling(address):
+    table("id guess", (1, "dog")).to_csv("p1.csv")
+    table("id guess", (2, "Cat"), (3, "emu")).to_csv("p2.csv")
+    table("id guess", (4, "emu"), (5, "cat")).to_csv("p3.csv")
+    table("id label", (5, "yak")).to_csv("l1.csv")
+    table("id label", (4, "ant"), (2, "CAT")).to_csv("l2.csv")
+    table("id label", (3, "bee"), (5, "Ant")).to_csv("l3.csv")
+    flags = {"labels_from": "l?.csv", "id": "id", "prediction": "guess", "missing": "DOG"}
+    result = agreed(address, "p?.csv", task="multiclass", **flags)
+    assert (result.evaluator.accuracy(), result.report().context["labels"]["corrected"]) == (0.4, 1)
+
+
+def test_a_joins_bad_rows_and_doubts_are_those_of_one_process(address, apart):
+    with Path("labels.csv").open("a") as file:
+        file.write("tx1,0,oops\n")
+    assert agreed_error(address, **JOIN).startswith("labels.csv, line 602")
+    assert agreed(address, **JOIN, on_error="skip").report().context["labels"]["rejected"] == 1
+    table("id label", (7, 1)).to_csv("labels.csv")
+    assert "start with 'tx0' and '7'" in agreed(address, **JOIN, wait="1d").warnings[0]
+    Path("labels.csv").write_text("id,label\n")
+    assert agreed(address, **JOIN).rows["unlabelled"] == 600
+
+
+@pytest.mark.parametrize("step", ["match_group", "count_part"])
+def test_a_join_survives_a_lost_worker(client, address, apart, tmp_path, step):
+    with losing_a_worker(client, step, tmp_path / "killed"):
+        result = agreed(address, **JOIN, by="shop")
+    assert_scores(result.report().to_dict(), apart)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+@pytest.mark.parametrize("step", ["_run", "_received"])
+def test_a_worker_whose_disk_is_full(client, address, apart, step):
+    fill = f"""
+import inspect, sys
+from streameval.replay.join.spill import Spill, _plain_failures
+def put(spill, array, put=Spill.put):
+    if inspect.stack(0)[1].function == {step!r}:
+        with _plain_failures(), open("/dev/full", "wb") as file:
+            file.write(b"x")
+    return put(spill, array)
+sys.kept, Spill.put = Spill.put, put
+"""
+    client.run(exec, fill, {})
+    try:
+        with pytest.raises(se.StreamEvalError, match=r"temporary file.*No space left.*TMPDIR"):
+            se.replay_log(**JOIN, scheduler=address)
+    finally:
+        client.run(exec, "import sys, streameval.replay.join.spill as s; s.Spill.put = sys.kept")

@@ -93,6 +93,21 @@ def test_the_latest_dated_label_stands_wherever_it_is_in_the_log():
     assert joined(table("id score", ("a", 0.9)), labels[["id", "label"]])["confusion"]["fp"] == 1
 
 
+def test_an_undated_label_follows_all_that_its_log_has_shown_of_any_id():
+    rng = np.random.default_rng(0)
+    times = np.where(
+        rng.random(900) < 0.3, np.nan, NEW_YEAR + rng.integers(0, 900, 900) + range(900)
+    )
+    times[420:560] = np.nan  # whole runs without a date
+    labels = pd.DataFrame({"id": rng.integers(0, 300, 900), "time": times})
+    labels["label"] = np.where(rng.random(900) < 0.2, np.nan, rng.integers(0, 2, 900))
+    predictions = pd.DataFrame({"id": range(300), "score": rng.random(300)})
+    given = labels.dropna(subset="label")
+    given = given.assign(time=given.time.fillna(given.time.cummax().ffill()).fillna(0))
+    last = given.sort_values("time", kind="stable").groupby("id").label.last()
+    assert_scores(joined(predictions, labels), predictions.join(last, on="id"))
+
+
 def test_an_outcome_has_its_predictions_time_and_an_undated_label_is_on_time():
     predictions = table("id time score", *((n, NEW_YEAR + n * DAY, 0.9) for n in range(4)))
     labels = table(

@@ -6,6 +6,7 @@ A prediction that was filtered out holds no id against another. But a label that
 a one is counted as filtered too, and not as unmatched.
 """
 
+from collections import Counter
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
@@ -47,32 +48,33 @@ def is_over(since: int | Ints, wait: int, now: int) -> bool | Bools:
     return since < now - wait
 
 
-class Join:
-    """It keeps the fates of events up in the board's counts, and leaves the rest to its caller."""
+class Matcher:
+    """It keeps the fates of events up in the `counts`."""
 
-    def __init__(self, board: Board) -> None:
-        self._board, self._wait, self._counts = board, board.spec.wait_length, board.counts
-        self._assumes = board.spec.missing is not None
+    def __init__(self, wait: int | None, counts: Counter[str]) -> None:
+        self._wait, self._counts = wait, counts
 
-    def of_whole_logs(self, predictions: Events, labels: Events, now: int | None) -> Events:
-        """The predictions that stand, in their own order. Without a wait, all waits are over."""
+    def of_whole_logs(self, predictions: Events, labels: Events) -> Events:
+        """Of all the events with some ids: each prediction's label, or a mark if it is left out.
+
+        The `places` of labels are what their `Side` calls `shown`.
+        """
         filtered, labels = _filtered(predictions), self._without_blanks(labels)
-        predictions = replace(predictions.where(~predictions.are_filtered), filtered=None)
-        matches = self._match(predictions, labels)
+        kept = ~predictions.are_filtered
+        matches = self._match(predictions.where(kept), labels, labels.places)
+        stands, label_rows = matches.stands, matches.label_rows
         if len(filtered):
             self._marked(labels[matches.met == NOWHERE], filtered)
-        outcomes = _with_labels(replace(predictions, ids=None), labels, matches.label_rows)
-        outcomes = outcomes.where(matches.stands)
-        if self._wait is None or now is None or outcomes.times is None:
-            return self._assumed(outcomes, True)
-        return self._assumed(outcomes, is_over(outcomes.times, self._wait, now))
+            stands, label_rows = kept.copy(), np.full(len(kept), NOWHERE)
+            stands[kept], label_rows[kept] = matches.stands, matches.label_rows
+        return _with_labels(Events(len(kept), filtered=~stands), labels, label_rows)
 
     def _without_blanks(self, labels: Events) -> Events:
         self._counts["blank"] += int(np.count_nonzero(~labels.labelled))
         return labels.where(labels.labelled)
 
-    def _match(self, predictions: Events, labels: Events) -> Matches:
-        matches = self._matches(predictions, labels)
+    def _match(self, predictions: Events, labels: Events, shown: Ints | None = None) -> Matches:
+        matches = self._matches(predictions, labels, shown)
         self._counts.update(matches.fates, duplicate=int(np.count_nonzero(~matches.stands)))
         return matches
 
@@ -85,16 +87,30 @@ class Join:
             self._counts.update(unmatched=-count, filtered_labels=count)
         return replace(unmatched, filtered=marks if count else None)
 
-    def _matches(self, predictions: Events, labels: Events) -> Matches:
+    def _matches(self, predictions: Events, labels: Events, shown: Ints | None = None) -> Matches:
         parts = [side.ids for side in (predictions, labels) if side.ids is not None and len(side)]
         ids = np.concatenate(parts or [np.empty(0, np.int32)])
         numbers: Indexes = numbered(ids) if ids.dtype.kind == "V" else ids
         return match(
             Side(numbers[: len(predictions)], predictions.times),
-            Side(numbers[len(predictions) :], labels.label_times),
+            Side(numbers[len(predictions) :], labels.label_times, shown),
             np.empty((0, 1), np.int8) if labels.labels is None else labels.labels,
             self._wait,
         )
+
+
+class Join(Matcher):
+    """It counts on a board, and leaves the changes to its caller."""
+
+    def __init__(self, board: Board) -> None:
+        super().__init__(board.spec.wait_length, board.counts)
+        self._board, self._assumes = board, board.spec.missing is not None
+
+    def ended(self, outcomes: Events, now: int | None) -> Events:
+        """As they are when the logs end. Without a wait, all waits are over then."""
+        if self._wait is None or now is None or outcomes.times is None:
+            return self._assumed(outcomes, True)
+        return self._assumed(outcomes, is_over(outcomes.times, self._wait, now))
 
     def _assumed(self, predictions: Events, over: bool | Bools) -> Events:
         board, encoder = self._board, self._board.encoder

@@ -27,10 +27,14 @@ NOWHERE = -1
 
 
 class Side(NamedTuple):
-    """One log, in its own order. Predictions have times if the wait ends; labels may lack some."""
+    """One log, in its own order. Predictions have times if the wait ends; labels may lack some.
+
+    Where these are only some of a log's labels, `shown` is the latest time in it before each.
+    """
 
     ids: Indexes
     times: Ints | None
+    shown: Ints | None = None
 
 
 class Matches(NamedTuple):
@@ -57,7 +61,7 @@ def match(predictions: Side, labels: Side, values: ClassCodes, wait: int | None)
         if len(reused):
             _rematch(reused, predictions, labels, wait, stands, met)
     del rows, first_rows, holders
-    label_rows, fates = _settle(met, labels.times, values, len(stands))
+    label_rows, fates = _settle(met, labels, values, len(stands))
     return Matches(stands, label_rows, met, fates)
 
 
@@ -90,7 +94,7 @@ def _rematch(
 
 
 def _settle(
-    met: Indexes, times: Ints | None, values: ClassCodes, predictions: int
+    met: Indexes, labels: Side, values: ClassCodes, predictions: int
 ) -> tuple[Indexes, dict[str, int]]:
     """Each prediction's last label, and the labels' fates."""
     rows = np.arange(len(met), dtype=met.dtype)
@@ -102,7 +106,7 @@ def _settle(
     contested[met[label_rows[met] != rows]] = True
     contested[NOWHERE] = False
     rivals = np.flatnonzero(contested[met])
-    dates = [] if times is None else [_dated(times)[rivals]]
+    dates = [] if labels.times is None else [_dated(labels.times, labels.shown)[rivals]]
     rivals = rivals[np.lexsort([*dates, met[rivals]])]
     label_rows[met[rivals]] = rivals
     follows = met[rivals[1:]] == met[rivals[:-1]]
@@ -112,6 +116,7 @@ def _settle(
     return label_rows[:-1], dict(zip(LABEL_FATES, counts, strict=True))
 
 
-def _dated(times: Ints) -> Ints:
+def _dated(times: Ints, shown: Ints | None) -> Ints:
     """An undated label comes after all that the log has shown before it."""
-    return np.where(times == NO_TIME, np.maximum.accumulate(times), times)
+    shown = np.maximum.accumulate(times) if shown is None else shown
+    return np.where(times == NO_TIME, shown, times)

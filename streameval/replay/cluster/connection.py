@@ -49,6 +49,11 @@ class DaskConnection:
         task = partial(on_file, resolve_name(RELEASE), function, source, *more)
         return self.submit(task, priority=priority)
 
+    def threads(self) -> int:
+        """Of all the workers that there are now."""
+        with _plain_failures():
+            return sum(self._client.nthreads().values())
+
     def start(self, function: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
         """`submit_on_file`, for a caller that knows nothing of futures."""
         return partial(self.result, self.submit_on_file(function, *arguments))

@@ -2,8 +2,10 @@
 
 import os
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pkgutil import resolve_name
 from typing import TypeVar
 
@@ -15,8 +17,9 @@ from streameval.evaluators.tasks import Task
 from streameval.logs import LogReader, Rejection
 from streameval.logs.sources.files import LogSource
 from streameval.pipeline.board import Board
-from streameval.pipeline.times import Horizon
+from streameval.pipeline.encoding import Encoder
 from streameval.replay.counting import count
+from streameval.replay.join.runs import Census
 from streameval.replay.reading import Logs
 from streameval.replay.spec import ReplaySpec
 
@@ -29,14 +32,35 @@ Scored = Board | InputError
 """A fault is a value, so that the first in the log is told and not the first to be found."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Account:
-    """How the reading of a part went, up to its `fault` if it has one."""
+    """How the reading of a part went, up to its `fault` if it has one. A join takes a `census`."""
 
     reader: LogReader
-    horizon: Horizon
+    logs: Logs
     rejected: list[Rejection]
-    fault: InputError | None
+    fault: InputError | None = None
+    census: Census | None = None
+
+
+@contextmanager
+def reading(
+    spec: ReplaySpec, source: LogSource, opening: LogReader, encoder: Encoder | None = None
+) -> Iterator[Account]:
+    """Of a part that follows the `opening` of its log. A fault goes into the account."""
+    rejected: list[Rejection] = []
+    keep = partial(_keep, rejected, None if spec.rejects is not None else 1)
+    account = Account(opening.continued(source), Logs(spec, [source], keep, encoder), rejected)
+    try:
+        yield account
+    except InputError as fault:
+        account.fault = fault
+
+
+def _keep(rejected: list[Rejection], most: int | None, more: Sequence[Rejection]) -> None:
+    rejected.extend(more)
+    if most is not None:
+        del rejected[most:]
 
 
 @dataclass(frozen=True)
@@ -47,23 +71,11 @@ class Assignment:
     task: Task
 
     def score(self, source: LogSource, opening: LogReader) -> tuple[Account, Scored]:
-        """Read a part that follows the `opening` of the logs."""
-        rejected: list[Rejection] = []
-
-        def keep(more: Sequence[Rejection]) -> None:
-            rejected.extend(more)
-            if self.spec.rejects is None:
-                del rejected[1:]
-
-        reader, logs = opening.continued(source), Logs(self.spec, [source], keep)
-        board = Board(self.spec, self.task, logs.intake.encoder)
-        try:
-            count(board, logs.events(reader.batches()))
-            board.counts.update(logs.counts)
+        with reading(self.spec, source, opening) as account:
+            board = Board(self.spec, self.task, account.logs.intake.encoder)
+            count(board, account.logs.events(account.reader.batches()))
             _refuse_overflow(board)
-        except InputError as fault:
-            return Account(reader, logs.horizon, rejected, fault), fault
-        return Account(reader, logs.horizon, rejected, None), board
+        return account, account.fault or board
 
     def merge(self, *parts: Scored) -> Scored:
         """One board for neighbouring parts."""
@@ -73,7 +85,8 @@ class Assignment:
                 if isinstance(part, InputError):
                     return part
                 board.absorb(part)
-            _refuse_overflow(board)
+            if not self.spec.has_several_logs:  # a join numbers the segments before it counts
+                _refuse_overflow(board)
         except InputError as fault:
             return fault
         return board

@@ -1,0 +1,87 @@
+"""Match the ids of each partition, and give the predictions their answers."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from streameval.accumulators.bins import Ints
+from streameval.pipeline.events import NO_TIME, Events
+from streameval.pipeline.join.join import Matcher
+from streameval.replay.join.runs import BUCKETS, Census, Keys, SortedRun, events_in, numbered_keys
+from streameval.replay.join.spill import Spill, Spilled
+from streameval.replay.reading import Input
+
+PARTITION_BYTES = 12 << 20
+
+
+class Answers(NamedTuple):
+    """For each of some partitions, records for its predictions; and the fates of their events."""
+
+    records: list[Spilled]
+    counts: Counter[str]
+
+
+def partition_edges(census: Census) -> list[int]:
+    """The bucket with which each partition starts, and the end of the last."""
+    shares = (np.cumsum(census.sizes) - census.sizes) // PARTITION_BYTES
+    return [*np.unique(shares, return_index=True)[1].tolist(), BUCKETS]
+
+
+def answered(
+    logs: Mapping[Input, Sequence[Keys]],
+    edges: Sequence[int],
+    wait: int | None,
+    spill: Spill,
+    threads: int,
+) -> Answers:
+    """Match the partitions between these edges. The keys start with the first of them."""
+
+    def match(buckets: tuple[int, int]) -> tuple[Spilled, Counter[str]]:
+        first, stop = (bucket - edges[0] for bucket in buckets)
+        pieces = {role: [keys.cut(first, stop) for keys in log] for role, log in logs.items()}
+        sides = dict(zip(pieces, numbered_keys(list(pieces.values())), strict=True))
+        labels = _with_dates_shown(sides.get("labels", Events()), pieces.get("labels", ()))
+        matcher = Matcher(wait, counts := Counter[str]())
+        answers = matcher.of_whole_logs(sides["predictions"], labels)
+        return spill.put(answers.records()), counts
+
+    answers = Answers([], Counter())
+    with ThreadPoolExecutor(threads, "streameval-join") as pool:
+        for records, counts in pool.map(match, pairwise(edges)):
+            answers.records.append(records)
+            answers.counts.update(counts)
+    return answers
+
+
+def rows_by_partition(keys: Keys, edges: Sequence[int]) -> Ints:
+    return np.diff(keys.starts[edges, 0]).astype(np.int64)
+
+
+def outcomes(
+    runs: Sequence[SortedRun], edges: Sequence[int], answers: Sequence[Spilled]
+) -> Iterator[Events]:
+    """The predictions that stand, in their own order. The answers start with the first run's."""
+    starts = np.zeros(len(answers), np.int64)
+    for keys, records in runs:
+        assert records is not None
+        stops = starts + rows_by_partition(keys, edges)
+        theirs = events_in(map(Spilled.cut, answers, starts.tolist(), stops.tolist()))
+        events, starts = events_in([records]), stops
+        assert events.ids is not None
+        theirs = theirs[events.ids.astype(np.intp)]
+        given = theirs.columns() | {"ids": None, "filtered": None}
+        yield replace(events, **given).where(~theirs.are_filtered)  # type: ignore[arg-type]
+
+
+def _with_dates_shown(labels: Events, pieces: Sequence[Keys]) -> Events:
+    """A run has only noted what it had itself shown by each undated label."""
+    if labels.label_times is None:
+        return labels
+    earlier = np.maximum.accumulate([NO_TIME, *(keys.latest for keys in pieces[:-1])])
+    shown = np.repeat(earlier, [keys.records.size for keys in pieces])
+    return replace(labels, places=shown if labels.places is None else shown.clip(labels.places))
