@@ -17,6 +17,7 @@ if TYPE_CHECKING or not COMPILED:
     from streameval.accumulators.pure.fronts import ClassFront as ClassFront
     from streameval.accumulators.pure.fronts import ClassLane as ClassLane
     from streameval.accumulators.pure.sketch import SketchCore as SketchCore
+    from streameval.accumulators.pure.summary import summarise as summarise
     from streameval.accumulators.pure.tally import Tally as Tally
 else:
     from streameval.accumulators.compiled.core import *  # noqa: F403  # the same names

@@ -124,14 +124,9 @@ def delong(ranking: Ranking, z: float) -> Bounds:
     sizes = [effective_size(tally) for tally in ranking.sketch.weights]
     if min(sizes) <= 1 + 1e-9 or not ranking.has_both_classes:
         return UNDEFINED
-    auc = ranking.sketch.auc()
-    # For a sample in each bin, the share of the other class that it is rightly ordered against.
-    of_negatives = (ranking.tp[:-1] + ranking.positives / 2) / ranking.tp[-1]
-    of_positives = (ranking.tn[1:] + ranking.negatives / 2) / ranking.fp[-1]
-    sides = zip((of_negatives, of_positives), (ranking.negatives, ranking.positives), strict=True)
-    variance = sum(
-        float(((placements - auc) ** 2 * weights).sum() / weights.sum()) / (size - 1)
-        for (placements, weights), size in zip(sides, sizes, strict=True)
+    auc, summary = ranking.auc, ranking.summary
+    variance = summary.negatives_variance / (sizes[0] - 1) + summary.positives_variance / (
+        sizes[1] - 1
     )
     reach = z * math.sqrt(variance)
     return max(auc - reach, 0.0), min(auc + reach, 1.0)

@@ -11,12 +11,15 @@ import numpy as np
 
 from streameval.accumulators.binary import Counts
 from streameval.accumulators.bins import BinTable, Bools, Floats
+from streameval.accumulators.engine import summarise
 from streameval.accumulators.sketch import Sketch
+from streameval.accumulators.summary import BinSummary
 from streameval.accumulators.tallies import FAINT
 
 Bounds = tuple[float, float]
 UNDEFINED: Bounds = (math.nan, math.nan)
 
+DEFAULT_BANDS = 10  # of scores, for calibration
 _ROUNDING = 1e-12
 
 
@@ -39,6 +42,14 @@ class Ranking:
 
     def __init__(self, sketch: Sketch) -> None:
         self.sketch = sketch
+
+    @cached_property
+    def auc(self) -> float:
+        return self.sketch.auc()
+
+    @cached_property
+    def summary(self) -> BinSummary:
+        return summarise(self.sketch.table(), self.auc, DEFAULT_BANDS)
 
     @cached_property
     def bins(self) -> BinTable:
@@ -96,7 +107,7 @@ class Ranking:
 
     @property
     def has_both_classes(self) -> bool:
-        return bool(self.tp[-1] > 0 and self.fp[-1] > 0)
+        return self.summary.positives > 0 and self.summary.negatives > 0
 
     def counts_at(self, threshold: float) -> Counts:
         """The counts at any threshold. A bin that it cuts is shared out by distance."""
@@ -130,15 +141,13 @@ class Ranking:
 
 
 def roc_auc(ranking: Ranking) -> float:
-    return ranking.sketch.auc()
+    return ranking.auc
 
 
 def roc_auc_bounds(ranking: Ranking) -> Bounds:
     if not ranking.has_both_classes:
         return UNDEFINED
-    shares = (ranking.positives / ranking.tp[-1]) * (ranking.negatives / ranking.fp[-1])
-    doubt = float((shares * ranking.spread).sum()) / 2
-    return around(roc_auc(ranking), doubt, doubt)
+    return around(ranking.auc, ranking.summary.auc_doubt, ranking.summary.auc_doubt)
 
 
 def gini(ranking: Ranking) -> float:
@@ -152,59 +161,26 @@ def gini_bounds(ranking: Ranking) -> Bounds:
 
 def average_precision(ranking: Ranking) -> float:
     # The sketch holds back fading positives, but not the negatives that they were ranked against.
-    if ranking.tp[-1] < FAINT:
-        return math.nan
-    # Divided by the same kind of sum, so that a perfect ranking gives exactly 1.
-    return float((ranking.positives * ranking.precisions).sum() / ranking.positives.sum())
+    return math.nan if ranking.summary.positives < FAINT else ranking.summary.average_precision
 
 
 def average_precision_bounds(ranking: Ranking) -> Bounds:
-    if math.isnan(value := average_precision(ranking)):
-        return UNDEFINED
-    unsure = np.flatnonzero(ranking.spread & (ranking.positives > 0))
-    found, tied = ranking.positives[unsure], ranking.precisions[unsure]
-    # At best a bin's positives come first, all tied. At worst they come last, in steps so small
-    # that their precisions sum to an integral; a lone positive can only take one step.
-    best = ranking.tp[unsure + 1] / (ranking.tp[unsure + 1] + ranking.fp[unsure])
-    false = ranking.fp[unsure + 1]
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        shortfall = false / found * np.log1p(found / (ranking.tp[unsure] + false))
-    worst = np.where(ranking.bins["count"][unsure, 1] == 1, tied, 1 - np.fmax(shortfall, 0))
-    shares = found / ranking.tp[-1]
-    below, above = shares * (tied - worst.clip(0, tied)), shares * (best - tied)
-    return around(value, float(below.sum()), float(above.sum()))
+    summary = ranking.summary
+    below, above = summary.average_precision_below, summary.average_precision_above
+    return around(average_precision(ranking), below, above)
 
 
 def ks(ranking: Ranking) -> float:
-    if not ranking.has_both_classes:
-        return math.nan
-    fpr, tpr = ranking.rates
-    return float(np.abs(tpr - fpr).max())
+    return ranking.summary.ks if ranking.has_both_classes else math.nan
 
 
 def ks_bounds(ranking: Ranking) -> Bounds:
-    if math.isnan(value := ks(ranking)):
-        return UNDEFINED
-    fpr, tpr = ranking.rates
-    # Inside a bin, the ROC curve may reach either corner of the bin's rectangle.
-    corners = np.maximum(tpr[1:] - fpr[:-1], fpr[1:] - tpr[:-1]) * ranking.spread
-    return around(value, 0.0, max(float(corners.max()) - value, 0.0))
+    return around(ks(ranking), 0.0, ranking.summary.ks_above)
 
 
 def eer(ranking: Ranking) -> float:
-    if not ranking.has_both_classes:
-        return math.nan
-    fpr, tpr = ranking.rates
-    return float(np.interp(1.0, fpr + tpr, fpr))
+    return ranking.summary.eer if ranking.has_both_classes else math.nan
 
 
 def eer_bounds(ranking: Ranking) -> Bounds:
-    if math.isnan(value := eer(ranking)):
-        return UNDEFINED
-    fpr, tpr = ranking.rates
-    # Whatever the hidden order, the curve meets FPR = 1 - TPR inside the same bin's rectangle.
-    end = int(np.searchsorted(fpr + tpr, 1.0))
-    if not ranking.spread[end - 1]:
-        return value, value
-    least, most = max(fpr[end - 1], 1 - tpr[end]), min(fpr[end], 1 - tpr[end - 1])
-    return around(value, max(value - float(least), 0.0), max(float(most) - value, 0.0))
+    return around(eer(ranking), ranking.summary.eer_below, ranking.summary.eer_above)
