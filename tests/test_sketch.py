@@ -12,8 +12,8 @@ import streameval as se
 from scripts.benchmark import shapes
 from streameval.accumulators import keys, parallel
 from streameval.accumulators.bins import BIN
-from streameval.accumulators.engine import COMPILED, SketchCore
-from streameval.accumulators.pure import pairs
+from streameval.accumulators.engine import COMPILED, SketchCore, share_interval, summarise
+from streameval.accumulators.pure import pairs, summary, wilson
 from streameval.accumulators.pure.sketch import SketchCore as ReferenceCore
 
 SUMS = ("weights", "log_losses", "briers")
@@ -228,3 +228,21 @@ def test_a_call_from_inside_a_call_is_safe(window):
     report = evaluator.report()
     assert report.n == (50 if window else 15 + 300 * ((report.n - 15) // 300))
     assert report.metrics == pytest.approx(evaluator.copy().report().metrics)
+
+
+@pytest.mark.parametrize("max_bins", [None, 64, 2])
+@pytest.mark.parametrize("seed", range(8))
+def test_both_engines_give_the_same_summary_and_intervals(seed, max_bins):
+    rng = np.random.default_rng(seed)
+    size = int(rng.choice([2, 9, 400]))
+    scores = awkward_scores(rng, size) if seed % 2 else rng.random(size).round(2)
+    sketch = SketchCore(max_bins)
+    sketch.add_many(np.arange(size) % 3 == 0, scores, rng.uniform(0.1, 9, size) ** (seed % 3))
+    for bands in (1, 10, 1000):
+        arguments = sketch.table(), sketch.auc(), bands
+        expected = summary.summarise(*arguments)
+        assert summarise(*arguments) == pytest.approx(expected, rel=1e-12, abs=1e-15)
+    counts = tuple(rng.integers(3, size=4) * rng.random())
+    arguments = (1, 0, 0, 0), (0, 0.25, 1, 0), 1.25, counts, tuple(rng.random(4)), 1.96
+    expected = wilson.share_interval(*arguments)
+    assert share_interval(*arguments) == pytest.approx(expected, nan_ok=True)

@@ -6,12 +6,13 @@ scaling them all alike changes nothing.
 
 import math
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from streameval.accumulators.binary import Counts
 from streameval.accumulators.checks import check_number
-from streameval.accumulators.engine import Tally
+from streameval.accumulators.engine import Tally, share_interval
+from streameval.accumulators.engine import wilson as wilson
 from streameval.errors import InputError, quoted
 from streameval.metrics.ranking import UNDEFINED, Bounds, Ranking
 
@@ -40,29 +41,6 @@ def effective_size(tally: Tally) -> float:
     return min(tally.total / tally.squares * tally.total, tally.count) if tally.squares else 0.0
 
 
-def wilson(hits: float, misses: float, hit_squares: float, miss_squares: float, z: float) -> Bounds:
-    """The interval for hits / (hits + misses).
-
-    >>> [round(end, 4) for end in wilson(81, 182, 81, 182, z_score(0.95))]
-    [0.2553, 0.3662]
-    """
-    total = hits + misses
-    if not total:
-        return UNDEFINED
-    rate, rest = hits / total, misses / total
-    # The size at which an unweighted proportion would have this one's variance.
-    spread = rest * rest * hit_squares + rate * rate * miss_squares
-    if hits and misses and spread:
-        size = hits * misses / spread
-    else:
-        size = total * total / (hit_squares + miss_squares or math.inf)
-    if not size:
-        return 0.0, 1.0
-    centre = (size * rate + z * z / 2) / (size + z * z)
-    reach = z * math.sqrt(size * rate * rest + z * z / 4) / (size + z * z)
-    return (max(centre - reach, 0.0) if hits else 0.0, min(centre + reach, 1.0) if misses else 1.0)
-
-
 class Share(NamedTuple):
     """part / (part + rest / `boost`), where `part` and `rest` weigh TP, FP, FN and TN from 0 to 1.
 
@@ -79,12 +57,10 @@ class Share(NamedTuple):
     def value_at(self, proportion: float) -> float:
         return self.boost * proportion / (1 + (self.boost - 1) * proportion)
 
-    def interval(self, counts: Counts, squares: Counts, z: float) -> Bounds:
+    @property
+    def interval(self) -> CountInterval:
         """Wilson's, for the proportion."""
-        hits, hit_squares = _weighed(self.part, counts, squares)
-        misses, miss_squares = _weighed(self.rest, counts, squares)
-        low, high = wilson(hits, misses, hit_squares, miss_squares, z)
-        return (low, high) if self.boost == 1 else (self.value_at(low), self.value_at(high))
+        return partial(share_interval, *self)
 
     @property
     def pools_to_accuracy(self) -> bool:
@@ -105,15 +81,6 @@ def f_share(beta: float) -> Share:
     return Share((1, 0, 0, 0), (0, 1 / most, squared / most, 0), (1 + squared) / most)
 
 
-def _weighed(weights: Counts, counts: Counts, squares: Counts) -> tuple[float, float]:
-    """The sum of some cells, and of their samples' squared weights."""
-    (a, b, c, d), (tp, fp, fn, tn) = weights, counts
-    return (
-        a * tp + b * fp + c * fn + d * tn,
-        a * a * squares[0] + b * b * squares[1] + c * c * squares[2] + d * d * squares[3],
-    )
-
-
 def _weights(cells: str) -> Counts:
     tp, fp, fn, tn = (float(cell in cells.split()) for cell in ("tp", "fp", "fn", "tn"))
     return tp, fp, fn, tn
@@ -121,12 +88,12 @@ def _weights(cells: str) -> Counts:
 
 def delong(ranking: Ranking, z: float) -> Bounds:
     """It takes two samples of each class to estimate a variance."""
-    sizes = [effective_size(tally) for tally in ranking.sketch.weights]
-    if min(sizes) <= 1 + 1e-9 or not ranking.has_both_classes:
+    negatives, positives = map(effective_size, ranking.sketch.weights)
+    if min(negatives, positives) <= 1 + 1e-9 or not ranking.has_both_classes:
         return UNDEFINED
     auc, summary = ranking.auc, ranking.summary
-    variance = summary.negatives_variance / (sizes[0] - 1) + summary.positives_variance / (
-        sizes[1] - 1
+    variance = summary.negatives_variance / (negatives - 1) + summary.positives_variance / (
+        positives - 1
     )
     reach = z * math.sqrt(variance)
     return max(auc - reach, 0.0), min(auc + reach, 1.0)

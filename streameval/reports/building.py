@@ -1,21 +1,47 @@
 """From a state to its report."""
 
 import math
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from itertools import compress
+from typing import TypeVar
 
 from streameval.accumulators.binary import DECIDED, BinaryState
 from streameval.accumulators.multiclass import MulticlassState
 from streameval.errors import CALLER, option
 from streameval.metrics.averages import Averages, ManyClasses
 from streameval.metrics.binary import Reading
-from streameval.metrics.intervals import DEFAULT_LEVEL, effective_size
+from streameval.metrics.intervals import DEFAULT_LEVEL, effective_size, z_score
 from streameval.metrics.names import binary_metric, report_keys, split_key
-from streameval.metrics.table import METRICS, ClassMetric, ScoreMetric, TaskMetric
+from streameval.metrics.ranking import Bounds
+from streameval.metrics.table import METRICS, ClassMetric, CountMetric, ScoreMetric, TaskMetric
 from streameval.reports.report import Report
 from streameval.reports.source import AnyState
 
 WIDE_BOUNDS = 1e-3
 FEW_SAMPLES = 20
+
+T = TypeVar("T")
+_Function = tuple[str, bool, Callable[..., T]]  # a metric's key, and whether it takes the counts
+
+
+class _Rows:
+    """The metrics of a binary report, sorted out once, since a monitor's has thousands of parts."""
+
+    def __init__(self, metrics: dict[str, ClassMetric]) -> None:
+        self.metrics = metrics
+        rows = [(name, isinstance(row, CountMetric), row) for name, row in metrics.items()]
+        self.values: list[_Function[float]] = [
+            (n, is_count, row.function) for n, is_count, row in rows
+        ]
+        self.intervals: list[_Function[Bounds]] = [
+            (n, is_count, row.interval) for n, is_count, row in rows if row.interval
+        ]
+        self.bounds = [
+            (n, row.bounds) for n, _, row in rows if isinstance(row, ScoreMetric) and row.bounds
+        ]
+
+
+_USUAL = _Rows({name: row for name, row in METRICS.items() if isinstance(row, ClassMetric)})
 
 
 def _shown(weight: float) -> float:
@@ -33,37 +59,52 @@ def report_of(
 
     With `brief` keys each class has only those and its counts, and there is no matrix.
     """
-    rows = {name: row for name, row in METRICS.items() if isinstance(row, ClassMetric)}
     if not isinstance(state, BinaryState):
-        return _report_of_classes(state, further, rows, brief)
+        return _report_of_classes(state, further, brief)
     keys = [further] if isinstance(further, str) else further
-    rows |= {str(key): binary_metric(key) for key in keys}
+    rows = (
+        _Rows(_USUAL.metrics | {str(key): binary_metric(key) for key in keys}) if keys else _USUAL
+    )
     return _binary_report(state, positive, rows)
 
 
 def confusion_cells(counts: Iterable[float], unit: float) -> dict[str, float]:
-    cells = zip(("tp", "fp", "fn", "tn"), counts, strict=True)
-    return {cell: _shown(weight * unit) for cell, weight in cells}
+    tp, fp, fn, tn = counts
+    return {
+        "tp": _shown(tp * unit),
+        "fp": _shown(fp * unit),
+        "fn": _shown(fn * unit),
+        "tn": _shown(tn * unit),
+    }
 
 
-def _binary_report(
-    state: BinaryState, positive: Hashable, rows: Mapping[str, ClassMetric]
-) -> Report:
-    reading = Reading(state)
-    metrics = {name: reading.value(metric) for name, metric in rows.items()}
-    report = Report("binary", state.n, metrics, positive=positive)
-    for name, metric in rows.items():
-        if isinstance(metric, ScoreMetric) and metric.bounds:
-            report.bounds[name] = reading.bounds(metric)
-        if metric.interval:
-            report.intervals[name] = reading.interval(metric, DEFAULT_LEVEL)
-        if math.isnan(metrics[name]):
-            report.undefined[name] = reading.why_undefined(metric)
-    report.confusion = confusion_cells(state.counts(), state.unit)
-    if not math.isnan(state.threshold) and state.tallies[DECIDED].count < max(state.counted, 1):
+def _binary_report(state: BinaryState, positive: Hashable, rows: _Rows) -> Report:
+    reading, counts, squares = Reading(state), state.counts(), state.squares()
+    ranking, (tp, fp, fn, tn), z = reading.ranking, counts, z_score(DEFAULT_LEVEL)
+    metrics = {
+        name: f(tp, fp, fn, tn) if is_count else f(ranking) for name, is_count, f in rows.values
+    }
+    bounds = {name: f(ranking) for name, f in rows.bounds}
+    intervals = {
+        name: f(counts, squares, z) if is_count else f(ranking, z)
+        for name, is_count, f in rows.intervals
+    }
+    report = Report(
+        "binary",
+        state.n,
+        metrics,
+        bounds,
+        intervals,
+        confusion_cells(counts, state.unit),
+        positive=positive,
+    )
+    for name in compress(metrics, map(math.isnan, metrics.values())):
+        report.undefined[name] = reading.why_undefined(rows.metrics[name])
+    counted = state.counted
+    if not math.isnan(state.threshold) and state.tallies[DECIDED].count < max(counted, 1):
         report.threshold = state.threshold
     _note_wide_bounds(report, "roc_auc")
-    _note_unscored(report, state.sketch.count, state.counted)
+    _note_unscored(report, state.sketch.count, counted)
     if 0 < min(map(effective_size, state.sketch.weights)) < FEW_SAMPLES - 1e-9:
         report.notes.append(
             f"A class has fewer than {FEW_SAMPLES} effective samples, "
@@ -79,9 +120,7 @@ def _brief_report(state: BinaryState, keys: Sequence[str]) -> Report:
     return report
 
 
-def _report_of_classes(
-    state: ManyClasses, further: Sequence[str], rows: dict[str, ClassMetric], brief: Sequence[str]
-) -> Report:
+def _report_of_classes(state: ManyClasses, further: Sequence[str], brief: Sequence[str]) -> Report:
     averages, keys = Averages(state), report_keys(state.task, further)
     report = Report(state.task, state.n, {name: averages.value(key) for name, key in keys.items()})
     for name, key in keys.items():
@@ -94,11 +133,12 @@ def _report_of_classes(
     if brief:
         report.classes = {n: _brief_report(state.against_rest(n), brief) for n in state.names()}
         return report
-    rows |= {
+    asked = {
         split_key(name)[0]: metric
         for name, (metric, _) in keys.items()
         if not isinstance(metric, TaskMetric)
     }
+    rows = _Rows(_USUAL.metrics | asked)
     report.classes = {
         name: _binary_report(state.against_rest(name), name, rows) for name in state.names()
     }
@@ -124,11 +164,10 @@ def _matrix(state: MulticlassState) -> list[list[float]]:
 
 
 def _note_wide_bounds(report: Report, key: str) -> None:
-    parts = [
-        report.bounds[key],
-        *(part.bounds["roc_auc"] for part in (report.classes or {}).values()),
-    ]
-    doubt = max((high - low for low, high in parts if high > low), default=0.0) / 2
+    parts = [report.bounds[key]]
+    if report.classes:
+        parts += [part.bounds["roc_auc"] for part in report.classes.values()]
+    doubt = max([0.0] + [high - low for low, high in parts if high > low]) / 2
     if doubt > WIDE_BOUNDS:
         subject = "A class's AUC" if report.classes else "AUC"
         exact = "set it to None" if CALLER.get() == "library" else f"give {option('exact', True)}"

@@ -1,0 +1,34 @@
+# The twin of pure/wilson.py.
+
+from libc.math cimport INFINITY, sqrt
+
+
+cpdef (double, double) wilson(
+    double hits, double misses, double hit_squares, double miss_squares, double z
+) noexcept:
+    cdef double size, total = hits + misses
+    if not total:
+        return NAN, NAN
+    cdef double rate = hits / total, rest = misses / total
+    cdef double spread = rest * rest * hit_squares + rate * rate * miss_squares
+    if hits and misses and spread:
+        size = hits * misses / spread
+    else:
+        size = total * total / (hit_squares + miss_squares or INFINITY)
+    if not size:
+        return 0.0, 1.0
+    cdef double centre = (size * rate + z * z / 2) / (size + z * z)
+    cdef double reach = z * sqrt(size * rate * rest + z * z / 4) / (size + z * z)
+    return max(centre - reach, 0.0) if hits else 0.0, min(centre + reach, 1.0) if misses else 1.0
+
+
+def share_interval(part, rest, double boost, counts, squares, double z):
+    cdef double low, high, hits = 0, misses = 0, hit_squares = 0, miss_squares = 0
+    cdef double hit, miss, count, square
+    cdef Py_ssize_t i
+    for i in range(4):
+        hit, miss, count, square = part[i], rest[i], counts[i], squares[i]
+        hits, hit_squares = hits + hit * count, hit_squares + hit * hit * square
+        misses, miss_squares = misses + miss * count, miss_squares + miss * miss * square
+    low, high = wilson(hits, misses, hit_squares, miss_squares, z)
+    return boost * low / (1 + (boost - 1) * low), boost * high / (1 + (boost - 1) * high)

@@ -1,0 +1,49 @@
+"""Wilson's interval, of which every report has ten. `metrics/intervals.py` says how it is used."""
+
+import math
+
+Cells = tuple[float, float, float, float]
+
+
+def wilson(
+    hits: float, misses: float, hit_squares: float, miss_squares: float, z: float
+) -> tuple[float, float]:
+    """The interval for hits / (hits + misses).
+
+    >>> [round(end, 4) for end in wilson(81, 182, 81, 182, 1.959964)]
+    [0.2553, 0.3662]
+    """
+    total = hits + misses
+    if not total:
+        return math.nan, math.nan
+    rate, rest = hits / total, misses / total
+    # The size at which an unweighted proportion would have this one's variance.
+    spread = rest * rest * hit_squares + rate * rate * miss_squares
+    if hits and misses and spread:
+        size = hits * misses / spread
+    else:
+        size = total * total / (hit_squares + miss_squares or math.inf)
+    if not size:
+        return 0.0, 1.0
+    centre = (size * rate + z * z / 2) / (size + z * z)
+    reach = z * math.sqrt(size * rate * rest + z * z / 4) / (size + z * z)
+    return (max(centre - reach, 0.0) if hits else 0.0, min(centre + reach, 1.0) if misses else 1.0)
+
+
+def share_interval(
+    part: Cells, rest: Cells, boost: float, counts: Cells, squares: Cells, z: float
+) -> tuple[float, float]:
+    """The first three are those of a `Share`."""
+    hits, hit_squares = _weighed(part, counts, squares)
+    misses, miss_squares = _weighed(rest, counts, squares)
+    low, high = wilson(hits, misses, hit_squares, miss_squares, z)
+    return boost * low / (1 + (boost - 1) * low), boost * high / (1 + (boost - 1) * high)
+
+
+def _weighed(weights: Cells, counts: Cells, squares: Cells) -> tuple[float, float]:
+    """The sum of some cells, and of their samples' squared weights."""
+    (a, b, c, d), (tp, fp, fn, tn) = weights, counts
+    return (
+        a * tp + b * fp + c * fn + d * tn,
+        a * a * squares[0] + b * b * squares[1] + c * c * squares[2] + d * d * squares[3],
+    )
