@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import lru_cache
 from itertools import compress
 from typing import TypeVar
 
@@ -41,7 +42,9 @@ class _Rows:
         ]
 
 
-_USUAL = _Rows({name: row for name, row in METRICS.items() if isinstance(row, ClassMetric)})
+@lru_cache(1)
+def _usual_rows(names: tuple[str, ...]) -> _Rows:
+    return _Rows({name: row for name in names if isinstance(row := METRICS[name], ClassMetric)})
 
 
 def _shown(weight: float) -> float:
@@ -62,9 +65,9 @@ def report_of(
     if not isinstance(state, BinaryState):
         return _report_of_classes(state, further, brief)
     keys = [further] if isinstance(further, str) else further
-    rows = (
-        _Rows(_USUAL.metrics | {str(key): binary_metric(key) for key in keys}) if keys else _USUAL
-    )
+    rows = _usual_rows(tuple(METRICS))
+    if keys:
+        rows = _Rows(rows.metrics | {str(key): binary_metric(key) for key in keys})
     return _binary_report(state, positive, rows)
 
 
@@ -138,7 +141,7 @@ def _report_of_classes(state: ManyClasses, further: Sequence[str], brief: Sequen
         for name, (metric, _) in keys.items()
         if not isinstance(metric, TaskMetric)
     }
-    rows = _Rows(_USUAL.metrics | asked)
+    rows = _Rows(_usual_rows(tuple(METRICS)).metrics | asked)
     report.classes = {
         name: _binary_report(state.against_rest(name), name, rows) for name in state.names()
     }

@@ -11,7 +11,7 @@ def summarise(table: BinTable, auc: float, bands: int) -> BinSummary:
     """`bands` is how many of them the calibration error has."""
     bins = table[table["weight"].sum(1) > 0][::-1]  # decay can underflow
     if not len(bins):
-        return BinSummary._make([0.0] * len(BinSummary._fields))
+        return BinSummary._make([0.0] * len(BinSummary.__annotations__))
     negatives, positives = bins["weight"].T
     fp, tp = np.append(0.0, negatives.cumsum()), np.append(0.0, positives.cumsum())
     spread = bins["low"] != bins["high"]

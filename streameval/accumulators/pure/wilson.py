@@ -2,7 +2,7 @@
 
 import math
 
-Cells = tuple[float, float, float, float]
+Quadruple = tuple[float, float, float, float]
 
 
 def wilson(
@@ -31,7 +31,7 @@ def wilson(
 
 
 def share_interval(
-    part: Cells, rest: Cells, boost: float, counts: Cells, squares: Cells, z: float
+    part: Quadruple, rest: Quadruple, boost: float, counts: Quadruple, squares: Quadruple, z: float
 ) -> tuple[float, float]:
     """The first three are those of a `Share`."""
     hits, hit_squares = _weighed(part, counts, squares)
@@ -40,7 +40,7 @@ def share_interval(
     return boost * low / (1 + (boost - 1) * low), boost * high / (1 + (boost - 1) * high)
 
 
-def _weighed(weights: Cells, counts: Cells, squares: Cells) -> tuple[float, float]:
+def _weighed(weights: Quadruple, counts: Quadruple, squares: Quadruple) -> tuple[float, float]:
     """The sum of some cells, and of their samples' squared weights."""
     (a, b, c, d), (tp, fp, fn, tn) = weights, counts
     return (
