@@ -72,6 +72,7 @@ def binary_reference(truths, scores, weights, threshold=0.5):
     said, w = scores > threshold, {"sample_weight": weights}
     tn, fp, fn, tp = sk.confusion_matrix(truths, said, labels=[False, True], **w).ravel()
     fpr, tpr, _ = sk.roc_curve(truths, scores, drop_intermediate=False, **w)
+    precisions, recalls, _ = sk.precision_recall_curve(truths, scores, **w)
     auc = sk.roc_auc_score(truths, scores, **w)
     precision, recall = sk.precision_score(truths, said, **w), sk.recall_score(truths, said, **w)
     specificity = sk.recall_score(~truths, ~said, **w)
@@ -96,16 +97,23 @@ def binary_reference(truths, scores, weights, threshold=0.5):
         "gini": 2 * auc - 1,
         "ks": np.abs(tpr - fpr).max(),
         "eer": _equal_error_rate(fpr, tpr),
+        "partial_auc(0.2)": sk.roc_auc_score(truths, scores, max_fpr=0.2, **w),
+        "recall_at_fpr(0.1)": tpr[fpr <= 0.1 + 1e-13].max(),
+        "precision_at_recall(0.8)": precisions[recalls >= 0.8 - 1e-13].max(),
     }
     if (weights == 1).all():
         reference["ks"] = ks_2samp(scores[truths], scores[~truths], method="asymp").statistic
     if scores.min() >= 0 and scores.max() <= 1:
-        slots = np.digitize(scores, np.linspace(0, 1, 11)[1:-1], right=True)
-        gaps = [abs(((truths - scores) * weights)[slots == slot].sum()) for slot in range(10)]
-        reference["ece"] = sum(gaps) / weights.sum()
+        reference["ece"] = _calibration_error(truths, scores, weights)
         reference["log_loss"] = sk.log_loss(truths, scores, **w)
         reference["brier"] = sk.brier_score_loss(truths, scores, **w)
     return reference
+
+
+def _calibration_error(truths, scores, weights):
+    slots = np.digitize(scores, np.linspace(0, 1, 11)[1:-1], right=True)
+    gaps = [abs(((truths - scores) * weights)[slots == slot].sum()) for slot in range(10)]
+    return sum(gaps) / weights.sum()
 
 
 def _equal_error_rate(fpr, tpr):
@@ -166,6 +174,11 @@ def reference_metrics(stream):
             "cohen_kappa": sk.cohen_kappa_score(truths, said, **w),
             "log_loss": sk.log_loss(truths, scores, labels=NAMES, **w),
             "brier": sk.brier_score_loss(truths, scores, labels=NAMES, scale_by_half=False, **w),
+            "ece_top": _calibration_error(truths == said, scores.max(1), weights),
+            # scikit-learn gives a tie to the last class, so it gets them in reverse.
+            "top_k_accuracy(2)": sk.top_k_accuracy_score(
+                3 - indicators.argmax(1), scores[:, ::-1], k=2, labels=range(4), **w
+            ),
         }
 
 
@@ -177,10 +190,19 @@ def flattened(node, path=""):
     return {k: v for key, item in items for k, v in flattened(item, f"{path}/{key}").items()}
 
 
+def _full_report(evaluator):
+    is_multiclass = isinstance(evaluator, se.MulticlassEvaluator)
+    return evaluator.report(["top_k_accuracy(2)"]) if is_multiclass else evaluator.report()
+
+
 def assert_same_report(first, second, ignore=()):
     """Equal to rounding, apart from keys that hold any word in `ignore`."""
     got, wanted = (
-        {k: v for k, v in flattened(ev.report().to_dict()).items() if not any(map(k.count, ignore))}
+        {
+            k: v
+            for k, v in flattened(_full_report(ev).to_dict()).items()
+            if not any(map(k.count, ignore))
+        }
         for ev in (first, second)
     )
     assert got.keys() == wanted.keys()

@@ -51,7 +51,7 @@ def test_agrees_with_scikit_learn(stream, window):
     evaluator = stream.evaluator(window=window)
     stream.one_by_one(evaluator.update)
     held = held_by(window, stream)
-    reference, metrics = reference_metrics(held), evaluator.report().metrics
+    metrics = evaluator.report(reference := reference_metrics(held)).metrics
     assert evaluator.n == len(held)
     assert {key: metrics[key] for key in reference} == pytest.approx(reference, abs=1e-11)
     assert {key: evaluator.metric(key) for key in metrics} == metrics

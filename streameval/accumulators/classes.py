@@ -11,7 +11,7 @@ from streameval.accumulators import checks, columns
 from streameval.accumulators.binary import require_output
 from streameval.accumulators.bins import Bools, Floats
 from streameval.accumulators.matrices import named_columns, named_values, rows_of, score_matrix
-from streameval.accumulators.multiclass import MulticlassState, in_name_order
+from streameval.accumulators.multiclass import MulticlassState, by_precedence, in_name_order
 from streameval.accumulators.state import Batch, Sample
 from streameval.accumulators.tensors import row_of
 from streameval.errors import InputError, listed, option, quoted
@@ -129,11 +129,6 @@ class ClassReader:
         self.declared = declared
         self._places = {name: place for place, name in enumerate(declared)}
 
-    def by_precedence(self, names: Sequence[Hashable]) -> list[int]:
-        """Positions in `names`, in the order in which they win ties."""
-        places = {name: place for place, name in enumerate(names)}
-        return [places[name] for name in self.declared or in_name_order(names) if name in places]
-
     def sample(self, y_true: object, score: Any, y_pred: object, weight: object) -> Sample:
         require_output(score, y_pred)
         truth = self.name(y_true, "y_true")
@@ -143,7 +138,8 @@ class ClassReader:
         elif scores.count(best := max(scores)) == 1:
             prediction = names[scores.index(best)]
         else:
-            prediction = next(names[i] for i in self.by_precedence(names) if scores[i] == best)
+            order = by_precedence(names, self.declared)
+            prediction = next(names[i] for i in order if scores[i] == best)
         return truth, names, scores, prediction, checks.check_weight(weight)
 
     def batch(self, y_true: object, score: object, y_pred: object, weight: object) -> Batch:
@@ -234,7 +230,7 @@ class ClassReader:
     def highest(
         self, names: Sequence[Hashable], scores: Floats, named: Bools | None
     ) -> NDArray[np.intp]:
-        order = np.array(self.by_precedence(names), np.intp)
+        order = np.array(by_precedence(names, self.declared), np.intp)
         if named is not None:
             scores = np.where(named, scores, -np.inf)
         if (order[1:] < order[:-1]).any():

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import compress
 from typing import Any, Self
 
@@ -13,11 +14,13 @@ from streameval.accumulators.bins import Floats
 from streameval.accumulators.engine import Tally
 from streameval.accumulators.sketch import Sketch
 from streameval.accumulators.state import Batch, Dump, Sample, State
+from streameval.accumulators.top_scores import UNRANKED, TopScores
 
 Route = tuple[Tally, ...]
 """A cell of the matrix, and then the margins that its samples count in too."""
 
 _LITTLE = 1e-4  # of the total: a remainder that small has lost too many digits to subtraction
+_BLOCK, _MOST_COPIED = 1 << 15, 1 << 24  # scores
 _CLASS_TALLIES = ("hits", "misses", "false_alarms", "named")
 _TASK_TALLIES = ("right", "wrong", "scored", "weightless")
 
@@ -40,6 +43,22 @@ def name_rank(name: object) -> tuple[int, float | str]:
 
 def in_name_order(names: Iterable[Hashable]) -> list[Hashable]:
     return sorted(names, key=name_rank)
+
+
+def by_precedence(names: Sequence[Hashable], declared: Sequence[Hashable]) -> list[int]:
+    """Positions in `names`, in the order in which they win ties."""
+    places = {name: place for place, name in enumerate(names)}
+    return [places[name] for name in declared or in_name_order(names) if name in places]
+
+
+def _by_column(scores: Floats) -> Floats:
+    """Each class reads a column, so one copy in blocks saves a pass over all rows for each."""
+    if scores.flags.f_contiguous or not _BLOCK < scores.size <= _MOST_COPIED:
+        return scores
+    copy, step = np.empty(scores.shape, order="F"), _BLOCK // scores.shape[1]
+    for start in range(0, len(scores), step):
+        copy[start : start + step] = scores[start : start + step]
+    return copy
 
 
 class OneClass:
@@ -74,6 +93,7 @@ class MulticlassState(State):
         self.classes = {name: OneClass(max_bins) for name in declared}
         self.routes: dict[Hashable, dict[Hashable, Route]] = {}
         self.right, self.wrong, self.scored, self.weightless = Tally(), Tally(), Tally(), Tally()
+        self.top = TopScores(max_bins)
 
     @property
     def n(self) -> int:
@@ -85,7 +105,14 @@ class MulticlassState(State):
             if one.hits.imprecise or one.misses.imprecise or one.false_alarms.imprecise:
                 return True
         sketches = (one.sketch for one in self.classes.values())
-        return bool(self.scored.count) and any(sketch.imprecise for sketch in sketches)
+        return bool(self.scored.count) and (
+            self.top.imprecise or any(sketch.imprecise for sketch in sketches)
+        )
+
+    @property
+    def has_top_scores(self) -> bool:
+        """Whether `top` has every scored sample. It lacks those that an earlier release saved."""
+        return self.top.count == self.scored.count
 
     def names(self) -> Sequence[Hashable]:
         """The classes in report order."""
@@ -145,6 +172,7 @@ class MulticlassState(State):
             for sketch, is_true, score in self._spread(sample):
                 sketch.add(is_true, score, weight)
             self.scored.add(weight)
+            self.top.add(self._rank(sample), sample)
 
     def remove(self, sample: Sample) -> None:
         truth, names, _, prediction, weight = sample
@@ -156,6 +184,10 @@ class MulticlassState(State):
                 self.classes[name].named.remove(0.0)
             for sketch, is_true, score in self._spread(sample):
                 sketch.remove(is_true, score, weight)
+            if self.has_top_scores:
+                self.top.remove(self._rank(sample), sample)
+            else:  # it may or may not have this one
+                self.top = TopScores(self.max_bins)
             self.scored.remove(weight)
         row = self.routes[truth]
         for tally in row[prediction]:
@@ -178,6 +210,8 @@ class MulticlassState(State):
         if not names:
             one = self.classes[truth]
             return one.hits.count + one.misses.count > one.sketch.weights[True].count
+        if self.has_top_scores and not self.top.holds(self._rank(sample), sample):
+            return False
         return all(
             name in self.classes and self.classes[name].named.count for name in names
         ) and all(
@@ -195,7 +229,7 @@ class MulticlassState(State):
             for tally in self._route(batch.names[code // width], batch.names[code % width]):
                 tally.absorb(cell)
         if batch.scores is not None and len(batch):
-            self._add_scores(batch)
+            self._add_scores(replace(batch, scores=_by_column(batch.scores)))
             self.scored.absorb(added)
 
     def absorb(self, other: Self, factor: float = 1.0) -> None:
@@ -208,6 +242,8 @@ class MulticlassState(State):
         for name in self.classes.keys() - other.classes.keys():
             self.classes[name].sketch.add_zeros(scored)
         self.scored.absorb(scored)
+        if other.scored.count:
+            self.top.absorb(other.top, factor)
         cells = list(other.cells())
         factors = tallies.fading(factor, [cell.total for _, _, cell in cells])
         for (truth, prediction, cell), scale in zip(cells, factors, strict=True):
@@ -245,6 +281,7 @@ class MulticlassState(State):
             ],
             "cells": sorted([places[t], places[p], *tallies.dumped(c)] for t, p, c in self.cells()),
             **_dumped(self, _TASK_TALLIES),
+            **({"top": self.top.dump()} if self.top.count else {}),
         }
 
     def restore(self, dump: Dump) -> None:
@@ -257,6 +294,10 @@ class MulticlassState(State):
             if truth != prediction:  # a cell on the diagonal is its class's hits
                 cell.absorb(tallies.restored(fields))
         _restore(self, _TASK_TALLIES, dump)
+        if "top" in dump:
+            self.top.restore(dump["top"])
+        if self.top.count > self.scored.count:
+            raise ValueError("there are more top scores than scored samples")
         if sum(cell.count for _, _, cell in self.cells()) != self.right.count + self.wrong.count:
             raise ValueError("the matrix and its totals disagree")
         if any(one.sketch.count != self.scored.count for one in self.classes.values()):
@@ -305,6 +346,18 @@ class MulticlassState(State):
         for name, one in self.classes.items():
             yield one.sketch, one is actual, by_name.get(name, 0.0)
 
+    def _rank(self, sample: Sample) -> int:
+        """Of the true class among a sample's scores. Ties go as they do for the prediction."""
+        truth, names, scores, _, _ = sample
+        if truth not in names:
+            return UNRANKED
+        own = scores[place := names.index(truth)]
+        rank = 1 + len([score for score in scores if score > own])
+        if scores.count(own) > 1:
+            order = by_precedence(names, self.declared)
+            rank += [scores[rival] for rival in order[: order.index(place)]].count(own)
+        return rank
+
     def _add_scores(self, batch: Batch) -> None:
         assert batch.scores is not None
         width = batch.scores.shape[1]
@@ -312,6 +365,7 @@ class MulticlassState(State):
         for name, count in zip(batch.names, mentions, strict=False):
             if count:
                 self._class(name).named.absorb(Tally(count))
+        self.top.add_many(batch, by_precedence(batch.names[:width], self.declared))
         places = {name: place for place, name in enumerate(batch.names)}
         for name, one in self.classes.items():
             place = places.get(name, len(places))

@@ -15,7 +15,7 @@ from streameval.metrics.averages import Averages, count_average
 from streameval.metrics.intervals import DEFAULT_LEVEL
 from streameval.metrics.names import metric_named, report_keys, requested_key
 from streameval.metrics.ranking import Bounds
-from streameval.metrics.table import METRICS, Average, fbeta
+from streameval.metrics.table import METRICS, Average, Metric, fbeta, with_parameter
 from streameval.reports.building import report_of
 from streameval.reports.report import Report
 
@@ -80,8 +80,9 @@ class AveragedEvaluator(Evaluator[M]):
         return self._ask(lambda s: Averages(s).bounds(key) or (v := Averages(s).value(key), v))
 
     def interval(self, name: str, level: float = DEFAULT_LEVEL) -> Bounds:
-        """Wilson's interval for accuracy. Each class has intervals of its own."""
-        key = report_keys(self.task).get(name)
+        """Wilson's interval for accuracy, or top-k accuracy. Each class has its own."""
+        is_top_k = str(name).startswith("top_k_accuracy")
+        key = report_keys(self.task, [name] * is_top_k).get(name)
         interval = self._ask(lambda state: key and Averages(state).interval(key, level))
         if interval is None:
             raise InputError(
@@ -158,14 +159,27 @@ class AveragedEvaluator(Evaluator[M]):
         """The equal error rate, where the ROC curve has FPR = FNR."""
         return self._averaged("eer", average)
 
+    def partial_auc(self, max_fpr: float, average: Average = "macro") -> float:
+        """The area under the ROC curve up to `max_fpr`, standardised as scikit-learn's is."""
+        return self._average_of(with_parameter("partial_auc", max_fpr), average)
+
+    def recall_at_fpr(self, max_fpr: float, average: Average = "macro") -> float:
+        """The best recall of any threshold whose FPR is at most `max_fpr`."""
+        return self._average_of(with_parameter("recall_at_fpr", max_fpr), average)
+
+    def precision_at_recall(self, min_recall: float, average: Average = "macro") -> float:
+        """The best precision of any threshold whose recall is at least `min_recall`."""
+        return self._average_of(with_parameter("precision_at_recall", min_recall), average)
+
     def ece(self, average: Average = "macro") -> float:
         """The expected calibration error, over ten bins of equal width."""
         return self._averaged("ece", average)
 
     def _averaged(self, name: str, average: Average) -> float:
-        return self._ask(
-            lambda state: Averages(state).average_of(metric_named(name, self.task), average)
-        )
+        return self._average_of(metric_named(name, self.task), average)
+
+    def _average_of(self, metric: Metric, average: Average) -> float:
+        return self._ask(lambda state: Averages(state).average_of(metric, average))
 
     def _names(self) -> Sequence[Hashable]:
         return self._ask(lambda state: list(state.names()))

@@ -10,6 +10,7 @@ from streameval.metrics.binary import Reading, count_value, score_value
 from streameval.metrics.intervals import DEFAULT_LEVEL
 from streameval.metrics.names import binary_metric
 from streameval.metrics.ranking import Bounds, Ranking
+from streameval.metrics.table import with_parameter
 
 T = TypeVar("T")
 
@@ -36,6 +37,9 @@ class BinaryQueries:
 
     def _ask_ranking(self, question: Callable[..., T], *arguments: object) -> T:
         return self._ask(lambda state: question(Ranking(state.sketch), *arguments))
+
+    def _with_parameter(self, name: str, value: float) -> float:
+        return self._ask(lambda state: Reading(state).value(with_parameter(name, value)))
 
     def metric(
         self, name: str, *, threshold: float | None = None, beta: float | None = None
@@ -148,6 +152,18 @@ class BinaryQueries:
     def eer(self) -> float:
         """The equal error rate, where the ROC curve has FPR = FNR."""
         return self._ask(score_value, "eer")
+
+    def partial_auc(self, max_fpr: float) -> float:
+        """The area under the ROC curve up to `max_fpr`, standardised as scikit-learn's is."""
+        return self._with_parameter("partial_auc", max_fpr)
+
+    def recall_at_fpr(self, max_fpr: float) -> float:
+        """The best recall of any threshold whose FPR is at most `max_fpr`."""
+        return self._with_parameter("recall_at_fpr", max_fpr)
+
+    def precision_at_recall(self, min_recall: float) -> float:
+        """The best precision of any threshold whose recall is at least `min_recall`."""
+        return self._with_parameter("precision_at_recall", min_recall)
 
     def log_loss(self) -> float:
         """The mean of -ln(the probability given to the truth), clipped as in scikit-learn."""

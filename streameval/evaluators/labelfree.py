@@ -124,7 +124,7 @@ class LabelFreeEvaluator(Storable):
     def metric(
         self, name: str, *, average: Average | None = None, beta: float | None = None
     ) -> float:
-        """The estimate of any metric but log_loss, brier and ece. Classes average as macro."""
+        """The estimate of a count or ranking metric. Classes average as macro unless told."""
         return self._compare(Estimation.value, self._key(name, average, beta))
 
     def interval(self, name: str, level: float = DEFAULT_LEVEL) -> Bounds:

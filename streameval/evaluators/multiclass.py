@@ -2,18 +2,19 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from streameval.accumulators.bins import Floats
-from streameval.accumulators.checks import DEFAULT_MAX_BINS
+from streameval.accumulators.checks import DEFAULT_MAX_BINS, check_whole
 from streameval.accumulators.classes import ClassConstraints, ClassReader, check_names
 from streameval.accumulators.engine import COMPILED, ClassFront, ClassLane
-from streameval.accumulators.multiclass import MulticlassState
+from streameval.accumulators.multiclass import MulticlassState, by_precedence
 from streameval.accumulators.state import Batch, Dump, Sample
 from streameval.errors import InputError
 from streameval.evaluators.averaged import AveragedEvaluator
 from streameval.evaluators.windows import Window
-from streameval.metrics import overall
+from streameval.metrics import overall, probabilities, top_scores
 
 
 class ConfusionMatrix(NamedTuple):
@@ -91,6 +92,14 @@ class MulticlassEvaluator(ClassFront, AveragedEvaluator[MulticlassState]):
         """The mean squared error of the scores, summed over classes: from 0 to 2."""
         return self._ask(overall.brier)
 
+    def top_k_accuracy(self, k: int) -> float:
+        """The share of scored samples whose true class is among the `k` highest scores."""
+        return self._ask(partial(top_scores.top_k_accuracy, check_whole(k, "k", 1)))
+
+    def ece_top(self, bins: int = probabilities.DEFAULT_BINS) -> float:
+        """The calibration error of the predicted class's score: deep learning's ECE."""
+        return self._ask(top_scores.ece_top, bins)
+
     def _next_lane(self, latest: Sample | None = None) -> ClassLane | None:
         fast_path = self._keeper.fast_path() if COMPILED else None
         if fast_path is None or fast_path.state is None or fast_path.pane is not None:
@@ -102,10 +111,12 @@ class MulticlassEvaluator(ClassFront, AveragedEvaluator[MulticlassState]):
         return ClassLane(
             state.routes,
             tuple(names),
-            self._reader.by_precedence(names) if names else (),
+            by_precedence(names, state.declared) if names else (),
             [one.sketch for one in classes],
             state.scored,
             [one.named for one in classes],
+            state.top.ranks,
+            state.top.confidence,
             fast_path.recent,
         )
 

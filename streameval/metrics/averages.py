@@ -104,7 +104,10 @@ class Averages:
     def bounds(self, key: MetricKey) -> Bounds | None:
         """None for a metric that is always exact."""
         metric, average = key
-        if average is None or not isinstance(metric, ScoreMetric) or metric.bounds is None:
+        if average is None:
+            form = overall_form(metric, self.state.task)
+            return form.bounds(self.state) if form and form.bounds else None
+        if not isinstance(metric, ScoreMetric) or metric.bounds is None:
             return None
         bounds_of = cache(metric.bounds)
         return (
@@ -127,11 +130,14 @@ class Averages:
     def why_undefined(self, metric: Metric) -> str:
         if not self.state.class_counts():
             return binary.NO_WEIGHT if self.state.n else binary.NO_SAMPLES
-        if not isinstance(metric, ScoreMetric):
+        form = overall_form(metric, self.state.task)
+        if form and form.why_unknown and (reason := form.why_unknown(self.state)):
+            return reason
+        if isinstance(metric, CountMetric):
             return "all samples, or all predictions, are of one class"
         if not any(ranking.sketch.count for ranking in self._rankings):
             return binary.NO_SCORES
-        if metric.needs_probabilities:
+        if isinstance(metric, TaskMetric) or metric.needs_probabilities:
             return binary.NOT_PROBABILITIES
         return "there are no positives and negatives to rank against each other"
 

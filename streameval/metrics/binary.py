@@ -86,7 +86,7 @@ class Reading:
                 return NO_SCORES
             if metric.needs_probabilities:
                 return NOT_PROBABILITIES
-            if 0 < sketch.weights[1].total < FAINT and metric.name == "average_precision":
+            if 0 < sketch.weights[1].total < FAINT and "precision" in metric.name:
                 return "the positives have faded away"
             return f"no scored sample is {'negative' if sketch.weights[1].total else 'positive'}"
         # Name the gap which, filled with one sample, would give the metric a value.

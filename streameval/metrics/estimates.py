@@ -30,8 +30,10 @@ _STEP = 1e-3
 
 
 def can_estimate(metric: Metric) -> bool:
-    """Losses judge the calibration, which an estimate takes from the reference."""
-    return not (isinstance(metric, ScoreMetric) and metric.needs_probabilities)
+    """Losses judge the calibration, which an estimate takes from the reference, class by class."""
+    if isinstance(metric, ScoreMetric):
+        return not metric.needs_probabilities
+    return isinstance(metric, CountMetric)
 
 
 def _tally(weight: float) -> Tally:

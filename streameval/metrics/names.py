@@ -68,7 +68,8 @@ def metric_named(name: object, task: str, beta: object = None) -> Metric:
     else:
         raise InputError(f"{stem} needs {takes}, as in {stem}({row.example})")
     if isinstance(row, TaskMetric) and not overall_form(row, task):
-        raise _unknown(name, task)
+        own = "multiclass" if row.multiclass else "multilabel"
+        raise InputError(f"there is no metric {quoted(name)} for a {task} task; it is {own} only")
     return row
 
 

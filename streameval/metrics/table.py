@@ -2,13 +2,23 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Generic, Literal, TypeVar
 
-from streameval.accumulators.checks import check_number
+from streameval.accumulators.checks import check_number, check_whole
 from streameval.accumulators.multiclass import MulticlassState
 from streameval.accumulators.multilabel import MultilabelState
-from streameval.metrics import counts, intervals, outcomes, overall, probabilities, ranking
+from streameval.errors import InputError, quoted
+from streameval.metrics import (
+    counts,
+    intervals,
+    operating,
+    outcomes,
+    overall,
+    probabilities,
+    ranking,
+    top_scores,
+)
 from streameval.metrics.intervals import Share, f_share, share
 from streameval.metrics.outcomes import Measure
 from streameval.metrics.ranking import Bounds, Ranking
@@ -22,11 +32,16 @@ S = TypeVar("S")
 
 @dataclass(frozen=True)
 class Overall(Generic[S]):
-    """A metric's form for a multiclass or multilabel task as a whole, with no class average."""
+    """A metric's form for a multiclass or multilabel task as a whole, with no class average.
+
+    One without `bounds` is always exact. `why_unknown` may give a reason for having no value.
+    """
 
     function: Callable[[S], float]
     measure: Measure | None = None
     interval: Callable[[S, float], Bounds] | None = None
+    bounds: Callable[[S], Bounds] | None = None
+    why_unknown: Callable[[S], str | None] | None = None
 
 
 @dataclass(frozen=True)
@@ -102,6 +117,42 @@ def _fbeta(beta: float) -> CountMetric:
     return CountMetric("fbeta", counts.fbeta(beta), HIGHER, f_share(beta), averages=_F_AVERAGES)
 
 
+def _top_k_accuracy(k: object) -> TaskMetric:
+    most = check_whole(k, "k", 1)
+    form = Overall(
+        partial(top_scores.top_k_accuracy, most),
+        interval=partial(top_scores.top_k_interval, most),
+        why_unknown=top_scores.why_unknown,
+    )
+    return TaskMetric("top_k_accuracy", HIGHER, multiclass=form)
+
+
+def _at_a_rate(
+    function: Callable[[float, Ranking], float],
+    bounds: Callable[[float, Ranking], Bounds],
+    parameter: str,
+    example: float,
+    *,
+    takes_zero: bool = True,
+) -> Parametrised:
+    name = function.__name__
+
+    def row(given: object) -> ScoreMetric:
+        rate = check_number(given, parameter)
+        if not 0 <= rate <= 1 or not (rate or takes_zero):
+            least = "from 0 to" if takes_zero else "above 0 and at most"
+            raise InputError(f"{parameter} must be {least} 1, not {quoted(given)}")
+        return ScoreMetric(name, partial(function, rate), HIGHER, partial(bounds, rate))
+
+    return Parametrised(name, parameter, example, row)
+
+
+def with_parameter(name: str, value: object) -> Metric:
+    row = METRICS[name]
+    assert isinstance(row, Parametrised)
+    return row.row(value)
+
+
 _F_AVERAGES: tuple[Average, ...] = ("macro", "macro_pr", "weighted", "micro", "samples")
 
 _ROWS: list[TableRow] = [
@@ -174,6 +225,14 @@ _ROWS: list[TableRow] = [
     ),
     ScoreMetric("ks", ranking.ks, HIGHER, ranking.ks_bounds, averages=()),
     ScoreMetric("eer", ranking.eer, LOWER, ranking.eer_bounds, averages=()),
+    _at_a_rate(
+        operating.partial_auc, operating.partial_auc_bounds, "max_fpr", 0.1, takes_zero=False
+    ),
+    _at_a_rate(operating.recall_at_fpr, operating.recall_at_fpr_bounds, "max_fpr", 0.01),
+    _at_a_rate(
+        operating.precision_at_recall, operating.precision_at_recall_bounds, "min_recall", 0.9
+    ),
+    Parametrised("top_k_accuracy", "k", 5, _top_k_accuracy),
     ScoreMetric(
         "log_loss",
         probabilities.log_loss,
@@ -199,6 +258,13 @@ _ROWS: list[TableRow] = [
         probabilities.ece_bounds,
         needs_probabilities=True,
         averages=(),
+    ),
+    TaskMetric(
+        "ece_top",
+        LOWER,
+        multiclass=Overall(
+            top_scores.ece_top, bounds=top_scores.ece_top_bounds, why_unknown=top_scores.why_unknown
+        ),
     ),
 ]
 

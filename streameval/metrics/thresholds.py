@@ -13,6 +13,7 @@ from streameval.errors import InputError, quoted
 from streameval.metrics import counts
 from streameval.metrics.curves import at_each_cut
 from streameval.metrics.names import binary_metric
+from streameval.metrics.operating import slack_at
 from streameval.metrics.ranking import Ranking
 from streameval.metrics.table import LOWER, METRICS, NEITHER, CountMetric
 
@@ -50,7 +51,7 @@ class Constraint:
     def narrowed(self, allowed: Bools, ranking: Ranking, earlier: Sequence["Constraint"]) -> Bools:
         sign = 1 if ">" in self.comparison else -1
         values = np.where(allowed, sign * at_each_cut(ranking, self.metric.function), math.nan)
-        limit, slack = sign * self.limit, _ROUNDING * min(abs(self.limit), abs(1 - self.limit), 1)
+        limit, slack = sign * self.limit, slack_at(self.limit)
         meets: Bools = values >= limit - slack if "=" in self.comparison else values > limit + slack
         if meets.any():
             return meets

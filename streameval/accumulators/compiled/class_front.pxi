@@ -2,21 +2,23 @@
 
 @cython.final
 cdef class ClassLane:
-    cdef dict routes
+    cdef dict routes, ranks
     cdef tuple names, by_precedence, sketches, named
     cdef Tally scored
+    cdef SketchCore confidence
     cdef object recent
     cdef Py_ssize_t capacity
 
     def __cinit__(
         self, dict routes not None, names, by_precedence, sketches, Tally scored not None, named,
-        recent,
+        dict ranks not None, SketchCore confidence not None, recent,
     ):
         self.routes = routes
         self.names = tuple(names)
         self.by_precedence = tuple([range(len(self.names))[i] for i in by_precedence])
         self.sketches = tuple([<SketchCore?>sketch for sketch in sketches])
         self.scored, self.named = scored, checked_tallies(named)
+        self.ranks, self.confidence = ranks, confidence
         self.recent, self.capacity = recent, 0 if recent is None else recent.maxlen
         if not len(self.names) == len(self.by_precedence) == len(self.sketches):
             raise ValueError("the lane's parts differ in length")
@@ -62,8 +64,9 @@ cdef class ClassLane:
         if type(scores) is not dict or not self.names or tuple(scores) != self.names:
             return False
         cdef list values = list((<dict>scores).values())
-        cdef Py_ssize_t i, best = 0, truth
-        cdef double score, highest = -1.0
+        cdef Py_ssize_t i, best = 0, truth, rank = 1
+        cdef bint wins_ties = True
+        cdef double score, own, highest = -1.0
         if len(values) != len(self.names):
             return False
         for i in self.by_precedence:
@@ -76,6 +79,18 @@ cdef class ClassLane:
         if route is None:
             return False
         truth = self.names.index(y_true)
+        if y_pred is not None:
+            best = self.names.index(y_pred)
+        own = number_of(values[truth])
+        for i in self.by_precedence:
+            wins_ties &= i != truth
+            score = number_of(values[i])
+            rank += score > own or (wins_ties and score == own)
+        cdef Tally ranked = self.ranks.get(rank)
+        if ranked is None:
+            return False
+        self.confidence.add_one(best == truth, number_of(values[best]), weight)
+        ranked.add(weight)
         for i in range(len(values)):
             (<SketchCore>self.sketches[i]).add_one(i == truth, number_of(values[i]), weight)
         for tally in route:

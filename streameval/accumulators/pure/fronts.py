@@ -41,6 +41,8 @@ class ClassLane(NamedTuple):
     sketches: Sequence["SketchCore"]
     scored: Tally
     named: Sequence[Tally]
+    ranks: Mapping[int, Tally]  # these two are the parts of a TopScores
+    confidence: "SketchCore"
     recent: deque[Sample] | None  # as in BinaryLane; such a lane has no `names`
 
 

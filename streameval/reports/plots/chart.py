@@ -26,6 +26,10 @@ TITLES = {
     "npv": "NPV",
     "mcc": "MCC",
     "roc_auc": "ROC AUC",
+    "ece_top": "ECE of the top class",
+    "partial_auc": "Partial AUC",
+    "recall_at_fpr": "Recall at FPR",
+    "top_k_accuracy": "Top-k accuracy",
     "psi": "PSI",
     "ks_distance": "KS distance",
 }
@@ -43,7 +47,8 @@ def metric_title(key: str) -> str:
     if key.startswith(ESTIMATED):
         return f"{metric_title(key.removeprefix(ESTIMATED))}, estimated"
     name, average = split_key(key)
-    title = TITLES.get(name) or name.replace("_", " ").capitalize()
+    stem, *argument = name.partition("(")
+    title = "".join([TITLES.get(stem) or stem.replace("_", " ").capitalize(), *argument])
     return f"{title}, {average}" if average else title
 
 
