@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -76,10 +76,10 @@ class Events:
     def __getitem__(self, rows: Rows) -> Self:
         if isinstance(rows, slice):
             cut = {name: column[rows] for name, column in self.columns().items()}
-            return replace(self, size=len(range(self.size)[rows]), **cut)
+            return type(self)(len(range(self.size)[rows]), **cut)
         places = np.flatnonzero(rows) if rows.dtype == np.bool_ else rows
         cut = {name: column.take(places, 0) for name, column in self.columns().items()}
-        return replace(self, size=len(places), **cut)
+        return type(self)(len(places), **cut)
 
     def where(self, kept: Bools) -> Self:
         return self if kept.all() else self[kept]
@@ -126,6 +126,11 @@ class Events:
             records[name] = column
         return records
 
+    def to_npy(self) -> bytes:
+        """As `np.save` writes the records, which for a few spends its time on the header."""
+        records = self.records()
+        return _npy_header(records.dtype, len(records)) + records.tobytes()
+
     @classmethod
     def of_records(cls, records: NDArray[np.void]) -> Self:
         return cls(
@@ -143,20 +148,31 @@ class Changes(NamedTuple):
     added: Events = Events()  # earlier predictions, with the labels that have come for them
     reverted: Events = Events()  # those among them that had another label, with that one
 
+    @property
+    def counts(self) -> dict[str, int]:
+        """By how much they raise those of a board."""
+        predicted, added, reverted = self
+        labelled = int(np.count_nonzero(predicted.labelled)) + len(added) - len(reverted)
+        return {"accepted": len(predicted), "labelled": labelled}
+
     def without_ids(self) -> Self:
         """And without the dates of labels, which only a join needs too."""
         return type(self)(*(replace(events, ids=None, label_times=None) for events in self))
 
     def to_bytes(self) -> bytes:
-        file = io.BytesIO()
-        for events in self:
-            np.save(file, events.records())
-        return file.getvalue()
+        return b"".join(events.to_npy() for events in self)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         file = io.BytesIO(data)
         return cls(*(Events.of_records(np.load(file)) for _ in cls()))
+
+
+@lru_cache(1024)
+def _npy_header(layout: np.dtype[np.void], size: int) -> bytes:
+    described = {"descr": layout.descr, "fortran_order": False, "shape": (size,)}
+    np.lib.format.write_array_header_1_0(file := io.BytesIO(), described)
+    return file.getvalue()
 
 
 def concatenated(parts: list[Events]) -> Events:

@@ -70,7 +70,7 @@ class Board:
         return self.counts["accepted"] + self.counts["duplicate"]
 
     def apply(self, changes: Changes) -> None:
-        predicted, added, reverted = changes
+        predicted = changes.predicted
         scopes = [self.total, *self.windows.values()]
         if (moving := self._moving()) or self.spec.kept_periods or self.spec.wait:
             self.strays.note(predicted)
@@ -81,8 +81,7 @@ class Board:
             self._count(due, moving, periods=False)
             scopes = [scope for scope in scopes if not scope.goes_by_time]
         self._count(changes, scopes, periods=True)
-        labelled = int(np.count_nonzero(predicted.labelled)) + len(added) - len(reverted)
-        self.counts.update(accepted=len(predicted), labelled=labelled)
+        self.counts.update(changes.counts)
 
     def advance(self, now: int) -> None:
         """Move the windows by a clock. What it has reached is no stray to them."""
