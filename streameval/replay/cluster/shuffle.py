@@ -22,7 +22,7 @@ from streameval.pipeline.encoding import Encoder
 from streameval.replay.cluster.reading import Cluster, opening_of
 from streameval.replay.cluster.tasks import Account, Assignment, Scored, reading
 from streameval.replay.join.partitions import Answers, answered
-from streameval.replay.join.runs import Census, Keys, SortedRun, spilled
+from streameval.replay.join.runs import Census, RunKeys, SpilledRun, spilled
 from streameval.replay.join.shuffle import count_outcomes
 from streameval.replay.join.spill import Spilled, shared_spill
 from streameval.replay.reading import Input, Logs
@@ -132,8 +132,8 @@ def spill_part(
     opening: LogReader,
     encoder: Encoder,
     rows_before: int,
-) -> tuple[Account, list[SortedRun]]:
-    runs: list[SortedRun] = []
+) -> tuple[Account, list[SpilledRun]]:
+    runs: list[SpilledRun] = []
     with reading(spec, source, opening, deepcopy(encoder)) as account:
         account.reader.rows_read = rows_before  # from which rows that meet in order are numbered
         stream = account.logs.with_ids(account.reader.batches(), role)
@@ -142,14 +142,14 @@ def spill_part(
     return account, runs
 
 
-def cut_keys(first: int, stop: int, runs: Sequence[SortedRun]) -> list[Keys]:
+def cut_keys(first: int, stop: int, runs: Sequence[SpilledRun]) -> list[RunKeys]:
     return [run.keys.cut(first, stop) for run in runs]
 
 
 def match_group(
-    roles: Sequence[Input], edges: Sequence[int], wait: int | None, *pieces: Sequence[Keys]
+    roles: Sequence[Input], edges: Sequence[int], wait: int | None, *pieces: Sequence[RunKeys]
 ) -> Answers:
-    logs: Mapping[Input, list[Keys]] = {role: [] for role in roles}
+    logs: Mapping[Input, list[RunKeys]] = {role: [] for role in roles}
     for role, keys in zip(roles, pieces, strict=True):
         logs[role].extend(keys)
     return answered(logs, edges, wait, shared_spill(), 1)
@@ -164,7 +164,7 @@ def count_part(
     encoder: Encoder,
     edges: Sequence[int],
     now: int | None,
-    runs: Sequence[SortedRun],
+    runs: Sequence[SpilledRun],
     *answers: Sequence[Spilled],
 ) -> Scored:
     board = Board(assignment.spec, assignment.task, deepcopy(encoder))

@@ -12,7 +12,14 @@ import numpy as np
 from streameval.accumulators.bins import Ints
 from streameval.pipeline.events import NO_TIME, Events
 from streameval.pipeline.join.join import Matcher
-from streameval.replay.join.runs import BUCKETS, Census, Keys, SortedRun, events_in, numbered_keys
+from streameval.replay.join.runs import (
+    BUCKETS,
+    Census,
+    RunKeys,
+    SpilledRun,
+    events_in,
+    numbered_keys,
+)
 from streameval.replay.join.spill import Spill, Spilled
 from streameval.replay.reading import Input
 
@@ -33,7 +40,7 @@ def partition_edges(census: Census) -> list[int]:
 
 
 def answered(
-    logs: Mapping[Input, Sequence[Keys]],
+    logs: Mapping[Input, Sequence[RunKeys]],
     edges: Sequence[int],
     wait: int | None,
     spill: Spill,
@@ -58,12 +65,12 @@ def answered(
     return answers
 
 
-def rows_by_partition(keys: Keys, edges: Sequence[int]) -> Ints:
+def rows_by_partition(keys: RunKeys, edges: Sequence[int]) -> Ints:
     return np.diff(keys.starts[edges, 0]).astype(np.int64)
 
 
 def outcomes(
-    runs: Sequence[SortedRun], edges: Sequence[int], answers: Sequence[Spilled]
+    runs: Sequence[SpilledRun], edges: Sequence[int], answers: Sequence[Spilled]
 ) -> Iterator[Events]:
     """The predictions that stand, in their own order. The answers start with the first run's."""
     starts = np.zeros(len(answers), np.int64)
@@ -78,7 +85,7 @@ def outcomes(
         yield replace(events, **given).where(~theirs.are_filtered)  # type: ignore[arg-type]
 
 
-def _with_dates_shown(labels: Events, pieces: Sequence[Keys]) -> Events:
+def _with_dates_shown(labels: Events, pieces: Sequence[RunKeys]) -> Events:
     """A run has only noted what it had itself shown by each undated label."""
     if labels.label_times is None:
         return labels

@@ -26,7 +26,7 @@ _MIX = np.uint64(0x9E3779B97F4A7C15)
 _MASKS = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
 
 
-class Keys(NamedTuple):
+class RunKeys(NamedTuple):
     """What a match needs of some consecutive rows. It is sorted by bucket, and then as in the log.
 
     Attributes
@@ -44,18 +44,18 @@ class Keys(NamedTuple):
     starts: NDArray[np.int32]
     latest: int
 
-    def cut(self, first: int, stop: int) -> "Keys":
+    def cut(self, first: int, stop: int) -> "RunKeys":
         """Those in these of its buckets."""
         starts = self.starts[first : stop + 1]
         (row, byte), (last_row, last_byte) = (starts[[0, -1]] - self.starts[0]).tolist()
         records, text = self.records.cut(row, last_row), self.text.cut(byte, last_byte)
-        return Keys(records, text, starts, self.latest)
+        return RunKeys(records, text, starts, self.latest)
 
 
-class SortedRun(NamedTuple):
+class SpilledRun(NamedTuple):
     """Only predictions have `events`: in the log's order, with their rows in the keys as `ids`."""
 
-    keys: Keys
+    keys: RunKeys
     events: Spilled | None
 
 
@@ -81,12 +81,12 @@ class Census:
 
 def spilled(
     stream: Iterable[tuple[Events, pa.Array | None]], role: Input, spill: Spill, *, timed: bool
-) -> tuple[list[SortedRun], Census]:
+) -> tuple[list[SpilledRun], Census]:
     """One run is written while the next is read. If waits end, the join is `timed`."""
     census = Census()
-    written: list[Future[SortedRun]] = []
+    written: list[Future[SpilledRun]] = []
 
-    def write(parts: list[Events], ids: list[pa.Array]) -> SortedRun:
+    def write(parts: list[Events], ids: list[pa.Array]) -> SpilledRun:
         events = concatenated(parts)
         if timed and role != "challenger":
             census.times.add(events.dates, None)
@@ -110,7 +110,7 @@ def events_in(pieces: Iterable[Spilled]) -> Events:
     return concatenated([Events.of_records(gathered(list(group))) for _, group in alike])
 
 
-def numbered_keys(logs: Sequence[Sequence[Keys]]) -> list[Events]:
+def numbered_keys(logs: Sequence[Sequence[RunKeys]]) -> list[Events]:
     """The events of each log, with a number from 0 for each id that is the same in all."""
     sides = [events_in(keys.records for keys in log) for log in logs]
     if not (lengths := [side.ids for side in sides if side.ids is not None]):
@@ -167,7 +167,7 @@ def _pooled(
 
 def _run(
     events: Events, chunks: list[pa.Array], role: Input, spill: Spill, timed: bool
-) -> SortedRun:
+) -> SpilledRun:
     buckets = np.concatenate(list(map(buckets_of, chunks)))
     order = np.argsort(buckets, kind="stable")
     offsets, text = _buffers(arrays.take(pa.concat_arrays(chunks), order))
@@ -187,7 +187,7 @@ def _run(
     lengths = np.diff(offsets)
     keys = replace(keys[order], ids=lengths.astype(np.min_scalar_type(lengths.max())))
     starts = np.column_stack([rows, offsets[rows]]).astype(np.int32)
-    return SortedRun(Keys(spill.put(keys.records()), spill.put(text), starts, latest), rest)
+    return SpilledRun(RunKeys(spill.put(keys.records()), spill.put(text), starts, latest), rest)
 
 
 def _buffers(ids: pa.Array) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:

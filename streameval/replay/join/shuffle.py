@@ -10,7 +10,7 @@ from streameval.pipeline.intake import pointing_to_labels
 from streameval.pipeline.join.join import Join
 from streameval.replay.counting import count, in_slices
 from streameval.replay.join.partitions import answered, outcomes, partition_edges
-from streameval.replay.join.runs import Census, SortedRun, spilled
+from streameval.replay.join.runs import Census, SpilledRun, spilled
 from streameval.replay.join.spill import Spill, Spilled
 from streameval.replay.reading import Input, Logs
 from streameval.replay.spec import ReplaySpec
@@ -45,7 +45,7 @@ def joined(
 
 def count_outcomes(
     board: Board,
-    runs: Sequence[SortedRun],
+    runs: Sequence[SpilledRun],
     edges: Sequence[int],
     answers: Sequence[Spilled],
     now: int | None,
@@ -58,7 +58,7 @@ def count_outcomes(
 class LocalShuffle:
     def __init__(self, spec: ReplaySpec, logs: Logs) -> None:
         self._wait, self._logs, self._spill = spec.wait_length, logs, Spill()
-        self._runs: dict[Input, list[SortedRun]] = {}
+        self._runs: dict[Input, list[SpilledRun]] = {}
 
     def read(self, role: Input, reader: LogReader, sources: Sequence[LogSource]) -> Census:
         stream = self._logs.with_ids(reader, role)
