@@ -116,6 +116,10 @@ class Monitor:
             raise InputError("the evaluator has samples of no known time; pass its empty_copy()")
         if evaluator.window is not None:
             raise InputError("the evaluator must have no window; a monitor's go in windows=")
+        if evaluator.ignore is not None or getattr(evaluator, "softmax", False):
+            raise InputError(
+                "a monitor takes no ignore= or softmax=; log probabilities and real labels"
+            )
         spec = MonitorSpec(
             window=windows,
             by=by,

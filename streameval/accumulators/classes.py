@@ -60,6 +60,13 @@ def is_probability(scores: Floats) -> bool:
     return not scores.size or bool(scores.min() >= 0 and scores.max() <= 1)
 
 
+def softmax(logits: Floats) -> Floats:
+    """A row gives the same bits alone as in a batch, which a revert relies on."""
+    powers: Floats = np.exp(np.subtract(logits, logits.max(axis=1, keepdims=True), order="C"))
+    powers /= powers.sum(axis=1, keepdims=True)
+    return powers
+
+
 class ClassConstraints(NamedTuple):
     """What a set of samples demands of any others that join it."""
 
@@ -125,8 +132,8 @@ class ClassConstraints(NamedTuple):
 class ClassReader:
     """Turns what a caller passes into multiclass samples and batches."""
 
-    def __init__(self, declared: tuple[Hashable, ...]) -> None:
-        self.declared = declared
+    def __init__(self, declared: tuple[Hashable, ...], *, softmax: bool = False) -> None:
+        self.declared, self.softmax = declared, softmax
         self._places = {name: place for place, name in enumerate(declared)}
 
     def sample(self, y_true: object, score: Any, y_pred: object, weight: object) -> Sample:
@@ -196,6 +203,27 @@ class ClassReader:
         return self.declared
 
     def scores(self, score: Any) -> tuple[tuple[Hashable, ...], tuple[float, ...]]:
+        names, scores = self._given_scores(score)
+        if not self.softmax:
+            return names, scores
+        names, row, _ = self._complete(names, np.array([scores]))
+        return names, tuple(row[0].tolist())
+
+    def _complete(
+        self, names: tuple[Hashable, ...], scores: Floats
+    ) -> tuple[tuple[Hashable, ...], Floats, None]:
+        """A matrix without gaps, after any softmax. One order of classes gives one rounding."""
+        if not self.softmax:
+            return names, scores, None
+        if len(names) < len(self.declared):
+            absent = listed([name for name in self.declared if name not in names])
+            raise InputError(f"a softmax needs the logit of every class, but score lacks {absent}")
+        if names != self.declared:
+            order = by_precedence(names, self.declared)
+            names, scores = tuple(names[place] for place in order), scores[:, order]
+        return names, softmax(scores), None
+
+    def _given_scores(self, score: Any) -> tuple[tuple[Hashable, ...], tuple[float, ...]]:
         if (by_name := named_values(score, self._places)) is not None:
             return self._scored_names(by_name), tuple(map(checks.check_score, by_name.values()))
         if columns.is_single(score) or isinstance(score, Set):
@@ -208,12 +236,12 @@ class ClassReader:
 
     def _matrix(self, score: Any) -> tuple[tuple[Hashable, ...], Floats, Bools | None]:
         if (by_name := named_columns(score, self._places)) is not None:
-            return self._scored_names(by_name), score_matrix(by_name), None
+            return self._complete(self._scored_names(by_name), score_matrix(by_name))
         rows = rows_of(score, "score")
         if not len(rows):
             return self.declared, np.empty((0, len(self.declared))), None
         if isinstance(rows, np.ndarray):
-            return self._row_names(rows.shape[1]), columns.check_scores(rows, 2), None
+            return self._complete(self._row_names(rows.shape[1]), columns.check_scores(rows, 2))
         checked = [columns.checked_at(i, self.scores, row) for i, row in enumerate(rows)]
         places = {name: 0 for names, _ in checked for name in names}
         check_class_count(places.keys())

@@ -13,6 +13,7 @@ from streameval.accumulators.classes import ClassReader
 from streameval.accumulators.engine import BinaryLane, ClassLane
 from streameval.accumulators.given_labels import GivenLabels
 from streameval.accumulators.labelsets import LabelSetReader
+from streameval.accumulators.padding import check_ignored, without_padding
 from streameval.accumulators.state import Batch, Dump, Sample
 from streameval.errors import InputError, quoted
 from streameval.evaluators.keepers import Keeper, keeper_for
@@ -51,7 +52,8 @@ class Evaluator(Storable, Plottable, Generic[S]):
     task: ClassVar[str]
     _reader: BinaryReader | ClassReader | LabelSetReader
 
-    def __init__(self, window: Window | None, max_bins: int | None) -> None:
+    def __init__(self, window: Window | None, max_bins: int | None, ignore: object = None) -> None:
+        self._ignore = check_ignored(ignore)
         self._window = window
         self._max_bins = checks.check_max_bins(max_bins)
         self._keeper: Keeper[S] = keeper_for(window, self._empty_state(), self._max_bins)
@@ -66,6 +68,10 @@ class Evaluator(Storable, Plottable, Generic[S]):
     @property
     def max_bins(self) -> int | None:
         return self._max_bins
+
+    @property
+    def ignore(self) -> int | str | None:
+        return self._ignore
 
     @property
     def n(self) -> int:
@@ -91,13 +97,20 @@ class Evaluator(Storable, Plottable, Generic[S]):
 
         `weight` and `time` may be single values. If any sample is refused, none is counted.
         """
-        batch, times = self._check_many(y_true, score, y_pred, weight, time)
+        batch, times, _ = self._check_many(y_true, score, y_pred, weight, time)
         self._admit(batch)
         self._add_many(batch, times)
 
     def advance(self, time: Time) -> None:
         """Age a time window to `time` without a sample. Time never goes back."""
         self._advance(checks.check_time(time))
+
+    def reset(self) -> None:
+        """Forget every sample, and the time of a window. The settings stay."""
+        new = self.empty_copy()
+        with self._lock:
+            self._lane = None
+            self._keeper, self._reader, self._given = new._keeper, new._reader, new._given
 
     def empty_copy(self) -> Self:
         """A new evaluator with these settings and no samples."""
@@ -151,6 +164,8 @@ class Evaluator(Storable, Plottable, Generic[S]):
     def _update_checked(
         self, y_true: object, score: object, y_pred: object, weight: object, time: object
     ) -> None:
+        if self._is_padding(y_true):
+            return
         sample, moment = self._reader.sample(y_true, score, y_pred, weight), self._time(time)
         self._admit(sample)
         with self._lock:
@@ -161,11 +176,16 @@ class Evaluator(Storable, Plottable, Generic[S]):
         self, y_true: object, score: object, y_pred: object, weight: object, time: object
     ) -> None:
         self._check_order_free("revert")
+        if self._is_padding(y_true):
+            return
         sample, moment = self._reader.sample(y_true, score, y_pred, weight), self._time(time)
         with self._lock:
             self._check_holds(sample, moment)
             self._remove(sample, moment)
             self._lane = self._next_lane()
+
+    def _is_padding(self, y_true: object) -> bool:
+        return self._ignore is not None and checks.check_name(y_true, "y_true") == self._ignore
 
     def _require_time(self, time: object) -> None:
         if time is None and self._keeper.needs_time:
@@ -176,11 +196,35 @@ class Evaluator(Storable, Plottable, Generic[S]):
         return None if time is None else checks.check_time(time)
 
     def _check_many(
-        self, y_true: object, score: object, y_pred: object, weight: object, time: object
-    ) -> tuple[Batch, Ints | None]:
-        batch = self._reader.batch(y_true, score, y_pred, weight)
-        self._require_time(time)
-        return batch, None if time is None else columns.check_times(time, len(batch))
+        self,
+        y_true: object,
+        score: object,
+        y_pred: object,
+        weight: object,
+        time: object,
+        segment: object = None,
+    ) -> tuple[Batch, Ints | None, object]:
+        """The samples that are no padding, their times, and their `segment` as yet unchecked."""
+        if self._ignore is not None:
+            classes = self._task_settings().get("classes") or ()
+            y_true, score, y_pred, weight, time, segment = without_padding(
+                self._ignore,
+                classes,
+                y_true,
+                score=score,
+                y_pred=y_pred,
+                weight=weight,
+                time=time,
+                segment=segment,
+            )
+        try:
+            batch = self._reader.batch(y_true, score, y_pred, weight)
+            self._require_time(time)
+            return batch, None if time is None else columns.check_times(time, len(batch)), segment
+        except InputError as error:
+            if self._ignore is None or not str(error).startswith("sample "):
+                raise
+            raise InputError(f"among those that are not ignored, {error}") from None
 
     def _check_order_free(self, action: str) -> None:
         if self._keeper.depends_on_order:
@@ -200,12 +244,12 @@ class Evaluator(Storable, Plottable, Generic[S]):
     def _check_mergeable(self, other: object) -> None:
         if not isinstance(other, Evaluator) or other.task != self.task:
             raise InputError(f"cannot merge a {type(self).__name__} with a {type(other).__name__}")
-        theirs = other._settings()
-        for name, own in self._settings().items():
-            if own != theirs[name]:
+        own, theirs = self._settings(), other._settings()
+        for name in own | theirs:
+            if own.get(name) != theirs.get(name):
                 raise InputError(
                     f"cannot merge evaluators that differ in {name}: "
-                    f"{quoted(own)} and {quoted(theirs[name])}"
+                    f"{quoted(own.get(name))} and {quoted(theirs.get(name))}"
                 )
         self._check_order_free("merge")
         if self.n + other.n > checks.MAX_SAMPLES:
@@ -250,7 +294,8 @@ class Evaluator(Storable, Plottable, Generic[S]):
         )
 
     def _settings(self) -> Dump:
-        return {**self._task_settings(), "window": self._window, "max_bins": self._max_bins}
+        settings = {**self._task_settings(), "window": self._window, "max_bins": self._max_bins}
+        return settings if self._ignore is None else settings | {"ignore": self._ignore}
 
     def _dump(self) -> Dump:
         window = None if self._window is None else window_settings(self._window)

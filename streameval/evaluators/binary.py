@@ -7,6 +7,7 @@ from streameval.accumulators.checks import DEFAULT_MAX_BINS, check_threshold
 from streameval.accumulators.engine import COMPILED, BinaryFront, BinaryLane
 from streameval.accumulators.sketch import Sketch
 from streameval.accumulators.state import Dump, Sample
+from streameval.errors import InputError, quoted
 from streameval.evaluators.base import Evaluator
 from streameval.evaluators.binary_queries import BinaryQueries
 from streameval.evaluators.keepers.last import LastKeeper
@@ -27,6 +28,8 @@ class BinaryEvaluator(BinaryFront, Evaluator[BinaryState], BinaryQueries):
         A `Last`, `Sliding` or `Decay`. Without one, every sample counts.
     max_bins
         The most distinct scores that are kept apart; past it see `bounds`. None keeps them all.
+    ignore
+        A label that marks padding, such as -100. Such a sample is left out whole, even from `n`.
 
     Examples
     --------
@@ -46,10 +49,13 @@ class BinaryEvaluator(BinaryFront, Evaluator[BinaryState], BinaryQueries):
         threshold: float = 0.5,
         window: Window | None = None,
         max_bins: int | None = DEFAULT_MAX_BINS,
+        ignore: int | str | None = None,
     ) -> None:
         self._reader: BinaryReader = BinaryReader(positive)
         self._threshold = check_threshold(threshold)
-        Evaluator.__init__(self, window, max_bins)
+        Evaluator.__init__(self, window, max_bins, ignore)
+        if self._ignore == (1 if self.positive is None else self.positive):
+            raise InputError(f"ignore is {quoted(ignore)}, which is the positive label")
         self._given = self._reader.given
 
     @property

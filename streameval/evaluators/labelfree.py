@@ -35,7 +35,7 @@ class LabelFreeEvaluator(Storable):
     ----------
     reference
         A binary or multiclass evaluator, from when the model was known to be good. What it holds
-        now is copied, with its threshold, its classes and its `max_bins`.
+        now is copied, with its threshold, its classes, `softmax` and `max_bins`.
     window
         A `Last`, `Sliding` or `Decay`. Without one, every score counts.
 
@@ -58,7 +58,8 @@ class LabelFreeEvaluator(Storable):
         self._task_settings = whole._task_settings()
         # It is given each decision as the label, so its sketches hold the scores by decision.
         settings: Dump = whole._settings() | {"window": window}
-        settings.pop("positive", None)
+        for of_labels in ("positive", "ignore"):
+            settings.pop(of_labels, None)
         self._predicted: AnyEvaluator = type(whole)(**settings)
         self._reader = _reader_for(self._task_settings)
 
@@ -182,6 +183,10 @@ class LabelFreeEvaluator(Storable):
 
         self._predicted._ask(enter)
         return report
+
+    def reset(self) -> None:
+        """Forget every prediction. The reference stays."""
+        self._predicted.reset()
 
     def empty_copy(self) -> Self:
         """A new one with this reference and window, and no predictions."""

@@ -11,7 +11,7 @@ from streameval.accumulators.classes import ClassConstraints, ClassReader, check
 from streameval.accumulators.engine import COMPILED, ClassFront, ClassLane
 from streameval.accumulators.multiclass import MulticlassState, by_precedence
 from streameval.accumulators.state import Batch, Dump, Sample
-from streameval.errors import InputError
+from streameval.errors import InputError, quoted
 from streameval.evaluators.averaged import AveragedEvaluator
 from streameval.evaluators.windows import Window
 from streameval.metrics import overall, probabilities, top_scores
@@ -32,8 +32,10 @@ class MulticlassEvaluator(ClassFront, AveragedEvaluator[MulticlassState]):
     classes
         Every class, in the order of rows of scores, of ties and of the report. Without it, classes
         may appear at any time, scores come as dicts, and the order is that of the sorted names.
-    window, max_bins
+    window, max_bins, ignore
         As for `BinaryEvaluator`. Each class has a sketch of its own.
+    softmax
+        Whether scores come as logits, which are then turned into probabilities.
 
     Examples
     --------
@@ -53,16 +55,25 @@ class MulticlassEvaluator(ClassFront, AveragedEvaluator[MulticlassState]):
         *,
         window: Window | None = None,
         max_bins: int | None = DEFAULT_MAX_BINS,
+        ignore: int | str | None = None,
+        softmax: bool = False,
     ) -> None:
-        self._reader = ClassReader(() if classes is None else check_names(classes, "classes"))
+        if not isinstance(softmax, bool):
+            raise InputError(f"softmax must be True or False, not {quoted(softmax)}")
+        declared = () if classes is None else check_names(classes, "classes")
+        self._reader = ClassReader(declared, softmax=softmax)
         # Once taken, it covers all that the window holds, and perhaps samples that have left it.
         self._constraints: ClassConstraints | None = None
-        AveragedEvaluator.__init__(self, window, max_bins)
+        AveragedEvaluator.__init__(self, window, max_bins, ignore)
 
     @property
     def classes(self) -> list[Hashable]:
         """The declared classes, or else those that the samples now counted mention."""
         return list(self._names())
+
+    @property
+    def softmax(self) -> bool:
+        return self._reader.softmax
 
     def confusion(self) -> ConfusionMatrix:
         """(classes, matrix), with true classes in rows."""
@@ -105,7 +116,7 @@ class MulticlassEvaluator(ClassFront, AveragedEvaluator[MulticlassState]):
         if fast_path is None or fast_path.state is None or fast_path.pane is not None:
             return None
         state = self._keeper.state
-        names: Sequence[Hashable] = latest[1] if latest and latest[-1] else ()
+        names: Sequence[Hashable] = latest[1] if latest and latest[-1] and not self.softmax else ()
         names = names if len(names) == len(state.classes) and fast_path.recent is None else ()
         classes = [state.classes[name] for name in names]
         return ClassLane(
@@ -138,6 +149,9 @@ class MulticlassEvaluator(ClassFront, AveragedEvaluator[MulticlassState]):
 
     def _empty_state(self) -> MulticlassState:
         return MulticlassState(self._reader.declared, self._max_bins)
+
+    def _settings(self) -> Dump:
+        return super()._settings() | ({"softmax": True} if self.softmax else {})
 
     def _task_settings(self) -> Dump:
         return {"classes": list(self._reader.declared) or None}

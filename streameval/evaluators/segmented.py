@@ -99,6 +99,8 @@ class Segmented(Storable, Plottable, Generic[E]):
         time: Time | None = None,
     ) -> None:
         """Count one sample. `segment` has a value for each `by` column; None and NaN are blank."""
+        if self._overall._is_padding(y_true):
+            return
         key, overall = self._keys.of_sample(segment), self._overall
         sample, moment = overall._reader.sample(y_true, score, y_pred, weight), overall._time(time)
         with self._lock:
@@ -118,7 +120,9 @@ class Segmented(Storable, Plottable, Generic[E]):
         time: object = None,
     ) -> None:
         """`update` for columns. `segment` is a data frame, or a dict of columns or values."""
-        batch, times = self._overall._check_many(y_true, score, y_pred, weight, time)
+        batch, times, segment = self._overall._check_many(
+            y_true, score, y_pred, weight, time, segment
+        )
         codes, keys = self._keys.of_batch(segment, len(batch))
         with self._lock:
             self._overall._admit(batch)
@@ -150,6 +154,8 @@ class Segmented(Storable, Plottable, Generic[E]):
         time: Time | None = None,
     ) -> None:
         """Undo an `update` that had the same arguments."""
+        if self._overall._is_padding(y_true):
+            return
         key, overall = self._keys.of_sample(segment), self._overall
         overall._check_order_free("revert")
         sample, moment = overall._reader.sample(y_true, score, y_pred, weight), overall._time(time)
@@ -195,6 +201,13 @@ class Segmented(Storable, Plottable, Generic[E]):
         with self._lock:
             kept = [(self._index.key(number), ev) for number, ev in self._listed().items()]
         return [(self._keys.as_dict(key), ev) for key, ev in kept if key is not None]
+
+    def reset(self) -> None:
+        """Forget every sample and every segment. The settings stay."""
+        with self._lock:
+            for evaluator in (self._overall, *self._segments.values()):
+                evaluator.reset()
+            self._index, self._segments = SegmentIndex(self.by, self.max_segments), {}
 
     def empty_copy(self) -> Self:
         """A new `Segmented` with these settings and no samples."""

@@ -42,6 +42,10 @@ class _Accumulator:
             raise InputError(f"cannot merge a {type(self).__name__} with a {type(other).__name__}")
         return self._around(self._evaluator.merge(other._evaluator))
 
+    def reset(self) -> None:
+        """Forget every sample."""
+        self._evaluator.reset()
+
     def __copy__(self) -> Self:
         return self._around(self._evaluator.copy())
 

@@ -3,10 +3,14 @@
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 from streameval.accumulators.checks import EARLIEST, EPOCH, LATEST, MICROSECOND, SECOND
 from streameval.metrics.ranking import Bounds
 from streameval.reports import chosen, notebook, tables, text
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 SCHEMA = 1
 
@@ -74,6 +78,16 @@ class Report:
             if getattr(self, key) is not None:
                 body[key] = _plain(getattr(self, key))
         return body
+
+    def to_arrow(self) -> "pa.Table":
+        """The rows of the CSV output: the totals, and each segment and period."""
+        from streameval.reports.frames import arrow_table  # Arrow is slow to import
+
+        return arrow_table(self.to_dict())
+
+    def to_pandas(self) -> Any:
+        """The same as a data frame. It needs pandas, which streameval does not install."""
+        return self.to_arrow().to_pandas()
 
     def _layout(self) -> list[tables.TextBlock]:
         return tables.layout(data := self.to_dict(), chosen.blocks(data))

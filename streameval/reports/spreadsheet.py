@@ -25,20 +25,23 @@ def inert(text: str | None) -> str:
 
 def render(data: Data) -> str:
     """`data` is `Report.to_dict()`. An undefined value is a blank cell."""
+    text = io.StringIO()
+    # Quotes keep a cell whole in a spreadsheet that splits on semicolons.
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    writer.writerows(map(_cell, row) for row in cells(data))
+    return text.getvalue()
+
+
+def cells(data: Data) -> Iterator[list[object]]:
+    """The header and then each row, with the values as they are."""
     rows = list(_rows(data))
     period = [key for key in _PERIOD if key in rows[-1][0]]
     by = list(dict.fromkeys(name for _, segment, _ in rows for name in segment))
     figures = list(dict.fromkeys(key for *_, values in rows for key in values))
     own = {*period, *figures}
-    header = [*period, *(f"by.{name}" if name in own else name for name in by), *figures]
-    text = io.StringIO()
-    # Quotes keep a cell whole in a spreadsheet that splits on semicolons.
-    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    writer.writerow(map(_cell, header))
+    yield [*period, *(f"by.{name}" if name in own else name for name in by), *figures]
     for place, segment, values in rows:
-        cells = [*map(place.get, period), *map(segment.get, by), *map(values.get, figures)]
-        writer.writerow(map(_cell, cells))
-    return text.getvalue()
+        yield [*map(place.get, period), *map(segment.get, by), *map(values.get, figures)]
 
 
 def _rows(data: Data) -> Iterator[tuple[Data, Data, Data]]:

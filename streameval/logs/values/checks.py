@@ -7,6 +7,7 @@ import numpy as np
 
 from streameval.accumulators.bins import Floats
 from streameval.accumulators.checks import MAX_WEIGHT, MIN_WEIGHT, SECOND
+from streameval.accumulators.classes import softmax
 from streameval.logs.values import arrays
 from streameval.logs.values.batch import CodedText, LogBatch
 from streameval.logs.values.cells import Cells
@@ -16,7 +17,7 @@ from streameval.logs.values.labels import tidy
 from streameval.logs.values.outcomes import OutcomeReader
 from streameval.logs.values.plan import Plan
 from streameval.logs.values.refusals import CellReader, are_missing, why_ambiguous
-from streameval.logs.values.scores import ScoreReader, softmax
+from streameval.logs.values.scores import ScoreReader
 
 
 def check(cells: Cells, plan: Plan) -> LogBatch:

@@ -160,9 +160,3 @@ class ScoreReader:
             )
         place = {name: index for index, name in enumerate(self.classes)}
         return np.array([place.get(name, len(place)) for name in names], np.intp)[entries.places]
-
-
-def softmax(logits: Floats) -> Floats:
-    powers: Floats = np.exp(logits - logits.max(axis=1, keepdims=True))
-    powers /= powers.sum(axis=1, keepdims=True)
-    return powers
