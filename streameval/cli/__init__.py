@@ -3,20 +3,41 @@
 import atexit
 import gc
 import signal
+import sys
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from typer import Typer
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the ``streameval`` command, and return its exit status."""
-    if arguments is None:  # the process is ours, and collections would take a fifth of a short run
-        gc.set_threshold(50_000)
-        atexit.register(gc.freeze)
     try:
-        from streameval.cli.commands import app  # here, so that an early Ctrl-C is quiet too
-
-        app(arguments, prog_name="streameval")
+        (_lean_app() if arguments is None else _app())(arguments, prog_name="streameval")
     except SystemExit as ending:
         return int(ending.code or 0)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     return 0
+
+
+def _app() -> "Typer":
+    from streameval.cli.commands import app  # here, so that an early Ctrl-C is quiet too
+
+    return app
+
+
+def _lean_app() -> "Typer":
+    """For a process that is ours. Collections and idle commands would slow a short run by much."""
+    gc.disable()
+    app = _app()
+    gc.freeze()
+    gc.set_threshold(50_000)
+    gc.enable()
+    atexit.register(gc.freeze)
+    named = [
+        c for c in app.registered_commands if [getattr(c.callback, "__name__", "")] == sys.argv[1:2]
+    ]
+    app.registered_commands = named or app.registered_commands
+    return app
