@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from streameval.accumulators.classes import MAX_CLASSES, ClassConstraints, is_probability
 from streameval.errors import InputError, option, quoted
 from streameval.logs import CodedText, Column, LogBatch, LogSettings, Rejection
 from streameval.logs.reader import has_column
 from streameval.logs.settings import quoted_option
+from streameval.logs.values import compute as pc
 from streameval.logs.values.arrays import select, to_numpy
 from streameval.logs.values.columns import NoColumnError
 from streameval.logs.values.labels import class_key, class_name

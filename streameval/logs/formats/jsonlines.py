@@ -11,11 +11,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.json
 
 from streameval.logs.formats.blocks import Block, BlockCutter, Records, decode
 from streameval.logs.formats.jsonarray import JsonArrayCutter
+from streameval.logs.values import compute as pc
 from streameval.logs.values.arrays import (
     Mask,
     field_at,

@@ -11,8 +11,9 @@ from typing import TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
+
+from streameval.logs.values import compute as pc
 
 Mask = NDArray[np.bool_]
 _Number = TypeVar("_Number", bound=np.generic)
@@ -39,8 +40,11 @@ def to_numpy(array: pa.Array, dtype: type[_Number], null: float) -> NDArray[_Num
         return np.empty(0, dtype)
     if pa.types.is_decimal(array.type):  # Arrow's own cast makes 0.7000000000000001 of 0.7000
         array = array.cast(pa.string())
-    array = array.cast(pa.from_numpy_dtype(dtype), safe=False)
-    values = np.frombuffer(array.buffers()[1], dtype, array.offset + len(array))[array.offset :]
+    stored = np.int32 if array.type == pa.int32() else dtype  # as a dictionary's codes are
+    if array.type != (kind := pa.from_numpy_dtype(stored)):
+        array = array.cast(kind, safe=False)
+    values = np.frombuffer(array.buffers()[1], stored, array.offset + len(array))[array.offset :]
+    values = values.astype(dtype, copy=False)
     return np.where(to_mask(array.is_valid()), values, null) if array.null_count else values
 
 

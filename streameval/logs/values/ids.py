@@ -2,9 +2,9 @@
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from streameval.logs.values import arrays
+from streameval.logs.values import compute as pc
 from streameval.logs.values.columns import Column
 from streameval.logs.values.refusals import CellReader
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from streameval.logs.values import compute as pc
 from streameval.logs.values.arrays import (
     Mask,
     distinct,

@@ -8,9 +8,9 @@ from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from streameval.accumulators.bins import Floats
+from streameval.logs.values import compute as pc
 from streameval.logs.values.arrays import distinct, is_number, matches, select, to_numpy, to_text
 
 _PLAIN = r"[+-]?(?:[0-9]+(?:{0}[0-9]*)?|{0}[0-9]+)(?:[eE][+-]?[0-9]+)?"

@@ -72,7 +72,7 @@ def _texts(array: pa.Array, limit: int = 1000) -> list[str]:
     """The first distinct values of a column that was written as text."""
     if is_number(array.type) or pa.types.is_temporal(array.type) or pa.types.is_nested(array.type):
         return []
-    return distinct(array)[1][:limit]
+    return list(dict.fromkeys(text or "" for text in to_text(array).to_pylist()))[:limit]
 
 
 def _time_style(pattern: str | None, column: Column, sample: Cells) -> TimeStyle:

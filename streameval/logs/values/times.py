@@ -10,11 +10,11 @@ from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from streameval.accumulators.bins import Floats
 from streameval.errors import option
 from streameval.logs.settings import quoted_option
+from streameval.logs.values import compute as pc
 from streameval.logs.values.arrays import (
     Mask,
     distinct,

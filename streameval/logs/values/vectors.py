@@ -9,7 +9,15 @@ from numpy.typing import NDArray
 from streameval.accumulators.bins import Floats
 from streameval.logs.settings import Renames
 from streameval.logs.values import lists
-from streameval.logs.values.arrays import distinct, from_values, matches, select, to_mask, to_text
+from streameval.logs.values.arrays import (
+    distinct,
+    from_values,
+    matches,
+    may_contain,
+    select,
+    to_mask,
+    to_text,
+)
 from streameval.logs.values.labels import class_name, renamed
 from streameval.logs.values.numbers import read_numbers
 
@@ -33,7 +41,9 @@ def holds_pairs(array: pa.Array) -> bool:
         return not lists.holds_objects(array) and lists.holds_objects(
             lists.list_items(array).values
         )
-    return bool(matches(to_text(array), r"(?s)\s*\[\s*\{.*").any())
+    return may_contain(text := to_text(array), b"{") and bool(
+        matches(text, r"(?s)\s*\[\s*\{.*").any()
+    )
 
 
 def list_entries(array: pa.Array) -> Entries:
