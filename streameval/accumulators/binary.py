@@ -189,18 +189,18 @@ class BinaryState(State):
 
     def _cells_of(self, batch: Batch) -> Iterable[tuple[int, Tally]]:
         if batch.weights is not None:
-            return tallies.tallied(2 * batch.truths + self._predictions(batch), batch.weights)
+            return tallies.tallied(2 * batch.truths + self.predictions(batch), batch.weights)
         positives = predicted = tp = 0
         for start in range(0, len(batch), _CACHED_ROWS):
             part = batch[start : start + _CACHED_ROWS]
-            predictions = self._predictions(part)
+            predictions = self.predictions(part)
             positives += int(np.count_nonzero(part.truths))
             predicted += int(np.count_nonzero(predictions))
             tp += int(np.count_nonzero(part.truths & predictions))
         counts = (len(batch) - positives - predicted + tp, predicted - tp, positives - tp, tp)
         return enumerate(Tally(count, float(count), float(count)) for count in counts)
 
-    def _predictions(self, batch: Batch) -> Bools:
+    def predictions(self, batch: Batch) -> Bools:
         if batch.decisions is not None:
             return batch.decisions
         assert batch.scores is not None

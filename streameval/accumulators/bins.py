@@ -13,6 +13,9 @@ BinTable = NDArray[np.void]
 BIN = np.dtype([("low", "u8"), ("high", "u8"), ("count", "i8", 2), ("weight", "f8", 2)])
 """The least and greatest key seen in a bin, then its negatives and positives."""
 
+JOINT_BIN = np.dtype([("keys", "u8", 2), ("count", "i8", 2), ("weight", "f8", 2)])
+"""The least key of a bin for each of two scores, then its negatives and positives."""
+
 
 def table_of(truths: Bools, scores: Floats, weights: Floats | None) -> BinTable:
     """A bin for each distinct score."""

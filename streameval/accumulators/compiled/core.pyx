@@ -12,7 +12,7 @@ from cpython.float cimport PyFloat_AS_DOUBLE, PyFloat_Check
 from cpython.long cimport PyLong_CheckExact
 from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc
 from libc.float cimport DBL_EPSILON
-from libc.math cimport NAN, fabs, log
+from libc.math cimport NAN, fabs, log, sqrt
 from libc.stdint cimport UINT64_MAX, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
@@ -34,3 +34,5 @@ include "wilson.pxi"
 include "fronts.pxi"
 include "binary_front.pxi"
 include "class_front.pxi"
+include "joint.pxi"
+include "pair_front.pxi"

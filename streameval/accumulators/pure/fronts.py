@@ -46,8 +46,39 @@ class ClassLane(NamedTuple):
     recent: deque[Sample] | None  # as in BinaryLane; such a lane has no `names`
 
 
+class PairLane(NamedTuple):
+    """Where the scores of two models go."""
+
+    baseline: BinaryLane
+    candidate: BinaryLane
+    state: State | None  # the PairedStates that those two are of
+    pane: State | None
+
+
+Lane = BinaryLane | ClassLane | PairLane
+
+
+class PairFront:
+    _lane: Lane | None
+    _update_checked: Callable[..., None]
+
+    def update(
+        self,
+        y_true: object,
+        baseline: Number | None = None,
+        candidate: Number | None = None,
+        *,
+        y_pred: object = None,
+        candidate_pred: object = None,
+        weight: Number = 1.0,
+        time: Time | None = None,
+    ) -> None:
+        """Count one case, with each model's score, the decision that it made, or both."""
+        self._update_checked(y_true, (baseline, candidate), (y_pred, candidate_pred), weight, time)
+
+
 class Front(Generic[Score]):
-    _lane: BinaryLane | ClassLane | None
+    _lane: Lane | None
     _update_checked: Callable[..., None]
     _revert_checked: Callable[..., None]
 

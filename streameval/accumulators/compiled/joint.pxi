@@ -1,0 +1,184 @@
+# The twin of pure/joint.py: bins in an array, found through an open-addressed index.
+
+from streameval.accumulators.bins import JOINT_BIN
+
+cdef struct JointBin:  # a row of JOINT_BIN
+    uint64_t keys[2]
+    int64_t count[2]
+    double weight[2]
+
+cdef struct Joint:
+    JointBin* bins  # an emptied one stays until the next rebuild
+    uint32_t* index  # a position in `bins`, from 1
+    Py_ssize_t used, filled, capacity, limit
+    int shift, bits
+
+
+cdef inline uint32_t* joint_slot(Joint* joint, uint64_t first, uint64_t second) noexcept nogil:
+    """Where the index has the bin of these shifted keys, or would have it."""
+    cdef uint64_t mixed = (first >> joint.shift) * 0x9E3779B97F4A7C15ULL + (second >> joint.shift)
+    cdef size_t slot = ((mixed ^ mixed >> 32) * 0xD6E8FEB86659FD93ULL) >> (64 - joint.bits)
+    cdef JointBin* found
+    while joint.index[slot]:
+        found = &joint.bins[joint.index[slot] - 1]
+        if found.keys[0] == first and found.keys[1] == second:
+            break
+        slot = (slot + 1) & ((<size_t>1 << joint.bits) - 1)
+    return &joint.index[slot]
+
+
+cdef inline JointBin* joint_bin(Joint* joint, uint64_t first, uint64_t second) noexcept nogil:
+    """The bin of these keys, which is about to get a sample. There must be room for a new one."""
+    cdef uint64_t kept = UINT64_MAX << joint.shift
+    cdef uint32_t* slot = joint_slot(joint, first & kept, second & kept)
+    cdef JointBin* found
+    if not slot[0]:
+        found = &joint.bins[joint.used]
+        memset(found, 0, sizeof(JointBin))
+        found.keys[0], found.keys[1] = first & kept, second & kept
+        joint.used += 1
+        slot[0] = joint.used
+    found = &joint.bins[slot[0] - 1]
+    joint.filled += not (found.count[0] | found.count[1])
+    return found
+
+
+cdef inline void joint_pool(Joint* joint, JointBin given) noexcept nogil:
+    cdef JointBin* found = joint_bin(joint, given.keys[0], given.keys[1])
+    cdef int side
+    for side in range(2):
+        found.count[side] += given.count[side]
+        found.weight[side] += given.weight[side]
+
+
+cdef void joint_rebuild(Joint* joint) noexcept nogil:
+    """Pool the bins at the present shift, in place."""
+    cdef Py_ssize_t i, used = joint.used
+    if not joint.capacity:
+        return
+    memset(joint.index, 0, sizeof(uint32_t) << joint.bits)
+    joint.used = joint.filled = 0
+    for i in range(used):
+        if joint.bins[i].count[0] | joint.bins[i].count[1]:
+            joint_pool(joint, joint.bins[i])
+
+
+cdef int joint_make_room(Joint* joint) except -1:
+    cdef Py_ssize_t capacity = joint.filled + joint.filled // 2 + 4
+    cdef int bits = 3
+    cdef void* bins
+    cdef void* index
+    capacity = min(capacity, joint.limit + joint.limit // 8 + 2)
+    if capacity > joint.capacity:
+        while (<Py_ssize_t>1 << bits) < 3 * capacity:
+            bits += 1
+        bins = PyMem_Malloc(capacity * sizeof(JointBin)) if bits < 33 else NULL
+        index = PyMem_Malloc(sizeof(uint32_t) << bits) if bins != NULL else NULL
+        if index == NULL:
+            PyMem_Free(bins)
+            raise MemoryError
+        if joint.used:
+            memcpy(bins, joint.bins, joint.used * sizeof(JointBin))
+        PyMem_Free(joint.bins)
+        PyMem_Free(joint.index)
+        joint.bins, joint.index = <JointBin*>bins, <uint32_t*>index
+        joint.capacity, joint.bits = capacity, bits
+    joint_rebuild(joint)
+    return 0
+
+
+cdef inline void joint_fit(Joint* joint) noexcept nogil:
+    while joint.filled > joint.limit and joint.shift < 63:
+        joint.shift += 1
+        joint_rebuild(joint)
+
+
+cdef inline int joint_add(Joint* joint, int side, uint64_t x, uint64_t y, double weight) except -1:
+    if joint.used == joint.capacity:
+        joint_make_room(joint)
+    cdef JointBin* found = joint_bin(joint, x, y)
+    found.count[side] += 1
+    found.weight[side] += weight
+    joint_fit(joint)
+    return 0
+
+
+cdef class JointCore:
+    cdef Joint joint
+    cdef readonly object max_bins
+
+    def __cinit__(self, max_bins):
+        self.max_bins = max_bins
+        self.joint.limit = UNLIMITED if max_bins is None else min(max(max_bins, 4), UNLIMITED)
+
+    def __dealloc__(self):
+        PyMem_Free(self.joint.bins)
+        PyMem_Free(self.joint.index)
+
+    @property
+    def shift(self):
+        return self.joint.shift
+
+    def add(self, bint truth, double first, double second, double weight):
+        joint_add(&self.joint, truth != 0, key_of(first), key_of(second), weight)
+
+    def remove(self, bint truth, double first, double second, double weight):
+        cdef JointBin* found = self.find(first, second)
+        cdef int side = truth != 0
+        if found == NULL or not found.count[side]:
+            raise KeyError("no such sample")
+        found.count[side] -= 1
+        found.weight[side] = max(found.weight[side] - weight, 0.0) if found.count[side] else 0.0
+        self.joint.filled -= not (found.count[0] | found.count[1])
+        if not self.joint.filled:
+            self.joint.shift = 0
+            joint_rebuild(&self.joint)
+
+    def held(self, bint truth, double first, double second):
+        cdef JointBin* found = self.find(first, second)
+        if found == NULL:
+            return 0, 0.0
+        return found.count[truth != 0], found.weight[truth != 0]
+
+    def add_many(self, truths, first, second, weights):
+        cdef const uint8_t[::1] sides = np.ascontiguousarray(truths).view(np.uint8)
+        cdef const double[::1] xs = np.ascontiguousarray(first), ys = np.ascontiguousarray(second)
+        cdef const double[::1] each = xs if weights is None else np.ascontiguousarray(weights)
+        cdef bint weighted = weights is not None
+        cdef Py_ssize_t i, count = sides.shape[0]
+        if not count == xs.shape[0] == ys.shape[0] == each.shape[0]:
+            raise ValueError("the columns differ in length")
+        for i in range(count):
+            joint_add(
+                &self.joint, sides[i] != 0, key_of(xs[i]), key_of(ys[i]),
+                each[i] if weighted else 1.0,
+            )
+
+    def add_table(self, table, int shift):
+        cdef const uint8_t[::1] data = np.ascontiguousarray(table, JOINT_BIN).view(np.uint8)
+        cdef Py_ssize_t i
+        cdef JointBin given
+        if not 0 <= shift < 64:
+            raise ValueError("the shift is out of range")
+        if shift > self.joint.shift:
+            self.joint.shift = shift
+            joint_rebuild(&self.joint)
+        for i in range(data.shape[0] // <Py_ssize_t>sizeof(JointBin)):
+            memcpy(&given, &data[i * sizeof(JointBin)], sizeof(JointBin))
+            if self.joint.used == self.joint.capacity:
+                joint_make_room(&self.joint)
+            joint_pool(&self.joint, given)
+            joint_fit(&self.joint)
+
+    def table(self):
+        if self.joint.filled < self.joint.used:
+            joint_rebuild(&self.joint)
+        cdef Py_ssize_t size = self.joint.used * sizeof(JointBin)
+        return np.frombuffer(PyByteArray_FromStringAndSize(<char*>self.joint.bins, size), JOINT_BIN)
+
+    cdef JointBin* find(self, double first, double second) noexcept:
+        cdef uint64_t kept = UINT64_MAX << self.joint.shift
+        cdef uint32_t place = 0
+        if self.joint.capacity:
+            place = joint_slot(&self.joint, key_of(first) & kept, key_of(second) & kept)[0]
+        return &self.joint.bins[place - 1] if place else NULL
