@@ -14,6 +14,7 @@ from importlib import import_module as _import_module
 from streameval.accumulators.engine import ENGINE
 from streameval.errors import InputError, NotFoundError, SavedFileError, StateError, StreamEvalError
 from streameval.evaluators.binary import BinaryEvaluator
+from streameval.evaluators.comparison import Comparison, UnpairedComparison, compare
 from streameval.evaluators.labelfree import LabelFreeEvaluator
 from streameval.evaluators.loading import load
 from streameval.evaluators.multiclass import MulticlassEvaluator
@@ -21,6 +22,7 @@ from streameval.evaluators.multilabel import MultilabelEvaluator
 from streameval.evaluators.segmented import Segmented
 from streameval.evaluators.standalone import ConfusionCounts, ScoreSketch
 from streameval.evaluators.windows import Decay, Last, Sliding
+from streameval.metrics.differences.inference import MetricDiff
 from streameval.metrics.thresholds import OperatingPoint
 from streameval.reports.report import Report
 
@@ -30,11 +32,13 @@ __all__ = [
     "ENGINE",
     "BinaryEvaluator",
     "Client",
+    "Comparison",
     "ConfusionCounts",
     "Decay",
     "InputError",
     "LabelFreeEvaluator",
     "Last",
+    "MetricDiff",
     "Monitor",
     "MulticlassEvaluator",
     "MultilabelEvaluator",
@@ -48,6 +52,8 @@ __all__ = [
     "Sliding",
     "StateError",
     "StreamEvalError",
+    "UnpairedComparison",
+    "compare",
     "load",
     "replay_log",
 ]

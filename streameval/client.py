@@ -69,9 +69,13 @@ class Client:
         weight: Number = _ONE,
         segment: Mapping[str, object] | None = None,
         time: Time | None = None,
+        challenger: object = None,
+        challenger_pred: object = None,
     ) -> None:
         """Note a prediction, made now unless told. The arguments are as for a `Monitor`."""
-        self._sender.put(_prediction(id, score, y_pred, weight, segment, time))
+        self._sender.put(
+            _prediction(id, score, y_pred, weight, segment, time, challenger, challenger_pred)
+        )
 
     def log_label(self, id: Id, y_true: object, *, time: Time | None = None) -> None:
         """Note the true label of a prediction, which any process may have logged."""
@@ -86,9 +90,13 @@ class Client:
         weight: object = _ONE,
         segment: object = None,
         time: object = None,
+        challenger: object = None,
+        challenger_pred: object = None,
     ) -> None:
         """Note many predictions, given as for an `update_many`. If one is bad, none is noted."""
-        rows = prediction_rows(ids, score, y_pred, weight, segment, time)
+        rows = prediction_rows(
+            ids, score, y_pred, weight, segment, time, challenger, challenger_pred
+        )
         for event in checked_rows(_prediction, rows):
             self._sender.put(event)
 
@@ -113,7 +121,14 @@ class Client:
 
 
 def _prediction(
-    id_: object, score: object, y_pred: object, weight: object, segment: Any, moment: object
+    id_: object,
+    score: object,
+    y_pred: object,
+    weight: object,
+    segment: Any,
+    moment: object,
+    challenger: object,
+    challenger_pred: object,
 ) -> WireEvent:
     # One flat dict of plain values is nothing for Python's collector to scan.
     try:
@@ -130,6 +145,10 @@ def _prediction(
         event["$score"] = _each(score, check_score)
     if y_pred is not None:
         event["$prediction"] = _each(y_pred, lambda name: _name(name, "y_pred"))
+    if challenger is not None:
+        event["$challenger"] = _each(challenger, check_score)
+    if challenger_pred is not None:
+        event["$challenger_prediction"] = _name(challenger_pred, "challenger_pred")
     if weight is not _ONE:
         event["$weight"] = check_weight(weight)
     return event

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 from streameval.accumulators.checks import Id, Number, Time
 from streameval.errors import InputError, quoted
 from streameval.evaluators.base import Evaluator
+from streameval.evaluators.comparison import Comparison
 from streameval.evaluators.event_columns import label_rows, prediction_rows
 from streameval.evaluators.segment_keys import DEFAULT_MAX_SEGMENTS
 from streameval.evaluators.tasks import Task
@@ -54,6 +55,10 @@ class Monitor:
     reference
         An evaluator, its saved file or a labelled log, from when the model was known to be good.
         It adds drift and estimates, and is kept with the `state`.
+    baseline
+        The same, of other cases, to compare with; or a condition on a segment, as "arm=control".
+    challenger_threshold
+        That of the scores which are logged as `challenger`, if it is not the evaluator's.
     alerts, false_alarm_budget
         Rules such as ``"recall < 0.8"``, and the outcomes per false alarm that each is held to.
     stall_after
@@ -98,6 +103,8 @@ class Monitor:
         wait: Duration | None = None,
         missing: object = None,
         reference: object = None,
+        baseline: object = None,
+        challenger_threshold: float | None = None,
         alerts: str | Iterable[str] = (),
         false_alarm_budget: float = DEFAULT_BUDGET,
         stall_after: StallAfter = None,
@@ -112,6 +119,8 @@ class Monitor:
     ) -> None:
         if not isinstance(evaluator, Evaluator):
             raise InputError(f"a monitor takes an evaluator, not {quoted(evaluator)}")
+        if isinstance(evaluator, Comparison):
+            raise InputError("a monitor takes one model's evaluator; log the other as challenger=")
         if evaluator.n:
             raise InputError("the evaluator has samples of no known time; pass its empty_copy()")
         if evaluator.window is not None:
@@ -130,6 +139,8 @@ class Monitor:
             wait=wait,
             missing=missing,
             reference=reference,
+            baseline=baseline,
+            challenger_threshold=challenger_threshold,
             alert=alerts,
             false_alarm_budget=false_alarm_budget,
             stall_after=stall_after,
@@ -142,6 +153,8 @@ class Monitor:
             choose=choose,
             state=state,
         )
+        if not set(spec.arm.columns) <= set(spec.by):
+            raise InputError(f"baseline={quoted(baseline)} needs that column in by=")
         spec.check_gates(Task(evaluator), spec.by, None)
         self._recorder = Recorder(Core(spec, Task(evaluator), "wall"))
 
@@ -154,12 +167,17 @@ class Monitor:
         weight: Number = UNIT_WEIGHT,
         segment: Mapping[str, object] | None = None,
         time: Time | None = None,
+        challenger: object = None,
+        challenger_pred: object = None,
     ) -> None:
         """Note a prediction, made now unless told. The arguments are as for an `update`.
 
+        `challenger` and `challenger_pred` are a second model's score and decision for the case.
         Bad input raises `InputError`, and changes nothing but the count of rejected rows.
         """
-        self._recorder.log_prediction(id, score, y_pred, weight, segment, time)
+        self._recorder.log_prediction(
+            id, score, y_pred, weight, segment, time, challenger, challenger_pred
+        )
 
     def log_label(self, id: Id, y_true: object, *, time: Time | None = None) -> None:
         """Note the true label of a prediction. It may come first, or correct an earlier one."""
@@ -174,9 +192,13 @@ class Monitor:
         weight: object = UNIT_WEIGHT,
         segment: object = None,
         time: object = None,
+        challenger: object = None,
+        challenger_pred: object = None,
     ) -> None:
         """Note many predictions, given as for an `update_many`. If one is bad, none is noted."""
-        rows = prediction_rows(ids, score, y_pred, weight, segment, time)
+        rows = prediction_rows(
+            ids, score, y_pred, weight, segment, time, challenger, challenger_pred
+        )
         self._recorder.log_many("predictions", rows)
 
     def log_labels(self, ids: object, y_true: object, *, time: object = None) -> None:

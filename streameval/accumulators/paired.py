@@ -102,7 +102,9 @@ class PairedSums(State):
             sums, changes = self.loss(name), theirs - own
             sums.baseline.absorb(_tally(count, own, weights))
             rises = np.maximum(changes, 0.0)
-            for sizes, tally, roots in zip((rises, rises - changes), sums[1:3], sums[3:], strict=True):
+            for sizes, tally, roots in zip(
+                (rises, rises - changes), sums[1:3], sums[3:], strict=True
+            ):
                 changed = int(np.count_nonzero(sizes > 0))
                 tally.absorb(_tally(changed, sizes, weights))
                 roots.absorb(_tally(changed, np.sqrt(sizes), weights))
@@ -315,7 +317,8 @@ def _losses(truths: Bools, first: Floats, second: Floats) -> Floats:
 
 def class_pairs(own: Batch, theirs: Batch) -> Batch:
     """The batch of a `PairedSums`, from the multiclass batches of two models."""
-    cells = 4 + 2 * (own.decisions == own.truths) + (theirs.decisions == own.truths)
+    first, second = (own.truths == np.asarray(each.decisions) for each in (own, theirs))
+    cells = 4 + 2 * first + second
     if own.scores is None or theirs.scores is None:
         return Batch(cells, None, None, own.weights)
     losses, outside = np.empty((4, len(own))), np.zeros(len(own), np.bool_)

@@ -35,6 +35,7 @@ def _flag(panel: str, value: str | None, text: str, kind: object = str) -> Calla
 _columns = partial(_flag, "Columns")
 _metrics = partial(_flag, "Task and metrics")
 _parts = partial(_flag, "Segments, periods and windows")
+_comparing = partial(_flag, "Comparing two models")
 _join = partial(_flag, "Labels that come later")
 _reading = partial(_flag, "Reading")
 _sql = partial(_flag, "SQL")
@@ -99,6 +100,13 @@ FLAGS = {
     "reference": _join(
         "FILE", "A labelled log or saved evaluator from a good time: adds drift and estimates."
     ),
+    "challenger": _comparing("COL", "A second model's score, given as --score is.", _MANY),
+    "challenger_prediction": _comparing("COL", "The decision that it made."),
+    "challenger_threshold": _comparing("T", "Its threshold; --threshold unless told.", float),
+    "baseline": _comparing(
+        "FILE|COL=VALUE", "Other cases to compare with: a saved evaluator, a log, or some rows."
+    ),
+    "anytime": _comparing(None, "Give verdicts that hold however often you look."),
     "state": _live("DIR", "Keep the state here, and resume from it."),
     "once": _live(None, "Catch up, print the report and exit."),
     "port": _live("PORT", "Serve the dashboard and /metrics.", int),

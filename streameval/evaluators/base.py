@@ -10,7 +10,7 @@ from streameval.accumulators.binary import BinaryReader
 from streameval.accumulators.bins import Ints
 from streameval.accumulators.checks import Time
 from streameval.accumulators.classes import ClassReader
-from streameval.accumulators.engine import BinaryLane, ClassLane
+from streameval.accumulators.engine import BinaryLane, ClassLane, PairLane
 from streameval.accumulators.given_labels import GivenLabels
 from streameval.accumulators.labelsets import LabelSetReader
 from streameval.accumulators.padding import check_ignored, without_padding
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from streameval.reports.accessor import Plots
 
 T = TypeVar("T")
+Lane = BinaryLane | ClassLane | PairLane
 
 
 class Plottable(Reportable):
@@ -59,7 +60,7 @@ class Evaluator(Storable, Plottable, Generic[S]):
         self._keeper: Keeper[S] = keeper_for(window, self._empty_state(), self._max_bins)
         self._given = GivenLabels()
         self._lock = RLock()
-        self._lane: BinaryLane | ClassLane | None = None
+        self._lane: Lane | None = None
 
     @property
     def window(self) -> Window | None:
@@ -153,7 +154,7 @@ class Evaluator(Storable, Plottable, Generic[S]):
     @abstractmethod
     def _task_settings(self) -> Dump: ...
 
-    def _next_lane(self, latest: Sample | None = None) -> BinaryLane | ClassLane | None:
+    def _next_lane(self, latest: Sample | None = None) -> Lane | None:
         return None
 
     def _admit(self, samples: Sample | Batch) -> None:

@@ -11,16 +11,24 @@ Checked = TypeVar("Checked")
 
 
 def prediction_rows(
-    ids: object, score: object, y_pred: object, weight: object, segment: object, time: object
+    ids: object,
+    score: object,
+    y_pred: object,
+    weight: object,
+    segment: object,
+    time: object,
+    challenger: object = None,
+    challenger_pred: object = None,
 ) -> list[EventArguments]:
     """One weight, one time or one value of a segment column serves all the rows.
 
     >>> prediction_rows([1, 2], [0.9, 0.2], None, 1.0, {"os": "mac"}, None)[1]
-    (2, 0.2, None, 1.0, {'os': 'mac'}, None)
+    (2, 0.2, None, 1.0, {'os': 'mac'}, None, None, None)
     """
     outputs = {"score": score, "y_pred": y_pred}
     shared = {"weight": weight, "segment": segment, "time": time}
-    return _rows(ids, outputs | shared, [*shared, *(k for k, v in outputs.items() if v is None)])
+    given = outputs | shared | {"challenger": challenger, "challenger_pred": challenger_pred}
+    return _rows(ids, given, [k for k, v in given.items() if v is None or k in shared])
 
 
 def label_rows(ids: object, y_true: object, time: object) -> list[EventArguments]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from streameval.errors import SavedFileError
 from streameval.evaluators import savefile
+from streameval.evaluators.comparison import Comparison
 from streameval.evaluators.labelfree import LabelFreeEvaluator
 from streameval.evaluators.segmented import TASKS, Segmented
 from streameval.evaluators.storable import Storable
@@ -12,6 +13,7 @@ from streameval.evaluators.storable import Storable
 _KINDS: dict[str, type[Storable]] = {
     **TASKS,
     "segmented": Segmented,
+    Comparison.task: Comparison,
     "label_free": LabelFreeEvaluator,
 }
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)

@@ -56,8 +56,8 @@ class Segmented(Storable, Plottable, Generic[E]):
     def __init__(
         self, evaluator: E, by: str | Iterable[str], *, max_segments: int = DEFAULT_MAX_SEGMENTS
     ) -> None:
-        if not isinstance(evaluator, Evaluator):
-            raise InputError(f"Segmented takes an evaluator, not {quoted(evaluator)}")
+        if not isinstance(evaluator, Evaluator) or evaluator.task not in TASKS:
+            raise InputError(f"Segmented takes an evaluator of one model, not {quoted(evaluator)}")
         if evaluator.n:
             raise InputError("the evaluator has samples of no known segment; pass its empty_copy()")
         self._keys = SegmentKeys(by)

@@ -42,7 +42,7 @@ class Task:
         self._template = template = evaluator.empty_copy()
         self.name, self.settings = template.task, template._task_settings()
         self.threshold: float | list[float] | None = self.settings.get("threshold")
-        self.given = template._given
+        self.given, self.max_bins = template._given, template.max_bins
         self.classes: tuple[Hashable, ...] = ()
         self._reader = reader = template._reader
         if isinstance(reader, BinaryReader):

@@ -27,8 +27,9 @@ from streameval.logs.settings import LogSettings
 from streameval.logs.values import arrays
 from streameval.logs.values.batch import LogBatch, Rejection
 from streameval.logs.values.cells import Cells
+from streameval.logs.values.challenger import with_challenger
 from streameval.logs.values.checks import check
-from streameval.logs.values.columns import Column
+from streameval.logs.values.columns import CHALLENGER_ROLES, Column
 from streameval.logs.values.plan import Plan
 from streameval.logs.values.planning import make_plan
 from streameval.logs.values.times import TimeStyle
@@ -45,9 +46,9 @@ BodyRow = dict[str, object] | Rejection
 _BODY = "the body"
 _ROLES = (
     *("id", "label", "time"),  # all that a label has
-    *("score", "prediction", "confidence", "classes_from", "weight", "by"),
+    *("score", "prediction", "confidence", "classes_from", "weight", "by", *CHALLENGER_ROLES),
 )
-_BY_NAME = "scores by name"
+_BY_NAME, _THEIRS_BY_NAME = "scores by name", "the challenger's by name"
 
 
 class TooLargeError(InputError):
@@ -73,14 +74,17 @@ class BodyReader:
             for role in (_ROLES[:3] if self._holds_labels else _ROLES)
             for name in texts(getattr(settings, role))
         ]
-        named += [
-            ("where", name) for name in (() if self._holds_labels else settings.where.columns)
-        ]
-        columns = tuple(Column(role, name, index) for index, (role, name) in enumerate(named))
+        for role, conditions in (("where", settings.where), ("arm", settings.arm)):
+            named += [(role, name) for name in (() if self._holds_labels else conditions.columns)]
+        columns = tuple(
+            Column(role, name, index).in_role() for index, (role, name) in enumerate(named)
+        )
         style = TimeStyle(settings.time_format, zone=zone_named(settings.tz))
         plan = Plan(settings, columns, settings.decimal, time_style=style, classes=settings.classes)
         scores = plan.of("score")
         self._lone_score = scores[0] if len(scores) == 1 else None
+        theirs = [column for column in columns if column.option == "challenger"]
+        self._lone_challenger = theirs[0] if len(theirs) == 1 else None
         if settings.task == "multilabel" and len(classes) > 1:
             roles = map(plan.of, ("label", "score", "prediction"))
             plan = replace(plan, lists=frozenset(each[0] for each in roles if len(each) == 1))
@@ -96,7 +100,7 @@ class BodyReader:
     def may_add_classes(self) -> bool:
         """If so, one caller's scores can be too many for another's, so each is read alone."""
         is_open = self._settings.task == "multiclass" and not self._settings.classes
-        return is_open and bool(self._plan.of("score", "confidence"))
+        return is_open and bool(self._plan.of("score", "confidence") or self._lone_challenger)
 
     def rows(self, body: bytes, form: BodyFormat) -> list[BodyRow]:
         """Raises `InputError` for a body that cannot be parsed."""
@@ -132,22 +136,24 @@ class BodyReader:
         cells = _cells(objects, lines, values)
         sizes = [arrays.to_numpy(pc.binary_length(v), np.int32, 0) for v in values.values()]
         kept = np.ones(len(objects), np.bool_)
-        for column in self._plan.of("label", "prediction", "by"):
-            if column in self._plan.lists:
+        for column in columns:
+            if column.role not in ("label", "prediction", "by") or column in self._plan.lists:
                 continue
             for row in np.flatnonzero(kept & (sizes[column.index] > MAX_NAME)).tolist():
                 kept[row], value = False, values[column.index][row].as_py()[:MAX_NAME]
                 rejected.append(_fault(cells, row, column, f"is over {MAX_NAME} bytes long", value))
         marks = {
-            role: np.any([sizes[column.index] > 0 for column in self._plan.of(role)], 0)
+            role: np.any(given, 0)
             for role in ("time", *self._fields.optional)
-            if self._plan.of(role)
+            if (given := [sizes[column.index] > 0 for column in columns if column.option == role])
         }
         if self.may_add_classes:
             self._check_size(cells, known)
         if self._lone_score is not None:
             marks[_BY_NAME] = self._by_name(cells.of(self._lone_score))
-        shapes = sum(mark.astype(np.int8) << bit for bit, mark in enumerate(marks.values()))
+        if self._lone_challenger is not None and marks["challenger"].any():
+            marks[_THEIRS_BY_NAME] = self._by_name(cells.of(self._lone_challenger))
+        shapes = sum(mark.astype(np.int16) << bit for bit, mark in enumerate(marks.values()))
         batches = []
         for shape in np.flatnonzero(np.bincount(np.asarray(shapes)[kept])).tolist():
             lacking = {role for bit, role in enumerate(marks) if not shape >> bit & 1}
@@ -163,12 +169,13 @@ class BodyReader:
         by_name = self._lone_score is not None and _BY_NAME not in lacking
         plan = replace(
             plan,
-            columns=tuple(column for column in plan.columns if column.role not in lacking),
+            columns=tuple(column for column in plan.columns if column.option not in lacking),
             scores_by_name=by_name,
             sparse_scores=(by_name or bool(plan.of("confidence"))) and not self._settings.softmax,
         )
-        batch = check(cells, plan)
-        if too_long := [name for name in batch.classes if len(name.encode()) > MAX_NAME]:
+        batch = check(cells, with_challenger(plan, cells, _THEIRS_BY_NAME not in lacking))
+        classes = (*batch.classes, *(batch.challenger.classes if batch.challenger else ()))
+        if too_long := [name for name in classes if len(name.encode()) > MAX_NAME]:
             raise InputError(f"the class {quoted(too_long[0])} is over {MAX_NAME} bytes long")
         if batch.ids is not None and not self._holds_labels:
             return batch
@@ -198,6 +205,10 @@ class BodyReader:
         else:
             beside = next(map(cells.of, self._plan.of("classes_from")), None)
             names = named_entries(cells.of(self._lone_score), beside, ()).keys or []
+        if self._lone_challenger is not None:
+            names = [
+                *{*names, *(named_entries(cells.of(self._lone_challenger), None, ()).keys or ())}
+            ]
         if rows * (count := max(known, len(names))) > MAX_SCORES:
             raise TooLargeError(
                 f"{rows:,} rows of {count:,} classes are more than the "

@@ -160,7 +160,7 @@ class LogReader:
 
     def _note_columns(self, source: LogSource, columns: tuple[Column, ...]) -> Iterator[str]:
         self.columns = self.columns or columns
-        first, these = ([column.role for column in chosen] for chosen in (self.columns, columns))
+        first, these = ([column.option for column in chosen] for chosen in (self.columns, columns))
         if ("score" in first) != ("score" in these):
             raise InputError(f"{source.name}: either all the logs have a score column, or none")
         names = {column.name for column in self.columns}

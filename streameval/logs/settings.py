@@ -78,6 +78,8 @@ class LogOptions:
         label or a score that is not named is found by its well-known name.
     confidence
         In place of `score`: the probability of the class in `prediction`.
+    challenger, challenger_prediction
+        As `score` and `prediction`, for a second model. A row may leave them all blank.
     classes_from
         A column of lists that name, row by row, the classes of the scores.
     id, label_id, in_order
@@ -101,6 +103,8 @@ class LogOptions:
     score: Texts = Converted(texts)
     prediction: Texts = Converted(texts)
     confidence: Texts = Converted(texts)
+    challenger: Texts = Converted(texts)
+    challenger_prediction: Text = Converted(text)
     classes_from: Text = Converted(text)
     weight: Text = Converted(text)
     time: Text = Converted(text)
@@ -139,6 +143,8 @@ class LogSettings(LogOptions):
         The keys and values of the folders that the log is in, which serve as further columns.
     where, since, until
         Which rows are wanted, by their values and by their times in microseconds.
+    arm
+        Which rows are the baseline's, where the others are compared with them.
     seeks_id
         Whether a column named "id" is read, if there is one and `id` names none.
     optional
@@ -154,6 +160,7 @@ class LogSettings(LogOptions):
     where: Filter = field(default_factory=Filter)
     since: int | None = None
     until: int | None = None
+    arm: Filter = field(default_factory=Filter)
     seeks_id: bool = False
 
     def for_file(self, name: str) -> Self:
@@ -182,9 +189,22 @@ class LogSettings(LogOptions):
             optional=(),
         )
 
+    def for_challenger(self) -> Self:
+        """With the challenger's columns in place of the first model's."""
+        return replace(
+            self,
+            score=self.challenger,
+            prediction=self.challenger_prediction,
+            challenger=(),
+            challenger_prediction=None,
+            confidence=(),
+            classes_from=None,
+        )
+
     def option_for(self, role: str) -> str:
         """The option that names this log's column in a role, for a message."""
         is_own = role == "time" or (role == "id" and self.label_id is not None)
+        role = "baseline" if role == "arm" else role
         return option(f"label_{role}" if self.holds == "labels" and is_own else role)
 
     def __post_init__(self) -> None:
@@ -207,6 +227,16 @@ class LogSettings(LogOptions):
             raise InputError(f"{option('classes')} and {option('softmax')} need {multiclass}")
         if self.task == "binary" and len(self.score) > 1:
             raise InputError(f"several {option('score')} columns need {multiclass} or {multilabel}")
+        self._check_challenger()
+
+    def _check_challenger(self) -> None:
+        challenger, count = option("challenger"), len(self.challenger)
+        if self.task == "multilabel" and (count or self.challenger_prediction):
+            raise InputError(f"a {challenger} needs a binary or multiclass task")
+        if count > 1 and self.task == "binary":
+            raise InputError(f"several {challenger} columns need {option('task', 'multiclass')}")
+        if count > 1 and (classes := max(len(self.classes), len(self.score))) not in (0, 1, count):
+            raise InputError(f"give one {challenger} for each class: {count} for {classes}")
 
     def _check_ids(self) -> None:
         if self.in_order and (self.id or self.label_id):

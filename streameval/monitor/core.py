@@ -28,6 +28,7 @@ from streameval.pipeline.board.eras import by_era
 from streameval.pipeline.events import Changes, Events, concatenated
 from streameval.pipeline.join.join import StreamJoin
 from streameval.pipeline.spec import Feed
+from streameval.replay.baseline import with_baseline
 
 _KEPT_GAPS = 20
 _BATCH_BYTES, _EVENT_BYTES = 6 << 20, 56  # the latter without the scores of classes
@@ -62,13 +63,13 @@ class Core:
     def __init__(
         self, spec: MonitorSpec, task: Task, pace: Pace, wall: Callable[[], int] = wall_time
     ) -> None:
-        spec = with_reference(spec, task)
+        spec = with_baseline(with_reference(spec, task), task)
         self.spec, self.wall, self.lock = spec, wall, RLock()
         self.board = Board(spec, task)
         self.state = MonitorState(self.board)
         self.failure: str | None = None
         self._alerts, settings = Alerts(spec, task), settings_of(spec, task)
-        spec.check_reference([*spec.rules, *self._alerts.rules])
+        spec.check_rules([*spec.rules, *self._alerts.rules])
         self.changed: list[Difference] = []  # the settings, since the last run
         self._closed = False
         self._scores = len(task.classes)  # the most that an event has had
@@ -79,6 +80,7 @@ class Core:
             with database.transaction():
                 self._open(settings)
                 self._archive.keep_reference(spec.loaded_reference)
+                self._archive.keep_baseline(self.board.baseline)
                 with self._archive.parsing():
                     self.outcomes = OutcomeQueue(database)
                 self.receipts = Receipts(database)
@@ -142,6 +144,7 @@ class Core:
                     self._alert(more=False, last=True)
             with self._guard():
                 self.database.shrink()
+        self._compare(now=False)
         if self._revision != self._alerts.revision:
             with self._commit():
                 pass
@@ -150,6 +153,7 @@ class Core:
     def view(self) -> Iterator[View]:
         with self.lock:
             self.check()
+            self._compare(now=True)
             wall, state = self.wall(), self.state
             if (end := state.window_end(wall)) is not None:
                 self.board.advance(end)
@@ -174,6 +178,7 @@ class Core:
         try:
             if not self.failure:
                 self.take(Arrivals(), last=True)
+                self._compare(now=True)
         finally:
             self._close()
 
@@ -257,6 +262,11 @@ class Core:
     def _alert(self, *, more: bool, last: bool) -> None:
         self._tell_alerts(self.outcomes.release(more=more, last=last), labelled=True)
         self.outcomes.save()
+
+    def _compare(self, *, now: bool) -> None:
+        with self.lock:
+            if self._alerts.wants_comparison(self.board, now=now):
+                self._alerts.compare(self.board)
 
     def _tell_alerts(self, events: Events, *, labelled: bool) -> None:
         encoder = self.board.encoder

@@ -8,26 +8,35 @@ from streameval.evaluators.segment_keys import OVERFLOW
 from streameval.monitor.state import MonitorState
 from streameval.monitor.store.settings import Difference
 from streameval.pipeline.board import Board, Scope
+from streameval.pipeline.board.compared import BaselineArm, CandidateArm, Pairs
 from streameval.pipeline.board.eras import Era
 from streameval.pipeline.encoding import renumbering
 from streameval.reports.report import iso_time
 
 _KEPT_CHANGES = 1000
+_COMPARED = ("challenger", "challenger-prediction", "arm")  # with another, a comparison starts anew
 
 
 def revise(state: MonitorState, board: Board, changed: list[Difference], wall: int) -> None:
     """Move all that the state's board holds to an empty `board`, which then takes its place."""
     old, state.board = state.board, board
-    board.restore(old.dump() | {"segments": []})
+    is_compared = not any(each.setting in _COMPARED for each in changed)
+    board.restore(old.dump() | {"segments": [], "has_pairs": old.has_pairs and is_compared})
     board.strays.restore(old.strays.dump())
     numbers = renumbering(old.encoder.segments, board.encoder.segments)
     threshold = None if old.task.threshold == board.task.threshold else old.task.threshold
+    theirs = old.spec.challengers_threshold(old.task)
+    theirs = None if theirs == board.spec.challengers_threshold(board.task) else theirs
     periods = None if old.spec.periods is None else old.spec.periods.name
     latest = Era(old.next_place, None, [*range(len(old.encoder.segments.keys)), OVERFLOW], periods)
     board.eras = [
         replace(
             era,
             threshold=threshold if era.threshold is None else era.threshold,
+            challenger_threshold=(
+                theirs if era.challenger_threshold is None else era.challenger_threshold
+            ),
+            is_compared=era.is_compared and is_compared,
             segments=[numbers[number] for number in era.segments],
         )
         for era in (*old.eras, latest)
@@ -37,6 +46,8 @@ def revise(state: MonitorState, board: Board, changed: list[Difference], wall: i
         target.first_place = old.next_place if source is None else source.first_place
         if source is not None:
             target.absorb(source, numbers)
+        for kind in () if is_compared else (Pairs, BaselineArm, CandidateArm):
+            target.start_afresh(kind.name)
         for cell in target.cells() if threshold is not None else ():
             for counted in cell.outcomes.states():
                 counted.keep_decisions()

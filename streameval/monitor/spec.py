@@ -59,6 +59,11 @@ class MonitorSpec(Spec):
         return None if self.every is None else _periods(self.every, self.zone)
 
     @property
+    def takes_challenger(self) -> bool:
+        """A caller may log one with any prediction."""
+        return self.baseline is None
+
+    @property
     def kept_periods(self) -> int:
         return self.history
 
@@ -100,6 +105,10 @@ class WatchSpec(MonitorSpec, LogSpec):
         return _periods(self.every or DEFAULT_EVERY, self.zone)
 
     @property
+    def takes_challenger(self) -> bool:
+        return self.has_challenger
+
+    @property
     def pace(self) -> Pace:
         return "replay" if self.once else "log"
 
@@ -123,6 +132,10 @@ class ServeSpec(WatchSpec):
     @property
     def joined(self) -> bool:
         return True
+
+    @property
+    def takes_challenger(self) -> bool:
+        return self.baseline is None and self.task != "multilabel"
 
     @property
     def holds(self) -> Literal["outcomes", "predictions"]:

@@ -17,6 +17,7 @@ from streameval.accumulators.state import Batch, Dump
 from streameval.evaluators.segment_keys import OVERFLOW, SegmentIndex, SegmentKeys
 from streameval.evaluators.tasks import Task
 from streameval.logs import CodedText, LogBatch
+from streameval.logs.values.batch import ChallengerColumns
 from streameval.pipeline.events import ABSENT, NO_SEGMENT, NO_TIME, ClassCodes, Events
 from streameval.pipeline.spec import Spec
 
@@ -48,7 +49,7 @@ class Encoder:
         if labels is not None and not batch.labelled.all():
             labels = np.where(batch.labelled[:, None], labels, ABSENT)
         times = None if batch.times is None else in_microseconds(batch.times)
-        return Events(
+        events = Events(
             len(batch),
             times=None if labels_only else times,
             label_times=times if labels_only else None,
@@ -57,7 +58,9 @@ class Encoder:
             labels=labels,
             decisions=None if batch.predictions is None else self._logged_codes(batch.predictions),
             scores=scores,
+            arms=None if batch.in_arm is None else (~batch.in_arm).view(np.int8),
         )
+        return events if batch.challenger is None else self._challenged(events, batch.challenger)
 
     def codes(self, labels: Sequence[object]) -> ClassCodes | None:
         """Of labels or decisions that a `Task` has checked, among which may be None."""
@@ -120,14 +123,13 @@ class Encoder:
             events = replace(events, segments=np.array(numbers)[events.segments])
         if not self._is_multiclass:
             return events
-        names, scores = list(theirs.classes), events.scores
+        names, columns = list(theirs.classes), events.columns()
         codes = np.array([*self._numbers(names), ABSENT], np.int16)
-        return replace(
-            events,
-            labels=None if events.labels is None else codes[events.labels],
-            decisions=None if events.decisions is None else codes[events.decisions],
-            scores=None if scores is None else self._by_number(scores, names[: scores.shape[1]]),
-        )
+        for name in columns.keys() & {"labels", "decisions", "challenger_decisions"}:
+            columns[name] = codes[columns[name]]
+        for name in columns.keys() & {"scores", "challenger_scores"}:
+            columns[name] = self._by_number(columns[name], names[: columns[name].shape[1]])
+        return Events(len(events), **columns)
 
     def dump(self) -> Dump:
         classes, fewest, outside = self.constraints
@@ -145,6 +147,14 @@ class Encoder:
         self.given.restore(dump.get("given_labels", {}))
         classes, fewest, outside = dump["constraints"]
         self.constraints = ClassConstraints(frozenset(classes), fewest or math.inf, outside)
+
+    def _challenged(self, events: Events, challenger: ChallengerColumns) -> Events:
+        given, scores, decisions = challenger.given[:, None], None, None
+        if challenger.scores is not None:
+            scores = np.where(given, self._by_number(challenger.scores, challenger.classes), np.nan)
+        if challenger.predictions is not None:
+            decisions = np.where(given, self._logged_codes(challenger.predictions), ABSENT)
+        return replace(events, challenger_scores=scores, challenger_decisions=decisions)
 
     def _numbers(self, names: Iterable[Hashable]) -> list[int]:
         known = self.classes

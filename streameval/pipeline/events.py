@@ -18,6 +18,8 @@ ABSENT = -1
 NO_SEGMENT = -2
 """For a prediction from before there were these segments."""
 
+BASELINE_ARM, CANDIDATE_ARM = range(2)
+
 NO_TIME = np.iinfo(np.int64).min
 
 ClassCodes = NDArray[np.signedinteger]
@@ -27,6 +29,9 @@ _BLANKS = {
     "labels": ABSENT,
     "decisions": ABSENT,
     "scores": np.nan,
+    "challenger_decisions": ABSENT,
+    "challenger_scores": np.nan,
+    "arms": ABSENT,
     "weights": 1.0,
     "segments": NO_SEGMENT,
     "clear_ids": b"",
@@ -50,6 +55,10 @@ class Events:
         Numbers from the `Encoder`, as multiclass labels and decisions are.
     scores
         A column for a binary task, or one for each label or class. NaN is a score not given.
+    challenger_decisions, challenger_scores
+        The same for a second model.
+    arms
+        BASELINE_ARM or CANDIDATE_ARM, where some rows are compared with the others.
     clear_ids
         The ids as they were given, only where examples are kept.
     filtered
@@ -69,6 +78,9 @@ class Events:
     scores: Floats | None = None
     clear_ids: NDArray[np.bytes_] | None = None
     filtered: Bools | None = None
+    challenger_decisions: ClassCodes | None = None
+    challenger_scores: Floats | None = None
+    arms: NDArray[np.int8] | None = None
 
     def __len__(self) -> int:
         return self.size
@@ -91,6 +103,10 @@ class Events:
     @property
     def are_filtered(self) -> Bools:
         return np.zeros(self.size, np.bool_) if self.filtered is None else self.filtered
+
+    @property
+    def has_challenger(self) -> bool:
+        return self.challenger_scores is not None or self.challenger_decisions is not None
 
     @property
     def dates(self) -> Ints:

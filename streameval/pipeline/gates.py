@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 
 from streameval.errors import InputError, option, quoted
 from streameval.evaluators.estimating import check_estimable
+from streameval.metrics.differences.contrast import DIFF, check_compared
 from streameval.metrics.names import ESTIMATED, parse_key
 from streameval.pipeline.rules import Rule
+from streameval.reports.comparison import deciding_interval, ends, interval_name, signed
 from streameval.reports.report import Report
 from streameval.reports.tables import Data, segment_name
 
@@ -25,11 +27,20 @@ def metric_needed(rule: Rule, task: str) -> str | None:
         raise InputError(f"'{rule}' needs a class, as in 'flag_rate > 0.1 for cat'")
     if rule.metric in ("n", *OF_TRAFFIC, *OF_DRIFT):
         return None
+    if is_on_difference(rule):
+        if rule.subject is not None or rule.comparison == "==":
+            raise InputError(f"a rule on a difference takes < or > and no class, unlike '{rule}'")
+        check_compared(name := rule.metric.removesuffix(DIFF), task)
+        return name
     name = rule.metric.removeprefix(ESTIMATED)
     key = parse_key(name, task if rule.subject is None else "binary")
     if name != rule.metric:
         check_estimable(key)
     return name if rule.subject is None else f"{name}_macro"  # which each class then has too
+
+
+def is_on_difference(rule: Rule) -> bool:
+    return rule.metric.endswith(DIFF)
 
 
 def needs_reference(rule: Rule) -> bool:
@@ -91,10 +102,26 @@ def _verdict(part: Report | None, rule: Rule, whole: Report) -> tuple[Data, str]
     elif rule.where and "overflow" in place:
         cap = option("max_segments").rstrip("=")
         value, reason = math.nan, f"some rows that match may be among those past {cap},"
+    elif is_on_difference(rule):
+        found, words = _difference_in(part, rule)
+        return {"rule": str(rule), **place, **found}, f"{words}{where}"
     else:
         value, reason = _value_in(part, rule, whole)
     verdict = {"rule": str(rule), **place, "value": value, "passed": rule.holds(value)}
     return verdict, f"{f'undefined because {reason}' if reason else value}{where}"
+
+
+def _difference_in(part: Report, rule: Rule) -> tuple[Data, str]:
+    """A rule on a difference holds only if all of the interval meets it."""
+    key, comparison = rule.metric.removesuffix(DIFF), part.context.get("comparison")
+    if comparison is None:
+        return {"value": math.nan, "passed": False}, "undefined because nothing is compared"
+    value, interval = comparison["metrics"][key]["diff"], deciding_interval(comparison, key)
+    found = {"value": value, "interval": interval, "passed": all(map(rule.holds, interval))}
+    if math.isnan(interval[0]):
+        reason = comparison["undefined"].get(key, "there are too few samples of a class so far")
+        return found, f"without an interval because {reason}"
+    return found, f"{signed(value)}, with a {interval_name(comparison)} of {ends(comparison, key)}"
 
 
 def _size(part: Report, rule: Rule) -> int:

@@ -120,7 +120,7 @@ class Intake:
         for settings, columns in logs:
             roles = {"time": "label-time", "id": None} if settings.holds == "labels" else {}
             for column in columns:
-                if role := roles.get(column.role, column.role):
+                if role := roles.get(column.role, column.option):
                     role = role.replace("_", "-")
                     described.append({"role": role, "name": column.name, "found": column.found})
         negatives = self.vocabulary.negatives()
@@ -165,17 +165,20 @@ class Intake:
     def _clashing_classes(self, batch: LogBatch) -> dict[int, tuple[str, str]]:
         """Admit the classes of a batch, and find the rows whose class is one too many."""
         encoder, constraints = self.encoder, self.encoder.constraints
-        if batch.scores is not None:
-            outside = not is_probability(batch.scores)
-            scored = ClassConstraints(frozenset(batch.classes), len(batch.classes), outside)
+        for model in (batch, batch.challenger):
+            if model is None or model.scores is None:
+                continue
+            scored = ClassConstraints(frozenset(model.classes))
+            if model is batch:  # a challenger's scores are in no sketch of a class
+                outside = not is_probability(model.scores)
+                scored = ClassConstraints(scored.classes, len(model.classes), outside)
             try:
                 constraints = constraints.joined(scored)
             except InputError as error:
                 if len(constraints.classes | scored.classes) > MAX_CLASSES and not self._is_live:
                     raise InputError(f"{batch.where(0)}: {error}") from None
                 return dict.fromkeys(range(len(batch)), (str(error), ""))
-        columns = [c for c in (batch.labels, batch.predictions) if isinstance(c, CodedText)]
-        new = first_rows(columns, constraints.classes)
+        new = first_rows(columns := batch.class_columns, constraints.classes)
         constraints, reasons = constraints.admitting(new)
         if reasons and len(constraints.classes) == MAX_CLASSES and not self._is_live:
             row, reason = next((new[name], reason) for name, reason in reasons.items())

@@ -27,7 +27,7 @@ def narrow(
 
     With a range it has no windows, which cannot be cut.
     """
-    part, told = Board(board.spec, board.task, board.encoder), Narrowing({}, [])
+    part, told = board.blank(board.encoder), Narrowing({}, [])
     has_range = start is not None or stop is not None
     periods = _within(board, start, stop, told) if has_range else board.periods
     sources = list(periods.values()) if has_range else [board.total]
@@ -35,6 +35,8 @@ def narrow(
     if where and (reference := board.spec.loaded_reference):
         conditions, live = Filter.parse(where), board.encoder.segments.keys
         part.reference_part = reference.only(conditions.columns, conditions.covers, live)
+    if where and board.baseline:
+        part.baseline = board.baseline.only((asked := Filter.parse(where)).columns, asked.covers)
 
     def chosen(scope: Scope) -> Scope:
         return scope if numbers is None else scope.only(numbers)

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from streameval.errors import option, quoted
-from streameval.evaluators.segment_keys import OVERFLOW, SegmentIndex
+from streameval.evaluators.segment_keys import OVERFLOW
 from streameval.evaluators.tasks import part_report
 from streameval.pipeline.board import Board, Cell, Scope
 from streameval.pipeline.cautions import of_board
 from streameval.pipeline.choosing import ThresholdRule
-from streameval.pipeline.encoding import renumbering
+from streameval.pipeline.comparing import comparison_notes, describe_comparison
 from streameval.pipeline.examples import describe_examples
 from streameval.pipeline.join.join import is_over
 from streameval.pipeline.join.matching import LABEL_FATES
@@ -104,6 +104,7 @@ class Reporter:
             report.periods = self.periods()
             if sum(scope.whole.traffic.n for scope in board.periods.values()) < counts["accepted"]:
                 report.notes.append(self._why_periods_fall_short())
+        report.notes += comparison_notes(report, board)
         if spec.wait is not None and counts["unmatched"] and "unmatched" not in report.cautions:
             report.notes.append(
                 f"{counts['unmatched']:,} of the labels are unmatched: no prediction has their id, "
@@ -161,11 +162,7 @@ class Reporter:
 
     def grouped(self, columns: Sequence[str]) -> list[Report]:
         """The segments of the totals by some of the columns, pooled over the others."""
-        board = self.board
-        pool = Board(board.spec, board.task)
-        pool.reference_part = board.reference_part
-        pool.encoder.segments = SegmentIndex(columns, board.spec.max_segments)
-        pool.total.absorb(board.total, renumbering(board.encoder.segments, pool.encoder.segments))
+        pool = self.board.pooled_by(columns)
         return replace(self, board=pool).of_scope(pool.total, examples=False).segments or []
 
     def segments(self, scope: Scope) -> dict[int, Cell]:
@@ -186,6 +183,7 @@ class Reporter:
         describe_traffic(report, cell.traffic.current(), self.board.task)
         if estimation := self.board.estimation(scope, segment):
             estimation.enter(report, cell.traffic.n, cell.outcomes.current(), self.metrics)
+        describe_comparison(report, self.board, scope, segment, self.metrics, brief)
         if self.board.spec.joined:
             share = report.context["traffic"]["coverage"]
             report.context |= {"coverage": share, "final": ended and self._is_final(cell)}

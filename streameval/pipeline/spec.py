@@ -4,16 +4,19 @@ The command's flags, the keywords of `replay_log` and those of `Monitor` all bui
 """
 
 import os
+import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import fields
 from datetime import tzinfo
 from functools import cached_property
+from pathlib import Path
 from typing import Literal
 
 from streameval.accumulators.checks import DEFAULT_MAX_BINS, check_threshold, check_whole
 from streameval.accumulators.columns import several
 from streameval.accumulators.examples import MAX_EXAMPLES
 from streameval.errors import InputError, option
+from streameval.evaluators.baseline import Baseline
 from streameval.evaluators.binary import BinaryEvaluator
 from streameval.evaluators.multiclass import MulticlassEvaluator
 from streameval.evaluators.multilabel import MultilabelEvaluator
@@ -22,6 +25,7 @@ from streameval.evaluators.segment_keys import DEFAULT_MAX_SEGMENTS, SegmentInde
 from streameval.evaluators.tasks import Task
 from streameval.evaluators.windows import Decay, Duration, Sliding, Window, microseconds
 from streameval.logs.fields import Converted, frozen_options, text, texts
+from streameval.logs.filters import Filter
 from streameval.logs.settings import LogOptions, LogSettings, quoted_option
 from streameval.logs.values.labels import (
     class_key,
@@ -31,13 +35,15 @@ from streameval.logs.values.labels import (
     read_truth,
 )
 from streameval.logs.values.zones import zone_named
-from streameval.pipeline.gates import needs_reference
+from streameval.pipeline.gates import is_on_difference, needs_reference
 from streameval.pipeline.outputs import FilePath, Outputs
 from streameval.pipeline.periods import Extent, Periods, periods_of
 from streameval.pipeline.rules import Rule
 from streameval.pipeline.selection import Selection, time_range
 
 Feed = Literal["predictions", "labels"]
+
+_CONDITION = re.compile(r"[^=/\\]{1,200}=[^*]{0,200}")
 
 
 @frozen_options
@@ -50,6 +56,8 @@ class Spec(LogOptions, Outputs):
     missing: object = None
     examples: int | None = None
     reference: object = None  # a driver replaces it by a `Reference`
+    baseline: object = None  # likewise by a `Baseline`, unless it names an `arm`
+    challenger_threshold: float | None = None
 
     def __post_init__(self) -> None:
         if self.by:
@@ -57,6 +65,10 @@ class Spec(LogOptions, Outputs):
         if self.examples is not None:
             self._check_examples(check_whole(self.examples, option("examples"), 1))
         _ = self.zone, self.periods, self.wait_length, self.total_window, self.windows, self.rules
+        if self.baseline is not None and self.has_challenger:
+            raise InputError(f"give a {option('challenger')} or a {option('baseline')}, not both")
+        if self.challenger_threshold is not None:
+            check_threshold(self.challenger_threshold)
 
     @property
     def joined(self) -> bool:
@@ -109,17 +121,69 @@ class Spec(LogOptions, Outputs):
 
     @property
     def reference_path(self) -> str | None:
-        """None for a URL too, which may hold a password."""
         given = self.reference.source if isinstance(self.reference, Reference) else self.reference
-        path = os.fspath(given) if isinstance(given, str | os.PathLike) else None
-        return None if path is None or "://" in path else path
+        return _local_path(given)
 
-    def check_reference(self, rules: Iterable[Rule]) -> None:
-        for rule in filter(needs_reference, rules if self.reference is None else ()):
-            raise InputError(f"'{rule}' needs {option('reference')}")
+    @property
+    def has_challenger(self) -> bool:
+        """Whether the options name one."""
+        return bool(self.challenger or self.challenger_prediction)
+
+    @property
+    def takes_challenger(self) -> bool:
+        """Whether events may have one."""
+        return self.has_challenger
+
+    @property
+    def is_anytime(self) -> bool:
+        """Whether verdicts must hold however often one looks."""
+        return True
+
+    @cached_property
+    def arm(self) -> Filter:
+        """The rows that are the baseline, if it is a condition and no file."""
+        given = self.baseline
+        if not isinstance(given, str) or not _CONDITION.fullmatch(given) or Path(given).exists():
+            return Filter()
+        return Filter.parse([given])
+
+    @property
+    def baseline_path(self) -> str | None:
+        given = self.baseline.source if isinstance(self.baseline, Baseline) else self.baseline
+        return None if self.arm.columns else _local_path(given)
+
+    @property
+    def compared_names(self) -> dict[str, object]:
+        """What a comparison says of its two sides."""
+        if self.arm.columns:
+            names = {"baseline_name": self.baseline, "candidate_name": "the other rows"}
+            return names | {"by_arm": True}
+        own, theirs = (
+            self.score or self.prediction,
+            self.challenger or texts(self.challenger_prediction),
+        )
+        if len(own) == len(theirs) == 1 and own != theirs:
+            return {"baseline_name": own[0], "candidate_name": theirs[0]}
+        return {"baseline_name": self.baseline_path} if self.baseline_path else {}
+
+    def challengers_threshold(self, task: Task) -> float | None:
+        given = self.challenger_threshold
+        if isinstance(task.threshold, float):
+            return task.threshold if given is None else float(given)
+        if given is not None:
+            raise InputError(f"{option('challenger_threshold')} needs a binary task")
+        return None
+
+    def check_rules(self, rules: Iterable[Rule]) -> None:
+        """Refuse those that need more than the options give."""
+        for rule in rules:
+            if needs_reference(rule) and self.reference is None:
+                raise InputError(f"'{rule}' needs {option('reference')}")
+            if is_on_difference(rule) and self.baseline is None and not self.takes_challenger:
+                raise InputError(f"'{rule}' needs {option('challenger')} or {option('baseline')}")
 
     def check_files(self, inputs: Iterable[FilePath]) -> None:
-        super().check_files([*inputs, *filter(None, [self.reference_path])])
+        super().check_files([*inputs, *filter(None, [self.reference_path, self.baseline_path])])
 
     def missing_label(self, task: Task, seen: Iterable[str] = ()) -> object:
         """`missing` as the task checks a label. `seen` are the classes that have occurred."""
@@ -133,6 +197,12 @@ class Spec(LogOptions, Outputs):
                 f"no sample ever leaves {self.total_window}, so it has no {option('examples')}; "
                 "use a window of time or of rows"
             )
+
+
+def _local_path(given: object) -> str | None:
+    """None for a URL too, which may hold a password."""
+    path = os.fspath(given) if isinstance(given, str | os.PathLike) else None
+    return None if path is None or "://" in path else path
 
 
 def _thresholds(given: float | Iterable[float] | None) -> tuple[float, ...]:
@@ -172,6 +242,9 @@ class LogSpec(Selection, Spec):
             raise InputError(f"{given} needs {option('labels_from')}")
         _ = self.reading
         self.missing_label(task := self.make_task())
+        if self.challenger_threshold is not None and not self.takes_challenger:
+            raise InputError(f"{option('challenger_threshold')} needs {option('challenger')}")
+        self.challengers_threshold(task)
         self.check_gates(task, self.by, self.total_window)
 
     @property
@@ -199,6 +272,7 @@ class LogSpec(Selection, Spec):
             positive=text(self.positive),
             classes=self.classes,
             where=self.filter,
+            arm=self.arm,
             since=since,
             until=until,
             seeks_id=bool(self.examples) and not self.joined,

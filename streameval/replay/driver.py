@@ -9,6 +9,7 @@ from streameval.errors import InputError
 from streameval.logs.sources.files import LogSource, expand
 from streameval.pipeline.board import Board
 from streameval.pipeline.report import Reporter
+from streameval.replay.baseline import with_baseline
 from streameval.replay.counting import count
 from streameval.replay.reading import Input, Logs
 from streameval.replay.reference import reference_of
@@ -34,6 +35,7 @@ def replay(spec: ReplaySpec) -> ReplayResult:
     spec.check_files(paths)
     if spec.reference is not None:
         spec = replace(spec, reference=reference_of(spec, spec.make_task()))
+    spec = with_baseline(spec, spec.make_task())
     with spec.keeping_rejects() as keep:
         board, now = fill(spec, logs := Logs(spec, sources, keep), inputs)
     board.counts.update(logs.counts)

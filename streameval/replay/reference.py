@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import fields, replace
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from streameval.errors import InputError, listed, option
 from streameval.evaluators import savefile
@@ -26,7 +26,15 @@ from streameval.replay.reading import Logs
 from streameval.replay.spec import ReplaySpec
 
 # A reference has its labels beside its scores, and needs no times.
-_UNREAD = ("time", "id", "label_time", "label_id", "in_order")
+_UNREAD = (
+    "time",
+    "id",
+    "label_time",
+    "label_id",
+    "in_order",
+    "challenger",
+    "challenger_prediction",
+)
 
 
 def reference_of(spec: Spec, task: Task) -> Reference:
@@ -39,7 +47,7 @@ def reference_of(spec: Spec, task: Task) -> Reference:
             reference = given
         elif isinstance(given, Storable):
             reference = _matching(Reference.of(given), where)
-        elif path is not None and _is_saved(path):
+        elif path is not None and is_saved(path):
             reference = _matching(Reference.of(load(path), source=path), where)
         else:
             reference = _of_matching_rows(spec, task, where)
@@ -49,7 +57,7 @@ def reference_of(spec: Spec, task: Task) -> Reference:
     return reference
 
 
-def _is_saved(path: str) -> bool:
+def is_saved(path: str) -> bool:
     if not os.access(path, os.R_OK) or not Path(path).is_file():  # a pipe is read only once
         return False
     with Path(path).open("rb") as file:
@@ -88,7 +96,16 @@ def _unfiltered(reference: Reference, where: Sequence[str]) -> Reference:
 
 
 def _of_log(run: Spec, task: Task, where: Sequence[str] = ()) -> Reference:
-    if run.reference_path == "-" or is_database(run.reference, None):
+    board, remarks = board_of_log(run, task, "reference", where, reference=True)
+    return Reference.of(board.totals(), board.totals(Scores.name), run.reference_path, remarks)
+
+
+def board_of_log(
+    run: Spec, task: Task, role: str, where: Sequence[str], **further: object
+) -> tuple[Board, list[str]]:
+    """Of the labelled log that the option `role` names, read as the run's own; and any remarks."""
+    given = getattr(run, role)
+    if (isinstance(given, str) and given == "-") or is_database(given, None):
         raise InputError("it must name a file, not standard input or a database")
     options: dict[str, Any] = {
         field.name: getattr(run, field.name)
@@ -101,7 +118,7 @@ def _of_log(run: Spec, task: Task, where: Sequence[str] = ()) -> Reference:
         options |= {"task": task.name, "classes": task.classes}
     positive = task.settings.get("positive")
     options |= {"positive": positive, "max_segments": run.max_segments, "where": where}
-    spec = ReplaySpec(run.reference, **options)
+    spec = ReplaySpec(given, **options)
     sources = expand(spec.logs)
     logs = Logs(spec, sources, lambda rejected: None)
     optional = ("by", "weight") if spec.confidence else ("by", "weight", "prediction")
@@ -109,10 +126,10 @@ def _of_log(run: Spec, task: Task, where: Sequence[str] = ()) -> Reference:
     batches = iter(reader)
     first = list(islice(batches, 1))  # after which the reader knows the columns and the classes
     by = spec.by if sum(column.role == "by" for column in reader.columns) == len(spec.by) else ()
-    spec = replace(spec, by=by, reference=True)
+    spec = replace(spec, **cast(dict[str, Any], further), by=by)
     board = Board(spec, spec.make_task(reader.classes), logs.intake.encoder)
     count(board, logs.events(b if by else replace(b, segments={}) for b in chain(first, batches)))
-    remarks = [f"the reading of the reference {warning}" for warning in logs.skipped(logs.counts)]
+    remarks = [f"the reading of the {role} {warning}" for warning in logs.skipped(logs.counts)]
     if spec.weight and not any(column.role == "weight" for column in reader.columns):
-        remarks.append("the reference has no column of weights, so each of its rows counts once")
-    return Reference.of(board.totals(), board.totals(Scores.name), run.reference_path, remarks)
+        remarks.append(f"the {role} has no column of weights, so each of its rows counts once")
+    return board, remarks

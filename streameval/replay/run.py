@@ -55,6 +55,8 @@ def replay_log(spec: ReplaySpec) -> ReplayResult:
         A number of rows or a duration, or any of `Last`, `Sliding` and `Decay`.
     reference
         Labelled logs, an evaluator or its saved file, from when the model was known to be good.
+    baseline
+        The same, to compare with; or a condition such as ``"arm=control"`` on the log's own rows.
     metric
         Metrics to report besides the usual ones, such as ``"fbeta(2)"``.
     require

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from streameval.errors import InputError, listed, option
+from streameval.evaluators.comparison import Comparison
 from streameval.evaluators.labelfree import LabelFreeEvaluator
 from streameval.evaluators.loading import load
 from streameval.evaluators.segment_keys import SegmentIndex
@@ -44,13 +45,16 @@ def pool_saved(paths: Sequence[FilePath], outputs: ShowSpec) -> ReplayResult:
             raise InputError(f"{option('where')} pools segments, which {window} cannot")
         evaluator = with_segments(evaluator, chosen)
     overall, by = getattr(evaluator, "overall", evaluator), getattr(evaluator, "by", ())
+    compared = evaluator if isinstance(evaluator, Comparison) else None
+    if compared:
+        overall = evaluator = compared.baseline
     outputs.check_gates(Task(overall), by, overall.window)
     metrics = outputs.metrics_for(overall.task)
 
     def grouped(columns: Sequence[str]) -> list[Report]:
         return pooled_by(evaluator, columns).report(metrics).segments or []
 
-    report = evaluator.report(metrics)
+    report = (compared or evaluator).report(metrics)
     if outputs.threshold_rule:
         outputs.threshold_rule.enter_with_segments(report, evaluator)
     if outputs.where:

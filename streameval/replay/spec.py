@@ -22,13 +22,17 @@ Progress = Callable[[int, float | None], object]
 class ReplaySpec(LogSpec):
     logs: object = field(kw_only=False)
     window: Extent | Window | None = None
+    anytime: bool = False
     workers: int | None = None
     scheduler: str | None = None
     progress: Progress | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.check_reference(self.rules)
+        self.check_rules(self.rules)
+        if self.anytime and self.baseline is None and not self.has_challenger:
+            anytime, challenger = option("anytime", True), option("challenger")
+            raise InputError(f"{anytime} needs {challenger} or {option('baseline')}")
         if self.scheduler is None:
             if self.workers is not None:
                 check_whole(self.workers, option("workers"), 1)
@@ -46,6 +50,10 @@ class ReplaySpec(LogSpec):
     def has_several_logs(self) -> bool:
         """Whether other logs meet the first by id."""
         return self.joined
+
+    @property
+    def is_anytime(self) -> bool:
+        return self.anytime
 
     @cached_property
     def total_window(self) -> Window | None:

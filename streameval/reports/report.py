@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from streameval.accumulators.checks import EARLIEST, EPOCH, LATEST, MICROSECOND, SECOND
 from streameval.metrics.ranking import Bounds
-from streameval.reports import chosen, notebook, tables, text
+from streameval.reports import chosen, comparison, notebook, tables, text
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -90,7 +90,9 @@ class Report:
         return self.to_arrow().to_pandas()
 
     def _layout(self) -> list[tables.TextBlock]:
-        return tables.layout(data := self.to_dict(), chosen.blocks(data))
+        data = self.to_dict()
+        further = [*comparison.part_tables(data), *chosen.blocks(data)]
+        return [*filter(None, comparison.opening(data)), *tables.layout(data, further)]
 
     def __str__(self) -> str:
         return text.render(self._layout())

@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 
-from streameval.reports import chosen
+from streameval.reports import chosen, comparison
 from streameval.reports.tables import HEADLINES, Data
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
@@ -52,6 +52,7 @@ def _rows(data: Data) -> Iterator[tuple[Data, Data, Data]]:
             figures = {"scope": scope} | {key: part[key] for key in _SIZE if key in part}
             figures |= {key: part["confusion"][key] for key in _CELLS if key in part["confusion"]}
             figures |= part["metrics"] | _traffic(part) | _estimates(part) | chosen.columns(part)
+            figures |= comparison.columns(part)
             yield period, part.get("segment", {}), figures
 
 

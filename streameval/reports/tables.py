@@ -134,10 +134,16 @@ def layout(data: Data, further: Iterable[TextBlock] = ()) -> list[TextBlock]:
         blocks.append(Table(["changed", "setting", "from", "to"], rows, "<<<<"))
     if gates := data.get("gates"):
         holds = [f"exempt, n = {g['n']:,}" if "n" in g else _VERDICTS[g["passed"]] for g in gates]
-        rows = [[gate_name(g), number(g["value"]), h] for g, h in zip(gates, holds, strict=True)]
+        rows = [[gate_name(g), _gated(g), h] for g, h in zip(gates, holds, strict=True)]
         blocks.append(Table(["required", "value", "holds"], rows, "<><"))
     blocks.append([*_reasons(data["undefined"] if is_measured else {}), *data["notes"][cautioned:]])
     return [block for block in blocks if block]
+
+
+def _gated(gate: Data) -> str:
+    """A difference is judged by its interval."""
+    low, high = gate.get("interval") or (None, None)
+    return number(gate["value"]) + ("" if low is None else f" ({number(low)} to {number(high)})")
 
 
 def alerts_table(alerts: Sequence[Data]) -> Table:
@@ -146,7 +152,7 @@ def alerts_table(alerts: Sequence[Data]) -> Table:
         for a in alerts
     ]
     header = ["alert", "segment", "state", "since"]
-    if all(alert["onset"] is None for alert in alerts):
+    if all(alert["n"] is None for alert in alerts):
         return Table(header, rows, "<<<<")
     for row, alert in zip(rows, alerts, strict=True):
         extent = ["", ""] if alert["n"] is None else [number(alert["value"]), amount(alert["n"])]

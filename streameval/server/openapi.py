@@ -91,7 +91,7 @@ def description() -> Data:
             "schemas": {
                 "Prediction": {
                     "type": "object",
-                    "properties": _LABEL | {"score": _SCORE},
+                    "properties": _LABEL | {"score": _SCORE, "challenger": _SCORE},
                     "examples": [{"id": "tx-1", "score": 0.93}],
                 },
                 "Label": {

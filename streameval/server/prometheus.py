@@ -53,6 +53,8 @@ HELP = {
     "segment_estimate_holds": "0 if one segment's labels contradict its estimates, or else 1.",
     "segment_drift": "The distance of one segment's scores from its own in the reference.",
     "class_estimate": "An estimate for one class against the rest.",
+    "metric_diff": "The candidate's metric less the baseline's.",
+    "metric_diff_interval": "The 95% interval of that difference, however often it is looked at.",
     "segment_metric": "A metric of one segment.",
     "segment_confusion": "The weight in a cell of one segment's confusion matrix.",
     "segment_predictions": "How many predictions one segment has.",
@@ -168,6 +170,9 @@ def _of_whole(labels: Labels, whole: Cell, report: Report) -> Iterator[Series]:
         "metric_interval": report.intervals,
         "estimate_interval": context.get("estimated_intervals", {}),
     }
+    if diffs := context.get("comparison", {}).get("metrics"):
+        yield from _each("metric_diff", labels, "metric", {k: d["diff"] for k, d in diffs.items()})
+        ranged["metric_diff_interval"] = {key: d["anytime_interval"] for key, d in diffs.items()}
     for name, ranges in ranged.items():
         for metric, (low, high) in ranges.items():
             yield from _each(name, labels | {"metric": metric}, "side", {"low": low, "high": high})

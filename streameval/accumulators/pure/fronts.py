@@ -55,11 +55,8 @@ class PairLane(NamedTuple):
     pane: State | None
 
 
-Lane = BinaryLane | ClassLane | PairLane
-
-
 class PairFront:
-    _lane: Lane | None
+    _lane: BinaryLane | ClassLane | PairLane | None
     _update_checked: Callable[..., None]
 
     def update(
@@ -78,7 +75,7 @@ class PairFront:
 
 
 class Front(Generic[Score]):
-    _lane: Lane | None
+    _lane: BinaryLane | ClassLane | PairLane | None
     _update_checked: Callable[..., None]
     _revert_checked: Callable[..., None]
 

@@ -33,7 +33,9 @@ class JointCore:
         entry = self._bins.get(self._id(first, second), (0, 0, 0.0, 0.0))
         return int(entry[truth]), entry[2 + truth]
 
-    def add_many(self, truths: Bools, first: Floats, second: Floats, weights: Floats | None) -> None:
+    def add_many(
+        self, truths: Bools, first: Floats, second: Floats, weights: Floats | None
+    ) -> None:
         if len(truths) <= len(self._bins) // 4:  # too few to be worth rebuilding the bins
             each = np.ones(len(truths)) if weights is None else weights
             for sample in zip(*(c.tolist() for c in (truths, first, second, each)), strict=True):

@@ -81,9 +81,7 @@ class DelimitedLayout:
         types: dict[str, pa.DataType] = {}
         for column in stored(self.header.columns):
             kind, name = kinds.get(column.role, pa.string()), str(column.index)
-            is_vector = (
-                plan and column.role == "score" and (column in plan.lists or plan.scores_by_name)
-            )
+            is_vector = plan and column.role == "score" and plan.holds_vectors(column)
             kind = pa.string() if column.inside or is_vector else kind
             types[name] = kind if types.get(name, kind) == kind else pa.string()
         return types

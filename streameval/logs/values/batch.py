@@ -74,6 +74,25 @@ class Rejection:
         return InputError(f"{self} ({option('on_error', 'skip')} leaves such rows out)")
 
 
+@dataclass(frozen=True, eq=False)
+class ChallengerColumns:
+    """A second model's columns, as the first's are in a `LogBatch`. They hold where `given`."""
+
+    given: NDArray[np.bool_]
+    scores: NDArray[np.float64] | None
+    predictions: NDArray[np.bool_] | CodedText | None
+    classes: tuple[str, ...]
+
+    def __getitem__(self, kept: NDArray[np.bool_]) -> Self:
+        scores, predictions = self.scores, self.predictions
+        return type(self)(
+            self.given[kept],
+            None if scores is None else scores[kept],
+            None if predictions is None else predictions[kept],
+            self.classes,
+        )
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class LogBatch:
     """Consecutive accepted rows of one log, which an evaluator will not refuse.
@@ -101,6 +120,8 @@ class LogBatch:
         An Arrow string array without nulls.
     segments
         The `by` columns, under the names that the settings gave.
+    in_arm
+        Which rows meet the settings' `arm`.
     wanted
         Which rows meet the settings' filter and range, unless all do. The values of the others are
         not checked, and mean nothing but for an id and a time that can be read.
@@ -122,6 +143,8 @@ class LogBatch:
     times: NDArray[np.float64] | None = None
     ids: pa.Array | None = None
     segments: dict[str, CodedText] = field(default_factory=dict)
+    challenger: ChallengerColumns | None = None
+    in_arm: NDArray[np.bool_] | None = None
     wanted: NDArray[np.bool_] | None = None
     tested: Sequence[str] = ()
     rejected: Sequence[Rejection] = ()
@@ -143,9 +166,17 @@ class LogBatch:
             weights=None if self.weights is None else self.weights[kept],
             times=None if self.times is None else self.times[kept],
             ids=None if self.ids is None else select(self.ids, kept),
+            challenger=None if self.challenger is None else self.challenger[kept],
+            in_arm=None if self.in_arm is None else self.in_arm[kept],
             wanted=None if self.wanted is None else self.wanted[kept],
             segments={name: values[kept] for name, values in self.segments.items()},
         )
+
+    @property
+    def class_columns(self) -> list[CodedText]:
+        """The labels and the predictions of a multiclass task."""
+        columns = self.labels, self.predictions, self.challenger and self.challenger.predictions
+        return [column for column in columns if isinstance(column, CodedText)]
 
     def refusing(self, rejections: Mapping[int, Rejection]) -> Self:
         """The batch without the accepted rows at these positions, which join `rejected`."""

@@ -8,9 +8,11 @@ import numpy as np
 from streameval.accumulators.bins import Floats
 from streameval.accumulators.checks import MAX_WEIGHT, MIN_WEIGHT, SECOND
 from streameval.accumulators.classes import softmax
+from streameval.logs.filters import Filter
 from streameval.logs.values import arrays
 from streameval.logs.values.batch import CodedText, LogBatch
 from streameval.logs.values.cells import Cells
+from streameval.logs.values.challenger import read_challenger
 from streameval.logs.values.columns import Column
 from streameval.logs.values.ids import read_ids
 from streameval.logs.values.labels import tidy
@@ -47,6 +49,8 @@ def check(cells: Cells, plan: Plan) -> LogBatch:
             name: _segment(reader, column)
             for name, column in zip(plan.settings.by, plan.of("by"), strict=False)
         },
+        challenger=read_challenger(reader),
+        in_arm=_meeting(reader, plan.settings.arm, "arm")[0] if plan.of("arm") else None,
         wanted=None if wanted.all() else wanted,
         tested=tested,
         warnings=cells.warnings,
@@ -68,18 +72,23 @@ def check(cells: Cells, plan: Plan) -> LogBatch:
 
 def _wanted(reader: CellReader) -> tuple[arrays.Mask, list[str]]:
     """The rows that are not known to fail a filter, and the filter's columns that have a value."""
-    plan, tested = reader.plan, []
-    settings, wanted = plan.settings, np.ones(len(reader.refused), np.bool_)
-    for name, column in zip(settings.where.columns, plan.of("where"), strict=False):
-        codes, texts = arrays.distinct(reader.cells.of(column))
-        wanted &= np.array([settings.where.allows(name, text) for text in texts], np.bool_)[codes]
-        tested += [column.name] * any(texts)
+    plan, settings = reader.plan, reader.plan.settings
+    wanted, tested = _meeting(reader, settings.where, "where")
     if settings.since is not None or settings.until is not None:
         for column in plan.of("time"):
             times = np.rint(plan.time_style.read(reader.cells.of(column)) * SECOND)
             wanted &= ~(times < (-np.inf if settings.since is None else settings.since))
             wanted &= ~(times >= (np.inf if settings.until is None else settings.until))
     return wanted, tested
+
+
+def _meeting(reader: CellReader, conditions: Filter, role: str) -> tuple[arrays.Mask, list[str]]:
+    rows, tested = np.ones(len(reader.refused), np.bool_), []
+    for name, column in zip(conditions.columns, reader.plan.of(role), strict=False):
+        codes, texts = arrays.distinct(reader.cells.of(column))
+        rows &= np.array([conditions.allows(name, text) for text in texts], np.bool_)[codes]
+        tested += [column.name] * any(texts)
+    return rows, tested
 
 
 def _segment(reader: CellReader, column: Column) -> CodedText:

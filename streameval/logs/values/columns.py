@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 from streameval.errors import InputError, listed, option, quoted
 from streameval.logs.fields import texts
@@ -19,7 +20,10 @@ _ROLES = (
     "time",
     "id",
     "by",
+    "challenger",
+    "challenger_prediction",
 )
+CHALLENGER_ROLES = {"challenger": "score", "challenger_prediction": "prediction"}
 WELL_KNOWN = {
     "label": (
         *("label", "labels", "y", "y_true", "target"),
@@ -37,7 +41,8 @@ class Column:
     `role` is the option that names it. `name` is spelled as in the log, and `index` counts from 0.
     `found` says that it was taken for its well-known name, and `awaited` that the start of the log
     lacks it. `inside` is a path into each cell, such as the 1 of ``probability.1``. A column with a
-    `constant` is not stored in the log, but is the name of a folder.
+    `constant` is not stored in the log, but is the name of a folder. One that is `of_challenger`
+    has the role of the first model's column.
     """
 
     role: str
@@ -47,6 +52,19 @@ class Column:
     awaited: bool = False
     inside: tuple[str, ...] = ()
     constant: str | None = None
+    of_challenger: bool = False
+
+    @property
+    def option(self) -> str:
+        """The option that names it."""
+        if self.of_challenger:
+            return next(name for name, role in CHALLENGER_ROLES.items() if role == self.role)
+        return "baseline" if self.role == "arm" else self.role
+
+    def in_role(self) -> Self:
+        """For one that has an option's name as its role so far."""
+        role = CHALLENGER_ROLES.get(self.role)
+        return self if role is None else replace(self, role=role, of_challenger=True)
 
     @property
     def is_number(self) -> bool:
@@ -97,7 +115,7 @@ def requested(settings: LogSettings) -> dict[str, tuple[str, ...]]:
         }
     if settings.holds == "predictions":
         del roles["label"]
-    return roles | {"where": tuple(settings.where.columns)}
+    return roles | {"where": tuple(settings.where.columns), "arm": tuple(settings.arm.columns)}
 
 
 def choose_columns(
@@ -120,7 +138,7 @@ def choose_columns(
             chosen += _by_well_known_name(role, names, settings)
         if (role, wanted, settings.seeks_id) == ("id", (), True) and "id" in names:
             chosen.append(Column(role, "id", names.index("id"), found=True))
-    return tuple(chosen)
+    return tuple(column.in_role() for column in chosen)
 
 
 def repeated_names(names: Sequence[str], columns: Sequence[Column]) -> list[str]:

@@ -32,6 +32,8 @@ class Plan:
         A column that was not chosen, though it seems to name the classes of the scores.
     true_or_false
         The columns in which any other value is a stray, and no class.
+    challenger
+        The plan of a second model's columns, as if they were the only ones.
     """
 
     settings: LogSettings
@@ -48,6 +50,7 @@ class Plan:
     name_lists: frozenset[Column] = frozenset()
     names_column: str | None = None
     true_or_false: frozenset[Column] = frozenset()
+    challenger: Self | None = None
     warnings: tuple[str, ...] = ()
 
     @property
@@ -57,8 +60,14 @@ class Plan:
         return self.sparse_scores and settings.task == "multiclass" and not settings.classes
 
     def of(self, *roles: str) -> list[Column]:
-        """The columns in these roles."""
-        return [column for column in self.columns if column.role in roles]
+        """The columns in these roles, but for the challenger's."""
+        return [each for each in self.columns if each.role in roles and not each.of_challenger]
+
+    def holds_vectors(self, column: Column) -> bool:
+        """Whether a score column has more than one number in a cell."""
+        if column.of_challenger and self.challenger is not None:
+            return self.challenger.holds_vectors(replace(column, of_challenger=False))
+        return column in self.lists or self.scores_by_name
 
     def warning(self, message: str) -> Self:
         """The plan with one more warning."""

@@ -10,6 +10,7 @@ from streameval.logs.settings import LogSettings
 from streameval.logs.values.arrays import distinct, is_number, to_text
 from streameval.logs.values.batch import Rejection
 from streameval.logs.values.cells import Cells
+from streameval.logs.values.challenger import with_challenger
 from streameval.logs.values.classes import with_classes
 from streameval.logs.values.columns import Column
 from streameval.logs.values.labels import class_key, is_missing, is_truth, renamed
@@ -36,11 +37,13 @@ def make_plan(
         outcomes = plan.of("label", "prediction")
         plain = (each for each in outcomes if _is_true_or_false(sample.of(each), settings))
         plan = replace(plan, true_or_false=frozenset(plain))
-    return (with_labels if settings.task == "multilabel" else with_classes)(plan, sample)
+    if settings.task == "multilabel":
+        return with_labels(plan, sample)
+    return with_challenger(with_classes(plan, sample), sample)
 
 
 def _with_decimal_mark(plan: Plan, sample: Cells, delimiter: str | None) -> Plan:
-    numbers = plan.of("score", "confidence", "weight")
+    numbers = [column for column in plan.columns if column.is_number]
     texts = (text for column in numbers for text in _texts(sample.of(column)))
     plan = replace(plan, decimal=plan.settings.decimal or decimal_mark(texts))
     if plan.decimal or delimiter is None or not plan.of("weight"):

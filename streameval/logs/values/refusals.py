@@ -127,6 +127,13 @@ def are_missing(array: pa.Array) -> Mask:
     return np.array([is_missing(text) for text in texts], np.bool_)[codes]
 
 
+def are_blank(array: pa.Array) -> Mask:
+    """`are_missing`, without spelling out numbers. NaN is how a data frame leaves one out."""
+    if arrays.is_number(array.type):
+        return arrays.to_mask(array.is_null(nan_is_null=True))
+    return are_missing(array)
+
+
 def why_ambiguous() -> str:
     return (
         f"could have a decimal comma or a thousands separator; say which with {option('decimal')}"

@@ -78,8 +78,9 @@ class Contrast(ABC):
             found = _NOTHING
         elif key in _RANKINGS:
             found, scale = self._auc, _RANKINGS[key]
-            values = (scale * value - (scale - 1) for value in found[:2])
-            found = Evidence(*values, scale * found.error, scale * found.anytime_error, found.size)
+            own, theirs = (scale * value - (scale - 1) for value in found[:2])
+            errors = scale * found.error, scale * found.anytime_error
+            found = Evidence(own, theirs, *errors, found.size)
         else:
             found = self._evidence(metric)
         most = 2.0 if key in _SIGNED or (key, self.task) == ("brier", "multiclass") else 1.0
@@ -175,7 +176,9 @@ class UnpairedContrast(Contrast):
         return _by_variance(values[0], values[1], variance, min(rarest), size)
 
 
-def _by_variance(own: float, theirs: float, variance: float, rarest: float, size: float) -> Evidence:
+def _by_variance(
+    own: float, theirs: float, variance: float, rarest: float, size: float
+) -> Evidence:
     error = math.sqrt(variance)
     return Evidence(own, theirs, error, error if rarest >= LEAST_EVIDENCE else math.nan, size)
 

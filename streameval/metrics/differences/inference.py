@@ -51,7 +51,9 @@ class MetricDiff:
     verdict: Verdict
 
 
-def concluded(found: Evidence, direction: int, most: float, level: float, anytime: bool) -> MetricDiff:
+def concluded(
+    found: Evidence, direction: int, most: float, level: float, anytime: bool
+) -> MetricDiff:
     """`most` is the greatest difference that the metric allows."""
     value, z = found.candidate - found.baseline, z_score(level)
 

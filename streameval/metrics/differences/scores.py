@@ -33,7 +33,7 @@ def paired_auc_variance(state: PairedState) -> float:
     for keys in bins["keys"].T:
         slots = np.unique(keys, return_inverse=True)[1]
         margin = np.column_stack([np.bincount(slots, column) for column in shares.T])
-        placements.append(_placements(margin)[slots])
+        placements.append(_placements(margin.astype(float))[slots])
         widths.append((margin * margin[:, ::-1] ** 2).sum(axis=0))
     first, second = placements
     variances = (shares * (second - first) ** 2).sum(axis=0)

@@ -17,16 +17,20 @@ from streameval.evaluators.segment_keys import Codes, SegmentIndex
 from streameval.evaluators.tasks import Task
 from streameval.metrics.outcomes import Samples
 from streameval.monitor.alerts.alarms import RuleAlarms
+from streameval.monitor.alerts.differences import DifferenceAlarms
 from streameval.monitor.alerts.notifier import Notifier, log, log_change
-from streameval.monitor.alerts.rules import AlertRule
+from streameval.monitor.alerts.rules import AlertRule, parse_alert
 from streameval.monitor.alerts.stalls import feeds_for
 from streameval.monitor.alerts.status import FIRING, Alert, sentence, view_query
 from streameval.monitor.alerts.webhook import Webhook
 from streameval.monitor.spec import MonitorSpec
+from streameval.pipeline.board import Board
 from streameval.pipeline.gates import needs_reference
+from streameval.pipeline.rules import Rule
 
 _CALLBACK_ATTEMPTS = 5  # one that always raises must not keep later changes from it
 _TICK = 0.25  # seconds between looks at the feeds
+_REST = 20  # times as long as the last look at the differences took, before the next
 _PUBLIC_URL = re.compile(r"https?://[^\s?#<>|/@]+(/[^\s?#<>|]*)?")
 KEPT_CHANGES = 1000
 
@@ -79,9 +83,13 @@ class Alerts:
     def __init__(
         self, spec: MonitorSpec, task: Task, clock: Callable[[], float] = clocks.time
     ) -> None:
-        parsed = [AlertRule.parse(text, task.name, spec.by, task.classes) for text in spec.alert]
+        given = [parse_alert(text, task.name, spec.by, task.classes) for text in spec.alert]
+        parsed = [rule for rule in given if isinstance(rule, AlertRule)]
+        self._differences = {str(r): DifferenceAlarms(r) for r in given if isinstance(r, Rule)}
+        self._compared: object = None  # the board's counts when they were last looked at
+        self._rests_until = 0.0
         budget = _check_budget(spec.false_alarm_budget)
-        self._task, self.rules = task, [rule.test for rule in parsed]
+        self._task, self.rules = task, [r if isinstance(r, Rule) else r.test for r in given]
         is_estimating = any(map(needs_reference, self.rules))
         self._reference = spec.loaded_reference if is_estimating else None
         self._rules = {str(rule): RuleAlarms(rule, budget) for rule in parsed}
@@ -129,6 +137,19 @@ class Alerts:
             found = [each for rule in rules for each in rule.take(samples, *when, segments, index)]
             self._post([alert for _, alert in sorted(found, key=lambda change: change[0])])
 
+    def wants_comparison(self, board: Board, *, now: bool) -> bool:
+        """Whether to `compare`. Unless it is for `now`, that gets a small share of the time."""
+        is_due = bool(self._differences) and (now or clocks.monotonic() >= self._rests_until)
+        return is_due and self._compared != board.counts
+
+    def compare(self, board: Board) -> None:
+        """Hold the rules on differences to the board."""
+        with self._lock:
+            start, self._compared = clocks.monotonic(), board.counts.copy()
+            for alarms in self._differences.values():
+                self._post(list(alarms.check(board, self._now())))
+            self._rests_until = start + _REST * (clocks.monotonic() - start)
+
     def delivered(self, feed: str, time: float | None = None) -> None:
         """Note that "predictions" or "labels" arrived at `time` by the clock, or just now."""
         if watched := self._feeds.get(feed):
@@ -140,7 +161,7 @@ class Alerts:
         """The report's `alerts`: each rule in each of its segments, and then the feeds."""
         with self._lock:
             self._check_feeds()
-            rules = [alert for rule in self._rules.values() for alert in rule.report()]
+            rules = [alert for rule in self._alarms().values() for alert in rule.report()]
             return rules + [feed.alert() for feed in self._feeds.values()]
 
     def history(self) -> list[Alert]:
@@ -152,7 +173,7 @@ class Alerts:
         """The state in JSON's types, with the changes that a recipient has yet to get."""
         with self._lock:
             return {
-                "rules": {name: rule.dump() for name, rule in self._rules.items()},
+                "rules": {name: rule.dump() for name, rule in self._alarms().items()},
                 "feeds": {name: feed.dump() for name, feed in self._feeds.items()},
                 "history": list(self._history),
                 "undelivered": {
@@ -166,8 +187,8 @@ class Alerts:
         A malformed dump raises ValueError, TypeError or LookupError.
         """
         with self._lock:
-            for name in self._rules.keys() & dump["rules"]:
-                self._rules[name].restore(dump["rules"][name])
+            for name in (alarms := self._alarms()).keys() & dump["rules"]:
+                alarms[name].restore(dump["rules"][name])
             for name in self._feeds.keys() & dump["feeds"]:
                 self._feeds[name].restore(dump["feeds"][name])
             self._history.extend(dump.get("history", ()))
@@ -196,6 +217,9 @@ class Alerts:
             notifier.join(max(deadline - clocks.monotonic(), 0))
             if left := len(notifier.undelivered()):
                 log.warning("Changes not yet delivered to the %s: %d.", notifier.name, left)
+
+    def _alarms(self) -> dict[str, RuleAlarms | DifferenceAlarms]:
+        return {**self._rules, **self._differences}
 
     def _firing(self) -> list[Alert]:
         return [self._notification(each) for each in self.report() if each["state"] == FIRING]

@@ -14,6 +14,7 @@ from streameval.metrics.names import (
 )
 from streameval.metrics.outcomes import FLAG_RATE, Measure
 from streameval.metrics.table import HIGHER, LOWER, NEITHER
+from streameval.pipeline.gates import is_on_difference, metric_needed
 from streameval.pipeline.rules import Rule
 
 _FORMS = (
@@ -60,6 +61,17 @@ def _measure(name: str, task: str) -> tuple[Measure, int]:
         f"there is no alert on {quoted(name)} for a {task} task, as an alert needs a mean of "
         f"bounded outcomes; choose from {', '.join(alert_keys(task))}{more}"
     )
+
+
+def parse_alert(
+    text: str, task: str, columns: Sequence[str], classes: Sequence[Hashable] = ()
+) -> "AlertRule | Rule":
+    """A rule on a difference between two models has no outcomes of its own to follow."""
+    if not is_on_difference(rule := Rule.parse(text, _FORMS)):
+        return AlertRule.parse(text, task, columns, classes)
+    rule.check(task, columns, classes)
+    metric_needed(rule, task)
+    return rule
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from urllib.parse import quote, urlencode
 from streameval.accumulators.checks import SECOND
 from streameval.errors import InputError, quoted
 from streameval.logs.filters import as_text
+from streameval.pipeline.gates import is_on_difference
 from streameval.pipeline.rules import Rule
 from streameval.reports.report import iso_time
 from streameval.reports.tables import number
@@ -60,9 +61,9 @@ def view_query(alert: Alert) -> str:
     except InputError:
         return ""
     segment = {} if alert.get("overflow") else alert["segment"] or {}
+    limit = repr(rule.limit).removesuffix(".0")
     fields = [
-        ("metric", rule.metric),
-        ("limit", repr(rule.limit).removesuffix(".0")),
+        *([] if is_on_difference(rule) else [("metric", rule.metric), ("limit", limit)]),
         ("onset", alert.get("onset")),
         ("class", rule.subject),
         *(("where", f"{column}={as_text(value)}") for column, value in segment.items()),
@@ -93,4 +94,6 @@ def extent(alert: Alert) -> str:
     if alert.get("value") is None:  # an earlier release may have left the change undelivered
         return ""
     tense, value = "is" if alert["state"] == FIRING else "was", number(alert["value"])
+    if alert["onset"] is None:  # a difference, which is of all time
+        return f"It is {value} over {alert['n']:,} outcomes."
     return f"It {tense} {value} over {alert['n']:,} outcomes from {alert['onset']}."

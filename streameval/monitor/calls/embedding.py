@@ -30,6 +30,7 @@ def posts_for(
         by=core.spec.by,
         tz=core.spec.tz,
         examples=core.spec.examples,
+        baseline=core.spec.baseline,
         positive=task.settings.get("positive"),
         classes=texts(task.classes) if task.name == "multilabel" else (),
     )
@@ -52,7 +53,7 @@ def posts_for(
 
     return Posts(
         core,
-        standard_fields(spec.reading),
+        standard_fields(spec.reading, spec.takes_challenger),
         lambda keep: SharedIntake(spec, core.board, keep),
         woken,
     )
@@ -63,6 +64,11 @@ def _with_classes(batch: LogBatch, known: Iterable[Hashable]) -> LogBatch:
         _as_known(each, known) if isinstance(each, CodedText) else None
         for each in (batch.labels, batch.predictions)
     )
+    if (theirs := batch.challenger) is not None:
+        decided = theirs.predictions
+        decided = _as_known(decided, known) if isinstance(decided, CodedText) else None
+        names = tuple(_known_names(theirs.classes, known))
+        batch = replace(batch, challenger=replace(theirs, predictions=decided, classes=names))
     classes = tuple(_known_names(batch.classes, known))
     return replace(batch, labels=labels, predictions=predictions, classes=classes)
 

@@ -1,6 +1,7 @@
 """Events that callers have logged, and the writer has yet to take."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,14 @@ from streameval.pipeline.board import Board
 from streameval.pipeline.events import Events
 from streameval.pipeline.mistakes import clear_ids
 
-PREDICTION_FIELDS, LABEL_FIELDS = 6, 3
+PREDICTION_FIELDS, LABEL_FIELDS = 7, 3
 
 
 class Inbox:
     """The fields of all events lie end to end, so there is nothing for Python's collector to scan.
 
-    A prediction is id, time, segment, score, decision and weight; a label is id, time and label.
+    A prediction is id, time, segment, score, decision, weight, and any challenger's score and
+    decision. A label is id, time and label.
     """
 
     def __init__(self) -> None:
@@ -29,7 +31,7 @@ class Inbox:
     def arrivals(self, board: Board) -> Arrivals:
         arrivals, encoder = Arrivals(counts=self.rejected), board.encoder
         if self.predictions:
-            ids, times, keys, scores, decisions, weights = _columns(
+            ids, times, keys, scores, decisions, weights, challengers = _columns(
                 self.predictions, PREDICTION_FIELDS
             )
             index = encoder.segments
@@ -46,6 +48,18 @@ class Inbox:
                 decisions=encoder.codes(decisions),
                 clear_ids=clear_ids(ids) if board.spec.examples else None,
             )
+            if (arm := board.spec.arm).columns:
+                arms = {
+                    key: not arm.covers(dict(zip(index.by, key, strict=True))) for key in numbers
+                }
+                predictions = replace(predictions, arms=np.array([arms[k] for k in keys], np.int8))
+            if any(challengers):
+                scores, decisions = ([each and each[at] for each in challengers] for at in (0, 1))
+                predictions = replace(
+                    predictions,
+                    challenger_scores=encoder.scores(scores),
+                    challenger_decisions=encoder.codes(decisions),
+                )
             arrivals.events["predictions"].append(predictions)
         if self.labels:
             ids, times, values = _columns(self.labels, LABEL_FIELDS)

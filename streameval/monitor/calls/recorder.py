@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from itertools import chain
 from threading import Condition, Event, Lock, Thread
 from time import sleep
-from typing import cast
+from typing import Any, cast
 from weakref import WeakSet
 
 from streameval.accumulators.binary import require_output
@@ -83,11 +83,15 @@ class Recorder:
         weight: Number = UNIT_WEIGHT,
         segment: Mapping[str, object] | None = None,
         time: Time | None = None,
+        challenger: object = None,
+        challenger_pred: object = None,
     ) -> None:
         try:
-            fields = self._prediction(id, score, y_pred, weight, segment, time)
+            fields = self._prediction(
+                id, score, y_pred, weight, segment, time, challenger, challenger_pred
+            )
             with self._lock:
-                self._admit(fields[3], fields[4])
+                self._admit(fields[3], fields[4], fields[6])
                 self._inbox.predictions += fields
         except InputError:
             self._reject("rejected")
@@ -116,7 +120,7 @@ class Recorder:
                 before = self._constraints, self.queued
                 try:
                     for fields in events:
-                        self._admit(*((None, fields[2]) if is_label else fields[3:5]))
+                        self._admit(*((None, fields[2]) if is_label else (*fields[3:5], fields[6])))
                 except InputError:
                     self._constraints, self.queued = before
                     raise
@@ -212,13 +216,26 @@ class Recorder:
         weight: object,
         segment: object,
         time: Time | None,
+        challenger: object,
+        challenger_pred: object,
     ) -> tuple[object, ...]:
+        theirs = None
+        if challenger is not None or challenger_pred is not None:
+            theirs = self._challenger(challenger, challenger_pred)
         require_output(score, y_pred)
         score = None if score is None else self._check_score(score)
         y_pred = None if y_pred is None else self._check_label(y_pred, "y_pred")
         weight = 1.0 if weight is UNIT_WEIGHT else check_weight(weight)
         moment = self._wall() if time is None else self._checked(time)
-        return _as_bytes(id), moment, self._key_of(segment), score, y_pred, weight
+        return _as_bytes(id), moment, self._key_of(segment), score, y_pred, weight, theirs
+
+    def _challenger(self, score: object, decision: object) -> tuple[object, object]:
+        if self.core.board.task.name == "multilabel" or not self.core.spec.takes_challenger:
+            raise InputError("challenger= needs a binary or multiclass task, and no baseline=")
+        return (
+            None if score is None else self._check_score(score),
+            None if decision is None else self._check_label(decision, "y_pred"),
+        )
 
     def _label(self, id: object, y_true: object, time: Time | None) -> tuple[object, ...]:
         label = self._check_label(y_true, "y_true")
@@ -238,20 +255,21 @@ class Recorder:
             raise InputError(f"time {iso_time(moment)} is {why_future(moment, wall, self._skew)}")
         return moment
 
-    def _admit(self, score: object, label: object) -> None:
+    def _admit(self, score: object, label: object, challenger: Any = None) -> None:
         """Count an event into the queue, under the lock."""
         if self._refusal is not None:
             raise StateError(self._refusal)
         if self._has_classes:
-            self._constrain(score, label)
+            theirs, decision = challenger or (None, None)
+            self._constrain(score, label, decision, *(theirs[0] if theirs else ()))
         self.queued += 1
         if self.queued == self._capacity // 2:  # callers wait only if the other half fills too
             self._woken.set()
 
-    def _constrain(self, score: object, label: object) -> None:
+    def _constrain(self, score: object, *classes: object) -> None:
         """Refuse a multiclass event that cannot join those before it."""
         names, scores = cast(tuple[Sequence[Hashable], Sequence[float]], score or ((), ()))
-        mentioned = frozenset({*self.core.board.task.classes, *names, label} - {None})
+        mentioned = frozenset({*self.core.board.task.classes, *names, *classes} - {None})
         outside = bool(scores) and (min(scores) < 0 or max(scores) > 1)
         own = ClassConstraints(mentioned, len(scores) or math.inf, outside)
         self._constraints = self._constraints.joined(own)

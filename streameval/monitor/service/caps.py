@@ -12,7 +12,7 @@ import numpy as np
 from streameval.accumulators.columns import Coded
 from streameval.errors import option
 from streameval.evaluators.segment_keys import SegmentKeys
-from streameval.logs import CodedText, LogBatch
+from streameval.logs import LogBatch
 from streameval.pipeline.board import Board
 from streameval.pipeline.intake import Intake, first_rows, without
 from streameval.pipeline.outputs import KeepRejected
@@ -34,13 +34,16 @@ class CappedIntake(Intake):
             known, segments = self.encoder.constraints.classes, len(self.encoder.segments.keys)
             most = max(min(MAX_UNDECLARED, MAX_CLASS_SEGMENTS // max(segments, 1)), len(known))
             batch = _with_few_labels(_with_few_scores(batch, known, most), known, most)
+            batch = _with_few_challengers(batch, known, most)
             if batch.segments and len(batch):
                 batch = self._with_few_segments(batch)
         return super().with_fitting_classes(batch) if len(batch) else batch
 
     def _with_few_segments(self, batch: LogBatch) -> LogBatch:
         index, known = self.encoder.segments, self.encoder.constraints.classes | {*batch.classes}
-        most = MAX_CLASS_SEGMENTS // max(len(known) + len(first_rows(_named(batch), known)), 1)
+        most = MAX_CLASS_SEGMENTS // max(
+            len(known) + len(first_rows(batch.class_columns, known)), 1
+        )
         if most >= index.max_segments:  # the rest are pooled
             return batch
         columns = {name: Coded(each.codes, each.names) for name, each in batch.segments.items()}
@@ -62,19 +65,26 @@ def _with_few_scores(batch: LogBatch, known: frozenset[Hashable], most: int) -> 
     return _refusing(rest, ((row, batch.classes[culprits[row]]) for row in rows.tolist()))
 
 
+def _with_few_challengers(batch: LogBatch, known: frozenset[Hashable], most: int) -> LogBatch:
+    """As for the first model's scores, but every row with a challenger is refused."""
+    known |= {*batch.classes}
+    known |= first_rows(batch.class_columns, known).keys()
+    if batch.challenger is None or len(known | {*batch.challenger.classes}) <= most:
+        return batch
+    culprit = next(name for name in batch.challenger.classes if name not in known)
+    rows = np.flatnonzero(batch.challenger.given).tolist()
+    return _refusing(replace(batch, challenger=None), ((row, culprit) for row in rows))
+
+
 def _with_few_labels(batch: LogBatch, known: frozenset[Hashable], most: int) -> LogBatch:
     """Those that come first are taken."""
     known |= {*batch.classes}
-    surplus = set(list(first_rows(_named(batch), known))[most - len(known) :])
+    surplus = set(list(first_rows(batch.class_columns, known))[most - len(known) :])
     faults: list[tuple[int, object]] = []
-    for column in _named(batch) if surplus else ():
+    for column in batch.class_columns if surplus else ():
         rows = np.flatnonzero(np.array([name in surplus for name in column.names])[column.codes])
         faults += [(row, column.names[column.codes[row]]) for row in rows.tolist()]
     return _refusing(batch, faults)
-
-
-def _named(batch: LogBatch) -> list[CodedText]:
-    return [each for each in (batch.labels, batch.predictions) if isinstance(each, CodedText)]
 
 
 def _refusing(batch: LogBatch, faults: Iterable[tuple[int, object]]) -> LogBatch:

@@ -42,7 +42,7 @@ class Service(Watch):
             intake.vocabulary = self._intake.vocabulary
             return intake
 
-        self._woken, fields = Event(), named_fields(spec.reading)
+        self._woken, fields = Event(), named_fields(spec.reading, spec.takes_challenger)
         self._posts = Posts(core, fields, intake_with, self._woken, self._note_rejected)
 
     def submit(self, post: Post) -> None:

@@ -19,6 +19,7 @@ from streameval.errors import InputError, StateError, StreamEvalError
 from streameval.logs import LogBatch, LogSettings, Rejection
 from streameval.logs.bodies import BodyFormat, BodyReader, BodyRow, Fields
 from streameval.logs.fields import texts
+from streameval.logs.values.columns import CHALLENGER_ROLES
 from streameval.monitor.admission import admitted
 from streameval.monitor.core import Arrivals, Core
 from streameval.monitor.store.database import encoded
@@ -273,7 +274,7 @@ class Posts:
     def _new_reader(self, feed: Feed, is_from_client: bool, is_csv: bool) -> BodyReader:
         task, fields = self._core.board.task, self._fields
         if is_from_client:
-            fields = standard_fields(fields.settings, prefix="$", time_format="us")
+            fields = standard_fields(fields.settings, self._core.spec.takes_challenger, "$", "us")
         settings = fields.settings
         if not is_csv:  # the numbers of JSON have a point
             settings = replace(settings, decimal=None)
@@ -287,7 +288,7 @@ class Posts:
         return BodyReader(replace(fields, settings=settings), texts(task.classes))
 
 
-def named_fields(settings: LogSettings) -> Fields:
+def named_fields(settings: LogSettings, takes_challenger: bool) -> Fields:
     """The fields that the options name, and the usual names for those that they do not."""
     has_score = (settings.task == "binary" or not settings.prediction) and not settings.confidence
     named = replace(
@@ -295,17 +296,21 @@ def named_fields(settings: LogSettings) -> Fields:
         id=settings.id or "id",
         label=settings.label or "label",
         score=settings.score or ("score" if has_score else None),
+        challenger=settings.challenger
+        or ("challenger" if takes_challenger and has_score else None),
         time=settings.time or "time",
         need_time="optional",
     )
-    return Fields(named, ("id", "label") if settings.score else ("id", "label", "score"))
+    optional = ("id", "label", *CHALLENGER_ROLES)
+    return Fields(named, optional if settings.score else (*optional, "score"))
 
 
 def standard_fields(
-    settings: LogSettings, prefix: str = "", time_format: str | None = None
+    settings: LogSettings, takes_challenger: bool, prefix: str = "", time_format: str | None = None
 ) -> Fields:
     """A field for each argument of `Monitor.log_prediction`."""
-    roles = ("id", "label", "score", "prediction", "weight")
+    takes_challenger &= settings.task != "multilabel"
+    roles = ("id", "label", "score", "prediction", "weight", *CHALLENGER_ROLES)
     named = LogSettings(
         task=settings.task,
         id=f"{prefix}id",
@@ -313,6 +318,8 @@ def standard_fields(
         score=f"{prefix}score",
         prediction=f"{prefix}prediction",
         weight=f"{prefix}weight",
+        challenger=f"{prefix}challenger" if takes_challenger else None,
+        challenger_prediction=f"{prefix}challenger_prediction" if takes_challenger else None,
         time=f"{prefix}time",
         time_format=time_format,
         need_time="optional",
@@ -322,6 +329,7 @@ def standard_fields(
         rename=settings.rename,
         tz=settings.tz,
         where=settings.where,
+        arm=settings.arm,
     )
     return Fields(named, roles)
 

@@ -10,6 +10,8 @@ from pathlib import Path
 from streameval.accumulators.state import Dump
 from streameval.errors import StateError
 from streameval.evaluators import savefile
+from streameval.evaluators.baseline import Baseline
+from streameval.evaluators.loading import from_bytes
 from streameval.evaluators.reference import Reference
 from streameval.monitor.state import MonitorState
 from streameval.monitor.store import format1, format2
@@ -51,6 +53,17 @@ class Archive:
     def keep_reference(self, reference: Reference | None) -> None:
         if reference is not None and self._database.folder is not None:
             self._database.put("reference", savefile.encode(reference.dump()))
+
+    def keep_baseline(self, baseline: Baseline | None) -> None:
+        self._database.drop("baseline")
+        if baseline is not None and self._database.folder is not None:
+            self._database.put("baseline", baseline.to_bytes())
+
+    def baseline(self) -> Baseline | None:
+        if not self._database.names("baseline"):
+            return None
+        with self.parsing():
+            return Baseline(from_bytes(self._database.get("baseline"), "baseline"), None)
 
     def differences(self, settings: Dump) -> list[Difference]:
         """From the stored settings. It raises for those that no state can be carried over."""
@@ -183,6 +196,7 @@ def state_in(database: Database) -> MonitorState:
     archive = Archive(database)
     with archive.parsing():
         state = MonitorState(empty_board(archive.settings(), archive.reference()))
+    state.board.baseline = archive.baseline()
     archive.load(state)
     return state
 

@@ -6,6 +6,7 @@ from typing import NamedTuple, cast
 
 from streameval.accumulators.state import Dump
 from streameval.errors import quoted
+from streameval.evaluators.baseline import Baseline
 from streameval.evaluators.reference import Reference
 from streameval.evaluators.tasks import Task
 from streameval.evaluators.windows import Sliding, spelled, window_from, window_settings
@@ -18,6 +19,7 @@ from streameval.reports.report import iso_time
 _COLUMN_OPTIONS = (
     *("label", "score", "prediction", "confidence", "classes_from", "weight", "time"),
     *("id", "label_id", "in_order", "label_time", "softmax", "rename"),
+    *("challenger", "challenger_prediction"),
 )
 FIXED = ("task", "positive", "classes", "labels")
 """The settings that a state keeps for life."""
@@ -61,6 +63,9 @@ def settings_of(spec: MonitorSpec, task: Task) -> Dump:
         "missing_as_given": str(spec.missing),
         "joined": spec.joined,
         "reference": spec.loaded_reference and spec.loaded_reference.fingerprint,
+        "baseline": spec.baseline.fingerprint if isinstance(spec.baseline, Baseline) else None,
+        "arm": spec.baseline if spec.arm.columns else None,
+        "challenger_threshold": spec.challenger_threshold and float(spec.challenger_threshold),
         "columns": {name: value for name, value in columns.items() if value},
     }
     if isinstance(spec, Selection):
@@ -76,6 +81,12 @@ def empty_board(settings: Dump, reference: Reference | None = None) -> Board:
         tz=settings.get("tz"),
         examples=settings.get("examples"),
         reference=reference,
+        baseline=settings.get("arm"),
+        challenger_threshold=settings.get("challenger_threshold"),
+        **{
+            name: settings.get("columns", {}).get(name.replace("_", "-"))
+            for name in ("challenger", "challenger_prediction")
+        },
         missing=None if settings["missing"] is None else settings["missing_as_given"],
         **{
             name: settings[name]

@@ -8,20 +8,22 @@ from typing import Self
 
 import numpy as np
 
-from streameval.accumulators.bins import Ints
+from streameval.accumulators.bins import Bools, Ints
 from streameval.accumulators.columns import groups
 from streameval.accumulators.state import Dump
 from streameval.errors import InputError, option
+from streameval.evaluators.baseline import Baseline
 from streameval.evaluators.estimating import Estimation
 from streameval.evaluators.reference import Reference
-from streameval.evaluators.segment_keys import OVERFLOW
+from streameval.evaluators.segment_keys import OVERFLOW, SegmentIndex
 from streameval.evaluators.segmented import segmented_from
 from streameval.evaluators.tasks import AnyEvaluator, Task
+from streameval.pipeline.board.compared import BaselineArm, CandidateArm, Pairs
 from streameval.pipeline.board.eras import Era, by_era
 from streameval.pipeline.board.scope import Cell, Scope, Update
 from streameval.pipeline.board.states import Examples, Outcomes, Scores, StateKind, Traffic
 from streameval.pipeline.board.strays import Strays
-from streameval.pipeline.encoding import Encoder
+from streameval.pipeline.encoding import Encoder, renumbering
 from streameval.pipeline.events import Changes, Events, concatenated
 from streameval.pipeline.outputs import Totals
 from streameval.pipeline.periods import Period, Periods, RowPeriods, periods_of
@@ -42,6 +44,8 @@ class Board:
         How many events had each fate. The board itself counts "accepted" and "labelled".
     reference_part
         On a board of some segments, the same segments of the spec's reference.
+    baseline
+        The spec's, if that is an evaluator; likewise of those segments.
     """
 
     def __init__(self, spec: Spec, task: Task, encoder: Encoder | None = None) -> None:
@@ -51,6 +55,8 @@ class Board:
             self._kinds.append(Examples(task, self.encoder, spec.examples))
         if spec.reference is not None:
             self._kinds.append(Scores(task, self.encoder))
+        if spec.arm.columns:
+            self._kinds += [BaselineArm(task, self.encoder), CandidateArm(task, self.encoder)]
         self.total = Scope(self._kinds, spec.total_window)
         self.windows = {name: Scope(self._kinds, each) for name, each in spec.windows.items()}
         self.periods: dict[Period, Scope] = {}
@@ -58,6 +64,13 @@ class Board:
         self.eras: list[Era] = []
         self.counts: Counter[str] = Counter()
         self.reference_part: Reference | None = None
+        self.baseline = spec.baseline if isinstance(spec.baseline, Baseline) else None
+        if spec.has_challenger:
+            self.start_pairs()
+
+    @property
+    def has_pairs(self) -> bool:
+        return Pairs.name in self.total.whole.keepers
 
     @property
     def size(self) -> int:
@@ -71,6 +84,8 @@ class Board:
 
     def apply(self, changes: Changes) -> None:
         predicted = changes.predicted
+        if predicted.has_challenger:
+            self.start_pairs()
         scopes = [self.total, *self.windows.values()]
         if (moving := self._moving()) or self.spec.kept_periods or self.spec.wait:
             self.strays.note(predicted)
@@ -83,6 +98,29 @@ class Board:
         self._count(changes, scopes, periods=True)
         self.counts.update(changes.counts)
 
+    def start_pairs(self) -> None:
+        """Compare with a challenger from now on. Until the first comes, no cell pays for it."""
+        if not self.has_pairs:
+            threshold = self.spec.challengers_threshold(self.task)
+            self._kinds.append(Pairs(self.task, self.encoder, threshold))
+            for scope in self.scopes().values():
+                scope.start_afresh(Pairs.name)
+
+    def blank(self, encoder: Encoder | None = None) -> Self:
+        """An empty board with the same kinds of state, and the same things to compare with."""
+        board = type(self)(self.spec, self.task, encoder)
+        board.reference_part, board.baseline = self.reference_part, self.baseline
+        if self.has_pairs:
+            board.start_pairs()
+        return board
+
+    def pooled_by(self, columns: Sequence[str]) -> Self:
+        """A copy of the totals, whose segments are by some of the columns only."""
+        pool = self.blank()
+        pool.encoder.segments = index = SegmentIndex(columns, self.spec.max_segments)
+        pool.total.absorb(self.total, renumbering(self.encoder.segments, index))
+        return pool
+
     def advance(self, now: int) -> None:
         """Move the windows by a clock. What it has reached is no stray to them."""
         self._count(self.strays.due(Changes(), now), self._moving(), periods=False)
@@ -93,6 +131,8 @@ class Board:
         """Add the events of a board with the same spec. Its own segments keep their places."""
         if isinstance(self.spec.periods, RowPeriods):
             raise InputError("cannot merge periods of rows, which depend on the order of the log")
+        if other.has_pairs:
+            self.start_pairs()
         encoder = self.encoder
         encoder.constraints = encoder.constraints.joined(other.encoder.constraints)
         encoder.given.absorb(other.encoder.given)
@@ -173,10 +213,13 @@ class Board:
         return self.encoder.dump() | {
             "counts": self.counts,
             "eras": list(map(astuple, self.eras)),
+            "has_pairs": self.has_pairs,
         }
 
     def restore(self, dump: Dump) -> None:
         self.encoder.restore(dump)
+        if dump.get("has_pairs"):
+            self.start_pairs()
         self.eras = [Era(*fields) for fields in dump["eras"]]
         self.counts.clear()
         self.counts.update(dump["counts"])
@@ -215,17 +258,15 @@ class Board:
     ) -> None:
         """States that take the same events share one split into cells."""
         numbers = None if periods is None else self._numbers_in(periods, events)
-        labelled = events.labelled
-        takers = [kind for kind in self._kinds if are_new or kind.takes_later_labels]
-        shares = [(events, numbers, takers)]
-        if not labelled.all():
-            of_all = [kind for kind in takers if not kind.needs_labels]
-            rest = [kind for kind in takers if kind.needs_labels]
-            some = None if numbers is None else numbers[labelled]
-            shares = [(events, numbers, of_all), (events[labelled], some, rest)]
-        for part, indexes, kinds in shares:
-            if not len(part):
-                continue
+        shares: dict[int, tuple[Bools | None, list[StateKind]]] = {id(None): (None, [])}
+        for kind in self._kinds:
+            for taken in kind.selections(events) if are_new or kind.takes_later_labels else ():
+                taken = None if taken is None or taken.all() else taken
+                if taken is None or taken.any():
+                    shares.setdefault(id(taken), (taken, []))[1].append(kind)
+        for taken, kinds in shares.values():
+            part = events if taken is None else events[taken]
+            indexes = numbers if numbers is None or taken is None else numbers[taken]
             batches = {kind.name: kind.batch(part, are_new=are_new) for kind in kinds}
             update = Update(batches, part.times, part.segments, part.places, reverts)
             for scope in scopes:

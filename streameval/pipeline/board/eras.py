@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from streameval.pipeline.events import ABSENT, NO_SEGMENT, Events
+from streameval.accumulators.bins import Floats
+from streameval.pipeline.events import ABSENT, NO_SEGMENT, ClassCodes, Events
 
 
 @dataclass(frozen=True)
@@ -22,12 +23,18 @@ class Era:
         Today's number for each segment, and last for the overflow.
     periods
         The name of the periods that they are in.
+    challenger_threshold
+        As `threshold`, for their challenger.
+    is_compared
+        Whether their challenger, or the meaning of their arms, is still today's.
     """
 
     stop: int
     threshold: float | list[float] | None
     segments: list[int]
     periods: str | None
+    challenger_threshold: float | None = None
+    is_compared: bool = True
 
     def revised(self, events: Events) -> Events:
         *kept, overflow = self.segments
@@ -35,13 +42,25 @@ class Era:
         segments = None if events.segments is None else numbers[events.segments]
         if segments is not None and (segments == NO_SEGMENT).all():
             segments = None
-        decisions = events.decisions
-        if self.threshold is not None and events.scores is not None:
-            decided = (events.scores > self.threshold).astype(np.int8)
-            decisions = (
-                decided if decisions is None else np.where(decisions == ABSENT, decided, decisions)
-            )
-        return replace(events, segments=segments, decisions=decisions)
+        if not self.is_compared:
+            events = replace(events, challenger_scores=None, challenger_decisions=None, arms=None)
+        return replace(
+            events,
+            segments=segments,
+            decisions=_decided(events.decisions, events.scores, self.threshold),
+            challenger_decisions=_decided(
+                events.challenger_decisions, events.challenger_scores, self.challenger_threshold
+            ),
+        )
+
+
+def _decided(
+    given: ClassCodes | None, scores: Floats | None, threshold: float | list[float] | None
+) -> ClassCodes | None:
+    if threshold is None or scores is None:
+        return given
+    decided = np.where(np.isnan(scores), ABSENT, scores > threshold).astype(np.int8)
+    return decided if given is None else np.where(given == ABSENT, decided, given)
 
 
 def by_era(events: Events, eras: Sequence[Era]) -> Iterator[tuple[Events, Era | None]]:

@@ -156,6 +156,14 @@ class Scope:
     def cells(self) -> list[Cell]:
         return [self.whole, *self._segments.values()]
 
+    def start_afresh(self, name: str) -> None:
+        """Give every cell an empty state of this kind."""
+        for kind in (kind for kind in self._kinds if kind.name == name):
+            for cell in self.cells():
+                cell.keepers[name] = kind.keeper(self.window)
+        if (now := self.whole.traffic.now) is not None:
+            self.advance(now)
+
     def advance(self, time: int) -> None:
         for keeper in self.whole.keepers.values():
             keeper.advance(time)

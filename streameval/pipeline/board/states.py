@@ -6,11 +6,13 @@
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 
+from streameval.accumulators.bins import Bools
 from streameval.accumulators.examples import ExampleState
 from streameval.accumulators.state import Batch
 from streameval.accumulators.traffic import LATER_LABEL, TrafficState
@@ -36,6 +38,10 @@ class StateKind(ABC):
 
     @abstractmethod
     def keeper(self, window: Window | None) -> AnyKeeper: ...
+
+    def selections(self, events: Events) -> Iterator[Bools | None]:
+        """The rows that it takes of some `alike` events, or None for all; a batch for each."""
+        yield events.labelled if self.needs_labels else None
 
     @abstractmethod
     def batch(self, events: Events, *, are_new: bool) -> Batch:

@@ -1,0 +1,93 @@
+"""An evaluator of other cases, which a run and each of its segments is compared with."""
+
+import hashlib
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from copy import copy
+from typing import Self
+
+from streameval.errors import InputError, listed, quoted
+from streameval.evaluators.base import Evaluator
+from streameval.evaluators.segmented import TASKS, Segmented
+from streameval.evaluators.tasks import AnyEvaluator, Task
+from streameval.metrics.differences.contrast import TaskState
+
+Segment = Mapping[str, Hashable]
+
+
+def overall_of(given: object, role: str) -> AnyEvaluator:
+    overall = given.overall if isinstance(given, Segmented) else given
+    if not (isinstance(overall, Evaluator) and overall.task in TASKS):
+        raise InputError(f"{role} must be an evaluator of one model, not {quoted(given)}")
+    return overall
+
+
+def check_alike(baseline: Task, candidate: Task) -> None:
+    if baseline.name != candidate.name:
+        raise InputError(f"cannot compare a {candidate.name} task with a {baseline.name} baseline")
+    own, theirs = (task.settings.get("positive") for task in (baseline, candidate))
+    if None not in (own, theirs) and str(own).casefold() != str(theirs).casefold():
+        raise InputError(
+            f"cannot compare: the baseline's positive class is {quoted(own)}, "
+            f"and the candidate's is {quoted(theirs)}"
+        )
+
+
+class Baseline:
+    """A copy of what the evaluator holds now.
+
+    Attributes
+    ----------
+    remarks
+        What a report should say of it.
+    """
+
+    def __init__(self, given: object, source: str | None, remarks: Sequence[str] = ()) -> None:
+        self.task = Task(overall_of(given, "it"))
+        assert isinstance(given, Evaluator | Segmented)
+        self._evaluator = evaluator = given.copy()
+        self.source, self.remarks = source, list(remarks)
+        self.whole: TaskState = overall_of(evaluator, "it")._keeper.current()
+        if not self.whole.n:
+            raise InputError("it has no labelled samples")
+        self.by: Sequence[str] = getattr(evaluator, "by", ())
+        parts = evaluator.items() if isinstance(evaluator, Segmented) else ()
+        self._segments = [(segment, part._keeper.current()) for segment, part in parts]
+        self._pools: dict[Sequence[str], dict[tuple[str, ...], TaskState]] = {}
+
+    def to_bytes(self) -> bytes:
+        return self._evaluator._to_bytes()
+
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(self.to_bytes()).hexdigest()[:12]
+
+    def of_segment(self, segment: Segment) -> TaskState | None:
+        """None if it is not kept by those columns. Values are compared as text."""
+        if not set(columns := tuple(segment)) <= set(self.by):
+            return None
+        if columns not in self._pools:
+            groups: dict[tuple[str, ...], list[TaskState]] = {}
+            for own, state in self._segments:
+                groups.setdefault(tuple(str(own[name]) for name in columns), []).append(state)
+            self._pools[columns] = {key: self._pooled(states) for key, states in groups.items()}
+        return self._pools[columns].get(tuple(map(str, segment.values()))) or self._pooled([])
+
+    def only(self, columns: Sequence[str], covers: Callable[[Segment], bool]) -> Self:
+        """Just the segments that meet conditions on these columns, if it is kept by them."""
+        part = copy(self)
+        if set(columns) <= set(self.by):
+            part._segments, part._pools = [each for each in self._segments if covers(each[0])], {}
+            part.whole = self._pooled([state for _, state in part._segments])
+        else:
+            remark = f"The baseline is not kept by {listed(columns)}, so all of it is compared."
+            part.remarks = [*self.remarks, remark]
+        return part
+
+    def _pooled(self, states: Sequence[TaskState]) -> TaskState:
+        if len(states) == 1:
+            return states[0]
+        keeper = self.task.keeper(None)
+        for state in states:
+            keeper.state.absorb(state, state.unit)
+        pool: TaskState = keeper.state
+        return pool

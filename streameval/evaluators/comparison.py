@@ -1,0 +1,214 @@
+"""Is one model better than another? On the same cases, or on those of two evaluators."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import TypeVar
+
+from streameval.accumulators.binary import BinaryState
+from streameval.accumulators.checks import DEFAULT_MAX_BINS, Number, Time, check_threshold
+from streameval.accumulators.engine import COMPILED, BinaryLane, PairFront, PairLane
+from streameval.accumulators.paired import PairedState, PairReader
+from streameval.accumulators.state import Dump, Sample, State
+from streameval.evaluators.base import Evaluator
+from streameval.evaluators.baseline import check_alike, overall_of
+from streameval.evaluators.binary import BinaryEvaluator
+from streameval.evaluators.segmented import Segmented
+from streameval.evaluators.tasks import AnyEvaluator, Task
+from streameval.evaluators.windows import Window
+from streameval.metrics.differences.contrast import (
+    Contrast,
+    PairedContrast,
+    UnpairedContrast,
+    check_compared,
+)
+from streameval.metrics.differences.inference import MetricDiff
+from streameval.metrics.intervals import DEFAULT_LEVEL
+from streameval.reports.cautions import Cautions, of_labels, of_state
+from streameval.reports.comparison import described
+from streameval.reports.report import Report
+
+T = TypeVar("T")
+
+
+class Comparison(PairFront, Evaluator[PairedState]):
+    """Two binary classifiers on the same cases, one case at a time.
+
+    A weight says how much a case matters, and not how often it occurred: it moves the metrics as
+    repeats would, but scaling all weights alike changes no interval.
+
+    Parameters
+    ----------
+    positive, threshold, window, max_bins
+        As for `BinaryEvaluator`.
+    candidate_threshold
+        The candidate's, if it is not `threshold`.
+
+    Examples
+    --------
+    >>> duel = Comparison()
+    >>> duel.update(True, 0.42, 0.91)
+    >>> duel.update_many([1, 0, 0], [0.7, 0.6, 0.1], [0.8, 0.3, 0.2])
+    >>> gain = duel.diff("accuracy")
+    >>> gain.value, round(gain.p_value, 3), gain.verdict, duel.candidate.f1()
+    (0.5, 0.5, 'undecided', 1.0)
+    """
+
+    task = "comparison"
+
+    def __init__(
+        self,
+        *,
+        positive: Hashable = None,
+        threshold: float = 0.5,
+        candidate_threshold: float | None = None,
+        window: Window | None = None,
+        max_bins: int | None = DEFAULT_MAX_BINS,
+    ) -> None:
+        self._reader: PairReader = PairReader(positive)
+        theirs = threshold if candidate_threshold is None else candidate_threshold
+        self._thresholds = check_threshold(threshold), check_threshold(theirs)
+        Evaluator.__init__(self, window, max_bins)
+        self._given = self._reader.given
+
+    @property
+    def baseline(self) -> BinaryEvaluator:
+        """A copy of the baseline's samples as they are now, without a window."""
+        return self._ask(lambda state: self._evaluator_of(state.sides[0]))
+
+    @property
+    def candidate(self) -> BinaryEvaluator:
+        """The same for the candidate."""
+        return self._ask(lambda state: self._evaluator_of(state.sides[1]))
+
+    def update_many(
+        self,
+        y_true: object,
+        baseline: object = None,
+        candidate: object = None,
+        *,
+        y_pred: object = None,
+        candidate_pred: object = None,
+        weight: object = 1.0,
+        time: object = None,
+    ) -> None:
+        """`update` for columns. If any case is refused, none is counted."""
+        scores, decisions = (baseline, candidate), (y_pred, candidate_pred)
+        super().update_many(y_true, scores, y_pred=decisions, weight=weight, time=time)
+
+    def revert(
+        self,
+        y_true: object,
+        baseline: Number | None = None,
+        candidate: Number | None = None,
+        *,
+        y_pred: object = None,
+        candidate_pred: object = None,
+        weight: Number = 1.0,
+        time: Time | None = None,
+    ) -> None:
+        """Undo an `update` that had the same arguments."""
+        self._revert_checked(y_true, (baseline, candidate), (y_pred, candidate_pred), weight, time)
+
+    def diff(self, name: str, level: float = DEFAULT_LEVEL, *, anytime: bool = False) -> MetricDiff:
+        """The candidate's metric less the baseline's, with its test.
+
+        Pass `anytime` if you ask again as cases come; the verdict then allows for that.
+        """
+        check_compared(name, "binary")
+        return self._ask(lambda state: PairedContrast(state).diff(name, level, anytime=anytime))
+
+    def report(self, metrics: Sequence[str] = (), *, anytime: bool = False) -> Report:
+        """The baseline's report, with every difference under `comparison`."""
+        with self._lock:
+            report = self.baseline.report(metrics)
+            report.window = self._window_facts()
+            report.context["comparison"] = self._ask(
+                lambda state: described(PairedContrast(state), metrics, anytime=anytime)
+            )
+            return report
+
+    def _evaluator_of(self, side: BinaryState) -> BinaryEvaluator:
+        evaluator = BinaryEvaluator(
+            positive=self._reader.positive, threshold=side.threshold, max_bins=side.sketch.max_bins
+        )
+        evaluator._keeper.state.absorb(side, side.unit)
+        evaluator._given.absorb(self._given)
+        return evaluator
+
+    def _label_cautions(self) -> Cautions:
+        return self._ask(lambda s: of_labels(self._given, self._reader.positive, s.baseline))
+
+    def _cautions(self) -> Cautions:
+        return self._label_cautions() | self._ask(lambda state: of_state(state.baseline))
+
+    def _next_lane(self, latest: Sample | None = None) -> PairLane | None:
+        path = self._keeper.fast_path() if COMPILED else None
+        if path is None or path.recent is not None:
+            return None
+        truths, decisions = self._reader.known.values()
+
+        def lane(place: int) -> BinaryLane:
+            def side(state: State | None) -> State | None:
+                return state.sides[place] if isinstance(state, PairedState) else None
+
+            own = path._replace(state=side(path.state), pane=side(path.pane))
+            return BinaryLane(self._thresholds[place], truths, decisions, *own)
+
+        return PairLane(lane(0), lane(1), path.state, path.pane)
+
+    def _empty_state(self) -> PairedState:
+        return PairedState(self._thresholds, self._max_bins)
+
+    def _task_settings(self) -> Dump:
+        thresholds = zip(("threshold", "candidate_threshold"), self._thresholds, strict=True)
+        return {"positive": self._reader.positive, **dict(thresholds)}
+
+    def _names(self) -> list[Hashable]:
+        return [self._reader.positive]
+
+
+class UnpairedComparison:
+    """What `compare` returns. It reads its two evaluators each time that it is asked."""
+
+    def __init__(self, baseline: AnyEvaluator, candidate: AnyEvaluator) -> None:
+        check_alike(Task(baseline), Task(candidate))
+        self.baseline, self.candidate = baseline, candidate
+
+    def diff(self, name: str, level: float = DEFAULT_LEVEL, *, anytime: bool = False) -> MetricDiff:
+        """As for a `Comparison`."""
+        check_compared(name, self.candidate.task)
+        return self._ask(lambda contrast: contrast.diff(name, level, anytime=anytime))
+
+    def report(self, metrics: Sequence[str] = (), *, anytime: bool = False) -> Report:
+        """The candidate's report, with every difference under `comparison`."""
+        report = self.candidate.report(metrics)
+        report.context["comparison"] = self._ask(lambda c: described(c, metrics, anytime=anytime))
+        return report
+
+    def __repr__(self) -> str:
+        return f"<UnpairedComparison of {self.candidate.n:,} samples with {self.baseline.n:,}>"
+
+    def _ask(self, question: Callable[[Contrast], T]) -> T:
+        task, own = (
+            self.candidate.task,
+            self.baseline.copy()._keeper.current(),
+        )  # one lock at a time
+        return self.candidate._ask(lambda theirs: question(UnpairedContrast(task, own, theirs)))
+
+
+def compare(
+    baseline: AnyEvaluator | Segmented[AnyEvaluator],
+    candidate: AnyEvaluator | Segmented[AnyEvaluator],
+) -> UnpairedComparison:
+    """Two evaluators that saw different cases, such as two weeks or the arms of an A/B test.
+
+    For the same cases, a `Comparison` tells far smaller differences apart.
+
+    >>> last_week, today = BinaryEvaluator(), BinaryEvaluator()
+    >>> last_week.update_many([1] * 200, y_pred=[1] * 180 + [0] * 20)
+    >>> today.update_many([1] * 200, y_pred=[1] * 150 + [0] * 50)
+    >>> compare(last_week, today).diff("recall").verdict
+    'worse'
+    """
+    return UnpairedComparison(
+        overall_of(baseline, "the baseline"), overall_of(candidate, "the candidate")
+    )

@@ -1,0 +1,56 @@
+"""Read a second model's scores and decisions, by the rules that hold for the first's."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from streameval.accumulators.classes import softmax
+from streameval.logs.values.batch import ChallengerColumns
+from streameval.logs.values.cells import Cells
+from streameval.logs.values.classes import with_classes
+from streameval.logs.values.outcomes import OutcomeReader
+from streameval.logs.values.plan import Plan
+from streameval.logs.values.refusals import CellReader, are_blank
+from streameval.logs.values.scores import ScoreReader
+
+
+def with_challenger(plan: Plan, sample: Cells, by_name: bool | None = None) -> Plan:
+    """The plan, once it knows the first model's classes, with one for the challenger's columns.
+
+    Unless told, the sample shows whether a lone column gives the scores `by_name`.
+    """
+    columns = tuple(replace(c, of_challenger=False) for c in plan.columns if c.of_challenger)
+    if not columns:
+        return plan
+    classes = () if plan.open_classes else plan.classes
+    settings = replace(plan.settings.for_challenger(), classes=classes)
+    own = Plan(settings, columns, plan.decimal, classes=classes)
+    lists = own.of("score") if settings.task == "multiclass" and len(settings.score) == 1 else []
+    if by_name is None and any(are_blank(sample.of(column)).all() for column in lists):
+        by_name = plan.scores_by_name or not classes
+    if by_name is not None and len(settings.score) == 1:
+        is_sparse = by_name and not settings.softmax
+        own = replace(own, lists=frozenset(lists), scores_by_name=by_name, sparse_scores=is_sparse)
+        return replace(plan, challenger=own)
+    own = with_classes(own, sample)
+    return replace(plan, challenger=own, warnings=plan.warnings + own.warnings)
+
+
+def read_challenger(first: CellReader) -> ChallengerColumns | None:
+    """A row whose challenger's cells are all blank has none. Faults are added to `first`."""
+    if (plan := first.plan.challenger) is None:
+        return None
+    reader = CellReader(first.cells, plan)
+    given = ~np.all([are_blank(reader.array(column)) for column in plan.columns], axis=0)
+    reader.rejected, reader.refused = [], first.refused | ~given
+    scoring = ScoreReader(reader)
+    scores, (decisions, _) = scoring.read(), OutcomeReader(reader).read("prediction")
+    first.rejected += reader.rejected
+    first.refused |= reader.refused & given
+    if not (given := ~reader.refused).any():
+        return None
+    if scores is not None and not given.all():
+        scores = np.where(given, scores.T, 0.0).T
+    if scores is not None and plan.settings.softmax:
+        scores = softmax(scores)
+    return ChallengerColumns(given, scores, decisions, scoring.classes)

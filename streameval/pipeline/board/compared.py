@@ -1,0 +1,74 @@
+"""The kinds of state by which a cell compares two models."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from streameval.accumulators.bins import Bools
+from streameval.accumulators.paired import PairedState, PairedSums, class_pairs, paired
+from streameval.accumulators.state import Batch
+from streameval.evaluators.keepers import keeper_for
+from streameval.evaluators.tasks import Task
+from streameval.evaluators.windows import Window
+from streameval.metrics.outcomes import Samples
+from streameval.pipeline.board.states import AnyKeeper, Outcomes, StateKind
+from streameval.pipeline.encoding import Encoder
+from streameval.pipeline.events import ABSENT, BASELINE_ARM, CANDIDATE_ARM, Events
+
+
+class Pairs(StateKind):
+    """The labelled cases that have a challenger too."""
+
+    name, needs_labels = "pairs", True
+
+    def __init__(self, task: Task, encoder: Encoder, threshold: float | None) -> None:
+        super().__init__(task, encoder)
+        self._thresholds = task.threshold, threshold
+
+    def keeper(self, window: Window | None) -> AnyKeeper:
+        own, theirs = self._thresholds
+        if not (isinstance(own, float) and isinstance(theirs, float)):
+            return keeper_for(window, PairedSums(), None)
+        max_bins = self._task.max_bins
+        return keeper_for(window, PairedState((own, theirs), max_bins), max_bins)
+
+    def selections(self, events: Events) -> Iterator[Bools | None]:
+        scores, decisions = events.challenger_scores, events.challenger_decisions
+        none = np.zeros(len(events), np.bool_)
+        scored = none if scores is None else events.labelled & ~np.isnan(scores).all(axis=1)
+        decided = none if decisions is None else events.labelled & (decisions[:, 0] != ABSENT)
+        yield from (scored & decided, scored & ~decided, decided & ~scored)
+
+    def batch(self, events: Events, *, are_new: bool) -> Batch:
+        (challenged,) = replace(
+            events, scores=events.challenger_scores, decisions=events.challenger_decisions
+        ).alike()
+        own, theirs = (self._encoder.batch(each, self._task) for each in (events, challenged))
+        if self._task.name == "multiclass":
+            return class_pairs(own, theirs)
+        return paired(*map(_decided, (own, theirs), self._thresholds))
+
+
+class BaselineArm(Outcomes):
+    """The outcomes of the rows that `baseline` names."""
+
+    name, arm = "baseline_arm", BASELINE_ARM
+
+    def selections(self, events: Events) -> Iterator[Bools | None]:
+        if events.arms is not None:
+            yield events.labelled & (events.arms == self.arm)
+
+    def batch(self, events: Events, *, are_new: bool) -> Batch:
+        return _decided(super().batch(events, are_new=are_new), self._task.threshold)
+
+
+class CandidateArm(BaselineArm):
+    """Those of the other rows."""
+
+    name, arm = "candidate_arm", CANDIDATE_ARM
+
+
+def _decided(batch: Batch, threshold: float | list[float] | None) -> Batch:
+    """A state that is given every decision is untouched by a later change of threshold."""
+    return replace(batch, decisions=Samples(batch, threshold).decisions)

@@ -1,0 +1,66 @@
+"""Which two models a board compares, and what a report says of that."""
+
+from collections.abc import Sequence
+
+from streameval.errors import listed, option
+from streameval.metrics.differences.contrast import Contrast, PairedContrast, UnpairedContrast
+from streameval.pipeline.board import Board, Scope
+from streameval.pipeline.board.compared import BaselineArm, CandidateArm, Pairs
+from streameval.reports.comparison import described, many_tests
+from streameval.reports.report import Report
+
+
+def contrast_in(board: Board, scope: Scope, segment: int | None = None) -> Contrast | None:
+    """Of a cell, if the board compares anything. For no `segment`, the whole of the scope."""
+    cell = scope.whole if segment is None else scope.segment(segment)
+    keepers, task = cell.keepers, board.task
+    if Pairs.name in keepers:
+        return PairedContrast(keepers[Pairs.name].current())
+    if BaselineArm.name in keepers:
+        arms = (keepers[kind.name].current() for kind in (BaselineArm, CandidateArm))
+        return UnpairedContrast(task.name, *arms)
+    if (baseline := board.baseline) is None:
+        return None
+    index, own = board.encoder.segments, cell.outcomes.current()
+    if segment is None:
+        return UnpairedContrast(task.name, baseline.whole, own)
+    key = index.key(segment)  # the overflow has none, and the baseline's holds other segments
+    theirs = None if key is None else baseline.of_segment(dict(zip(index.by, key, strict=True)))
+    return None if theirs is None else UnpairedContrast(task.name, theirs, own)
+
+
+def describe_comparison(
+    report: Report,
+    board: Board,
+    scope: Scope,
+    segment: int | None,
+    metrics: Sequence[str],
+    brief: Sequence[str] = (),
+) -> None:
+    if (contrast := contrast_in(board, scope, segment)) is None:
+        return
+    comparison = described(contrast, metrics, anytime=board.spec.is_anytime, only=brief)
+    if contrast.is_paired:
+        # In a window of rows the pairs are the last so many, like a segment's rows.
+        comparison["baseline_only"] = max(report.n - comparison["n"], 0)
+    if segment is None:
+        comparison |= board.spec.compared_names
+    report.context["comparison"] = comparison
+
+
+def comparison_notes(report: Report, board: Board) -> list[str]:
+    """For the report of the totals, once it has its segments and periods."""
+    if (comparison := report.context.get("comparison")) is None:
+        return []
+    notes = list(board.baseline.remarks) if board.baseline else []
+    for kind, parts in (("segments", report.segments), ("periods", report.periods)):
+        if (tests := sum("comparison" in part.context for part in parts or ())) > 1:
+            notes.append(many_tests(tests, kind))
+    if board.baseline and not set(board.spec.by) <= set(board.baseline.by):
+        notes.append(
+            f"The baseline is not kept by {listed(board.spec.by)}, so no segment is compared."
+        )
+    if board.spec.arm.columns and comparison["n"] and not comparison["baseline_n"]:
+        flag = option("baseline", board.spec.baseline)
+        notes.append(f"No labelled row meets {flag}; values are compared as text.")
+    return notes
