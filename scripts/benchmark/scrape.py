@@ -4,11 +4,16 @@ The monitor has a rule for each segment, and 500,000 labelled predictions with d
 third of them are spread over each window's span, so every pane is in use. A scrape is a whole HTTP
 request to /metrics on loopback, with gzip. Before each of 20 scrapes another 1,000 events are
 counted. The first scrape pools the windows' panes, which later ones keep up, so it is shown apart.
+
+The report is that of a like monitor with 30 days as periods, each with all the segments, so it has
+3,434 parts. A wait is the time that one `log_prediction` takes: in a thread that logs 1,000 a
+second while another makes ten reports, and then in one that logs 500,000 flat out.
 """
 
 import gzip
 import statistics
 import time
+from concurrent.futures import ThreadPoolExecutor
 from urllib.request import ProxyHandler, Request, build_opener
 
 import numpy as np
@@ -19,7 +24,8 @@ from scripts.benchmark.harness import duration, table, verdict
 SEGMENTS = 100
 WINDOWS = {"7d": 7 * 86_400, "1d": 86_400, "1h": 3600}
 PREDICTIONS, BETWEEN, SCRAPES = 500_000, 500, 20
-TARGET = 0.2
+PERIODS, REPORTS = 30, 10
+TARGET, REPORT_TARGET, WAIT_TARGET = 0.165, 0.3, 0.02
 
 
 def feed(monitor: se.Monitor, rng: np.random.Generator, ages: np.ndarray) -> None:
@@ -42,7 +48,7 @@ def scrape(url: str) -> tuple[float, int]:
     return time.perf_counter() - start, sum(not line.startswith(b"#") for line in lines)
 
 
-def main() -> None:
+def scrapes() -> None:
     rng, rules = np.random.default_rng(0), ["recall < 0.5 by shop"]
     monitor = se.Monitor(se.BinaryEvaluator(), windows=list(WINDOWS), by="shop", alerts=rules)
     with monitor, monitor.serve() as url:
@@ -61,3 +67,49 @@ def main() -> None:
         ["monitor", "series", "median", "slowest", "first", "target"],
         [[f"{SEGMENTS} segments, {len(WINDOWS)} windows", f"{series:,}", *times, target]],
     )
+
+
+def wait_of(monitor: se.Monitor, number: int) -> float:
+    score, segment = number * 0.618 % 1, {"shop": number % SEGMENTS}
+    start = time.perf_counter()
+    monitor.log_prediction(number, score, segment=segment)
+    return time.perf_counter() - start
+
+
+def report_times(monitor: se.Monitor, rng: np.random.Generator) -> list[float]:
+    times = []
+    for _ in range(REPORTS):
+        feed(monitor, rng, np.zeros(BETWEEN))
+        start = time.perf_counter()
+        monitor.report()
+        times.append(time.perf_counter() - start)
+    return times
+
+
+def reports() -> None:
+    rng, rules = np.random.default_rng(0), ["recall < 0.5 by shop"]
+    options = {"windows": list(WINDOWS), "by": "shop", "every": "1d", "alerts": rules}
+    with se.Monitor(se.BinaryEvaluator(), **options) as monitor, ThreadPoolExecutor(1) as pool:
+        spans = [*WINDOWS.values(), (PERIODS - 1) * 86_400]
+        ages = [rng.uniform(0, span, PREDICTIONS // len(spans)) for span in spans]
+        feed(monitor, rng, np.sort(np.concatenate(ages))[::-1])
+        times = report_times(monitor, rng)
+        reporting, beside = pool.submit(report_times, monitor, rng), []
+        while not reporting.done():
+            beside.append(wait_of(monitor, len(beside)))
+            time.sleep(0.001)
+        reporting.result()
+        flat_out = [wait_of(monitor, len(beside) + number) for number in range(PREDICTIONS)]
+    median = statistics.median(times)
+    target = verdict(f"median under {duration(REPORT_TARGET)}", median < REPORT_TARGET)
+    rows = [["a report", duration(median), duration(max(times)), target]]
+    for name, waits in (("a wait, during reports", beside), ("a wait, flat out", flat_out)):
+        target = verdict(f"longest under {duration(WAIT_TARGET)}", max(waits) < WAIT_TARGET)
+        rows.append([name, duration(statistics.median(waits)), duration(max(waits)), target])
+    title = f"A monitor's report: {SEGMENTS} segments, {len(WINDOWS)} windows, {PERIODS} periods"
+    table(title, ["time of", "median", "longest", "target"], rows)
+
+
+def main() -> None:
+    scrapes()
+    reports()

@@ -1,6 +1,7 @@
 """Events that a serving process logs one at a time: checked at once, and counted by a thread."""
 
 import atexit
+import gc
 import logging
 import math
 import os
@@ -8,7 +9,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from threading import Condition, Event, Lock, Thread
-from time import sleep
+from time import monotonic, sleep
 from typing import Any, cast
 from weakref import WeakSet
 
@@ -40,6 +41,8 @@ COMMIT_INTERVAL = 1.0  # seconds
 
 UNIT_WEIGHT = 1.0
 _PAUSE = 0.05  # seconds without a label, by which a reader knows that a run of them is over
+_NAP = 0.002  # seconds
+_CROWDED = 0.6  # of the room; past it each call takes a nap, so that none has to wait for long
 _STRETCH = 5  # batches that may queue up while a reader pauses the writer
 
 
@@ -67,6 +70,9 @@ class Recorder:
         self._inbox, self._lock = Inbox(), Lock()
         self.queued, self._capacity = 0, core.batch_size
         self._room, self._has_room = self._capacity, Condition(self._lock)
+        self._crowd = math.ceil(_CROWDED * self._room)
+        self._last_label = -math.inf  # by the monotonic clock
+        self._holds_collector = False
         self._refusal: str | None = None  # why no more events are taken
         self._forked = False
         self._woken = Event()
@@ -96,7 +102,7 @@ class Recorder:
         except InputError:
             self._reject("rejected")
             raise
-        if self.queued >= self._room:
+        if self.queued >= self._crowd:
             self._wait_for_room()
 
     def log_label(self, id: Id, y_true: object, time: Time | None = None) -> None:
@@ -105,10 +111,11 @@ class Recorder:
             with self._lock:
                 self._admit(None, fields[2])
                 self._inbox.labels += fields
+            self._last_label = monotonic()
         except InputError:
             self._reject("rejected_labels")
             raise
-        if self.queued >= self._room:
+        if self.queued >= self._crowd:
             self._wait_for_room()
 
     def log_many(self, feed: Feed, rows: Sequence[EventArguments]) -> None:
@@ -125,10 +132,12 @@ class Recorder:
                     self._constraints, self.queued = before
                     raise
                 getattr(self._inbox, feed).extend(chain.from_iterable(events))
+            if is_label:
+                self._last_label = monotonic()
         except InputError:
             self._reject(REJECTED[feed], len(rows))
             raise
-        if self.queued >= self._room:
+        if self.queued >= self._crowd:
             self._wait_for_room()
 
     def open_to_posts(self) -> Posts:
@@ -196,17 +205,32 @@ class Recorder:
     def view(self) -> Iterator[View]:
         """A reader that comes amid a run of labels does not cut it in two for the alerts."""
         self.flush(more=True)
-        if self.core.outcomes and not self._labels_keep_coming():
+        if self.core.outcomes.is_due(more=False, last=False) and not self._labels_keep_coming():
             self.core.take(Arrivals())
-        with self.core.view() as view:
+        with self.core.lock, self._without_collector(), self.core.view() as view:
             with self._lock:
                 self._make_room(_STRETCH * self._capacity)
             yield view
 
     def _labels_keep_coming(self) -> bool:
-        inbox = self._inbox
-        sleep(_PAUSE)
-        return bool(inbox.labels or self._inbox.labels)
+        last = self._last_label
+        while self._last_label == last and monotonic() < last + _PAUSE:
+            sleep(_NAP)
+        return self._last_label != last or bool(self._inbox.labels)
+
+    @contextmanager
+    def _without_collector(self) -> Iterator[None]:
+        """A report's many small objects would set off a full collection, which stops all threads."""
+        if not gc.isenabled():
+            yield
+            return
+        try:
+            self._holds_collector = True
+            gc.disable()
+            yield
+        finally:
+            gc.enable()
+            self._holds_collector = False
 
     def _prediction(
         self,
@@ -277,11 +301,14 @@ class Recorder:
     def _make_room(self, events: int) -> None:
         """Set how many events may be queued, under the lock."""
         self._room = min(max(events, self._capacity), _STRETCH * self._capacity)
+        self._crowd = math.ceil(_CROWDED * self._room)
         self._has_room.notify_all()
 
     def _wait_for_room(self) -> None:
         """The caller leaves the flush to the writer, or it could end up waiting for a reader."""
         with self._has_room:
+            if self._crowd <= self.queued < self._room:
+                self._has_room.wait(_NAP)
             while self.queued >= self._room and self._refusal is None:
                 self._woken.set()
                 self._has_room.wait()
@@ -311,6 +338,8 @@ class Recorder:
         """In a forked child, leave the state to the parent."""
         self._forked, self._lock = True, Lock()
         self._has_room = Condition(self._lock)
+        if self._holds_collector:
+            gc.enable()
         self._refusal = "the monitor belongs to the parent process; create one after the fork"
 
 
