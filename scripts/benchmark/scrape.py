@@ -6,8 +6,8 @@ request to /metrics on loopback, with gzip. Before each of 20 scrapes another 1,
 counted. The first scrape pools the windows' panes, which later ones keep up, so it is shown apart.
 
 The report is that of a like monitor with 30 days as periods, each with all the segments, so it has
-3,434 parts. A wait is the time that one `log_prediction` takes: in a thread that logs 1,000 a
-second while another makes ten reports, and then in one that logs 500,000 flat out.
+3,434 parts. A wait is the time that one `log_prediction` takes: in a thread that logs one each
+millisecond while another makes ten reports, and then in one that logs 500,000 flat out.
 """
 
 import gzip
@@ -69,11 +69,14 @@ def scrapes() -> None:
     )
 
 
-def wait_of(monitor: se.Monitor, number: int) -> float:
+def wait_of(monitor: se.Monitor, number: int, pause: float = 0) -> float:
+    """From when the call is due, since a thread that wakes must wait for the interpreter too."""
     score, segment = number * 0.618 % 1, {"shop": number % SEGMENTS}
-    start = time.perf_counter()
+    due = time.perf_counter() + pause
+    if pause:
+        time.sleep(pause)
     monitor.log_prediction(number, score, segment=segment)
-    return time.perf_counter() - start
+    return time.perf_counter() - due
 
 
 def report_times(monitor: se.Monitor, rng: np.random.Generator) -> list[float]:
@@ -96,8 +99,7 @@ def reports() -> None:
         times = report_times(monitor, rng)
         reporting, beside = pool.submit(report_times, monitor, rng), []
         while not reporting.done():
-            beside.append(wait_of(monitor, len(beside)))
-            time.sleep(0.001)
+            beside.append(wait_of(monitor, len(beside), 0.001))
         reporting.result()
         flat_out = [wait_of(monitor, len(beside) + number) for number in range(PREDICTIONS)]
     median = statistics.median(times)

@@ -22,6 +22,7 @@ if TYPE_CHECKING or not COMPILED:
     from streameval.accumulators.pure.sketch import SketchCore as SketchCore
     from streameval.accumulators.pure.summary import summarise as summarise
     from streameval.accumulators.pure.tally import Tally as Tally
+    from streameval.accumulators.pure.wilson import ends as ends
     from streameval.accumulators.pure.wilson import share_interval as share_interval
     from streameval.accumulators.pure.wilson import wilson as wilson
 else:

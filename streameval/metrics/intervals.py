@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from streameval.accumulators.binary import Counts
 from streameval.accumulators.checks import check_number
-from streameval.accumulators.engine import Tally, share_interval
+from streameval.accumulators.engine import Tally, ends, share_interval
 from streameval.accumulators.engine import wilson as wilson
 from streameval.errors import InputError, quoted
 from streameval.metrics.ranking import UNDEFINED, Bounds, Ranking
@@ -96,9 +96,9 @@ def delong(ranking: Ranking, z: float) -> Bounds:
         positives - 1
     )
     reach = z * math.sqrt(variance)
-    return max(auc - reach, 0.0), min(auc + reach, 1.0)
+    return ends(max(auc - reach, 0.0), min(auc + reach, 1.0))
 
 
 def gini(ranking: Ranking, z: float) -> Bounds:
     low, high = delong(ranking, z)
-    return 2 * low - 1, 2 * high - 1
+    return ends(2 * low - 1, 2 * high - 1)

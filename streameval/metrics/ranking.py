@@ -11,7 +11,7 @@ import numpy as np
 
 from streameval.accumulators.binary import Counts
 from streameval.accumulators.bins import BinTable, Bools, Floats
-from streameval.accumulators.engine import summarise
+from streameval.accumulators.engine import ends, summarise
 from streameval.accumulators.sketch import Sketch
 from streameval.accumulators.summary import BinSummary
 from streameval.accumulators.tallies import FAINT
@@ -26,8 +26,8 @@ _ROUNDING = 1e-12
 def around(value: float, below: float, above: float, least: float = 0.0) -> Bounds:
     """Bounds that reach so far from `value`. Unless both are 0 they allow for rounding too."""
     if math.isnan(value) or not (below or above):
-        return value, value
-    return max(value - below - _ROUNDING, least), min(value + above + _ROUNDING, 1.0)
+        return ends(value, value)
+    return ends(max(value - below - _ROUNDING, least), min(value + above + _ROUNDING, 1.0))
 
 
 def _running(weights: Floats) -> Floats:
@@ -156,7 +156,7 @@ def gini(ranking: Ranking) -> float:
 
 def gini_bounds(ranking: Ranking) -> Bounds:
     low, high = roc_auc_bounds(ranking)
-    return 2 * low - 1, 2 * high - 1
+    return ends(2 * low - 1, 2 * high - 1)
 
 
 def average_precision(ranking: Ranking) -> float:

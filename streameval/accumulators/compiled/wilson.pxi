@@ -1,6 +1,16 @@
 # The twin of pure/wilson.py.
 
+from cpython.object cimport PyObject
 from libc.math cimport INFINITY, sqrt
+
+cdef extern from "Python.h":
+    void PyObject_GC_UnTrack(PyObject* container)
+
+
+cpdef tuple ends(double low, double high):
+    pair = low, high
+    PyObject_GC_UnTrack(<PyObject*>pair)
+    return pair
 
 
 cpdef (double, double) wilson(
@@ -31,4 +41,4 @@ def share_interval(part, rest, double boost, counts, squares, double z):
         hits, hit_squares = hits + hit * count, hit_squares + hit * hit * square
         misses, miss_squares = misses + miss * count, miss_squares + miss * miss * square
     low, high = wilson(hits, misses, hit_squares, miss_squares, z)
-    return boost * low / (1 + (boost - 1) * low), boost * high / (1 + (boost - 1) * high)
+    return ends(boost * low / (1 + (boost - 1) * low), boost * high / (1 + (boost - 1) * high))

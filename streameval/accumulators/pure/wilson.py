@@ -5,6 +5,11 @@ import math
 Quadruple = tuple[float, float, float, float]
 
 
+def ends(low: float, high: float) -> tuple[float, float]:
+    """The compiled engine hides the pair from the collector, as a report can have 100,000."""
+    return low, high
+
+
 def wilson(
     hits: float, misses: float, hit_squares: float, miss_squares: float, z: float
 ) -> tuple[float, float]:

@@ -220,7 +220,7 @@ class Recorder:
 
     @contextmanager
     def _without_collector(self) -> Iterator[None]:
-        """A report's many small objects would set off a full collection, which stops all threads."""
+        """A report's many objects would set off a full collection, which stops every thread."""
         if not gc.isenabled():
             yield
             return
