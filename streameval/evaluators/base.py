@@ -132,10 +132,10 @@ class Evaluator(Storable, Plottable, Generic[S]):
         shown = [f"{k}={quoted(v)}" for k, v in self._settings().items() if v != defaults.get(k)]
         return f"<{type(self).__name__}({', '.join(shown)}) of {self.n:,} samples>"
 
-    def _part_report(self, metrics: Sequence[str], brief: Sequence[str] = ()) -> Report:
+    def _part_report(self, metrics: Sequence[str]) -> Report:
         """Without the cautions, which only the whole gives."""
         with self._lock:
-            report = self._ask(report_of, metrics, self._task_settings().get("positive"), brief)
+            report = self._ask(report_of, metrics, self._task_settings().get("positive"))
             report.window = self._window_facts()
             return report
 

@@ -13,7 +13,8 @@ from streameval.errors import InputError, quoted
 from streameval.evaluators.base import Evaluator
 from streameval.evaluators.keepers import Keeper, keeper_for
 from streameval.evaluators.segmented import TASKS
-from streameval.evaluators.windows import Window
+from streameval.evaluators.windows import Window, window_settings
+from streameval.reports.building import report_of
 from streameval.reports.cautions import Cautions
 from streameval.reports.report import Report
 
@@ -76,6 +77,18 @@ class Task:
             evaluator._given.absorb(given)
         return evaluator
 
+    def report(
+        self,
+        keeper: Keeper[Any],
+        window: Window | None,
+        metrics: Sequence[str],
+        brief: Sequence[str] = (),
+    ) -> Report:
+        """That of a `keeper`, without cautions. The rest is as for `report_of`."""
+        report = report_of(keeper.current(), metrics, self.settings.get("positive"), brief)
+        report.window = None if window is None else window_settings(window) | keeper.facts()
+        return report
+
     def dump(self) -> Dump:
         self._template._to_bytes()  # refuses names that cannot be stored
         settings = self.settings | {"max_bins": self._template.max_bins}
@@ -87,13 +100,6 @@ class Task:
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self._template,)
-
-
-def part_report(
-    evaluator: AnyEvaluator, metrics: Sequence[str], brief: Sequence[str] = ()
-) -> Report:
-    """The report without its cautions."""
-    return evaluator._part_report(metrics, brief)
 
 
 def cautions_of(evaluator: AnyEvaluator) -> Cautions:

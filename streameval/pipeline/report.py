@@ -6,7 +6,6 @@ from typing import Self
 
 from streameval.errors import option, quoted
 from streameval.evaluators.segment_keys import OVERFLOW
-from streameval.evaluators.tasks import part_report
 from streameval.pipeline.board import Board, Cell, Scope
 from streameval.pipeline.cautions import of_board
 from streameval.pipeline.choosing import ThresholdRule
@@ -175,9 +174,9 @@ class Reporter:
     ) -> Report:
         """For no `segment`, the whole of the scope. `brief` is as for `report_of`."""
         cell = scope.whole if segment is None else scope.segment(segment)
-        report = part_report(evaluator := self.board.evaluator(scope, cell), self.metrics, brief)
+        report = self.board.task.report(cell.outcomes, scope.window, self.metrics, brief)
         if self.choose and not brief:
-            self.choose.enter(report, evaluator)
+            self.choose.enter(report, self.board.evaluator(scope, cell))
         if segment is not None:
             report.context |= self.board.encoder.segments.describe(segment)
         describe_traffic(report, cell.traffic.current(), self.board.task)

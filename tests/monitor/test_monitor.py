@@ -1,5 +1,6 @@
 """The monitor as a serving process uses it."""
 
+import gc
 import subprocess
 import sys
 import threading
@@ -217,6 +218,18 @@ def test_a_reader_holds_up_no_caller_until_five_batches_are_queued():
             assert len(logged) == 499
         server.join()
         assert summary(monitor)["rows"]["read"] == 2000
+
+
+@pytest.mark.parametrize("is_enabled", [True, False])
+def test_a_reader_leaves_the_collector_as_it_was(is_enabled):
+    (gc.enable if is_enabled else gc.disable)()
+    try:
+        with Monitor(se.BinaryEvaluator()) as monitor:
+            with pytest.raises(ZeroDivisionError), monitor.view():
+                1 / gc.isenabled()
+            assert gc.isenabled() == is_enabled
+    finally:
+        gc.enable()
 
 
 def test_a_caller_that_waits_for_room_hears_of_a_failure():
