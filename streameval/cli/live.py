@@ -11,7 +11,7 @@ from rich.text import Text
 from streameval.cli.terminal import tell
 from streameval.errors import StateError
 from streameval.monitor.alerts.status import URGENCY
-from streameval.monitor.spec import WatchSpec
+from streameval.monitor.spec import WatchSpec, host_or_default
 from streameval.monitor.view import View
 from streameval.monitor.watch.loop import Watch
 from streameval.reports import tables, text
@@ -28,7 +28,7 @@ def showing(watch: Watch, spec: WatchSpec) -> Iterator[None]:
             from streameval.server.app import app_of  # Plotly is slow to import
             from streameval.server.serving import serving
 
-            host = "127.0.0.1" if spec.host is None else spec.host
+            host = host_or_default(spec.host)
             tell("dashboard", stack.enter_context(serving(app_of(watch), host, spec.port)))
         stack.enter_context(live_view(watch, watch.name))
         yield

@@ -17,7 +17,7 @@ from streameval.cli.live import live_view
 from streameval.cli.terminal import BAD_INPUT, GATE_FAILED, tell
 from streameval.errors import InputError, option
 from streameval.monitor.service.models import Model, Service, serve
-from streameval.monitor.spec import ServeSpec
+from streameval.monitor.spec import ServeSpec, host_or_default
 from streameval.monitor.watch.loop import POLL_INTERVAL
 from streameval.replay.result import ReplayResult
 from streameval.server.access import Access
@@ -78,7 +78,7 @@ def serve_many(
 
 
 def _checked_host(host: str | None) -> str:
-    host = "127.0.0.1" if host is None else host
+    host = host_or_default(host)
     Access.from_environment(checks_host=True).check_address(host)
     return host
 

@@ -5,6 +5,7 @@ only the options settle that, and a row means the same whatever its neighbours a
 """
 
 import json
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -17,7 +18,7 @@ import pyarrow.compute as pc
 
 from streameval.accumulators.bins import Ints
 from streameval.accumulators.classes import MAX_CLASSES
-from streameval.errors import InputError, listed, quoted
+from streameval.errors import InputError, listed, option, quoted
 from streameval.logs.fields import texts
 from streameval.logs.formats.blocks import Block
 from streameval.logs.formats.delimited import DelimitedLayout
@@ -30,9 +31,10 @@ from streameval.logs.values.cells import Cells
 from streameval.logs.values.challenger import with_challenger
 from streameval.logs.values.checks import check
 from streameval.logs.values.columns import CHALLENGER_ROLES, Column
+from streameval.logs.values.numbers import read_number
 from streameval.logs.values.plan import Plan
 from streameval.logs.values.planning import make_plan
-from streameval.logs.values.times import TimeStyle
+from streameval.logs.values.times import TimeStyle, may_be_days
 from streameval.logs.values.vectors import named_entries
 from streameval.logs.values.zones import zone_named
 
@@ -107,7 +109,7 @@ class BodyReader:
         if len(body) > MAX_ROWS and _rough_rows(body, form) > MAX_ROWS:
             raise _too_many_rows()
         try:
-            text = body.decode("utf-8-sig")
+            text = body.decode().removeprefix("\ufeff")
         except UnicodeDecodeError:
             raise InputError("the body is not UTF-8") from None
         if not text or text.isspace():
@@ -174,6 +176,7 @@ class BodyReader:
             sparse_scores=(by_name or bool(plan.of("confidence"))) and not self._settings.softmax,
         )
         batch = check(cells, with_challenger(plan, cells, _THEIRS_BY_NAME not in lacking))
+        batch = _without_day_numbers(batch, cells, plan)
         classes = (*batch.classes, *(batch.challenger.classes if batch.challenger else ()))
         if too_long := [name for name in classes if len(name.encode()) > MAX_NAME]:
             raise InputError(f"the class {quoted(too_long[0])} is over {MAX_NAME} bytes long")
@@ -184,6 +187,8 @@ class BodyReader:
         unlabelled = np.flatnonzero(
             ~batch.labelled & (True if batch.wanted is None else batch.wanted)
         )
+        if not len(unlabelled):
+            return batch
         rows = np.searchsorted(cells.lines, batch.lines[unlabelled]).tolist()
         faults = [_fault(cells, row, plan.of("label")[0], reason) for row in rows]
         return batch.refusing(dict(zip(unlabelled.tolist(), faults, strict=True)))
@@ -254,6 +259,23 @@ class BodyReader:
         classes = self._settings.classes
         strangers = [name for name in labels if name not in classes]
         return strangers or [labels.get(name, False) for name in classes]
+
+
+def _without_day_numbers(batch: LogBatch, cells: Cells, plan: Plan) -> LogBatch:
+    """A log that is full of them gets a warning, but no caller would see one."""
+    if batch.times is None or plan.settings.time_format is not None:
+        return batch
+    (column,), faults = plan.of("time"), {}
+    for place in np.flatnonzero(may_be_days(batch.times)).tolist():
+        row = int(cells.lines.searchsorted(batch.lines[place]))
+        is_wanted = batch.wanted is None or batch.wanted[place]
+        if is_wanted and not math.isnan(read_number(text := cells.of(column)[row].as_py().strip())):
+            reason = (
+                "could be a spreadsheet's day number or seconds in 1970; "
+                f"send a date, or give {option('time_format', 'days')} or 's'"
+            )
+            faults[place] = _fault(cells, row, column, reason, text)
+    return batch.refusing(faults) if faults else batch
 
 
 def _rough_rows(body: bytes, form: BodyFormat) -> int:

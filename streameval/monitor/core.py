@@ -31,6 +31,7 @@ from streameval.pipeline.spec import Feed
 from streameval.replay.baseline import with_baseline
 
 _KEPT_GAPS = 20
+_PUT_OFF = 4  # the board may lag by this part of a batch, which a reader then waits for
 _BATCH_BYTES, _EVENT_BYTES = 6 << 20, 56  # the latter without the scores of classes
 
 
@@ -83,7 +84,7 @@ class Core:
                 self._archive.keep_baseline(self.board.baseline)
                 with self._archive.parsing():
                     self.outcomes = OutcomeQueue(database)
-                self.receipts = Receipts(database)
+                    self.receipts = Receipts(database)
         except BaseException:
             database.close()
             raise
@@ -152,7 +153,7 @@ class Core:
     @contextmanager
     def view(self) -> Iterator[View]:
         with self.lock:
-            self.check()
+            self.catch_up()
             self._compare(now=True)
             wall, state = self.wall(), self.state
             if (end := state.window_end(wall)) is not None:
@@ -168,6 +169,11 @@ class Core:
                 alerts=alerts,
                 alert_history=self._alerts.history(),
             )
+
+    def catch_up(self) -> None:
+        """The board's counts are always current, but its scopes only after this."""
+        with self._guard():
+            self._archive.catch_up(self.board)
 
     def check(self) -> None:
         if self.failure is not None:
@@ -192,6 +198,7 @@ class Core:
             finally:
                 self._closed = True
                 self.database.close()
+                self.receipts.close()
                 for table in self._tables:
                     table.close()
 
@@ -252,7 +259,7 @@ class Core:
         state.latest[feed] = max(latest, state.latest.get(feed, latest))
 
     def _record(self, changes: Changes, news: Events) -> None:
-        self._archive.record(self.board, changes.without_ids())
+        self._archive.record(self.board, changes.without_ids(), self.batch_size // _PUT_OFF)
         if self._alerts.follows(labelled=True):
             self.outcomes.add(news)
         if self._alerts.follows(labelled=False):
@@ -266,6 +273,7 @@ class Core:
     def _compare(self, *, now: bool) -> None:
         with self.lock:
             if self._alerts.wants_comparison(self.board, now=now):
+                self.catch_up()
                 self._alerts.compare(self.board)
 
     def _tell_alerts(self, events: Events, *, labelled: bool) -> None:

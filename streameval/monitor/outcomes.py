@@ -7,6 +7,7 @@ that fails and recovers, and no positive would have a negative to be ranked agai
 import io
 import time
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 
@@ -26,7 +27,7 @@ class OutcomeQueue:
         self._database = database
         files = (io.BytesIO(database.get(name)) for name in database.names("outcomes/*"))
         self._held = [Events.of_records(np.load(file)) for file in files]
-        self._saved = len(self._held)
+        self._saved, self._fullness = len(self._held), sum(map(_share, self._held))
         self._since = self._last = time.monotonic()
         self._are_tied = False  # whether all that are held have labels of one date
 
@@ -43,7 +44,7 @@ class OutcomeQueue:
             self._last = time.monotonic()
             self._since = self._since if self._held else self._last
             self._held.append(replace(outcomes, ids=None, weights=None, clear_ids=None))
-            self._are_tied = False
+            self._are_tied, self._fullness = False, self._fullness + _share(outcomes)
 
     def is_due(self, *, more: bool, last: bool) -> bool:
         """`more` says that further labels arrive with these, and `last` that none do."""
@@ -60,6 +61,7 @@ class OutcomeQueue:
             if np.count_nonzero(tied) > 1:
                 self._held, self._are_tied = [held[tied]], True
                 self._since, held = self._last, held[~tied]
+        self._fullness = sum(map(_share, self._held))
         if self._saved:
             self._database.drop("outcomes/*")
             self._saved = 0
@@ -71,12 +73,15 @@ class OutcomeQueue:
         if self._database.folder is None:
             return
         for number, outcomes in enumerate(self._held[self._saved :], self._saved):
-            np.save(file := io.BytesIO(), outcomes.records())
-            self._database.put(f"outcomes/{number:09}", file.getvalue())
+            self._database.put(f"outcomes/{number:09}", outcomes.to_npy())
         self._saved = len(self._held)
 
     @property
     def _is_overdue(self) -> bool:
-        scores = sum(0 if each.scores is None else each.scores.size for each in self._held)
-        is_full = sum(map(len, self._held)) >= _MOST_HELD or scores >= _MOST_SCORES
-        return is_full or time.monotonic() - self._last >= QUIET
+        return self._fullness >= 1 or time.monotonic() - self._last >= QUIET
+
+
+def _share(outcomes: Events) -> Fraction:
+    """Of all that may be held."""
+    scores = 0 if outcomes.scores is None else outcomes.scores.size
+    return max(Fraction(len(outcomes), _MOST_HELD), Fraction(scores, _MOST_SCORES))

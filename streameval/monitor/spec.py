@@ -26,7 +26,7 @@ WebhookFormat = Literal["json", "slack", "discord", "alertmanager"]
 
 DEFAULT_EVERY, DEFAULT_HISTORY = "1d", 100
 DEFAULT_BUDGET = 1_000_000
-DEFAULT_PORT = 8000
+DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8000
 
 
 @frozen_options
@@ -149,6 +149,10 @@ class ServeSpec(WatchSpec):
     @property
     def pace(self) -> Pace:
         return "log" if self.source else "wall"
+
+
+def host_or_default(host: str | None) -> str:
+    return DEFAULT_HOST if host is None else host
 
 
 def _periods(every: object, zone: tzinfo) -> DatedPeriods:

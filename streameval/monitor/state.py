@@ -1,6 +1,6 @@
 """All that a monitor knows, except for the ids that wait and its alerts."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 
 from streameval.accumulators.state import Dump
 from streameval.monitor.clock import Clock, Pace
@@ -38,8 +38,8 @@ class MonitorState:
 
     def dump(self) -> Dump:
         return self.board.dump() | {
-            "times": asdict(self.times),
-            "clock": asdict(self.clock),
+            "times": vars(self.times),
+            "clock": vars(self.clock),
             "pace": self.pace,
             "latest": self.latest,
             "positions": self.positions,

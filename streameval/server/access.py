@@ -4,7 +4,7 @@ import base64
 import hmac
 import ipaddress
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -15,6 +15,7 @@ from starlette.middleware.gzip import GZipMiddleware
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
+from starlette.types import Scope
 
 from streameval.errors import InputError, quoted
 from streameval.sending import TOKEN
@@ -51,10 +52,11 @@ class Access:
         """A route that needs the token for reading, unless it `is_open`."""
 
         def guarded(request: Request) -> Response:
+            headers = request.headers
             try:
                 if not self.read_token:
-                    self._check_host(request, READ_TOKEN)
-                elif not (is_open or _matches(_secret(request, basic=True), self.read_token)):
+                    self._check_host(request.scope, headers, READ_TOKEN)
+                elif not (is_open or _matches(_secret(headers, basic=True), self.read_token)):
                     reason = f"give {READ_TOKEN} as a bearer token, or as the password"
                     raise RefusedError(
                         401, reason, {"WWW-Authenticate": 'Basic realm="streameval"'}
@@ -66,26 +68,26 @@ class Access:
         packing = Middleware(GZipMiddleware, compresslevel=1)
         return Route(path, guarded, name=handler.__name__, middleware=[packing])
 
-    def check_posting(self, request: Request) -> None:
-        origin = request.headers.get("origin")
-        if origin is not None and origin.partition("://")[2] != request.headers.get("host"):
+    def check_posting(self, scope: Scope, headers: Mapping[str, str]) -> None:
+        origin = headers.get("origin")
+        if origin is not None and origin.partition("://")[2] != headers.get("host"):
             raise RefusedError(403, "a page from another origin may not post events")
         if not self.token:
-            self._check_host(request, TOKEN)
-        elif not _matches(_secret(request, basic=False), self.token):
+            self._check_host(scope, headers, TOKEN)
+        elif not _matches(_secret(headers, basic=False), self.token):
             reason = f"give {TOKEN} as a bearer token"
             raise RefusedError(401, reason, {"WWW-Authenticate": "Bearer"})
 
-    def _check_host(self, request: Request, variable: str) -> None:
-        host, (address, _) = request.headers.get("host"), request.scope.get("server") or ("", 0)
+    def _check_host(self, scope: Scope, headers: Mapping[str, str], variable: str) -> None:
+        host, (address, _) = headers.get("host"), scope.get("server") or ("", 0)
         if self.checks_host and host and _is_loopback(address) and not _is_local_name(host):
             raise RefusedError(
                 403, f"to go by the name {quoted(host)}, the server needs {variable} to be set"
             )
 
 
-def _secret(request: Request, *, basic: bool) -> bytes:
-    scheme, _, given = request.headers.get("authorization", "").partition(" ")
+def _secret(headers: Mapping[str, str], *, basic: bool) -> bytes:
+    scheme, _, given = headers.get("authorization", "").partition(" ")
     if basic and scheme.lower() == "basic":
         with suppress(ValueError):
             return base64.b64decode(given).partition(b":")[2]
@@ -105,6 +107,7 @@ def _is_loopback(text: str) -> bool:
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
+@lru_cache(64)
 def _is_local_name(host: str) -> bool:
     """
     >>> [_is_local_name(h) for h in ("[::1]:80", "LocalHost", "127.0.0.1.example.com:80")]

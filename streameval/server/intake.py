@@ -3,14 +3,17 @@
 import asyncio
 import json
 import zlib
-from collections.abc import Awaitable, Callable
+from collections.abc import Mapping
 from concurrent.futures import Future
 from contextlib import suppress
+from dataclasses import dataclass
 from threading import Lock
+from typing import get_args
 
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
 
 from streameval.errors import InputError, StateError, listed, quoted
 from streameval.logs.bodies import TooLargeError
@@ -32,31 +35,48 @@ _ARRIVING_BYTES = 128 << 20  # of all the large bodies that are being received
 _SMALL = 256 << 10
 _RETRY = {"Retry-After": "1"}
 _CLOSE = {"Connection": "close"}
+_HEAD = [h for h in answer("", "application/json").raw_headers if h[0] != b"content-length"]
 _STATUSES = {TooLargeError: 413, KeyReusedError: 422}
 
 
 def intake_routes(posts: Submitting, access: Access) -> list[Route]:
     receiver, relay = _Receiver(), _Relay()
 
-    def taking(feed: Feed) -> Callable[[Request], Awaitable[Response]]:
-        async def take(request: Request) -> Response:
-            try:
-                access.check_posting(request)
-                post = await receiver.post(feed, request)
-                return answer(await _committed(post, posts, relay), "application/json")
-            except RefusedError as refusal:
-                return refusal.response
-
-        return take
-
     def openapi(request: Request) -> Response:
         return answer(json.dumps(description(), indent=1), "application/json")
 
     return [
-        Route("/api/predictions", taking("predictions"), methods=["POST"]),
-        Route("/api/labels", taking("labels"), methods=["POST"]),
+        *(
+            Route(f"/api/{feed}", _Taker(feed, posts, access, receiver, relay), methods=["POST"])
+            for feed in get_args(Feed)
+        ),
         access.reading("/openapi.json", openapi),
     ]
+
+
+@dataclass(frozen=True)
+class _Taker:
+    """A bare ASGI app, which spares each request a `Request`, a `Response` and two wrappers."""
+
+    feed: Feed
+    posts: Submitting
+    access: Access
+    receiver: "_Receiver"
+    relay: "_Relay"
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        pairs = reversed(scope["headers"])  # the first of a name counts
+        headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in pairs}
+        try:
+            self.access.check_posting(scope, headers)
+            post = await self.receiver.post(self.feed, headers, receive)
+            body = (await _committed(post, self.posts, self.relay)).encode()
+        except RefusedError as refusal:
+            await refusal.response(scope, receive, send)
+            return
+        head = [*_HEAD, (b"content-length", b"%d" % len(body))]
+        await send({"type": "http.response.start", "status": 200, "headers": head})
+        await send({"type": "http.response.body", "body": body})
 
 
 async def _committed(post: Post, posts: Submitting, relay: "_Relay") -> str:
@@ -105,8 +125,7 @@ class _Receiver:
     def __init__(self) -> None:
         self._arriving = 0
 
-    async def post(self, feed: Feed, request: Request) -> Post:
-        headers = request.headers
+    async def post(self, feed: Feed, headers: Mapping[str, str], receive: Receive) -> Post:
         media_type = headers.get("content-type", "").partition(";")[0].strip().lower()
         if media_type not in FORMATS:
             raise RefusedError(
@@ -122,20 +141,21 @@ class _Receiver:
         if length.isdecimal() and float(length) > MAX_BODY:
             raise _too_large()
         try:
-            body = await self._body(request, _Unpacker() if encoding != "identity" else None)
+            body = await self._body(receive, _Unpacker() if encoding != "identity" else None)
         except TimeoutError:
             reason = f"after {PATIENCE} s, a body must come at {MIN_RATE >> 10} KiB/s or more"
             raise RefusedError(408, reason, _CLOSE) from None
-        except ClientDisconnect:
-            raise RefusedError(400, "the body is cut short") from None
-        return Post(feed, body, FORMATS[media_type], key, CLIENT_HEADER in headers)
+        return Post(feed, body, FORMATS[media_type], key, CLIENT_HEADER.lower() in headers)
 
-    async def _body(self, request: Request, unpacker: "_Unpacker | None") -> bytes:
-        body, received, held = bytearray(), 0, 0
+    async def _body(self, receive: Receive, unpacker: "_Unpacker | None") -> bytes:
+        body, received, held, has_more = bytearray(), 0, 0, True
         start = asyncio.get_running_loop().time() + PATIENCE
         try:
             async with asyncio.timeout_at(start) as deadline:
-                async for piece in request.stream():
+                while has_more:
+                    if (message := await receive())["type"] == "http.disconnect":
+                        raise RefusedError(400, "the body is cut short")
+                    piece, has_more = message.get("body", b""), message.get("more_body", False)
                     received += len(piece)
                     body += unpacker.feed(piece, MAX_BODY + 1 - len(body)) if unpacker else piece
                     if max(received, len(body)) > MAX_BODY:

@@ -14,13 +14,14 @@ from starlette.types import ASGIApp
 
 from streameval.accumulators.checks import check_whole
 from streameval.errors import InputError, quoted
+from streameval.monitor.spec import DEFAULT_HOST
 
 _LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 _GRACE = 2  # seconds for the requests under way at the end
 
 
 @contextmanager
-def serving(app: ASGIApp, host: str = "127.0.0.1", port: int = 0) -> Iterator[str]:
+def serving(app: ASGIApp, host: str = DEFAULT_HOST, port: int = 0) -> Iterator[str]:
     """Yield the dashboard's URL, which ends in a slash. Port 0 is any that is free."""
     config = uvicorn.Config(
         app,

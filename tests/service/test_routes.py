@@ -155,6 +155,20 @@ def test_a_key_counts_once_across_restarts(tmp_path):
         assert [caller.report()["rows"][fate] for fate in ("used", "duplicate")] == [2, 1]
 
 
+@pytest.mark.parametrize(
+    ("time_format", "rejected", "day"),
+    [(None, [1, 2], "1970-01-01"), ("days", [], "2023-03-15"), ("s", [], "1970-01-01")],
+)
+def test_a_spreadsheets_day_number_needs_a_format(time_format, rejected, day):
+    times = [45000.5, " 45000 ", "1970-01-01T12:30:00Z"]
+    with service(time_format=time_format, every="1d") as caller:
+        errors = caller.send("predictions", [{"id": t, "score": 0.5, "time": t} for t in times])
+        assert list(errors) == rejected
+        assert all("spreadsheet's day number" in error for error in errors.values())
+        assert list(caller.send("labels", {"id": 1, "label": 1, "time": 45001})) == rejected[:1]
+        assert caller.report()["periods"][-1]["start"].startswith(day)
+
+
 def committed(monitor, *posts):
     """Their answers, from one commit."""
     with monitor.core.lock:
@@ -172,6 +186,16 @@ def test_a_key_is_kept_for_a_day(tmp_path):
             assert monitor.report().n == count
     with closing(sqlite3.connect(tmp_path / "monitor.sqlite")) as database:
         assert database.execute("SELECT count(*) FROM receipts").fetchone() == (1,)
+
+
+def test_each_of_many_keys_is_known_after_a_restart(tmp_path, monkeypatch):
+    monkeypatch.setattr("streameval.monitor.store.receipts._SCANNED", 7)
+    keys = ["plumless", "buckeroo", *map(str, range(40))]  # the first two have one CRC-32
+    for count in (1, 20, 42, 42):
+        posts = [Post("predictions", b'{"score": 1, "label": 1}', "json", k) for k in keys[:count]]
+        with Monitor(se.BinaryEvaluator(), state=tmp_path) as monitor:
+            committed(monitor, *posts)
+            assert monitor.report().n == count
 
 
 def test_requests_that_share_a_commit_get_their_own_answers():

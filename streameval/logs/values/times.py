@@ -189,10 +189,15 @@ def day_first(texts: Iterable[str]) -> bool | None:
     return proven.pop() if len(proven) == 1 else None
 
 
+def may_be_days(numbers: Floats) -> Mask:
+    """Which would lie in 2000 to 2049 as a spreadsheet's day numbers."""
+    return (numbers >= 36_526) & (numbers < 54_789)
+
+
 def other_reading(seconds: Floats) -> str | None:
     """Advice, if times that were read as epoch seconds would all make sense as something else."""
     seconds = seconds[~np.isnan(seconds)]
-    if len(seconds) and ((seconds >= 36_526) & (seconds < 54_789)).all():  # 2000 to 2049
+    if len(seconds) and may_be_days(seconds).all():
         return f"if it holds a spreadsheet's day numbers, give {option('time_format', 'days')}"
     if len(seconds) and (_is_packed_date(seconds // 100) & (seconds % 100 < 24)).all():
         packed = quoted_option("time_format", "%Y%m%d%H")

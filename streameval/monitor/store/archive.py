@@ -20,19 +20,22 @@ from streameval.monitor.store.folder import FILE
 from streameval.monitor.store.settings import FIXED, Difference, described, differences, empty_board
 from streameval.monitor.store.waiting import TABLES, WaitingTable
 from streameval.pipeline.board import Board
-from streameval.pipeline.events import Changes
+from streameval.pipeline.events import Changes, concatenated
 
 # A snapshot is taken once the journal has cost so many times as long as the last one did. That
 # bounds both the share of time spent on snapshots, and the time to start up after a kill.
 _PATIENCE = 8
+_MOST_PENDING = 128  # commits
+_REPLAYED_SCORES = 100_000  # at a time
 
 
 class Archive:
-    """Its methods run inside a transaction."""
+    """Its methods run inside a transaction, but for `catch_up`."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._entries = 0
+        self._entries = self._pending_events = 0
+        self._pending: list[Changes] = []
         self._journal_cost = self._snapshot_cost = 0.0
 
     def create(self, settings: Dump) -> None:
@@ -93,7 +96,10 @@ class Archive:
                 self._snapshot_cost = time.perf_counter() - start
                 self._entries = progress["journal"]
                 for entry in range(self._entries):
-                    board.apply(Changes.from_bytes(database.get(f"journal/{entry}")))
+                    changes = Changes.from_bytes(database.get(f"journal/{entry}"))
+                    scores = max(len(board.task.classes), len(board.encoder.classes), 1)
+                    self._put_off(board, changes, _REPLAYED_SCORES // scores)
+                self.catch_up(board)
                 board.restore(progress)  # whose counts include the journal's
             if board.total.whole.traffic.n != board.counts["accepted"]:
                 raise ValueError("some predictions are missing")
@@ -134,22 +140,37 @@ class Archive:
             scope.is_saved = False
         self.snapshot(board)
 
-    def record(self, board: Board, changes: Changes) -> None:
-        """Apply changes to the board, and keep them."""
+    def record(self, board: Board, changes: Changes, room: int) -> None:
+        """Keep changes, and count them. So many events as there is `room` for may be put off."""
         if not any(map(len, changes)):
             return
-        start = time.perf_counter()
-        board.apply(changes)
+        self._put_off(board, changes, room)
         if self._database.folder is None:
             return
-        if self._journal_cost + time.perf_counter() - start > _PATIENCE * self._snapshot_cost:
+        if self._journal_cost > _PATIENCE * self._snapshot_cost:
             self.snapshot(board)
         else:
+            start = time.perf_counter()
             self._database.put(f"journal/{self._entries}", changes.to_bytes())
             self._entries += 1
             self._journal_cost += time.perf_counter() - start
 
+    def catch_up(self, board: Board) -> None:
+        """Apply the changes that were put off, as is needed before any scope is read.
+
+        Most of the cost of a few is in visiting the cells, which several commits thus share.
+        """
+        if not self._pending:
+            return
+        start, pending = time.perf_counter(), self._pending
+        self._pending, self._pending_events = [], 0
+        changes = Changes(*(concatenated(list(parts)) for parts in zip(*pending, strict=True)))
+        board.counts.subtract(changes.counts)  # which has them already
+        board.apply(changes)
+        self._journal_cost += time.perf_counter() - start
+
     def snapshot(self, board: Board) -> None:
+        self.catch_up(board)
         database, scopes, start = self._database, board.scopes(), time.perf_counter()
         if database.folder is None:
             return
@@ -178,6 +199,17 @@ class Archive:
             yield
         except (LookupError, TypeError, ValueError) as error:
             raise self._database.damaged(f"its contents make no sense ({error})") from error
+
+    def _put_off(self, board: Board, changes: Changes, room: int) -> None:
+        if self._pending_events + (size := sum(map(len, changes))) > room:
+            self.catch_up(board)
+        if changes.predicted.has_challenger:  # which the board's dump says, as it does the counts
+            board.start_pairs()
+        board.counts.update(changes.counts)
+        self._pending.append(changes)
+        self._pending_events += size
+        if size > room or len(self._pending) >= _MOST_PENDING:
+            self.catch_up(board)
 
     def _put(self, name: str, value: Dump) -> None:
         self._database.put(name, encoded(value).encode())

@@ -183,7 +183,8 @@ class Database:
         self.run("PRAGMA user_version")  # a read opens the log
         pins = files.pin_log(folder, pinned)
         self._check_commits(files.read_receipt(folder))
-        self._log = files.beside(folder, LOG).stat()
+        self._log_path = files.beside(folder, LOG)
+        self._log = self._log_path.stat()
         opened.callback((folder / RECEIPT).unlink, missing_ok=True)
         for pin in pins:  # only a log that is whole may be folded into the database on closing
             opened.callback(pin.release)
@@ -224,7 +225,7 @@ class Database:
 
     def _confirm(self, folder: Path, log: os.stat_result) -> None:
         """A commit to a log that has been deleted would end with the process."""
-        path = files.beside(folder, LOG)
+        path = self._log_path
         if not (path.exists() and os.path.samestat(log, path.stat())):
             raise StateError(f"{self.name} was moved or deleted while in use: {LOG} is gone")
         self._commits += 1

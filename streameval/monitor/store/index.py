@@ -1,4 +1,4 @@
-"""Which blocks may hold an id. It is made anew at each start, so no commit has to write it."""
+"""Which blocks of a table may hold a key. It is made at each start, so no commit writes it."""
 
 import mmap
 import tempfile
@@ -15,7 +15,7 @@ from streameval.accumulators.bins import Ints
 N = TypeVar("N", bound=np.integer)
 
 Keys = NDArray[np.uint32]
-"""The first four bytes of ids."""
+"""Hashes, such as the first four bytes of ids."""
 
 SortedRun = NDArray[np.uint64]
 """Each entry has a key in its high half, and the end of a block's number in its low half."""
@@ -48,7 +48,7 @@ class KeyIndex:
             self._rewrite()
 
     def note_gone(self, count: int, oldest: int) -> None:
-        """So many ids have left, and no block before the `oldest` remains."""
+        """So many keys have left, and no block before the `oldest` remains."""
         self._oldest, self._stale = oldest, self._stale + count
         if self._stale > max(len(self) // 2, _FEW):
             self._rewrite()

@@ -1,12 +1,19 @@
 """The answers to requests that had an idempotency key, so that a repeat counts nothing."""
 
-from collections.abc import Mapping, Sequence
+import json
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from streameval.accumulators.checks import SECOND
 from streameval.monitor.store.database import Database, encoded
+from streameval.monitor.store.index import KeyIndex, Keys
 
 KEPT_FOR = 86_400 * SECOND
+
+_SCANNED = 50_000  # rows at a time
 
 
 class Receipt(NamedTuple):
@@ -15,21 +22,34 @@ class Receipt(NamedTuple):
 
 
 class Receipts:
-    """The table is made by the first request that needs it."""
+    """The table is made by the first request that needs it.
+
+    With an index of SQLite's, each request would add a page of it to the commit.
+    """
 
     def __init__(self, database: Database) -> None:
-        self._database = database
+        self._database, self._index, self._last = database, KeyIndex(database.folder), 0
         self._exists = bool(database.run("SELECT 1 FROM sqlite_master WHERE name = 'receipts'"))
+        query = (
+            "SELECT json_group_array(CAST(key AS TEXT)), json_group_array(rowid) "
+            "FROM (SELECT rowid, key FROM receipts WHERE rowid > ? ORDER BY rowid LIMIT ?)"
+        )
+        while self._exists:
+            keys, rows = map(json.loads, database.rows(query, self._last, _SCANNED)[0])
+            if not rows:
+                break
+            self._note(keys, rows)
 
     def find(self, keys: Sequence[str], now: int) -> dict[str, Receipt]:
-        if not (keys and self._exists):
+        """Those with these keys, and perhaps a few others."""
+        if not (keys and len(rows := self._index.find(_hashes(keys))[1])):
             return {}
         query = (
             "SELECT held.key, checksum, answer FROM json_each(?) AS given "
-            "CROSS JOIN receipts AS held ON held.key = given.value WHERE time >= ?"
+            "CROSS JOIN receipts AS held ON held.rowid = given.value WHERE time >= ?"
         )
         with self._database.explaining():
-            found = self._database.rows(query, encoded(keys), now - KEPT_FOR)
+            found = self._database.rows(query, encoded(rows.tolist()), now - KEPT_FOR)
         return {key: Receipt(checksum, answer) for key, checksum, answer in found}
 
     def put(self, receipts: Mapping[str, Receipt], now: int) -> None:
@@ -37,16 +57,32 @@ class Receipts:
         run = self._database.run
         if not self._exists:
             run(
-                "CREATE TABLE receipts (key TEXT NOT NULL UNIQUE, time INTEGER NOT NULL, "
+                "CREATE TABLE receipts (key TEXT NOT NULL, time INTEGER NOT NULL, "
                 "checksum INTEGER NOT NULL, answer TEXT NOT NULL)"
             )
             self._exists = True
-        oldest = "SELECT rowid FROM receipts ORDER BY rowid LIMIT ?"
+        fields = ", ".join(f"json_extract(value, '$[{place}]')" for place in range(3))
         run(
-            f"DELETE FROM receipts WHERE rowid IN ({oldest}) AND time < ?",
-            len(receipts) + 100,
-            now - KEPT_FOR,
+            "INSERT OR REPLACE INTO receipts (rowid, time, key, checksum, answer) "
+            f"SELECT ? + key, ?, {fields} FROM json_each(?)",
+            first := self._last + 1,
+            now,
+            encoded([(key, *receipt) for key, receipt in receipts.items()]),
         )
-        fields = ", ".join(f"json_extract(value, '$[{place}]')" for place in range(4))
-        rows = [(key, now, *receipt) for key, receipt in receipts.items()]
-        run(f"INSERT OR REPLACE INTO receipts SELECT {fields} FROM json_each(?)", encoded(rows))
+        self._note(receipts, range(first, first + len(receipts)))
+        oldest, time = self._database.rows("SELECT rowid, time FROM receipts ORDER BY 1 LIMIT 1")[0]
+        if time < now - KEPT_FOR:
+            end = oldest + len(receipts) + 100
+            run("DELETE FROM receipts WHERE rowid < ? AND time < ?", end, now - KEPT_FOR)
+            self._index.note_gone(run("SELECT changes()"), run("SELECT min(rowid) FROM receipts"))
+
+    def close(self) -> None:
+        self._index.close()
+
+    def _note(self, keys: Iterable[str], rows: Sequence[int]) -> None:
+        self._index.add(_hashes(keys), np.array(rows))
+        self._last = max(rows)
+
+
+def _hashes(keys: Iterable[str]) -> Keys:
+    return np.array([zlib.crc32(key.encode()) for key in keys], np.uint32)

@@ -144,6 +144,7 @@ class Watch:
             return
         self._checked_events = events
         with self._core.lock:
+            self._core.catch_up()
             cautions = of_board(board, board.total)
         for kind, words in cautions.items():
             if kind not in self._cautioned:
@@ -222,6 +223,7 @@ class Watch:
             warnings = [str(error)]
         statuses = (feed.source.status for feed in self._feeds)
         warnings += [str(status.detail) for status in statuses if status.state == "missing"]
+        self._core.catch_up()
         doubts = self._intake.doubts(self._core.board)
         for message in (*warnings, *doubts):
             self.warn(message)
