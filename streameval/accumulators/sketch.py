@@ -55,7 +55,7 @@ class Sketch(SketchCore):
 
     def expect(self, scores: Floats) -> None:
         """Before a large batch, go straight to the shift that its first scores need."""
-        if self.max_bins is not None and not self.shift and len(scores) >= 8 * self.max_bins:
+        if self.max_bins is not None and len(scores) >= 8 * self.max_bins and not self.shift:
             keys = np.sort(keys_of(scores[: 4 * self.max_bins]))
             self.coarsen(least_shift(keys, self.max_bins))
 

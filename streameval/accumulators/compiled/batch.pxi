@@ -1,7 +1,8 @@
 # Large batches. Once the shift has settled, nearly every sample lands in a bin that the batch has
-# met before. So a batch is counted in a hash table, and only its bins go through the tree.
+# met before. So a batch is counted in a hash table, and only its bins go to the store.
 
 cdef enum:
+    LEAST_HASHED = 2048  # samples, beyond as many as there are bins
     MAX_HASHED_BINS = 1 << 18  # past this the table misses the cache, and sorting is as quick
     RUN = 128  # so many neighbouring bins stay neighbours in the table, and in the cache
 
@@ -75,7 +76,7 @@ cdef wide_void hash_chunk(
         slots[claim_slot(hashed, keys[i])].count[sides[i]] += 1
 
 
-cdef int empty_into(Hashed* hashed, Tree* tree) except -1:
+cdef int empty_into(Hashed* hashed, Store* store) except -1:
     cdef Bin entry
     cdef Slot* slot
     cdef Py_ssize_t at
@@ -90,23 +91,24 @@ cdef int empty_into(Hashed* hashed, Tree* tree) except -1:
                 if hashed.weights != NULL:
                     entry.weight[side] = hashed.weights[2 * at + side]
                     hashed.weights[2 * at + side] = 0.0
-            deposit_bin(tree, &entry)
+            add_bin(store, &entry)
             memset(slot, 0, sizeof(Slot))
     hashed.used = 0
     return 0
 
 
 cdef int add_batch(
-    Tree* tree, BatchSums* sums, Py_ssize_t max_bins,
+    Store* store, BatchSums* sums,
     const uint8_t* truths, const double* scores, const double* weights, Py_ssize_t count,
 ) except -1:
-    """With no `tree`, only the sums are taken. The GIL is free while nothing shared is touched."""
+    """With no `store`, only the sums are taken. The GIL is free while nothing shared is touched."""
     cdef Hashed hashed
-    cdef Py_ssize_t start = 0, room = min(max_bins + max_bins // 2, count)
+    cdef Py_ssize_t start = 0, room = 0
     cdef int length
     cdef void* memory = NULL
     memset(&hashed, 0, sizeof(hashed))
-    if tree != NULL:
+    if store != NULL:
+        room = min(store.max_bins + store.max_bins // 2, count)
         while (<Py_ssize_t>1 << hashed.bits) < 2 * (room + CHUNK):
             hashed.bits += 1
         memory = PyMem_Calloc(
@@ -120,11 +122,11 @@ cdef int add_batch(
             hashed.weights = <double*>(hashed.slots + (<size_t>1 << hashed.bits))
     try:
         while start < count:
-            hashed.shift = 0 if tree == NULL else tree.shift
+            hashed.shift = 0 if store == NULL else store.tree.shift
             with nogil:
                 while start < count and hashed.used <= room:
                     length = min(<Py_ssize_t>CHUNK, count - start)
-                    if tree != NULL:
+                    if store != NULL:
                         hash_chunk(
                             &hashed, truths + start, scores + start,
                             weights + start if weights != NULL else NULL, length,
@@ -134,10 +136,11 @@ cdef int add_batch(
                     else:
                         sum_weighted(sums, truths + start, scores + start, weights + start, length)
                     start += length
-            if tree != NULL:
-                tree.counting = False
-                empty_into(&hashed, tree)
-                tidy(tree, max_bins)
+            if store != NULL:
+                expect_additions(store, hashed.used)
+                empty_into(&hashed, store)
+                sort_in(store)
+                tidy(store)
     finally:
         PyMem_Free(memory)
     return 0

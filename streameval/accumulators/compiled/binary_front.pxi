@@ -204,7 +204,7 @@ cdef inline bint has_room_for(int64_t count, double total, double weight) noexce
     return total > weight if count > 1 else count == 1 and total == weight
 
 
-cdef bint plainly_held(Target state, Sample* sample) noexcept:
+cdef bint plainly_held(Target state, Sample* sample) except -1:
     """Whether BinaryState.holds is true with no allowance for rounding."""
     cdef Tally cell = <Tally>state.tallies[sample.cell], decided = <Tally>state.tallies[DECIDED]
     cdef int64_t count, samples = 0, scored

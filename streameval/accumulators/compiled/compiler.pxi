@@ -7,8 +7,20 @@ cdef extern from *:
 
     #if defined(__GNUC__)
     #define PREFETCH(address) __builtin_prefetch(address)
+    #define BIT_LENGTH(number) (64 - __builtin_clzll((number) | 1) - !(number))
     #else
     #define PREFETCH(address)
+    static int BIT_LENGTH(unsigned long long number) {
+        int length = 0;
+        for (; number; number >>= 1) length++;
+        return length;
+    }
+    #endif
+
+    #if defined(__BYTE_ORDER__) && __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
+    #define LITTLE_END_FIRST(number) __builtin_bswap64(number)
+    #else
+    #define LITTLE_END_FIRST(number) (number)
     #endif
 
     #if defined(__GNUC__) && !defined(__clang__) && defined(__x86_64__) && defined(__GLIBC__)
@@ -22,6 +34,8 @@ cdef extern from *:
     double GREATER(double, double) nogil
 
     void PREFETCH(const void* address) nogil
+    int BIT_LENGTH(uint64_t number) nogil
+    uint64_t LITTLE_END_FIRST(uint64_t number) nogil
 
     # A function that returns this is also compiled for AVX2, which is used where the processor has
     # it. Both versions do the same operations in the same order, so their results are equal.

@@ -1,7 +1,7 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, auto_pickle=False
 """The compiled engine. `streameval.accumulators.pure` documents its interface.
 
-No Python code runs, and the GIL is held, while a tree is being read or changed. That is
+No Python code runs, and the GIL is held, while a sketch is being read or changed. That is
 what makes a second thread or a re-entrant call safe. One module lets the C compiler inline from
 the front down to the tree.
 """
@@ -10,7 +10,7 @@ cimport cython
 from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndSize
 from cpython.float cimport PyFloat_AS_DOUBLE, PyFloat_Check
 from cpython.long cimport PyLong_CheckExact
-from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc
+from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc, PyMem_Realloc
 from libc.float cimport DBL_EPSILON
 from libc.math cimport NAN, fabs, log, sqrt
 from libc.stdint cimport UINT64_MAX, int64_t, uint8_t, uint32_t, uint64_t
@@ -25,7 +25,10 @@ include "tally.pxi"
 include "digests.pxi"
 include "keys.pxi"
 include "tree.pxi"
+include "merging.pxi"
 include "packing.pxi"
+include "sorting.pxi"
+include "store.pxi"
 include "losses.pxi"
 include "batch.pxi"
 include "sketch.pxi"

@@ -1,139 +1,81 @@
-# Between a tree and a flat, sorted array of bins: coarsening, merging and packing.
+# A bin in a few bytes: 9 for one unweighted sample, and about 16 for many. It is four whole numbers
+# without their leading zero bytes, after two bytes that give their lengths:
+#   its least key, less that of the bin before; its greatest key, less its least;
+#   for each class twice the count, plus 1 if the weight differs from it and follows at the end.
 
 cdef enum:
-    PACKED = 24  # slots used in each node of a new tree, which leaves room to insert
+    MAX_PACKED = 2 + 6 * 8  # also how far past a bin's start a read or a write may reach
+
+cdef uint64_t[9] LOW_BYTES = [0] + [UINT64_MAX >> 8 * dropped for dropped in range(7, -1, -1)]
 
 
-cdef Bin* new_bins(Py_ssize_t count) except NULL:
-    cdef Bin* bins = <Bin*>PyMem_Malloc((count + 1) * sizeof(Bin))
-    if bins == NULL:
-        raise MemoryError()
-    return bins
+cdef inline int write_number(uint8_t** at, uint64_t number) noexcept:
+    cdef int length = (BIT_LENGTH(number) + 7) >> 3
+    number = LITTLE_END_FIRST(number)
+    memcpy(at[0], &number, 8)
+    at[0] += length
+    return length
 
 
-cdef Bin* flatten(Node* node, int height, Bin* out) noexcept:
-    """Write the bins under `node` from `out` on, and return where they end."""
-    cdef Py_ssize_t slot
-    if node == NULL:
-        return out
-    for slot in range(node.size):
-        if height:
-            out = flatten(node.link[slot].child, height - 1, out)
-        else:
-            out.low, out.high = node.low[slot], node.link[slot].bin.high
-            out.count[0], out.count[1] = node.link[slot].bin.count[0], node.link[slot].bin.count[1]
-            out.weight[0], out.weight[1] = node.weight[0][slot], node.weight[1][slot]
-            out += 1
-    return out
+cdef inline uint64_t read_number(const uint8_t** at, int length) noexcept:
+    cdef uint64_t number
+    memcpy(&number, at[0], 8)
+    at[0] += length
+    return LITTLE_END_FIRST(number) & LOW_BYTES[length]
 
 
-cdef int fill(Tree* tree, Node* node, int height, const Bin* bins, Py_ssize_t count) except -1:
-    cdef Py_ssize_t slot, start, end, reach = 1
-    if height == 0:
-        for slot in range(count):
-            node.low[slot], node.link[slot].bin.high = bins[slot].low, bins[slot].high
-            node.link[slot].bin.count[0], node.link[slot].bin.count[1] = bins[slot].count[0], bins[slot].count[1]
-            node.weight[0][slot], node.weight[1][slot] = bins[slot].weight[0], bins[slot].weight[1]
-        node.size = count
-        tree.leaves += 1
-        return 0
-    for _ in range(height):
-        reach *= PACKED
-    for slot in range((count + reach - 1) // reach):
-        start = slot * reach
-        node.link[slot].child = new_node()
-        node.low[slot] = bins[start].low
-        node.size += 1
-        fill(tree, node.link[slot].child, height - 1, bins + start, min(reach, count - start))
-    return 0
+cdef inline uint8_t* write_bin(uint8_t* start, const Bin* entry, uint64_t before) noexcept:
+    """Return where it ends."""
+    cdef Bin own = entry[0]  # which no write of bytes can be suspected of changing
+    cdef uint8_t* at = start + 2
+    cdef bint[2] weighted = [own.weight[0] != own.count[0], own.weight[1] != own.count[1]]
+    cdef int side, keys, counts
+    keys = write_number(&at, own.low - before)
+    keys |= write_number(&at, own.high - own.low) << 4
+    counts = write_number(&at, 2 * <uint64_t>own.count[0] + weighted[0])
+    counts |= write_number(&at, 2 * <uint64_t>own.count[1] + weighted[1]) << 4
+    start[0], start[1] = keys, counts
+    for side in range(2):
+        if weighted[side]:
+            memcpy(at, &own.weight[side], 8)
+            at += 8
+    return at
 
 
-cdef int pack(Tree* tree, const Bin* bins, Py_ssize_t count, int shift) except -1:
-    """Replace the tree by one that holds `bins`. It is untouched if memory runs out."""
-    cdef Tree packed
-    cdef Py_ssize_t reach = WIDTH  # the root may be full: that saves a level at the default size
-    memset(&packed, 0, sizeof(packed))
-    packed.bins, packed.shift = count, shift
-    while reach < count:
-        reach *= PACKED
-        packed.height += 1
-    try:
-        if count:
-            packed.root = new_node()
-            fill(&packed, packed.root, packed.height, bins, count)
-        packed, tree[0] = tree[0], packed
-    finally:
-        free_node(packed.root, packed.height)
-    return 0
+cdef inline const uint8_t* read_bin(const uint8_t* start, Bin* entry, uint64_t before) noexcept:
+    cdef const uint8_t* at = start + 2
+    cdef int side, keys = start[0], counts = start[1]
+    cdef uint64_t low = before + read_number(&at, keys & 15)
+    cdef uint64_t span = read_number(&at, keys >> 4)
+    cdef uint64_t[2] doubled
+    doubled[0] = read_number(&at, counts & 15)
+    doubled[1] = read_number(&at, counts >> 4)
+    entry.low, entry.high = low, low + span
+    for side in range(2):
+        entry.count[side] = doubled[side] >> 1
+        entry.weight[side] = <int64_t>(doubled[side] >> 1)
+        if doubled[side] & 1:
+            memcpy(&entry.weight[side], at, 8)
+            at += 8
+    return at
 
 
-cdef Py_ssize_t count_at(const Bin* bins, Py_ssize_t count, int shift) noexcept:
-    cdef Py_ssize_t i, distinct = count > 0
-    for i in range(1, count):
-        distinct += (bins[i].low ^ bins[i - 1].low) >> shift != 0
-    return distinct
-
-
-cdef int fitting_shift(const Bin* bins, Py_ssize_t count, int shift, Py_ssize_t max_bins) noexcept:
-    """The least shift, from `shift` up, that leaves at most `max_bins`."""
-    cdef int enough = 63, trial, stride = 1
-    # The answer is usually the same shift or the next, so gallop before bisecting.
-    while shift < enough:
-        trial = min(shift + stride - 1, (shift + enough) // 2)
-        if count <= max_bins or count_at(bins, count, trial) <= max_bins:
-            enough = trial
-        else:
-            shift = trial + 1
-            stride = min(2 * stride, 64)
-    return shift
-
-
-cdef Py_ssize_t pool(Bin* bins, Py_ssize_t count, int shift) noexcept:
-    """Join, in place, the neighbours that share a bin at `shift`; return how many are left."""
+cdef uint8_t* pack(uint8_t* at, const Bin* bins, Py_ssize_t count) noexcept:
+    """The bytes may overwrite the bins that have been packed."""
+    cdef uint64_t before = 0
     cdef Py_ssize_t i
-    cdef Bin* last = bins
-    cdef int side
-    if count == 0:
-        return 0
-    for i in range(1, count):
-        if (bins[i].low ^ last.low) >> shift:
-            last += 1
-            last[0] = bins[i]
-        else:
-            last.high = max(last.high, bins[i].high)
-            for side in range(2):
-                last.count[side] += bins[i].count[side]
-                last.weight[side] += bins[i].weight[side]
-    return last - bins + 1
+    cdef Bin entry
+    for i in range(count):
+        entry = bins[i]
+        at = write_bin(at, &entry, before)
+        before = entry.low
+    return at
 
 
-cdef int repack(
-    Tree* tree, const Bin* extra, Py_ssize_t count, int shift, Py_ssize_t max_bins
-) except -1:
-    """Rebuild the tree, with the sorted `extra` bins, at a shift that fits `max_bins`."""
-    cdef Py_ssize_t total = tree.bins + count
-    cdef Bin* bins = new_bins(total)
-    cdef Bin* out = bins
-    # The tree's own bins wait at the far end, where the merge cannot overtake them.
-    cdef const Bin* own = bins + count
-    cdef const Bin* extra_end = extra + count
-    cdef const Bin* own_end = flatten(tree.root, tree.height, bins + count)
-    cdef bint take_own
-    while extra < extra_end:
-        take_own = own < own_end and own.low <= extra.low
-        out[0] = (own if take_own else extra)[0]
-        own += take_own
-        extra += not take_own
-        out += 1
-    shift = fitting_shift(bins, total, max(shift, tree.shift), max_bins)
-    try:
-        return pack(tree, bins, pool(bins, total, shift), shift)
-    finally:
-        PyMem_Free(bins)
-
-
-cdef inline int tidy(Tree* tree, Py_ssize_t max_bins) except -1:
-    """Coarsen a tree of too many bins, and pack one whose leaves are under 56% full."""
-    if tree.bins > max_bins or 18 * (tree.leaves - 4) > tree.bins:
-        repack(tree, NULL, 0, 0, max_bins)
-    return 0
+cdef const uint8_t* unpack(const uint8_t* at, Bin* bins, Py_ssize_t count) noexcept:
+    cdef uint64_t before = 0
+    cdef Py_ssize_t i
+    for i in range(count):
+        at = read_bin(at, &bins[i], before)
+        before = bins[i].low
+    return at

@@ -20,29 +20,30 @@ cdef inline Terms terms_of(int side, double score, double weight) noexcept:
 
 @cython.no_gc_clear
 cdef class SketchCore:
-    cdef Tree tree
-    cdef Py_ssize_t limit
+    cdef Store store
     cdef readonly tuple weights, log_losses, briers
 
     def __cinit__(self, max_bins, int shift=0):
-        self.limit = UNLIMITED if max_bins is None else min(max_bins, UNLIMITED - 1)
-        self.tree.shift = checked_shift(shift)
+        self.store.max_bins = UNLIMITED if max_bins is None else min(max_bins, UNLIMITED - 1)
+        self.store.tree.shift = checked_shift(shift)
         self.weights = (Tally.__new__(Tally), Tally.__new__(Tally))
         self.log_losses = (Tally.__new__(Tally), Tally.__new__(Tally))
         self.briers = (Tally.__new__(Tally), Tally.__new__(Tally))
-        if self.limit < 2:
+        if self.store.max_bins < 2:
             raise ValueError("a sketch needs two bins")
 
     def __dealloc__(self):
-        free_node(self.tree.root, self.tree.height)
+        release(&self.store)
 
     @property
     def max_bins(self):
-        return None if self.limit == UNLIMITED else self.limit
+        return None if self.store.max_bins == UNLIMITED else self.store.max_bins
 
     @property
     def shift(self):
-        return self.tree.shift
+        if self.store.tree.bins + self.store.added > self.store.max_bins:
+            sort_in(&self.store)
+        return self.store.tree.shift
 
     def add(self, bint truth, double score, double weight):
         self.add_one(truth != 0, score, weight)
@@ -61,17 +62,26 @@ cdef class SketchCore:
             each = &weight_view[0]
         if truth_view.shape[0] != count or (weights is not None and weight_view.shape[0] != count):
             raise ValueError("the columns differ in length")
-        if count <= 256 + self.tree.bins // 4:
+        if count <= 256:
             for i in range(count):
                 self.add_one(truth_view[i] != 0, score_view[i], each[i] if each != NULL else 1.0)
             return
         cdef BatchSums sums
-        cdef Tree* tree = &self.tree
+        cdef Store* store = &self.store
         memset(&sums, 0, sizeof(sums))
-        if self.limit > MAX_HASHED_BINS:
+        if count <= LEAST_HASHED + store.tree.bins:
+            expect_additions(store, count)
+            for i in range(count):
+                add_key(
+                    store, key_of(score_view[i]), truth_view[i] != 0,
+                    each[i] if each != NULL else 1.0,
+                )
+            tidy(store)
+            store = NULL
+        elif store.max_bins > MAX_HASHED_BINS:
             self.add_table(table_of(truths, scores, weights), 0)
-            tree = NULL
-        add_batch(tree, &sums, self.limit, &truth_view[0], &score_view[0], each, count)
+            store = NULL
+        add_batch(store, &sums, &truth_view[0], &score_view[0], each, count)
         for i in range(2):
             absorb_sums(self.weights[i], &sums.weights[i])
             absorb_sums(self.log_losses[i], &sums.log_losses[i])
@@ -86,43 +96,44 @@ cdef class SketchCore:
         return count, weight
 
     def table(self):
+        sort_in(&self.store)
+        self.store.questions = 0  # whoever reads every bin gains little from a tree
         # Unlike a numpy array, a bytearray is made without running any Python code.
-        memory = PyByteArray_FromStringAndSize(NULL, self.tree.bins * sizeof(Bin))
-        flatten(self.tree.root, self.tree.height, <Bin*>PyByteArray_AS_STRING(memory))
+        memory = PyByteArray_FromStringAndSize(NULL, self.store.tree.bins * sizeof(Bin))
+        copy_sorted(&self.store, <Bin*>PyByteArray_AS_STRING(memory))
         return np.frombuffer(memory, BIN)
 
     def add_table(self, table, int shift):
         cdef bytes memory = bytes_of(table)
         cdef const Bin* bins = <const Bin*><const char*>memory
         cdef Py_ssize_t i, count = len(memory) // sizeof(Bin)
-        if checked_shift(shift) > self.tree.shift or count > self.tree.bins // 4:
-            repack(&self.tree, bins, count, shift, self.limit)
+        cdef Store* store = &self.store
+        if checked_shift(shift) > store.tree.shift or count > store.tree.bins // 4:
+            sort_in(store)
+            rebuild(store, bins, count, shift, False)
             return
-        self.expect_changes(count)
+        expect_additions(store, count)
         for i in range(count):
-            deposit_bin(&self.tree, &bins[i])
-        tidy(&self.tree, self.limit)
+            add_bin(store, &bins[i])
+        tidy(store)
 
     def subtract(self, SketchCore other not None):
-        cdef Py_ssize_t i, count = other.tree.bins
-        cdef Bin* bins = new_bins(count)
-        flatten(other.tree.root, other.tree.height, bins)
-        self.expect_changes(count)
+        sort_in(&other.store)
+        need_tree(&self.store)
+        cdef Py_ssize_t i, count = other.store.tree.bins
+        cdef Bin* bins = <Bin*>allocated(count * sizeof(Bin))
+        copy_sorted(&other.store, bins)
+        expect_changes(&self.store.tree, count)
         try:
             for i in range(count):
-                withdraw_bin(&self.tree, &bins[i])
+                withdraw_bin(&self.store.tree, &bins[i])
         finally:
             PyMem_Free(bins)
         for i in range(2):
             (<Tally>self.weights[i]).subtract(other.weights[i])
             (<Tally>self.log_losses[i]).subtract(other.log_losses[i])
             (<Tally>self.briers[i]).subtract(other.briers[i])
-        tidy(&self.tree, self.limit)
-
-    @cython.final
-    cdef inline void expect_changes(self, Py_ssize_t count) noexcept:
-        """Past a few changes it is cheaper to count the pairs afresh than to follow each."""
-        self.tree.counting &= count < self.tree.bins // 32
+        tidy(&self.store)
 
     @cython.final
     cdef inline int add_one(self, int side, double score, double weight) except -1:
@@ -131,33 +142,33 @@ cdef class SketchCore:
 
     @cython.final
     cdef inline int add_terms(self, const Terms* terms) except -1:
-        cdef Path path
-        reach_bin(&self.tree, terms.key, terms.key, &path)
-        deposit(&self.tree, &path, terms.side, 1, terms.weight)
+        add_key(&self.store, terms.key, terms.side, terms.weight)
         (<Tally>self.weights[terms.side]).add(terms.weight)
         if terms.has_losses:
             (<Tally>self.log_losses[terms.side]).add(terms.log_loss)
             (<Tally>self.briers[terms.side]).add(terms.brier)
-        return tidy(&self.tree, self.limit)
+        return tidy(&self.store)
 
     @cython.final
     cdef inline int remove_one(self, int side, double score, double weight) except -1:
         cdef Terms terms = terms_of(side, score, weight)
         cdef Path path
-        reach_held_bin(&self.tree, terms.key, &path)
-        withdraw(&self.tree, &path, side, 1, weight)
-        close_if_empty(&self.tree, &path)
+        need_tree(&self.store)
+        reach_held_bin(&self.store.tree, terms.key, &path)
+        withdraw(&self.store.tree, &path, side, 1, weight)
+        close_if_empty(&self.store.tree, &path)
         (<Tally>self.weights[side]).remove(weight)
         if terms.has_losses:
             (<Tally>self.log_losses[side]).remove(terms.log_loss)
             (<Tally>self.briers[side]).remove(terms.brier)
-        return tidy(&self.tree, self.limit)
+        return tidy(&self.store)
 
     @cython.final
-    cdef inline int64_t find(self, int side, double score, double* weight) noexcept:
+    cdef inline int64_t find(self, int side, double score, double* weight) except -1:
         cdef Path path
         cdef uint64_t key = key_of(score)
-        if self.tree.root == NULL or not descend(&self.tree, key, &path):
+        need_tree(&self.store)
+        if is_packed(&self.store) or not descend(&self.store.tree, key, &path):
             return 0
         if not path.node[0].low[path.slot[0]] <= key <= path.node[0].link[path.slot[0]].bin.high:
             return 0
@@ -165,10 +176,10 @@ cdef class SketchCore:
         return path.node[0].link[path.slot[0]].bin.count[side]
 
     @cython.final
-    cdef inline double running_auc(self) noexcept:
+    cdef inline double running_auc(self) except? -1:
         if (<Tally>self.weights[0]).count == 0 or (<Tally>self.weights[1]).count == 0:
             return NAN
-        return tree_auc(&self.tree)
+        return store_auc(&self.store)
 
 
 cdef inline void absorb_sums(tally, Sums* sums) noexcept:

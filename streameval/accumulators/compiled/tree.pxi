@@ -1,5 +1,5 @@
 # Sorted bins in a B+ tree whose branches hold the weight under each child, so that one descent
-# finds a bin and the weight below it. Nodes are never joined: a sparse tree is packed anew.
+# finds a bin and the weight below it. Nodes are never joined: a sparse tree is built anew.
 
 cdef enum:
     WIDTH = 32
@@ -177,9 +177,6 @@ cdef int open_bin(Tree* tree, uint64_t key, Path* path) except -1:
 
 cdef inline int reach_bin(Tree* tree, uint64_t low, uint64_t high, Path* path) except -1:
     """Walk to the bin of those keys, which is opened or stretched to hold them."""
-    if tree.root == NULL:
-        tree.root = new_node()
-        tree.leaves = 1
     if not descend(tree, low, path):
         open_bin(tree, low, path)
     cdef Node* leaf = path.node[0]
@@ -257,9 +254,12 @@ cdef void recount(Tree* tree, Node* node, int height) noexcept:
     tree.pairs, tree.total[0], tree.total[1] = pairs, negatives, positives
 
 
-cdef inline double tree_auc(Tree* tree) noexcept:
-    if tree.root == NULL:
-        return NAN
+cdef inline void expect_changes(Tree* tree, Py_ssize_t count) noexcept:
+    """Past a few changes it is cheaper to count the pairs afresh than to follow each."""
+    tree.counting &= count < tree.bins // 32
+
+
+cdef inline void keep_counting(Tree* tree) noexcept:
     if (
         not tree.counting
         or tree.total[0] * <double>MAX_CLASS_FALL < tree.peak[0]
@@ -270,5 +270,3 @@ cdef inline double tree_auc(Tree* tree) noexcept:
         tree.removals = 0
         tree.counting = True
         recount(tree, tree.root, tree.height)
-    cdef double all_pairs = tree.total[0] * tree.total[1]
-    return min(max(tree.pairs / all_pairs, 0.0), 1.0) if all_pairs > 0 else NAN

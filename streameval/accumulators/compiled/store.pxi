@@ -1,0 +1,197 @@
+# A sketch's bins, in one of two forms.
+#
+# Packed, they are bytes: the sorted bins, and then whatever was added since, unsorted. That backlog
+# is merged in when the bins are read, or when it outnumbers them, so an addition costs O(1).
+# A tree takes several times the memory. It is built for removals and for AUC after every few
+# samples, and is packed again once as many additions as it has bins have gone by without either.
+
+cdef enum:
+    LEAST_BACKLOG = 256
+    QUESTIONS_FOR_A_TREE = 3
+
+cdef struct Store:
+    Tree tree  # without a root while packed; its shift, bins, pairs and totals hold even then
+    uint8_t* packed
+    Py_ssize_t size, capacity  # in bytes
+    Py_ssize_t added  # since the last question or packing; while packed, the backlog
+    Py_ssize_t max_bins
+    int questions  # for AUC, in a row, that each came after only a few additions
+
+
+cdef inline bint is_packed(const Store* store) noexcept:
+    return store.tree.root == NULL
+
+
+cdef void release(Store* store) noexcept:
+    free_node(store.tree.root, store.tree.height)
+    PyMem_Free(store.packed)
+
+
+cdef const uint8_t* copy_sorted(const Store* store, Bin* out) noexcept:
+    """Write the sorted bins to `out`, and return where any backlog starts."""
+    if is_packed(store):
+        return unpack(store.packed, out, store.tree.bins)
+    flatten(store.tree.root, store.tree.height, out)
+    return NULL
+
+
+cdef int reserve(Store* store, Py_ssize_t capacity) except -1:
+    cdef void* packed = PyMem_Realloc(store.packed, capacity)
+    if packed == NULL:
+        raise MemoryError()
+    store.packed, store.capacity = <uint8_t*>packed, capacity
+    return 0
+
+
+cdef int replace_bins(Store* store, Bin* bins, Py_ssize_t count, int shift, bint as_tree) except -1:
+    """It overwrites `bins` and their margin. The store is untouched if memory runs out."""
+    cdef Store new
+    cdef uint8_t* room = <uint8_t*>bins - margin_for(count)
+    memset(&new, 0, sizeof(new))
+    new.max_bins, new.tree.bins, new.tree.shift = store.max_bins, count, shift
+    try:
+        if count and as_tree:
+            build_tree(&new.tree, bins)
+        elif count:
+            count_sorted_pairs(&new.tree, bins)
+            new.size = pack(room, bins, count) - room
+            reserve(&new, new.size + MAX_PACKED)
+            memcpy(new.packed, room, new.size)
+        new, store[0] = store[0], new
+    finally:
+        release(&new)
+    return 0
+
+
+cdef inline Py_ssize_t margin_for(Py_ssize_t count) noexcept:
+    """The bytes before some bins with which packing them in place cannot overtake itself."""
+    return ((MAX_PACKED - sizeof(Bin)) * count // 8 + 1) * 8
+
+
+cdef Py_ssize_t sort_backlog(
+    const uint8_t* at, Py_ssize_t count, int shift, Item* items, Bin* out
+) noexcept:
+    """Write it to `out` as sorted bins, and return their number. `out` is also the spare room."""
+    cdef Py_ssize_t i, pooled = 0
+    cdef Bin entry
+    for i in range(count):
+        items[i].value = at
+        at = read_bin(at, &entry, 0)
+        items[i].key = entry.low >> shift
+    sort_items(items, <Item*>out, count)
+    for i in range(count):
+        read_bin(items[i].value, &entry, 0)
+        if i and items[i].key == items[i - 1].key:
+            join_bins(&out[pooled - 1], &entry)
+        else:
+            out[pooled] = entry
+            pooled += 1
+    return pooled
+
+
+cdef int rebuild(Store* store, const Bin* extra, Py_ssize_t count, int shift, bint as_tree) except -1:
+    """Merge in the backlog, or else the sorted `extra`, at the least shift from `shift` that fits."""
+    cdef Py_ssize_t own = store.tree.bins, backlog = store.added if is_packed(store) else 0
+    cdef Py_ssize_t total = own + backlog + count, margin = margin_for(total)
+    cdef char* memory = <char*>allocated(
+        margin + total * sizeof(Bin) + backlog * (sizeof(Bin) + sizeof(Item))
+    )
+    cdef Bin* bins = <Bin*>(memory + margin)
+    # The store's own bins wait at the far end, where the merge cannot overtake them.
+    cdef Bin* waiting = bins + total - own
+    cdef const uint8_t* unsorted = copy_sorted(store, waiting)
+    shift = max(shift, store.tree.shift)
+    if backlog:
+        extra = bins + total
+        count = sort_backlog(unsorted, backlog, shift, <Item*>(extra + backlog), bins + total)
+    total = merge(waiting, own, extra, count, shift, bins)
+    if total > store.max_bins:
+        shift = fitting_shift(bins, total, shift + 1, store.max_bins)
+        total = merge(bins, total, NULL, 0, shift, bins)
+    try:
+        return replace_bins(store, bins, total, shift, as_tree)
+    finally:
+        PyMem_Free(memory)
+
+
+cdef inline int sort_in(Store* store) except -1:
+    """Leave no backlog."""
+    if store.added and is_packed(store):
+        rebuild(store, NULL, 0, 0, False)
+    return 0
+
+
+cdef inline int need_tree(Store* store) except -1:
+    """Only an empty store stays without one."""
+    if is_packed(store):
+        rebuild(store, NULL, 0, 0, True)
+    store.added = 0
+    return 0
+
+
+cdef inline int append_bin(Store* store, const Bin* entry) except -1:
+    if store.capacity - store.size < 2 * MAX_PACKED:
+        reserve(store, store.size + store.size // 8 + 4 * MAX_PACKED)
+    store.size = write_bin(store.packed + store.size, entry, 0) - store.packed
+    store.added += 1
+    return 0
+
+
+cdef inline int add_bin(Store* store, const Bin* entry) except -1:
+    """It must be no wider than a bin at the store's shift. Call `tidy` afterwards."""
+    if is_packed(store):
+        return append_bin(store, entry)
+    store.added += 1
+    return deposit_bin(&store.tree, entry)
+
+
+cdef inline int add_key(Store* store, uint64_t key, int side, double weight) except -1:
+    """Call `tidy` afterwards."""
+    cdef Bin entry
+    cdef Path path
+    if is_packed(store):
+        entry.low = entry.high = key
+        entry.count[0], entry.count[1] = 1 - side, side
+        entry.weight[0], entry.weight[1] = weight * (1 - side), weight * side
+        return append_bin(store, &entry)
+    reach_bin(&store.tree, key, key, &path)
+    deposit(&store.tree, &path, side, 1, weight)
+    store.added += 1
+    return 0
+
+
+cdef inline int tidy(Store* store) except -1:
+    """Pack what nobody asks about. Coarsen a tree, or rebuild one whose leaves are under 56% full."""
+    cdef Tree* tree = &store.tree
+    if store.added > LEAST_BACKLOG + tree.bins:
+        rebuild(store, NULL, 0, 0, False)
+    elif tree.bins > store.max_bins or 18 * (tree.leaves - 4) > tree.bins:
+        rebuild(store, NULL, 0, 0, True)
+    return 0
+
+
+cdef inline bint are_many(const Store* store, Py_ssize_t count) noexcept:
+    """Whether so many additions are worth a pass over all the bins."""
+    return count > 16 + store.tree.bins // 8
+
+
+cdef int expect_additions(Store* store, Py_ssize_t count) except -1:
+    if not is_packed(store):
+        if count > LEAST_BACKLOG + store.tree.bins // 4:
+            return rebuild(store, NULL, 0, 0, False)
+        expect_changes(&store.tree, count)
+    return 0
+
+
+cdef inline double store_auc(Store* store) except? -1:
+    cdef int questions
+    if not is_packed(store):
+        store.added = 0
+        keep_counting(&store.tree)
+    elif store.added:
+        questions = 0 if are_many(store, store.added) else store.questions + 1
+        rebuild(store, NULL, 0, 0, questions >= QUESTIONS_FOR_A_TREE)
+        store.questions = questions
+        return store_auc(store)
+    cdef double all_pairs = store.tree.total[0] * store.tree.total[1]
+    return clamped(store.tree.pairs / all_pairs, 0.0, 1.0) if all_pairs > 0 else NAN
