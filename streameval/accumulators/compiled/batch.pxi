@@ -140,7 +140,7 @@ cdef int add_batch(
                 expect_additions(store, hashed.used)
                 empty_into(&hashed, store)
                 sort_in(store)
-                tidy(store)
+                tidy(store, 1)
     finally:
         PyMem_Free(memory)
     return 0

@@ -6,6 +6,8 @@ cdef enum:
     UNDECIDED = -1
     UNKNOWN = -2
 
+cdef object NO_LABEL = object()
+
 
 @cython.final
 cdef class Target:
@@ -20,12 +22,12 @@ cdef class Target:
         if len(self.tallies) <= DECIDED:
             raise TypeError("not a binary state")
 
-    cdef inline int add(self, Sample* sample, const Terms* terms) except -1:
+    cdef inline int add(self, Sample* sample) except -1:
         if sample.scored:
-            self.sketch.add_terms(terms)
+            self.sketch.add_one(sample.side, sample.score, sample.weight)
         if sample.decision != UNDECIDED:
             (<Tally>self.tallies[DECIDED]).add(sample.weight)
-        (<Tally>self.tallies[sample.cell]).add(sample.weight)
+        (<Tally>AT(self.tallies, sample.cell)).add(sample.weight)
         return 0
 
     cdef inline int remove(self, Sample* sample) except -1:
@@ -58,6 +60,7 @@ cdef class BinaryLane:
     cdef double threshold, earliest, latest
     cdef dict truths, decisions
     cdef Target state, pane
+    cdef object negative, positive  # the latest plain labels, which need no look-up
     cdef object recent, append_recent
     cdef Py_ssize_t capacity, unasked  # samples that left `state` since the last query
 
@@ -67,6 +70,7 @@ cdef class BinaryLane:
     ):
         self.threshold, self.earliest, self.latest = threshold, earliest, latest
         self.truths, self.decisions = truths, decisions
+        self.negative = self.positive = NO_LABEL
         self.state = None if state is None else Target(state)
         self.pane = None if pane is None else Target(pane)
         self.recent = recent
@@ -76,6 +80,33 @@ cdef class BinaryLane:
     cdef inline int side_of(self, dict known, label) except -3:
         side = looked_up(known, label)
         return UNKNOWN if side is None else side is True
+
+    cdef inline int truth_of(self, label) except -3:
+        cdef int side = label is self.positive
+        if side | (label is self.negative):
+            return side
+        side = self.side_of(self.truths, label)
+        if side == 1 and is_plain_name(label):
+            self.positive = label
+        elif side == 0 and is_plain_name(label):
+            self.negative = label
+        return side
+
+    cdef inline bint add_plain(self, y_true, score, weight) except -1:
+        """The commonest call, which runs no Python code and so needs no precautions. Or say no."""
+        cdef int side = y_true is self.positive
+        if not (
+            side | (y_true is self.negative)
+            and self.pane is None and self.recent is None and self.state is not None
+            and type(score) is float and fabs(PyFloat_AS_DOUBLE(score)) <= MAX_SCORE
+            and type(weight) is float and PyFloat_AS_DOUBLE(weight) == 1.0
+        ):
+            return False
+        cdef double value = PyFloat_AS_DOUBLE(score)
+        (<Tally>AT(self.state.tallies, 2 * side + (value > self.threshold))).add(1.0)
+        self.state.sketch.count_sample(side, value, 1.0)
+        tidy(&self.state.sketch.store, 3)  # with no panes there is one sketch, so time counts most
+        return True
 
     cdef inline bint read(self, Sample* sample, y_true, score, y_pred, weight, time) except -1:
         """Fill in `sample`, and say whether it is an ordinary one."""
@@ -89,7 +120,7 @@ cdef class BinaryLane:
         sample.score = number_of(score)
         if not (fabs(sample.score) <= MAX_SCORE if sample.scored else y_pred is not None):
             return False
-        sample.side = self.side_of(self.truths, y_true)
+        sample.side = self.truth_of(y_true)
         sample.decision = UNDECIDED if y_pred is None else self.side_of(self.decisions, y_pred)
         self.find_cell(sample)
         return sample.side != UNKNOWN and sample.decision != UNKNOWN
@@ -97,8 +128,16 @@ cdef class BinaryLane:
     cdef inline void find_cell(self, Sample* sample) noexcept:
         cdef int predicted = sample.decision
         if predicted == UNDECIDED:
-            predicted = sample.scored and sample.score > self.threshold
+            predicted = sample.scored & (sample.score > self.threshold)
         sample.cell = 2 * sample.side + predicted if sample.weight else WEIGHTLESS
+
+    cdef inline bint is_precise(self) noexcept:
+        """Note a query, and say whether the state can answer it without being rebuilt."""
+        self.unasked = 0
+        return (self.pane is None and self.recent is None) or not (
+            (<Tally>AT(self.state.sketch.weights, 0)).is_imprecise()
+            or (<Tally>AT(self.state.sketch.weights, 1)).is_imprecise()
+        )
 
     cdef int remember(self, tuple entry) except -1:
         """Put a sample among the recent ones, and take out the one that it pushes away."""
@@ -132,7 +171,11 @@ cdef class BinaryFront:
 
     def update(self, y_true, score=None, *, y_pred=None, weight=1.0, time=None):
         """Count one sample, with its score, the decision that was made, or both. O(log bins)."""
-        self.count(y_true, score, y_pred, weight, time)
+        if not (
+            y_pred is None and time is None and self.lane is not None
+            and self.lane.add_plain(y_true, score, weight)
+        ):
+            self.count(y_true, score, y_pred, weight, time)
 
     @cython.final
     cdef inline int count(self, y_true, score, y_pred, weight, time) except -1:
@@ -149,16 +192,12 @@ cdef class BinaryFront:
         if not ordinary or lane is not self.lane:
             self._update_checked(y_true, score, y_pred, weight, time)
             return 0
-        cdef Terms terms
-        memset(&terms, 0, sizeof(terms))
-        if sample.scored and (lane.state is not None or lane.pane is not None):
-            terms = terms_of(sample.side, sample.score, sample.weight)
         if lane.pane is not None:
-            lane.pane.add(&sample, &terms)
+            lane.pane.add(&sample)
         if lane.recent is not None:
             lane.remember(entry)
         if lane.state is not None:
-            lane.state.add(&sample, &terms)
+            lane.state.add(&sample)
         return 0
 
     def revert(self, y_true, score=None, *, y_pred=None, weight=1.0, time=None):
@@ -178,17 +217,13 @@ cdef class BinaryFront:
         else:
             self._revert_checked(y_true, score, y_pred, weight, time)
 
+    @cython.binding(False)
     def roc_auc(self):
-        """The chance that a positive outscores a negative, where a tie counts half. O(1)."""
-        cdef BinaryLane lane = self.lane
-        if lane is None or lane.state is None:
+        """roc_auc($self)\n--\n
+The chance that a positive outscores a negative, where a tie counts half. O(1)."""
+        if self.lane is None or self.lane.state is None or not self.lane.is_precise():
             return self._roc_auc_checked()
-        cdef SketchCore sketch = lane.state.sketch
-        lane.unasked = 0
-        if lane.pane is not None or lane.recent is not None:
-            if (<Tally>sketch.weights[0]).is_imprecise() or (<Tally>sketch.weights[1]).is_imprecise():
-                return self._roc_auc_checked()
-        return sketch.running_auc()
+        return self.lane.state.sketch.running_auc()
 
 
 def update_by_key(self, y_true, y_pred, w=1.0, *, time=None):

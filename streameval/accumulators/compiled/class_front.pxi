@@ -130,10 +130,6 @@ cdef class ClassFront:
             self._revert_checked(y_true, score, y_pred, weight, time)
 
 
-cdef inline bint is_plain_name(name) noexcept:
-    return type(name) is str or type(name) is int or type(name) is bool
-
-
 cdef inline bint is_ordinary(double weight, time) noexcept:
     return MIN_WEIGHT <= weight <= MAX_WEIGHT and (
         time is None or EARLIEST <= number_of(time) <= LATEST

@@ -17,6 +17,14 @@ cdef extern from *:
     }
     #endif
 
+    #if defined(__GNUC__)
+    typedef double four_doubles __attribute__((vector_size(32), aligned(8), may_alias));
+    #define ADD_PRODUCTS(sums, a, b) \\
+        (*(four_doubles*)(sums) += *(const four_doubles*)(a) * *(const four_doubles*)(b))
+    #else
+    #define ADD_PRODUCTS(sums, a, b) for (int n = 0; n < 4; n++) (sums)[n] += (a)[n] * (b)[n]
+    #endif
+
     #if defined(__BYTE_ORDER__) && __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
     #define LITTLE_END_FIRST(number) __builtin_bswap64(number)
     #else
@@ -34,6 +42,7 @@ cdef extern from *:
     double GREATER(double, double) nogil
 
     void PREFETCH(const void* address) nogil
+    void ADD_PRODUCTS(double* sums, const double* a, const double* b) nogil  # four of each
     int BIT_LENGTH(uint64_t number) nogil
     uint64_t LITTLE_END_FIRST(uint64_t number) nogil
 

@@ -11,6 +11,7 @@ from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndS
 from cpython.float cimport PyFloat_AS_DOUBLE, PyFloat_Check
 from cpython.long cimport PyLong_CheckExact
 from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc, PyMem_Realloc
+from cpython.tuple cimport PyTuple_GET_ITEM as AT
 from libc.float cimport DBL_EPSILON
 from libc.math cimport NAN, fabs, log, sqrt
 from libc.stdint cimport UINT64_MAX, int64_t, uint8_t, uint32_t, uint64_t

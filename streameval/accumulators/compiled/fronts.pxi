@@ -25,6 +25,10 @@ cdef double other_number_of(value) noexcept:
     return NAN
 
 
+cdef inline bint is_plain_name(name) noexcept:
+    return type(name) is str or type(name) is int or type(name) is bool
+
+
 cdef inline object looked_up(dict table, key):
     try:
         return table.get(key)

@@ -56,17 +56,6 @@ cdef int build_tree(Tree* tree, const Bin* bins) except -1:
     return fill(tree, tree.root, tree.height, bins, tree.bins)
 
 
-cdef void count_sorted_pairs(Tree* tree, const Bin* bins) noexcept:
-    """What `recount` gives, without the nodes."""
-    cdef double pairs = 0.0, negatives = 0.0, positives = 0.0
-    cdef Py_ssize_t i
-    for i in range(tree.bins):
-        pairs += bins[i].weight[1] * (negatives + bins[i].weight[0] / 2)
-        negatives += bins[i].weight[0]
-        positives += bins[i].weight[1]
-    tree.pairs, tree.total[0], tree.total[1] = pairs, negatives, positives
-
-
 cdef Py_ssize_t count_at(const Bin* bins, Py_ssize_t count, int shift) noexcept:
     cdef Py_ssize_t i, distinct = count > 0
     for i in range(1, count):

@@ -2,9 +2,11 @@
 # without their leading zero bytes, after two bytes that give their lengths:
 #   its least key, less that of the bin before; its greatest key, less its least;
 #   for each class twice the count, plus 1 if the weight differs from it and follows at the end.
+# In a backlog, a sample of weight 1 has a form that is quicker: SAMPLE plus its class, and its key.
 
 cdef enum:
     MAX_PACKED = 2 + 6 * 8  # also how far past a bin's start a read or a write may reach
+    SAMPLE = 0xFE  # no pair of lengths
 
 cdef uint64_t[9] LOW_BYTES = [0] + [UINT64_MAX >> 8 * dropped for dropped in range(7, -1, -1)]
 
@@ -24,9 +26,8 @@ cdef inline uint64_t read_number(const uint8_t** at, int length) noexcept:
     return LITTLE_END_FIRST(number) & LOW_BYTES[length]
 
 
-cdef inline uint8_t* write_bin(uint8_t* start, const Bin* entry, uint64_t before) noexcept:
+cdef inline uint8_t* write_bin(uint8_t* start, Bin own, uint64_t before) noexcept:
     """Return where it ends."""
-    cdef Bin own = entry[0]  # which no write of bytes can be suspected of changing
     cdef uint8_t* at = start + 2
     cdef bint[2] weighted = [own.weight[0] != own.count[0], own.weight[1] != own.count[1]]
     cdef int side, keys, counts
@@ -60,6 +61,30 @@ cdef inline const uint8_t* read_bin(const uint8_t* start, Bin* entry, uint64_t b
     return at
 
 
+cdef inline uint8_t* write_sample(uint8_t* at, uint64_t key, int side) noexcept:
+    at[0] = SAMPLE + side
+    memcpy(at + 1, &key, 8)
+    return at + 9
+
+
+cdef inline const uint8_t* read_unsorted(const uint8_t* at, Bin* entry) noexcept:
+    cdef int side = at[0] - SAMPLE
+    cdef uint64_t key
+    if side < 0:
+        return read_bin(at, entry, 0)
+    memcpy(&key, at + 1, 8)
+    entry[0] = bin_of(key, side, 1.0)
+    return at + 9
+
+
+cdef inline Bin bin_of(uint64_t key, int side, double weight) noexcept:
+    cdef Bin entry
+    entry.low = entry.high = key
+    entry.count[0], entry.count[1] = 1 - side, side
+    entry.weight[0], entry.weight[1] = weight * (1 - side), weight * side
+    return entry
+
+
 cdef uint8_t* pack(uint8_t* at, const Bin* bins, Py_ssize_t count) noexcept:
     """The bytes may overwrite the bins that have been packed."""
     cdef uint64_t before = 0
@@ -67,7 +92,7 @@ cdef uint8_t* pack(uint8_t* at, const Bin* bins, Py_ssize_t count) noexcept:
     cdef Bin entry
     for i in range(count):
         entry = bins[i]
-        at = write_bin(at, &entry, before)
+        at = write_bin(at, entry, before)
         before = entry.low
     return at
 

@@ -2,21 +2,6 @@
 
 cdef Py_ssize_t UNLIMITED = <Py_ssize_t>(<size_t>-1 >> 2)
 
-cdef struct Terms:  # what one sample adds to a sketch
-    uint64_t key
-    int side
-    bint has_losses
-    double weight, log_loss, brier
-
-
-cdef inline Terms terms_of(int side, double score, double weight) noexcept:
-    cdef Terms terms
-    terms.key, terms.side, terms.weight = key_of(score), side, weight
-    terms.has_losses = 0.0 <= score <= 1.0
-    terms.log_loss = weight * log_loss_of(side, score)
-    terms.brier = weight * brier_of(side, score)
-    return terms
-
 
 @cython.no_gc_clear
 cdef class SketchCore:
@@ -76,7 +61,7 @@ cdef class SketchCore:
                     store, key_of(score_view[i]), truth_view[i] != 0,
                     each[i] if each != NULL else 1.0,
                 )
-            tidy(store)
+            tidy(store, 1)
             store = NULL
         elif store.max_bins > MAX_HASHED_BINS:
             self.add_table(table_of(truths, scores, weights), 0)
@@ -115,7 +100,7 @@ cdef class SketchCore:
         expect_additions(store, count)
         for i in range(count):
             add_bin(store, &bins[i])
-        tidy(store)
+        tidy(store, 1)
 
     def subtract(self, SketchCore other not None):
         sort_in(&other.store)
@@ -133,35 +118,34 @@ cdef class SketchCore:
             (<Tally>self.weights[i]).subtract(other.weights[i])
             (<Tally>self.log_losses[i]).subtract(other.log_losses[i])
             (<Tally>self.briers[i]).subtract(other.briers[i])
-        tidy(&self.store)
+        tidy(&self.store, 1)
 
     @cython.final
     cdef inline int add_one(self, int side, double score, double weight) except -1:
-        cdef Terms terms = terms_of(side, score, weight)
-        return self.add_terms(&terms)
+        self.count_sample(side, score, weight)
+        return tidy(&self.store, 1)
 
     @cython.final
-    cdef inline int add_terms(self, const Terms* terms) except -1:
-        add_key(&self.store, terms.key, terms.side, terms.weight)
-        (<Tally>self.weights[terms.side]).add(terms.weight)
-        if terms.has_losses:
-            (<Tally>self.log_losses[terms.side]).add(terms.log_loss)
-            (<Tally>self.briers[terms.side]).add(terms.brier)
-        return tidy(&self.store)
+    cdef inline int count_sample(self, int side, double score, double weight) except -1:
+        add_key(&self.store, key_of(score), side, weight)
+        (<Tally>AT(self.weights, side)).add(weight)
+        if 0.0 <= score <= 1.0:
+            (<Tally>AT(self.briers, side)).add(weight * brier_of(side, score))
+            (<Tally>AT(self.log_losses, side)).add(weight * log_loss_of(side, score))
+        return 0
 
     @cython.final
     cdef inline int remove_one(self, int side, double score, double weight) except -1:
-        cdef Terms terms = terms_of(side, score, weight)
         cdef Path path
         need_tree(&self.store)
-        reach_held_bin(&self.store.tree, terms.key, &path)
+        reach_held_bin(&self.store.tree, key_of(score), &path)
         withdraw(&self.store.tree, &path, side, 1, weight)
         close_if_empty(&self.store.tree, &path)
-        (<Tally>self.weights[side]).remove(weight)
-        if terms.has_losses:
-            (<Tally>self.log_losses[side]).remove(terms.log_loss)
-            (<Tally>self.briers[side]).remove(terms.brier)
-        return tidy(&self.store)
+        (<Tally>AT(self.weights, side)).remove(weight)
+        if 0.0 <= score <= 1.0:
+            (<Tally>AT(self.log_losses, side)).remove(weight * log_loss_of(side, score))
+            (<Tally>AT(self.briers, side)).remove(weight * brier_of(side, score))
+        return tidy(&self.store, 1)
 
     @cython.final
     cdef inline int64_t find(self, int side, double score, double* weight) except -1:
@@ -177,7 +161,7 @@ cdef class SketchCore:
 
     @cython.final
     cdef inline double running_auc(self) except? -1:
-        if (<Tally>self.weights[0]).count == 0 or (<Tally>self.weights[1]).count == 0:
+        if (<Tally>AT(self.weights, 0)).count == 0 or (<Tally>AT(self.weights, 1)).count == 0:
             return NAN
         return store_auc(&self.store)
 

@@ -53,7 +53,6 @@ cdef int replace_bins(Store* store, Bin* bins, Py_ssize_t count, int shift, bint
         if count and as_tree:
             build_tree(&new.tree, bins)
         elif count:
-            count_sorted_pairs(&new.tree, bins)
             new.size = pack(room, bins, count) - room
             reserve(&new, new.size + MAX_PACKED)
             memcpy(new.packed, room, new.size)
@@ -68,25 +67,17 @@ cdef inline Py_ssize_t margin_for(Py_ssize_t count) noexcept:
     return ((MAX_PACKED - sizeof(Bin)) * count // 8 + 1) * 8
 
 
-cdef Py_ssize_t sort_backlog(
-    const uint8_t* at, Py_ssize_t count, int shift, Item* items, Bin* out
-) noexcept:
-    """Write it to `out` as sorted bins, and return their number. `out` is also the spare room."""
-    cdef Py_ssize_t i, pooled = 0
+cdef void sort_backlog(const uint8_t* at, Py_ssize_t count, int shift, Item* items, Bin* out) noexcept:
+    """What shares a bin keeps its order, so weights are summed as a tree would sum them."""
+    cdef Py_ssize_t i
     cdef Bin entry
     for i in range(count):
         items[i].value = at
-        at = read_bin(at, &entry, 0)
+        at = read_unsorted(at, &entry)
         items[i].key = entry.low >> shift
     sort_items(items, <Item*>out, count)
     for i in range(count):
-        read_bin(items[i].value, &entry, 0)
-        if i and items[i].key == items[i - 1].key:
-            join_bins(&out[pooled - 1], &entry)
-        else:
-            out[pooled] = entry
-            pooled += 1
-    return pooled
+        read_unsorted(items[i].value, &out[i])
 
 
 cdef int rebuild(Store* store, const Bin* extra, Py_ssize_t count, int shift, bint as_tree) except -1:
@@ -102,8 +93,8 @@ cdef int rebuild(Store* store, const Bin* extra, Py_ssize_t count, int shift, bi
     cdef const uint8_t* unsorted = copy_sorted(store, waiting)
     shift = max(shift, store.tree.shift)
     if backlog:
-        extra = bins + total
-        count = sort_backlog(unsorted, backlog, shift, <Item*>(extra + backlog), bins + total)
+        extra, count = bins + total, backlog
+        sort_backlog(unsorted, backlog, shift, <Item*>(extra + backlog), bins + total)
     total = merge(waiting, own, extra, count, shift, bins)
     if total > store.max_bins:
         shift = fitting_shift(bins, total, shift + 1, store.max_bins)
@@ -129,41 +120,45 @@ cdef inline int need_tree(Store* store) except -1:
     return 0
 
 
-cdef inline int append_bin(Store* store, const Bin* entry) except -1:
+cdef inline uint8_t* backlog_end(Store* store) except NULL:
+    """With room for a bin."""
     if store.capacity - store.size < 2 * MAX_PACKED:
         reserve(store, store.size + store.size // 8 + 4 * MAX_PACKED)
-    store.size = write_bin(store.packed + store.size, entry, 0) - store.packed
+    return store.packed + store.size
+
+
+cdef int add_bin(Store* store, const Bin* entry) except -1:
+    """It must be no wider than a bin at the store's shift. Call `tidy` afterwards."""
+    cdef uint8_t* end
+    if is_packed(store):
+        end = write_bin(backlog_end(store), entry[0], 0)
+        store.size = end - store.packed
+    else:
+        deposit_bin(&store.tree, entry)
     store.added += 1
     return 0
-
-
-cdef inline int add_bin(Store* store, const Bin* entry) except -1:
-    """It must be no wider than a bin at the store's shift. Call `tidy` afterwards."""
-    if is_packed(store):
-        return append_bin(store, entry)
-    store.added += 1
-    return deposit_bin(&store.tree, entry)
 
 
 cdef inline int add_key(Store* store, uint64_t key, int side, double weight) except -1:
     """Call `tidy` afterwards."""
     cdef Bin entry
-    cdef Path path
-    if is_packed(store):
-        entry.low = entry.high = key
-        entry.count[0], entry.count[1] = 1 - side, side
-        entry.weight[0], entry.weight[1] = weight * (1 - side), weight * side
-        return append_bin(store, &entry)
-    reach_bin(&store.tree, key, key, &path)
-    deposit(&store.tree, &path, side, 1, weight)
+    cdef uint8_t* end
+    if not is_packed(store):
+        deposit_key(&store.tree, key, side, weight)
+    elif weight == 1.0:
+        end = write_sample(backlog_end(store), key, side)
+        store.size = end - store.packed
+    else:
+        entry = bin_of(key, side, weight)
+        return add_bin(store, &entry)
     store.added += 1
     return 0
 
 
-cdef inline int tidy(Store* store) except -1:
+cdef inline int tidy(Store* store, Py_ssize_t backlog_per_bin) except -1:
     """Pack what nobody asks about. Coarsen a tree, or rebuild one whose leaves are under 56% full."""
     cdef Tree* tree = &store.tree
-    if store.added > LEAST_BACKLOG + tree.bins:
+    if store.added > LEAST_BACKLOG + backlog_per_bin * tree.bins:
         rebuild(store, NULL, 0, 0, False)
     elif tree.bins > store.max_bins or 18 * (tree.leaves - 4) > tree.bins:
         rebuild(store, NULL, 0, 0, True)
@@ -183,15 +178,33 @@ cdef int expect_additions(Store* store, Py_ssize_t count) except -1:
     return 0
 
 
+cdef int answer_packed(Store* store) except -1:
+    cdef int questions = 0 if are_many(store, store.added) else store.questions + 1
+    rebuild(store, NULL, 0, 0, questions >= QUESTIONS_FOR_A_TREE)
+    store.questions = questions
+    return 0
+
+
+cdef void recount_packed(Store* store) noexcept:
+    cdef double pairs = 0.0, negatives = 0.0, positives = 0.0
+    cdef const uint8_t* at = store.packed
+    cdef Bin entry
+    for _ in range(store.tree.bins):
+        at = read_bin(at, &entry, 0)
+        pairs += entry.weight[1] * (negatives + entry.weight[0] / 2)
+        negatives += entry.weight[0]
+        positives += entry.weight[1]
+    store.tree.pairs, store.tree.total[0], store.tree.total[1] = pairs, negatives, positives
+    store.tree.counting = True
+
+
 cdef inline double store_auc(Store* store) except? -1:
-    cdef int questions
+    if is_packed(store) and store.added:
+        answer_packed(store)
     if not is_packed(store):
         store.added = 0
         keep_counting(&store.tree)
-    elif store.added:
-        questions = 0 if are_many(store, store.added) else store.questions + 1
-        rebuild(store, NULL, 0, 0, questions >= QUESTIONS_FOR_A_TREE)
-        store.questions = questions
-        return store_auc(store)
+    elif not store.tree.counting:
+        recount_packed(store)
     cdef double all_pairs = store.tree.total[0] * store.tree.total[1]
-    return clamped(store.tree.pairs / all_pairs, 0.0, 1.0) if all_pairs > 0 else NAN
+    return clamped(store.tree.pairs / all_pairs, ZERO, ONE) if all_pairs > 0 else NAN

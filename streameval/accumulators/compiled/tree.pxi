@@ -61,13 +61,12 @@ cdef void free_node(Node* node, int height) noexcept:
 
 
 cdef inline double weight_before(const double* weights, Py_ssize_t slot) noexcept:
-    """A masked sum of fixed length, which vectorises and has no branch to mispredict."""
+    """A masked sum of fixed length, which has no branch to mispredict."""
     cdef const double* mask = &FIRST_SLOTS[WIDTH - slot]
     cdef double[4] lanes = [0.0, 0.0, 0.0, 0.0]
-    cdef int group, lane
+    cdef int group
     for group in range(WIDTH // 4):
-        for lane in range(4):
-            lanes[lane] += weights[4 * group + lane] * mask[4 * group + lane]
+        ADD_PRODUCTS(lanes, weights + 4 * group, mask + 4 * group)
     return (lanes[0] + lanes[2]) + (lanes[1] + lanes[3])
 
 
@@ -153,7 +152,7 @@ cdef int split_highest(Tree* tree, Path* path) except -1:
     return 0
 
 
-cdef inline void count_pairs(Tree* tree, Path* path, int side, double weight) noexcept:
+cdef wide_void count_pairs(Tree* tree, Path* path, int side, double weight) noexcept:
     """Count `weight`, negative for a removal, as it goes into the path's bin."""
     cdef double below = path.node[0].weight[1 - side][path.slot[0]] / 2
     cdef int level
@@ -161,8 +160,8 @@ cdef inline void count_pairs(Tree* tree, Path* path, int side, double weight) no
     for level in range(1, tree.height + 1):
         below += weight_before(path.node[level].weight[1 - side], path.slot[level])
         path.node[level].weight[side][path.slot[level]] += weight
-    cdef double[2] outranked = [tree.total[1] - below, below]
-    tree.pairs += weight * outranked[side]
+    # A positive outranks what is below it, and a negative is outranked by the rest.
+    tree.pairs += weight * (tree.total[1] * (1 - side) + below * (2 * side - 1))
     tree.total[side] += weight
 
 
@@ -217,6 +216,13 @@ cdef inline void close_if_empty(Tree* tree, Path* path) noexcept:
             copy_slot(leaf, slot, leaf, slot + 1)
         leaf.low[leaf.size] = UINT64_MAX
         tree.bins -= 1
+
+
+cdef inline int deposit_key(Tree* tree, uint64_t key, int side, double weight) except -1:
+    cdef Path path
+    reach_bin(tree, key, key, &path)
+    deposit(tree, &path, side, 1, weight)
+    return 0
 
 
 cdef int deposit_bin(Tree* tree, const Bin* entry) except -1:
