@@ -49,11 +49,10 @@ cdef class PairLane:
 
 
 cdef inline int add_through(BinaryLane lane, Sample* sample) except -1:
-    cdef Terms terms = terms_of(sample.side, sample.score, sample.weight)
     if lane.pane is not None:
-        lane.pane.add(sample, &terms)
+        lane.pane.add(sample)
     if lane.state is not None:
-        lane.state.add(sample, &terms)
+        lane.state.add(sample)
     return 0
 
 
