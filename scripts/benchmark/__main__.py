@@ -23,6 +23,7 @@ SECTIONS = {
     "dashboard": "The dashboard",
     "alerts": "Alerts",
     "estimates": "Estimates",
+    "comparisons": "Comparisons",
 }
 PACKAGES = ["numpy", "pyarrow", "river", "scikit-learn", "scors", "rapidstats", "pandas", "polars"]
 
