@@ -139,7 +139,7 @@ def test_losses_have_the_standard_error_of_a_mean(name):
 
 
 def test_the_anytime_interval_is_wider_and_starts_later():
-    truths, first, second = pairs(6, 2000, gain=0.18)
+    truths, first, second = pairs(6, 2000, gain=0.14)
     duel = duel_of(truths[:50], first[:50], second[:50])
     early = duel.diff("roc_auc", anytime=True)
     assert math.isnan(early.anytime_interval[0])

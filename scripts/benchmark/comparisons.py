@@ -1,12 +1,14 @@
 """Two models compared: its cost, and by seeded simulation, how often its tests are right.
 
-Scores are the sigmoid of a normal noise plus the class's mean. The two models' noises are correlated,
-and the candidate's classes may lie further apart. The exact test is DeLong's, from SciPy's ranks.
+Scores are the sigmoid of a normal noise plus the class's mean. The two models' noises are
+correlated, and the candidate's classes may lie further apart. The exact test is DeLong's, from
+SciPy's ranks.
 
-An interval covers if it holds the difference that 20 million such cases give; each figure is of 2,000
-runs, and so is itself within about 1%. For false winners the models are equal, and each of 500
-streams is looked at after every 100 cases. Power is the share of 200 streams in which the better
-model has been named by their end: at any look by the anytime interval, or in one look at the end.
+An interval covers if it holds the difference that 20 million such cases give; each figure is of
+2,000 runs, and so is itself within about 1%. For false winners the models are equal, and each of
+500 streams is looked at after every 100 cases. Power is the share of 200 streams in which the
+better model has been named by their end: at any look by the anytime interval, or in one look at
+the end.
 """
 
 import math

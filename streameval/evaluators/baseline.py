@@ -2,12 +2,12 @@
 
 import hashlib
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from copy import copy
 from typing import Self
 
 from streameval.errors import InputError, listed, quoted
 from streameval.evaluators.base import Evaluator
-from streameval.evaluators.segmented import TASKS, Segmented
+from streameval.evaluators.segment_keys import SegmentIndex
+from streameval.evaluators.segmented import TASKS, Segmented, with_segments
 from streameval.evaluators.tasks import AnyEvaluator, Task
 from streameval.metrics.differences.contrast import TaskState
 
@@ -47,12 +47,13 @@ class Baseline:
         self._evaluator = evaluator = given.copy()
         self.source, self.remarks = source, list(remarks)
         self.whole: TaskState = overall_of(evaluator, "it")._keeper.current()
-        if not self.whole.n:
-            raise InputError("it has no labelled samples")
         self.by: Sequence[str] = getattr(evaluator, "by", ())
         parts = evaluator.items() if isinstance(evaluator, Segmented) else ()
         self._segments = [(segment, part._keeper.current()) for segment, part in parts]
         self._pools: dict[Sequence[str], dict[tuple[str, ...], TaskState]] = {}
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self._evaluator, self.source, self.remarks)
 
     def to_bytes(self) -> bytes:
         return self._evaluator._to_bytes()
@@ -74,14 +75,25 @@ class Baseline:
 
     def only(self, columns: Sequence[str], covers: Callable[[Segment], bool]) -> Self:
         """Just the segments that meet conditions on these columns, if it is kept by them."""
-        part = copy(self)
-        if set(columns) <= set(self.by):
-            part._segments, part._pools = [each for each in self._segments if covers(each[0])], {}
-            part.whole = self._pooled([state for _, state in part._segments])
+        part, remarks = self._evaluator, list(self.remarks)
+
+        def chosen(index: SegmentIndex, has_overflow: bool) -> set[int]:
+            if has_overflow:
+                remarks.append("The baseline's overflow is left out, as its segments are unknown.")
+            segments = (dict(zip(index.by, key, strict=True)) for key in index.keys)
+            return {number for number, segment in enumerate(segments) if covers(segment)}
+
+        if not (isinstance(part, Segmented) and set(columns) <= set(self.by)):
+            remarks.append(
+                f"The baseline is not kept by {listed(columns)}, so all of it is compared."
+            )
+        elif self.task.keeper(window := part.overall.window).depends_on_order:
+            remarks.append(
+                f"The baseline's {window} cannot pool segments, so all of it is compared."
+            )
         else:
-            remark = f"The baseline is not kept by {listed(columns)}, so all of it is compared."
-            part.remarks = [*self.remarks, remark]
-        return part
+            part = with_segments(part, chosen)
+        return type(self)(part, self.source, remarks)
 
     def _pooled(self, states: Sequence[TaskState]) -> TaskState:
         if len(states) == 1:

@@ -16,7 +16,6 @@ from streameval.monitor.store.archive import read_state
 from streameval.monitor.store.folder import FILE
 from streameval.monitor.store.settings import StoredSpec, described, differences
 from streameval.monitor.view import View
-from streameval.pipeline.board import Board
 from streameval.pipeline.narrowing import regroup
 from streameval.pipeline.periods import periods_of
 from streameval.pipeline.selection import ShowSpec, time_range
@@ -32,7 +31,7 @@ def pool_states(folders: Sequence[str], outputs: ShowSpec) -> ReplayResult:
         if reason := next(_conflicts(one, other), None):
             raise InputError(f"cannot merge {first} and {second}: {reason}")
     board = states[folders[0]].board
-    pool = MonitorState(Board(board.spec, board.task))
+    pool = MonitorState(board.blank())
     for folder, state in states.items():
         try:
             _absorb(pool, state)

@@ -158,12 +158,10 @@ class Spec(LogOptions, Outputs):
         if self.arm.columns:
             names = {"baseline_name": self.baseline, "candidate_name": "the other rows"}
             return names | {"by_arm": True}
-        own, theirs = (
-            self.score or self.prediction,
-            self.challenger or texts(self.challenger_prediction),
-        )
-        if len(own) == len(theirs) == 1 and own != theirs:
-            return {"baseline_name": own[0], "candidate_name": theirs[0]}
+        own = self.score or self.prediction
+        theirs = self.challenger or texts(self.challenger_prediction)
+        if len(theirs) == 1 and own != theirs:
+            return {"candidate_name": theirs[0]} | ({"baseline_name": own[0]} if own else {})
         return {"baseline_name": self.baseline_path} if self.baseline_path else {}
 
     def challengers_threshold(self, task: Task) -> float | None:

@@ -32,6 +32,8 @@ def with_baseline(spec: RunSpec, task: Task) -> RunSpec:
             board, remarks = board_of_log(spec, task, "baseline", where, threshold=own)
             baseline = Baseline(board.totals(), path, [f"{r[0].upper()}{r[1:]}." for r in remarks])
         check_alike(baseline.task, task)
+        if not baseline.whole.n:
+            raise InputError("it has no labelled samples")
     except InputError as error:
         raise InputError(f"{option('baseline', path).rstrip('=')}: {error}") from None
     return replace(spec, baseline=baseline)

@@ -61,12 +61,14 @@ class Archive:
         self._database.drop("baseline")
         if baseline is not None and self._database.folder is not None:
             self._database.put("baseline", baseline.to_bytes())
+            self._put("remarks", {"baseline": baseline.remarks})
 
     def baseline(self) -> Baseline | None:
         if not self._database.names("baseline"):
             return None
         with self.parsing():
-            return Baseline(from_bytes(self._database.get("baseline"), "baseline"), None)
+            evaluator = from_bytes(self._database.get("baseline"), "baseline")
+            return Baseline(evaluator, None, self._get("remarks")["baseline"])
 
     def differences(self, settings: Dump) -> list[Difference]:
         """From the stored settings. It raises for those that no state can be carried over."""
