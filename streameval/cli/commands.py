@@ -7,7 +7,14 @@ from typing import Annotated, Any
 import typer
 
 import streameval
-from streameval.cli.flags import FLAGS, MONITOR_FLAGS, SAVED_FLAGS, SERVE_FLAGS, Formats, with_flags
+from streameval.cli.flags import (
+    MONITOR_FLAGS,
+    REPLAY_FLAGS,
+    SAVED_FLAGS,
+    SERVE_FLAGS,
+    Formats,
+    with_flags,
+)
 from streameval.cli.signals import stopping_on_signals
 from streameval.cli.terminal import INTERRUPTED, finish, plain_errors, progress_bar, tell
 from streameval.monitor.spec import ServeSpec, WatchSpec
@@ -35,22 +42,27 @@ def _root(
     version: Annotated[
         bool,
         typer.Option(
-            "--version", callback=_print_version, is_eager=True, help="Show the version and engine."
+            "--version",
+            metavar="",
+            callback=_print_version,
+            is_eager=True,
+            help="Show the version and engine.",
         ),
     ] = False,
 ) -> None:
-    """Evaluate a classifier from its logs.
+    """Evaluate a classifier, from its logs or while it runs.
 
     The exit status is 0, 1 for a failed --require, or 2 for bad input.
 
     \b
-    Example:
+    Examples:
       streameval replay log.csv --label outcome --score p
+      streameval serve --wait 30d --alert 'recall < 0.8' --state state/
     """
 
 
 @app.command()
-@with_flags(ReplaySpec, FLAGS)
+@with_flags(ReplaySpec, REPLAY_FLAGS, "label score positive threshold by every require format html")
 def replay(
     logs: Annotated[
         list[str],
@@ -67,9 +79,9 @@ def replay(
     \b
     Examples:
       streameval replay log.csv --label outcome --positive fraud --score p
-      streameval replay 'logs/*.parquet' --by country --every 1d --format csv
+      streameval replay 'logs/*.parquet' --by country --every 1d --html a.html
       streameval replay scores.jsonl --labels-from labels.csv --id id --wait 30d
-      streameval replay logs/ --workers 8
+      streameval replay log.csv --require 'roc_auc >= 0.9' --format json
     """
     with plain_errors():
         with progress_bar() as progress:
@@ -78,7 +90,7 @@ def replay(
 
 
 @app.command()
-@with_flags(WatchSpec, MONITOR_FLAGS)
+@with_flags(WatchSpec, MONITOR_FLAGS, "label score labels_from id wait by window alert state port")
 def watch(
     source: Annotated[
         str,
@@ -99,8 +111,8 @@ def watch(
     \b
     Examples:
       streameval watch log.csv --window 1h --alert 'recall < 0.8' --port 9100
-      streameval watch scores.jsonl --labels-from labels.csv --id id --wait 30d --state state/
-      streameval watch kafka://broker:9092/outcomes --kafka-config client.properties --state state/
+      streameval watch scores.jsonl --labels-from labels.csv --id id --wait 30d
+      streameval watch kafka://broker:9092/outcomes --state state/
     """
     with plain_errors(), stopping_on_signals() as is_stopping:
         from streameval.cli.live import showing  # the other commands start faster without these
@@ -116,11 +128,15 @@ def watch(
 
 
 @app.command()
-@with_flags(ServeSpec, SERVE_FLAGS)
+@with_flags(ServeSpec, SERVE_FLAGS, "state wait by window alert positive threshold port")
 def serve(
     config: Annotated[
         str | None,
-        typer.Option(metavar="FILE", help="Serve several models: a TOML table of flags for each."),
+        typer.Option(
+            metavar="FILE",
+            help="Serve several models: a TOML table of flags for each.",
+            rich_help_panel=SERVE_FLAGS["host"].panel,
+        ),
     ] = None,
     *,
     format: Formats,
@@ -145,7 +161,7 @@ def serve(
 
 
 @app.command()
-@with_flags(ShowSpec, SAVED_FLAGS)
+@with_flags(ShowSpec, SAVED_FLAGS, "save require format html")
 def merge(
     files: Annotated[
         list[str], typer.Argument(metavar="PATH", help="Saved evaluators, or monitors' states.")
@@ -171,7 +187,7 @@ def merge(
 
 
 @app.command()
-@with_flags(ShowSpec, SAVED_FLAGS)
+@with_flags(ShowSpec, SAVED_FLAGS, "from_ to where require format html")
 def show(
     file: Annotated[
         str, typer.Argument(metavar="PATH", help="A saved evaluator, or a monitor's state.")

@@ -16,8 +16,8 @@ from streameval.monitor.spec import ServeSpec
 OF_THE_SERVER = ("host", "port")
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
-_KINDS = {"source": str} | {
-    field.name: get_args(SERVE_FLAGS[field.name](field.name))[0]
+_KINDS: dict[str, Any] = {"source": str} | {
+    field.name: SERVE_FLAGS[field.name].value_type
     for field in fields(ServeSpec)
     if field.name in SERVE_FLAGS and field.name not in OF_THE_SERVER
 }

@@ -2,6 +2,7 @@ import csv
 import inspect
 import io
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -15,11 +16,21 @@ def test_the_version_names_the_engine(run):
     assert run("--version") == (0, f"streameval {se.__version__} ({se.ENGINE} engine)\n", "")
 
 
-@pytest.mark.parametrize("command", ["", "replay", "merge", "show"])
+@pytest.mark.parametrize("command", ["", "replay", "watch", "serve", "merge", "show", "backup"])
 def test_every_help_has_an_example(run, command):
     ending = run(f"{command} --help")
     assert ending.status == 0
     assert f"streameval {command}" in ending.out.partition("Example")[2]
+
+
+@pytest.mark.parametrize(
+    ("command", "flag"), [("replay", "--label"), ("watch", "--alert"), ("serve", "--state")]
+)
+def test_a_help_starts_with_a_few_common_flags(run, command, flag):
+    first_panel = run(f"{command} --help").out.partition(" Options ")[2].partition("--help")[0]
+    flags = re.findall(r"^. (--[a-z-]+)", first_panel, re.MULTILINE)
+    assert flag in flags
+    assert len(flags) <= 10
 
 
 def test_the_flags_are_the_keywords_of_the_python_call():
