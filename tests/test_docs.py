@@ -40,6 +40,6 @@ def test_the_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), anchor
 
 
-def test_the_readme_lists_every_page():
-    readme = PAGES[0].read_text("utf-8")
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+def test_the_contents_list_every_page():
+    contents = (ROOT / "docs" / "README.md").read_text("utf-8")
+    assert {page.name for page in PAGES if f"({page.name})" not in contents} == {"README.md"}
