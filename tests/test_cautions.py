@@ -190,7 +190,7 @@ LOGS = {
 @pytest.mark.parametrize("words", LOGS)
 def test_every_command_notes_and_warns(tmp_path, monkeypatch, capsys, client, words):  # noqa: F811
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(driver, "PART_BYTES", 40)
+    monkeypatch.setattr(driver, "PART_BYTES", (40, 40))
     columns, flags = LOGS[words]
     pd.DataFrame(columns).to_csv("log.csv", index=False)
     for line in (

@@ -33,6 +33,7 @@ class Start(Protocol):
 
 
 _LOOK_BACK = 64 << 10  # a longer line only makes a guess wrong
+_SURVEY_BYTES = 256 << 10  # so few stay in the cache, and need no fresh pages
 # A fault ends the splitting. The reader meets it again, after any that come before it in the logs.
 _FAULTS = (InputError, OSError, pa.ArrowException)
 
@@ -118,7 +119,7 @@ def _survey(
             by_line.feed(b"".join(read_range(file, back, start, _LOOK_BACK)))
             start = by_line.position[0]
         cutter = cutter.resumed(start, 0)
-        for piece in read_range(file, start, stop, BLOCK_SIZE):
+        for piece in read_range(file, start, stop, _SURVEY_BYTES):
             cutter.feed(piece)
         return _Survey(start, *cutter.position)
     return None

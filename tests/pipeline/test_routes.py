@@ -116,7 +116,7 @@ def test_replay_a_restarted_monitor_and_dask_agree(tmp_path, monkeypatch, client
     traffic.assert_agrees_with_sklearn(replayed, task, labelled)
     assert replayed["coverage"] == pytest.approx(len(labelled) / len(outcomes))
 
-    monkeypatch.setattr(driver, "PART_BYTES", log.stat().st_size // 3)
+    monkeypatch.setattr(driver, "PART_BYTES", (1, 1 << 20))
     cluster = {"scheduler": client.scheduler.address}
     monkeypatch.setattr(partitions, "PARTITION_BYTES", 3000)
     assert whole(se.replay_log(log, **options, **cluster).report().to_dict()) == whole(at_the_end)

@@ -47,7 +47,7 @@ def client():
 @pytest.fixture
 def address(client, monkeypatch, tmp_path):
     """Logs come in small parts, and from a working folder that is not the workers'."""
-    monkeypatch.setattr(driver, "PART_BYTES", 3000)
+    monkeypatch.setattr(driver, "PART_BYTES", (3000, 3000))
     monkeypatch.setattr(connection, "CONNECT_SECONDS", 120)
     monkeypatch.chdir(tmp_path)
     client.wait_for_workers(2)
@@ -412,7 +412,7 @@ def test_workers_keep_the_scores_for_a_reference_that_they_never_see(address, lo
 def apart(log, monkeypatch):
     """The log as predictions and shuffled labels. It has a rare shop, far from its start."""
     monkeypatch.setattr(partitions, "PARTITION_BYTES", 3000)
-    monkeypatch.setattr(driver, "PART_BYTES", 6000)
+    monkeypatch.setattr(driver, "PART_BYTES", (6000, 6000))
     log = log.assign(id=[f"tx{row}" for row in log.index])
     log.loc[[350, 590], "shop"] = "east", "west"
     for name, rows in (("1.csv", log[:200]), ("2.csv", log[200:])):

@@ -32,8 +32,8 @@ _POLL_SECONDS = 0.5
 class DaskConnection:
     """`check_workers` is called while a result is awaited, and raises if none can come."""
 
-    def __init__(self, client: Any, check_workers: Callable[[], None]) -> None:
-        self._client, self._check_workers = client, check_workers
+    def __init__(self, client: Any, check_workers: Callable[[], None], started: int = 0) -> None:
+        self._client, self._check_workers, self._started = client, check_workers, started
 
     def submit(self, function: Callable[..., Any], *arguments: object, priority: int = 1) -> Any:
         """A future. Unless told it goes ahead of the reading, since it frees memory."""
@@ -50,9 +50,9 @@ class DaskConnection:
         return self.submit(task, priority=priority)
 
     def threads(self) -> int:
-        """Of all the workers that there are now."""
+        """Of all the workers that there are now, or that were `started` for this run."""
         with _plain_failures():
-            return sum(self._client.nthreads().values())
+            return self._started or sum(self._client.nthreads().values())
 
     def start(self, function: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
         """`submit_on_file`, for a caller that knows nothing of futures."""
@@ -140,6 +140,7 @@ def _local(stack: ExitStack, workers: int) -> DaskConnection:
     command += ["--no-nanny", "--nthreads", "1", "--memory-limit", "0", "--death-timeout", "60"]
     command += ["--local-directory", folder]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+    environment["DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED"] = "False"  # no dashboard shows it
     log, processes = Path(folder, "workers.log"), []
     with log.open("ab") as output:
         for _ in range(workers):
@@ -159,7 +160,8 @@ def _local(stack: ExitStack, workers: int) -> DaskConnection:
             cause = f"ended with: {last_line}"
         raise StreamEvalError(f"every worker has stopped; the first {cause}")
 
-    return DaskConnection(stack.enter_context(Client(cluster, set_as_default=False)), check_workers)
+    client = stack.enter_context(Client(cluster, set_as_default=False))
+    return DaskConnection(client, check_workers, workers)
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from streameval.replay.join.shuffle import joined
 from streameval.replay.reading import Input, Logs
 from streameval.replay.spec import ReplaySpec
 
-PART_BYTES = 32 << 20
+PART_BYTES = 16 << 20, 128 << 20
 
 
 def check(spec: ReplaySpec, sources: Sequence[LogSource]) -> None:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from streameval.replay.cluster.connection import DaskConnection
 
 _BRANCHES = 4
+_PARTS_PER_THREAD = 2
 
 
 class Opening(NamedTuple):
@@ -36,15 +37,20 @@ def opening_of(logs: Logs, reader: LogReader, sources: Sequence[LogSource]) -> O
 
 
 class Cluster:
-    """The workers of a run, which are given its logs in parts of about `part_bytes`."""
+    """The workers of a run, which are given its logs in parts of `part_bytes`: least and most."""
 
-    def __init__(self, dask: "DaskConnection", logs: Logs, part_bytes: int) -> None:
+    def __init__(self, dask: "DaskConnection", logs: Logs, part_bytes: tuple[int, int]) -> None:
         self.dask, self.logs, self._part_bytes = dask, logs, part_bytes
         self._bytes_done = 0
 
     def parts(self, reader: LogReader, sources: Sequence[LogSource]) -> list[LogSource]:
+        """Each costs a start and a merge, so they are as large as keeps every worker busy."""
+        (least, most), total = self._part_bytes, reader.bytes_total or 0
+        threads = self.dask.threads() or total or 1  # workers that start on demand want many parts
+        count = threads * max(_PARTS_PER_THREAD, -(-total // (threads * most)))
+        size = max(-(-total // count), least)
         anchored = [source.anchored() for source in sources]
-        return list(split(anchored, reader.settings, self._part_bytes, self.dask.start))
+        return list(split(anchored, reader.settings, size, self.dask.start))
 
     def halves(self, future: Any) -> tuple[Any, Any]:
         """Of a task's result: the account, which comes here, and what stays on the workers."""
