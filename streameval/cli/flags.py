@@ -29,6 +29,7 @@ class Flag:
     value: str | None
     text: str
     kind: object = str
+    is_hidden: bool = False
 
     @property
     def value_type(self) -> object:
@@ -39,6 +40,7 @@ class Flag:
             f"--{name.rstrip('_').replace('_', '-')}",
             metavar=self.value or "",
             help=self.text,
+            hidden=self.is_hidden,
             rich_help_panel=None if is_common else self.panel,
         )
         return Annotated[self.value_type, declared]
@@ -124,6 +126,9 @@ FLAGS = {
     ),
     "examples": _metrics("N", "List the N worst false positives and false negatives, by id.", int),
     "challenger": _comparing("COL", "A second model's score, given as --score is.", _MANY),
+    "challenger_from": _comparing(
+        "FILE", "Its own log of the same cases, which meet by --id. Repeatable.", _MANY
+    ),
     "challenger_prediction": _comparing("COL", "The decision that it made."),
     "challenger_threshold": _comparing("T", "Its threshold; --threshold unless told.", float),
     "baseline": _comparing(
@@ -145,6 +150,7 @@ FLAGS = {
     "cursor": _sources("COL", "Its column that grows with each new or changed row."),
     "labels_query": _sources("SQL", "The SELECT for a database in --labels-from."),
     "labels_cursor": _sources("COL", "Its column that grows with each new or changed row."),
+    "challenger_query": _sources("SQL", "The SELECT for a database in --challenger-from."),
     "cursor_lag": _sources("SPAN", "How long a row may take to commit; 1m unless told."),
     "kafka_config": _sources("FILE", "The Kafka client's properties, for TLS and SASL."),
     "partitions": _sources("LIST", "Read only these Kafka partitions, such as 0,2-3."),
@@ -161,6 +167,7 @@ REPLAY_FLAGS = FLAGS | {
 }
 
 MONITOR_FLAGS = FLAGS | {
+    "challenger_from": replace(FLAGS["challenger_from"], is_hidden=True),  # to say what to do
     "every": _parts("SPAN", "The length of a period, such as 1h or 1mo; 1d unless told."),
     "window": _parts("SPAN", "Report the recent past too, such as 1h. Repeatable.", _MANY),
     "labels_from": _join("SOURCE", "A source of the labels, if they are apart."),

@@ -24,13 +24,13 @@ from streameval.logs.formats.blocks import Block
 from streameval.logs.formats.delimited import DelimitedLayout
 from streameval.logs.formats.dialect import Header, split_fields
 from streameval.logs.formats.jsonlines import AS_TEXT, parse_line
-from streameval.logs.settings import LogSettings
+from streameval.logs.settings import CHALLENGER_ROLES, LogSettings
 from streameval.logs.values import arrays
 from streameval.logs.values.batch import LogBatch, Rejection
 from streameval.logs.values.cells import Cells
 from streameval.logs.values.challenger import with_challenger
 from streameval.logs.values.checks import check
-from streameval.logs.values.columns import CHALLENGER_ROLES, Column
+from streameval.logs.values.columns import Column
 from streameval.logs.values.numbers import read_number
 from streameval.logs.values.plan import Plan
 from streameval.logs.values.planning import make_plan

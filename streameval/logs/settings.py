@@ -21,6 +21,8 @@ from streameval.logs.fields import (
 )
 from streameval.logs.filters import Filter
 
+CHALLENGER_ROLES = {"challenger": "score", "challenger_prediction": "prediction"}
+
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _CHOICES = {
     "task": ("binary", "multiclass", "multilabel"),
@@ -149,6 +151,8 @@ class LogSettings(LogOptions):
         Whether a column named "id" is read, if there is one and `id` names none.
     optional
         The roles whose columns the log may lack, even where they are named.
+    is_challengers
+        Whether the log is a second model's, whose columns the challenger's options name.
     """
 
     holds: Literal["outcomes", "predictions", "labels"] = "outcomes"
@@ -162,6 +166,7 @@ class LogSettings(LogOptions):
     until: int | None = None
     arm: Filter = field(default_factory=Filter)
     seeks_id: bool = False
+    is_challengers: bool = False
 
     def for_file(self, name: str) -> Self:
         """The settings for the file at a path or URL, which may be in a folder ``country=DE``."""
@@ -201,10 +206,34 @@ class LogSettings(LogOptions):
             classes_from=None,
         )
 
+    def for_challengers_log(self, classes: Sequence[str]) -> Self:
+        """For a second model's own log, of which only ids, outputs and any labels are read.
+
+        Its columns are named as the first model's, unless the challenger's options name others.
+        """
+        is_alike = not (self.challenger or self.challenger_prediction)
+        return replace(
+            self if is_alike else self.for_challenger(),
+            # Among other columns, a label's number would mean another one.
+            label=tuple(name for name in self.label if is_alike or not name.isdecimal()),
+            weight=None,
+            time=None,
+            by=(),
+            need_time="no",
+            classes=tuple(classes),
+            optional=("label",),
+            where=Filter(),
+            since=None,
+            until=None,
+            is_challengers=True,
+        )
+
     def option_for(self, role: str) -> str:
         """The option that names this log's column in a role, for a message."""
         is_own = role == "time" or (role == "id" and self.label_id is not None)
         role = "baseline" if role == "arm" else role
+        if self.is_challengers:
+            role = next((name for name, own in CHALLENGER_ROLES.items() if own == role), role)
         return option(f"label_{role}" if self.holds == "labels" and is_own else role)
 
     def __post_init__(self) -> None:

@@ -95,6 +95,11 @@ class WatchSpec(MonitorSpec, LogSpec):
     def __post_init__(self) -> None:
         if self.host is not None and self.port is None:
             raise InputError(f"{option('host')} needs {option('port')}")
+        if self.has_challengers_log:
+            raise InputError(
+                f"only a replay takes {option('challenger_from')}; for a monitor, log both models' "
+                f"scores in one row, and name the second with {option('challenger')}"
+            )
         if self.source == self.labels_from == "-":
             raise InputError("standard input can be read only once")
         super().__post_init__()

@@ -27,6 +27,12 @@ def of_board(board: Board, scope: Scope) -> Cautions:
         cautions |= estimation.cautions(scope.whole.outcomes.current())
     whole, periods = scope.whole, [p.whole.traffic.current() for p in board.periods.values()]
     selective = selective_labels(whole.outcomes.current(), whole.traffic.current(), periods)
+    if spec.has_challengers_log:
+        cautions |= found(
+            unpaired=_unpaired(board),
+            repeated_ids=_repeated_ids(board),
+            contradicted=_contradicted(board),
+        )
     return cautions | found(
         selective=selective, duplicates=_duplicates(board), unmatched=_unmatched(board)
     )
@@ -42,6 +48,8 @@ def untold(cautions: Cautions, warnings: Iterable[str]) -> Cautions:
 
 def _duplicates(board: Board) -> str | None:
     duplicates = board.counts["duplicate"]
+    if board.spec.has_challengers_log:  # any repeat has a caution there
+        return None
     if not (share := _large_share(duplicates, duplicates + board.counts["accepted"])):
         return None
     remedy = (
@@ -63,6 +71,43 @@ def _unmatched(board: Board) -> str | None:
     if not counts["matched"]:
         return f"{NONE_MET}, so {remedy}"
     return f"{share} labels are unmatched, and were left out; {remedy}"
+
+
+def _unpaired(board: Board) -> str | None:
+    counts = board.counts
+    own, paired = counts["accepted"], counts["matched_challengers"]
+    remedy = "check that they have the same ids, which are compared as text, and the same period"
+    if own and not paired:
+        return f"no case is in both the baseline's log and the challenger's; {remedy}"
+    cases = own + counts["unmatched_challengers"]
+    share = _large_share(cases - paired - counts["ambiguous_challengers"], cases)
+    return share and f"{share} cases are in only one of the two logs; {remedy}"
+
+
+def _repeated_ids(board: Board) -> str | None:
+    own, theirs = board.counts["duplicate"], board.counts["duplicate_challengers"]
+    faults = []
+    if own or theirs:
+        faults.append(
+            f"{own:,} of the baseline's rows and {theirs:,} of the challenger's repeat an id, "
+            "and only the first with each was used"
+        )
+    if ambiguous := board.counts["ambiguous_challengers"]:
+        faults.append(
+            f"no challenger was paired for {ambiguous:,} of the ids, which name several cases"
+        )
+    remedy = f"if several columns make up the id, give them all as {option('id')}"
+    return "; ".join([*faults, remedy]) if faults else None
+
+
+def _contradicted(board: Board) -> str | None:
+    if not (cases := board.counts["contradicted"]):
+        return None
+    return (
+        f"the two logs give different labels to {cases:,} of their "
+        f"{board.counts['matched_challengers']:,} shared cases, and both models were judged by the "
+        f"baseline's; check that the ids name the same cases, or give {option('labels_from')}"
+    )
 
 
 def _large_share(part: int, whole: int) -> str | None:

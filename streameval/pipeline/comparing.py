@@ -1,5 +1,6 @@
 """Which two models a board compares, and what a report says of that."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from streameval.errors import listed, option
@@ -8,6 +9,9 @@ from streameval.pipeline.board import Board, Scope
 from streameval.pipeline.board.compared import BaselineArm, CandidateArm, Pairs
 from streameval.reports.comparison import described, many_tests
 from streameval.reports.report import Report
+
+_USUAL_FATES = ("matched", "unmatched", "duplicate", "rejected")
+_RARE_FATES = ("ambiguous", "filtered")
 
 
 def contrast_in(board: Board, scope: Scope, segment: int | None = None) -> Contrast | None:
@@ -45,7 +49,17 @@ def describe_comparison(
         comparison["baseline_only"] = max(report.n - comparison["n"], 0)
     if segment is None:
         comparison |= board.spec.compared_names
+    if segment is None and scope is board.total and board.spec.has_challengers_log:
+        comparison["candidate_only"] = board.counts["unmatched_challengers"]
+        comparison["contradicted_labels"] = board.counts["contradicted"]
     report.context["comparison"] = comparison
+
+
+def challenger_fates(counts: Counter[str]) -> dict[str, int]:
+    """They account for every row of a challenger's own log."""
+    fates = {fate: counts[f"{fate}_challengers"] for fate in (*_USUAL_FATES, *_RARE_FATES)}
+    fates = {fate: n for fate, n in fates.items() if n or fate in _USUAL_FATES}
+    return {"read": sum(fates.values())} | fates
 
 
 def comparison_notes(report: Report, board: Board) -> list[str]:
@@ -53,6 +67,16 @@ def comparison_notes(report: Report, board: Board) -> list[str]:
     if (comparison := report.context.get("comparison")) is None:
         return []
     notes = list(board.baseline.remarks) if board.baseline else []
+    counts = board.counts
+    own, theirs = (
+        counts["accepted"] - counts["matched_challengers"],
+        counts["unmatched_challengers"],
+    )
+    if board.spec.has_challengers_log and (own or theirs):
+        notes.append(
+            f"Only cases that both logs have are compared: {own:,} of the baseline's have no "
+            f"challenger, and {theirs:,} of the challenger's are not in the baseline's log."
+        )
     for kind, parts in (("segments", report.segments), ("periods", report.periods)):
         if (tests := sum("comparison" in part.context for part in parts or ())) > 1:
             notes.append(many_tests(tests, kind))

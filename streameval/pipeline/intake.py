@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import get_args
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +13,7 @@ from streameval.accumulators.classes import MAX_CLASSES, ClassConstraints, is_pr
 from streameval.errors import InputError, option, quoted
 from streameval.logs import CodedText, Column, LogBatch, LogSettings, Rejection
 from streameval.logs.reader import has_column
-from streameval.logs.settings import quoted_option
+from streameval.logs.settings import CHALLENGER_ROLES, quoted_option
 from streameval.logs.values import compute as pc
 from streameval.logs.values.arrays import select, to_numpy
 from streameval.logs.values.columns import NoColumnError
@@ -25,11 +26,15 @@ from streameval.pipeline.events import NO_TIME, Events, concatenated
 from streameval.pipeline.examples import lack_ids
 from streameval.pipeline.mistakes import clear_ids
 from streameval.pipeline.outputs import KeepRejected
-from streameval.pipeline.spec import Feed, LogSpec
+from streameval.pipeline.spec import Feed, Input, LogSpec
 from streameval.pipeline.times import Horizon, why_future
 from streameval.reports.report import iso_time
 
-REJECTED: dict[Feed, str] = {"predictions": "rejected", "labels": "rejected_labels"}
+REJECTED: dict[Input, str] = {
+    "predictions": "rejected",
+    "labels": "rejected_labels",
+    "challenger": "rejected_challengers",
+}
 """The count that a feed's bad rows go under."""
 
 
@@ -47,11 +52,11 @@ class Intake:
         self.vocabulary = Vocabulary(spec.reading)
         for name in encoder.classes:
             self.vocabulary.respell(str(name))
-        self._first_ids: dict[Feed, str] = {}
+        self._first_ids: dict[Input, str] = {}
         self._labels_have_times = False
 
     def admit(
-        self, batch: LogBatch, feed: Feed, counts: Counter[str], horizon: Horizon | None
+        self, batch: LogBatch, feed: Input, counts: Counter[str], horizon: Horizon | None
     ) -> tuple[Events, pa.Array | None]:
         """The events of a batch, and their ids. A row beyond the `horizon` is a bad one.
 
@@ -61,7 +66,7 @@ class Intake:
             return self._admit(batch, feed, counts, horizon)
         counts["filtered"] += int(np.count_nonzero(~batch.wanted))
         events, ids = self._admit(batch[batch.wanted], feed, counts, horizon)
-        if batch.ids is None or not self._spec.joined:
+        if batch.ids is None or not self._spec.has_several_logs:
             return events, ids
         rows = ~batch.wanted & (to_numpy(pc.binary_length(batch.ids), np.int32, 0) > 0)
         times = None if batch.times is None else in_microseconds(batch.times)
@@ -73,7 +78,7 @@ class Intake:
         return concatenated([events, filtered[rows]]), both
 
     def _admit(
-        self, batch: LogBatch, feed: Feed, counts: Counter[str], horizon: Horizon | None
+        self, batch: LogBatch, feed: Input, counts: Counter[str], horizon: Horizon | None
     ) -> tuple[Events, pa.Array | None]:
         batch = without(batch, dict(_after(batch, horizon)))
         if self._spec.task == "multiclass" and len(batch):
@@ -99,19 +104,19 @@ class Intake:
     def with_fitting_classes(self, batch: LogBatch) -> LogBatch:
         return without(batch, self._clashing_classes(batch))
 
-    def reject(self, rejected: Sequence[Rejection], feed: Feed, counts: Counter[str]) -> None:
+    def reject(self, rejected: Sequence[Rejection], feed: Input, counts: Counter[str]) -> None:
         if rejected:
             if self._spec.on_error == "stop":
                 raise rejected[0].as_error()
             self._keep(rejected)
             counts[REJECTED[feed]] += len(rejected)
 
-    def check_lengths(self, predictions: int, labels: int) -> None:
+    def check_lengths(self, predictions: int, others: int, kind: str) -> None:
         """Of two whole logs. If they meet by row, one row too few would shift all that follow."""
-        if self._spec.in_order and predictions != labels:
+        if self._spec.in_order and predictions != others:
             raise InputError(
                 f"{option('in_order', True)} needs logs of one length, but there are "
-                f"{predictions:,} rows of predictions and {labels:,} of labels"
+                f"{predictions:,} rows of predictions and {others:,} of {kind}"
             )
 
     def context(self, logs: Iterable[tuple[LogSettings, Iterable[Column]]]) -> dict[str, object]:
@@ -119,6 +124,9 @@ class Intake:
         described = []
         for settings, columns in logs:
             roles = {"time": "label-time", "id": None} if settings.holds == "labels" else {}
+            if settings.is_challengers:
+                roles = {own: name for name, own in CHALLENGER_ROLES.items()}
+                roles |= {"id": None, "label": None}
             for column in columns:
                 if role := roles.get(column.role, column.option):
                     role = role.replace("_", "-")
@@ -129,7 +137,8 @@ class Intake:
     def doubts(self, board: Board) -> Iterator[str]:
         """Warnings that take the logs or the options. A board has its `cautions` besides."""
         spec, counts = self._spec, board.counts
-        firsts = [quoted(self._first_ids[feed]) for feed in REJECTED if feed in self._first_ids]
+        ids = map(self._first_ids.get, get_args(Feed))
+        firsts = [quoted(first) for first in ids if first is not None]
         is_apart = counts["accepted"] and counts["unmatched"] and not counts["matched"]
         if is_apart and len(set(firsts)) == len(firsts):
             starts = f", and the logs start with {' and '.join(firsts)}" if len(firsts) > 1 else ""
@@ -148,7 +157,7 @@ class Intake:
                 f"{option('threshold')} has no effect, "
                 f"because {option('prediction')} gives the decisions"
             )
-        if spec.id and not (spec.joined or spec.examples):
+        if spec.id and not (spec.has_several_logs or spec.examples):
             yield f"{option('id')} has no effect without {option('labels_from')}"
 
     def _note_labels(self, batch: LogBatch) -> None:

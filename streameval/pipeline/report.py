@@ -9,7 +9,7 @@ from streameval.evaluators.segment_keys import OVERFLOW
 from streameval.pipeline.board import Board, Cell, Scope
 from streameval.pipeline.cautions import of_board
 from streameval.pipeline.choosing import ThresholdRule
-from streameval.pipeline.comparing import comparison_notes, describe_comparison
+from streameval.pipeline.comparing import challenger_fates, comparison_notes, describe_comparison
 from streameval.pipeline.examples import describe_examples
 from streameval.pipeline.join.join import is_over
 from streameval.pipeline.join.matching import LABEL_FATES
@@ -65,7 +65,7 @@ class Reporter:
             "unlabelled": counts["accepted"] - counts["labelled"],
             "rejected": counts["rejected"],
         }
-        if self.board.spec.joined or counts["duplicate"]:
+        if self.board.spec.has_several_logs or counts["duplicate"]:
             rows["duplicate"] = counts["duplicate"]
         if counts["filtered"] or self.narrowing or self.board.spec.selects:
             rows["filtered"] = counts["filtered"]
@@ -93,6 +93,8 @@ class Reporter:
         report = self.of_scope(board.total)
         add_cautions(report, of_board(board, board.total))
         tallies = {"rows": self.rows} | ({"labels": self.labels} if self.labels else {})
+        if spec.has_challengers_log:
+            tallies["challengers"] = challenger_fates(counts)
         report.context = tallies | report.context
         if self.narrowing:
             report.context |= self.narrowing.context

@@ -6,7 +6,7 @@ The command's flags, the keywords of `replay_log` and those of `Monitor` all bui
 import os
 import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from datetime import tzinfo
 from functools import cached_property
 from pathlib import Path
@@ -42,6 +42,8 @@ from streameval.pipeline.rules import Rule
 from streameval.pipeline.selection import Selection, time_range
 
 Feed = Literal["predictions", "labels"]
+Input = Feed | Literal["challenger"]
+"""What a log holds."""
 
 _CONDITION = re.compile(r"[^=/\\]{1,200}=[^*]{0,200}")
 
@@ -74,6 +76,16 @@ class Spec(LogOptions, Outputs):
     def joined(self) -> bool:
         """Whether labels come apart from their predictions."""
         return True
+
+    @property
+    def has_challengers_log(self) -> bool:
+        """Whether challengers come apart from their predictions."""
+        return False
+
+    @property
+    def has_several_logs(self) -> bool:
+        """Whether other logs meet the first by id."""
+        return self.joined or self.has_challengers_log
 
     @property
     def selects(self) -> bool:
@@ -122,12 +134,12 @@ class Spec(LogOptions, Outputs):
     @property
     def reference_path(self) -> str | None:
         given = self.reference.source if isinstance(self.reference, Reference) else self.reference
-        return _local_path(given)
+        return local_path(given)
 
     @property
     def has_challenger(self) -> bool:
         """Whether the options name one."""
-        return bool(self.challenger or self.challenger_prediction)
+        return bool(self.challenger or self.challenger_prediction or self.has_challengers_log)
 
     @property
     def takes_challenger(self) -> bool:
@@ -150,7 +162,7 @@ class Spec(LogOptions, Outputs):
     @property
     def baseline_path(self) -> str | None:
         given = self.baseline.source if isinstance(self.baseline, Baseline) else self.baseline
-        return None if self.arm.columns else _local_path(given)
+        return None if self.arm.columns else local_path(given)
 
     @property
     def compared_names(self) -> dict[str, object]:
@@ -197,7 +209,7 @@ class Spec(LogOptions, Outputs):
             )
 
 
-def _local_path(given: object) -> str | None:
+def local_path(given: object) -> str | None:
     """None for a URL too, which may hold a password."""
     path = os.fspath(given) if isinstance(given, str | os.PathLike) else None
     return None if path is None or "://" in path else path
@@ -226,6 +238,7 @@ class LogSpec(Selection, Spec):
     labels_from: object = None
     query: str | None = None
     labels_query: str | None = None
+    challenger_from: object = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -235,8 +248,8 @@ class LogSpec(Selection, Spec):
             raise InputError(f"{wait}, {missing} and {label_time} need {option('labels_from')}")
         if not self.joined and self.labels_query is not None:
             raise InputError(f"{option('labels_query')} needs {option('labels_from')}")
-        if not self.joined and (self.in_order or self.label_id):
-            given = option("in_order", True) if self.in_order else option("label_id")
+        if (self.in_order and not self.has_several_logs) or (self.label_id and not self.joined):
+            given = option("label_id") if self.label_id else option("in_order", True)
             raise InputError(f"{given} needs {option('labels_from')}")
         _ = self.reading
         self.missing_label(task := self.make_task())
@@ -248,6 +261,10 @@ class LogSpec(Selection, Spec):
     @property
     def joined(self) -> bool:
         return self.labels_from is not None
+
+    @property
+    def has_challengers_log(self) -> bool:
+        return self.challenger_from is not None
 
     @property
     def holds(self) -> Literal["outcomes", "predictions"]:
@@ -262,6 +279,16 @@ class LogSpec(Selection, Spec):
     @cached_property
     def reading(self) -> LogSettings:
         """How to read the predictions."""
+        if self.has_challengers_log:
+            return replace(self._settings, challenger=(), challenger_prediction=None)
+        return self._settings
+
+    def challenger_reading(self, classes: Sequence[str]) -> LogSettings:
+        """How to read a challenger's own log, given the `classes` of the first."""
+        return self._settings.for_challengers_log(classes)
+
+    @property
+    def _settings(self) -> LogSettings:
         since, until = time_range(self.from_, self.to, self.zone)
         return LogSettings(
             **{field.name: getattr(self, field.name) for field in fields(LogOptions)},
@@ -273,7 +300,7 @@ class LogSpec(Selection, Spec):
             arm=self.arm,
             since=since,
             until=until,
-            seeks_id=bool(self.examples) and not self.joined,
+            seeks_id=bool(self.examples) and not self.has_several_logs,
             optional=() if self.reference is None else ("label",),
         )
 

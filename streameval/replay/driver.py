@@ -9,9 +9,10 @@ from streameval.errors import InputError
 from streameval.logs.sources.files import LogSource, expand
 from streameval.pipeline.board import Board
 from streameval.pipeline.report import Reporter
+from streameval.pipeline.spec import Input
 from streameval.replay.baseline import with_baseline
 from streameval.replay.counting import count
-from streameval.replay.reading import Input, Logs
+from streameval.replay.reading import Logs
 from streameval.replay.reference import reference_of
 from streameval.replay.result import ReplayResult, concluded
 from streameval.replay.spec import ReplaySpec
@@ -22,6 +23,10 @@ def replay(spec: ReplaySpec) -> ReplayResult:
     if spec.joined:
         inputs["labels"] = expand(spec.labels_from, spec.labels_query, "labels_query")
     inputs["predictions"] = expand(spec.logs, spec.query)
+    if spec.challenger_from is not None:
+        inputs["challenger"] = expand(
+            spec.challenger_from, spec.challenger_query, "challenger_query"
+        )
     sources = list(chain(*inputs.values()))
     paths = [each.path or "-" for each in sources if each.frame is None and not each.query]
     if paths.count("-") > 1:

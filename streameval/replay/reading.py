@@ -3,7 +3,6 @@
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Literal
 
 import pyarrow as pa
 
@@ -15,12 +14,9 @@ from streameval.pipeline.encoding import Encoder
 from streameval.pipeline.events import Events
 from streameval.pipeline.intake import REJECTED, Intake
 from streameval.pipeline.outputs import KeepRejected
-from streameval.pipeline.spec import Feed
+from streameval.pipeline.spec import Input
 from streameval.pipeline.times import Horizon
 from streameval.replay.spec import ReplaySpec
-
-Input = Feed | Literal["challenger"]
-"""What a log holds."""
 
 
 class Logs:
@@ -59,10 +55,9 @@ class Logs:
     def with_ids(
         self, batches: Iterable[LogBatch], role: Input
     ) -> Iterator[tuple[Events, pa.Array | None]]:
-        feed: Feed = "labels" if role == "labels" else "predictions"
-        matter = self._spec.wait if feed == "labels" else self._spec.need_time == "required"
-        for batch in batches:
-            admitted = self.intake.admit(batch, feed, self.counts, self.horizon if matter else None)
+        matter = self._spec.wait if role == "labels" else self._spec.need_time == "required"
+        for batch in map(LogBatch.as_challenger, batches) if role == "challenger" else batches:
+            admitted = self.intake.admit(batch, role, self.counts, self.horizon if matter else None)
             self.tell_progress()
             yield admitted
 

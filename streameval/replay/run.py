@@ -47,9 +47,9 @@ def replay_log(spec: ReplaySpec) -> ReplayResult:
 
     Parameters
     ----------
-    logs, labels_from
+    logs, labels_from, challenger_from
         One or several of: a path, a glob, a folder, a URL, or a pandas, polars or Arrow table.
-    query, labels_query
+    query, labels_query, challenger_query
         The SELECT for those of them that are SQLAlchemy URLs. They need the ``sql`` extra.
     window
         A number of rows or a duration, or any of `Last`, `Sliding` and `Decay`.

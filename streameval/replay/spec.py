@@ -12,7 +12,7 @@ from streameval.evaluators.keepers import Keeper, keeper_for
 from streameval.evaluators.windows import Last, Sliding, Window
 from streameval.logs.fields import frozen_options
 from streameval.pipeline.periods import DatedPeriods, Extent, row_count
-from streameval.pipeline.spec import LogSpec
+from streameval.pipeline.spec import LogSpec, local_path
 
 Progress = Callable[[int, float | None], object]
 """Is told how many rows have been read, and what share of the bytes, if their size is known."""
@@ -22,12 +22,14 @@ Progress = Callable[[int, float | None], object]
 class ReplaySpec(LogSpec):
     logs: object = field(kw_only=False)
     window: Extent | Window | None = None
+    challenger_query: str | None = None
     anytime: bool = False
     workers: int | None = None
     scheduler: str | None = None
     progress: Progress | None = None
 
     def __post_init__(self) -> None:
+        self._check_challengers_log()
         super().__post_init__()
         self.check_rules(self.rules)
         if self.anytime and self.baseline is None and not self.has_challenger:
@@ -46,10 +48,31 @@ class ReplaySpec(LogSpec):
                 f"not {quoted(self.scheduler)}"
             )
 
+    def _check_challengers_log(self) -> None:
+        flag = option("challenger_from")
+        if not self.has_challengers_log:
+            if self.challenger_query is not None:
+                raise InputError(f"{option('challenger_query')} needs {flag}")
+        elif self.task == "multilabel":
+            raise InputError(f"{flag} needs a binary or multiclass task")
+        elif self.baseline is not None:
+            raise InputError(f"give {flag} or {option('baseline')}, not both")
+        elif self.id is None and not self.in_order:
+            raise InputError(
+                f"{flag} pairs the rows of two logs by id: name that column with {option('id')}, "
+                f"or give {option('in_order', True)} if both have the same rows"
+            )
+
     @property
-    def has_several_logs(self) -> bool:
-        """Whether other logs meet the first by id."""
-        return self.joined
+    def compared_names(self) -> dict[str, object]:
+        """Two logs go by their paths."""
+        own, theirs = (
+            local_path(given[0] if isinstance(given, list | tuple) and len(given) == 1 else given)
+            for given in (self.logs, self.challenger_from)
+        )
+        if own and theirs and own != theirs:
+            return {"baseline_name": own, "candidate_name": theirs}
+        return super().compared_names
 
     @property
     def is_anytime(self) -> bool:

@@ -221,7 +221,7 @@ def _summary(data: Data) -> Iterator[str]:
 
 
 def tally_lines(data: Data) -> Iterator[str]:
-    for key in ("rows", "labels"):
+    for key in ("rows", "labels", "challengers"):
         if tally := data.get(key):
             shown = (f"{n:,} {kind}" for kind, n in tally.items() if n or kind in ("read", "used"))
             yield f"{key.capitalize()}: {', '.join(shown)}"

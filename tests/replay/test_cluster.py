@@ -432,6 +432,14 @@ def test_a_join_with_a_filter_examples_and_an_overflow(address, apart):
     assert shops == ["east", "north", "south", None]
 
 
+def test_a_challengers_own_log_beside_that_of_the_labels(address, apart):
+    new = apart[["id"]].assign(score=apart.score.round(1))[:49:-1]
+    new.iloc[[*range(550), 0]].to_csv("new.csv", index=False)
+    report = agreed(address, **JOIN, challenger_from="new.csv", by="shop").report().to_dict()
+    assert report["comparison"]["n"] == apart.label[50:].count()
+    assert (report["challengers"]["matched"], report["challengers"]["duplicate"]) == (550, 1)
+
+
 def test_a_join_of_rows_in_order(address, apart):
     apart[["label"]].fillna("NA").to_csv("labels.csv")
     flags = JOIN | {"id": None, "in_order": True}

@@ -178,6 +178,12 @@ class LogBatch:
         columns = self.labels, self.predictions, self.challenger and self.challenger.predictions
         return [column for column in columns if isinstance(column, CodedText)]
 
+    def as_challenger(self) -> Self:
+        """With its scores and decisions as those of a second model."""
+        given = np.ones(len(self), np.bool_)
+        challenger = ChallengerColumns(given, self.scores, self.predictions, self.classes)
+        return replace(self, scores=None, predictions=None, classes=(), challenger=challenger)
+
     def refusing(self, rejections: Mapping[int, Rejection]) -> Self:
         """The batch without the accepted rows at these positions, which join `rejected`."""
         kept = np.ones(len(self), np.bool_)

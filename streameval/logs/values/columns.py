@@ -8,7 +8,7 @@ from typing import Self
 
 from streameval.errors import InputError, listed, option, quoted
 from streameval.logs.fields import texts
-from streameval.logs.settings import LogSettings
+from streameval.logs.settings import CHALLENGER_ROLES, LogSettings
 
 _ROLES = (
     "label",
@@ -23,7 +23,6 @@ _ROLES = (
     "challenger",
     "challenger_prediction",
 )
-CHALLENGER_ROLES = {"challenger": "score", "challenger_prediction": "prediction"}
 WELL_KNOWN = {
     "label": (
         *("label", "labels", "y", "y_true", "target"),
@@ -208,7 +207,7 @@ def _by_well_known_name(role: str, names: Sequence[str], settings: LogSettings) 
     flag = settings.option_for(role)
     if known:
         raise InputError(f"the {role} could be any of {listed(known)}; choose with {flag}")
-    flags = f"{flag} or {option('prediction')}" if role == "score" else flag
+    flags = f"{flag} or {settings.option_for('prediction')}" if role == "score" else flag
     raise InputError(f"name the {role} column with {flags}; {_offer(names, settings)}")
 
 

@@ -32,13 +32,16 @@ class Vocabulary:
             return batch
         self._note_scored(batch.classes)
         respelled = {
-            role: coded.renamed([self.respell(name) for name in coded.names])
+            role: self._respelled(coded)
             for role in ("labels", "predictions")
             if isinstance(coded := getattr(batch, role), CodedText)
         }
-        return replace(
-            batch, labels=respelled.get("labels"), predictions=respelled.get("predictions")
-        )
+        if (challenger := batch.challenger) and isinstance(
+            coded := challenger.predictions, CodedText
+        ):
+            challenger = replace(challenger, predictions=self._respelled(coded))
+        labels, predictions = respelled.get("labels"), respelled.get("predictions")
+        return replace(batch, labels=labels, predictions=predictions, challenger=challenger)
 
     def respell(self, name: str | None) -> str | None:
         """A class as it was first spelled. A new one is noted."""
@@ -81,6 +84,9 @@ class Vocabulary:
                     raise InputError(message)
                 warnings.append(message)
         return warnings
+
+    def _respelled(self, column: CodedText) -> CodedText:
+        return column.renamed([self.respell(name) for name in column.names])
 
     def _note_values(self, column: str, texts: Iterable[str]) -> None:
         seen = self._values.setdefault(column, {})

@@ -9,11 +9,12 @@ from streameval.logs import LogReader
 from streameval.logs.sources.files import LogSource
 from streameval.pipeline.board import Board
 from streameval.pipeline.periods import RowPeriods
+from streameval.pipeline.spec import Input
 from streameval.replay.cluster.reading import Cluster, opening_of
 from streameval.replay.cluster.shuffle import DaskShuffle
 from streameval.replay.cluster.tasks import Assignment
 from streameval.replay.join.shuffle import joined
-from streameval.replay.reading import Input, Logs
+from streameval.replay.reading import Logs
 from streameval.replay.spec import ReplaySpec
 
 PART_BYTES = 16 << 20, 128 << 20
@@ -42,7 +43,9 @@ def board_of(
     # The workers only keep scores for a reference, so they are told just that there is one.
     light = replace(spec, logs=None, progress=None, reference=spec.reference and True)
     if spec.has_several_logs:
-        light = replace(light, labels_from=spec.joined or None)
+        light = replace(
+            light, labels_from=spec.joined or None, challenger_from="challenger" in inputs or None
+        )
         with connect(spec.workers, spec.scheduler) as dask:
             shuffle = DaskShuffle(light, Cluster(dask, logs, PART_BYTES))
             board, now = joined(spec, logs, inputs, shuffle)

@@ -19,13 +19,14 @@ from streameval.logs import LogReader
 from streameval.logs.sources.files import LogSource
 from streameval.pipeline.board import Board
 from streameval.pipeline.encoding import Encoder
+from streameval.pipeline.spec import Input
 from streameval.replay.cluster.reading import Cluster, opening_of
 from streameval.replay.cluster.tasks import Account, Assignment, Scored, reading
 from streameval.replay.join.partitions import Answers, answered
 from streameval.replay.join.runs import Census, RunKeys, SpilledRun, spilled
 from streameval.replay.join.shuffle import count_outcomes
 from streameval.replay.join.spill import Spilled, shared_spill
-from streameval.replay.reading import Input, Logs
+from streameval.replay.reading import Logs
 from streameval.replay.spec import ReplaySpec
 
 _GROUPS_PER_THREAD, _MOST_GROUPS = 2, 64

@@ -12,6 +12,8 @@ import numpy as np
 from streameval.accumulators.bins import Ints
 from streameval.pipeline.events import NO_TIME, Events
 from streameval.pipeline.join.join import Matcher
+from streameval.pipeline.spec import Input
+from streameval.replay.join.challengers import with_challengers
 from streameval.replay.join.runs import (
     BUCKETS,
     Census,
@@ -21,7 +23,6 @@ from streameval.replay.join.runs import (
     numbered_keys,
 )
 from streameval.replay.join.spill import Spill, Spilled
-from streameval.replay.reading import Input
 
 PARTITION_BYTES = 12 << 20
 
@@ -55,6 +56,8 @@ def answered(
         labels = _with_dates_shown(sides.get("labels", Events()), pieces.get("labels", ()))
         matcher = Matcher(wait, counts := Counter[str]())
         answers = matcher.of_whole_logs(sides["predictions"], labels)
+        challengers = sides.get("challenger", Events())
+        answers = with_challengers(answers, sides["predictions"], challengers, counts)
         return spill.put(answers.records()), counts
 
     answers = Answers([], Counter())

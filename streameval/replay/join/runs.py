@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from streameval.accumulators.bins import Ints
 from streameval.logs.values import arrays
 from streameval.pipeline.events import NO_TIME, Events, concatenated
+from streameval.pipeline.spec import Input
 from streameval.pipeline.times import LatestTimes
 from streameval.replay.join.spill import Spill, Spilled, gathered
-from streameval.replay.reading import Input
 
 _BUCKET_BITS = 10
 BUCKETS = 1 << _BUCKET_BITS
@@ -175,7 +175,8 @@ def _run(
     rows = np.append(0, np.bincount(buckets, minlength=BUCKETS).cumsum())
     keys, rest, latest = events, None, NO_TIME
     if role == "predictions":
-        keys = Events(len(events), times=events.times if timed else None, filtered=events.filtered)
+        times = events.times if timed else None
+        keys = Events(len(events), times=times, labels=events.labels, filtered=events.filtered)
         places = np.empty(len(events), np.int32)
         places[order] = np.arange(len(events), dtype=np.int32)
         rest = spill.put(replace(events, ids=places, filtered=None).records())

@@ -8,11 +8,12 @@ from streameval.logs.sources.files import LogSource
 from streameval.pipeline.board import Board
 from streameval.pipeline.intake import pointing_to_labels
 from streameval.pipeline.join.join import Join
+from streameval.pipeline.spec import Input
 from streameval.replay.counting import count, in_slices
 from streameval.replay.join.partitions import answered, outcomes, partition_edges
 from streameval.replay.join.runs import Census, SpilledRun, spilled
 from streameval.replay.join.spill import Spill, Spilled
-from streameval.replay.reading import Input, Logs
+from streameval.replay.reading import Logs
 from streameval.replay.spec import ReplaySpec
 
 _THREADS = 2
@@ -37,7 +38,11 @@ def joined(
     if spec.joined:
         last = logs.reader(label_sources, spec.reading.for_labels(first.classes))
         census.absorb(shuffle.read("labels", last, label_sources))
-        logs.intake.check_lengths(first.rows_read, last.rows_read)
+        logs.intake.check_lengths(first.rows_read, last.rows_read, "labels")
+    if spec.challenger_from is not None:
+        second = logs.reader(inputs["challenger"], spec.challenger_reading(first.classes))
+        census.absorb(shuffle.read("challenger", second, inputs["challenger"]))
+        logs.intake.check_lengths(first.rows_read, second.rows_read, "the challenger")
     board = Board(spec, spec.make_task(last.classes), logs.intake.encoder)
     now = census.now(spec.shortest_span)
     return shuffle.counted(board, partition_edges(census), now), now
