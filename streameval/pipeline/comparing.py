@@ -67,11 +67,8 @@ def comparison_notes(report: Report, board: Board) -> list[str]:
     if (comparison := report.context.get("comparison")) is None:
         return []
     notes = list(board.baseline.remarks) if board.baseline else []
-    counts = board.counts
-    own, theirs = (
-        counts["accepted"] - counts["matched_challengers"],
-        counts["unmatched_challengers"],
-    )
+    own = board.counts["accepted"] - board.counts["matched_challengers"]
+    theirs = board.counts["unmatched_challengers"]
     if board.spec.has_challengers_log and (own or theirs):
         notes.append(
             f"Only cases that both logs have are compared: {own:,} of the baseline's have no "
