@@ -194,3 +194,25 @@ def test_a_table_keeps_text_as_it_is_and_numbers_as_numbers():
     assert table["size"].to_pylist() == [None, str(2**70), "1"]
     assert (table["n"].type, table["roc_auc"].type) == (pa.int64(), pa.float64())
     assert table["roc_auc"].null_count == 3
+
+
+@pytest.mark.parametrize("window", [None, se.Sliding("1h")], ids=repr)
+def test_a_comparison_leaves_out_padding_and_can_be_reset(window):
+    truths, scores = CODES % 2, softmax(LOGITS, axis=1)[:, :2].T
+    labels, (own, theirs) = np.where(IS_REAL, truths, -100), np.where(IS_REAL, scores, np.nan)
+    real, duel = se.Comparison(window=window), se.Comparison(window=window, ignore=-100)
+    real.update_many(truths[IS_REAL], *scores[:, IS_REAL], candidate_pred=truths[IS_REAL], time=0)
+    duel.update_many(labels, own, theirs, candidate_pred=labels, time=0)
+    expected = real.report().to_dict()
+    assert duel.report().to_dict() == expected
+
+    duel.reset()
+    assert pickle.dumps(duel) == pickle.dumps(duel.empty_copy())
+    for label, *pair in zip(labels.tolist(), own.tolist(), theirs.tolist(), strict=True):
+        duel.update(label, *pair, candidate_pred=label, time=0)
+    duel.revert(-100, np.nan, np.nan)
+    assert duel.n == IS_REAL.sum()
+    assert duel.diff("roc_auc").interval == pytest.approx(real.diff("roc_auc").interval)
+    assert pickle.loads(pickle.dumps(duel)).ignore == -100
+    with pytest.raises(se.InputError, match="which is the positive label"):
+        se.Comparison(ignore=1)

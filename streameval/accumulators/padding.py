@@ -20,6 +20,11 @@ def check_ignored(value: object) -> int | str | None:
     raise InputError(f"ignore must be one label, a whole number or text, not {quoted(value)}")
 
 
+def check_not_positive(ignored: int | str | None, positive: Hashable) -> None:
+    if ignored == (1 if positive is None else positive):
+        raise InputError(f"ignore is {quoted(ignored)}, which is the positive label")
+
+
 def without_padding(
     ignored: int | str, classes: Collection[Hashable], y_true: object, **others: object
 ) -> list[object]:

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from threading import RLock
-from typing import TYPE_CHECKING, ClassVar, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 from streameval.accumulators import checks, columns
 from streameval.accumulators.binary import BinaryReader
@@ -207,16 +207,8 @@ class Evaluator(Storable, Plottable, Generic[S]):
     ) -> tuple[Batch, Ints | None, object]:
         """The samples that are no padding, their times, and their `segment` as yet unchecked."""
         if self._ignore is not None:
-            classes = self._task_settings().get("classes") or ()
-            y_true, score, y_pred, weight, time, segment = without_padding(
-                self._ignore,
-                classes,
-                y_true,
-                score=score,
-                y_pred=y_pred,
-                weight=weight,
-                time=time,
-                segment=segment,
+            y_true, score, y_pred, weight, time, segment = self._without_padding(
+                y_true, score, y_pred, weight=weight, time=time, segment=segment
             )
         try:
             batch = self._reader.batch(y_true, score, y_pred, weight)
@@ -226,6 +218,13 @@ class Evaluator(Storable, Plottable, Generic[S]):
             if self._ignore is None or not str(error).startswith("sample "):
                 raise
             raise InputError(f"among those that are not ignored, {error}") from None
+
+    def _without_padding(
+        self, y_true: object, score: Any, y_pred: Any, **others: object
+    ) -> list[object]:
+        assert self._ignore is not None
+        classes = self._task_settings().get("classes") or ()
+        return without_padding(self._ignore, classes, y_true, score=score, y_pred=y_pred, **others)
 
     def _check_order_free(self, action: str) -> None:
         if self._keeper.depends_on_order:

@@ -5,9 +5,9 @@ from collections.abc import Hashable
 from streameval.accumulators.binary import BinaryReader, BinaryState
 from streameval.accumulators.checks import DEFAULT_MAX_BINS, check_threshold
 from streameval.accumulators.engine import COMPILED, BinaryFront, BinaryLane
+from streameval.accumulators.padding import check_not_positive
 from streameval.accumulators.sketch import Sketch
 from streameval.accumulators.state import Dump, Sample
-from streameval.errors import InputError, quoted
 from streameval.evaluators.base import Evaluator
 from streameval.evaluators.binary_queries import BinaryQueries
 from streameval.evaluators.keepers.last import LastKeeper
@@ -54,8 +54,7 @@ class BinaryEvaluator(BinaryFront, Evaluator[BinaryState], BinaryQueries):
         self._reader: BinaryReader = BinaryReader(positive)
         self._threshold = check_threshold(threshold)
         Evaluator.__init__(self, window, max_bins, ignore)
-        if self._ignore == (1 if self.positive is None else self.positive):
-            raise InputError(f"ignore is {quoted(ignore)}, which is the positive label")
+        check_not_positive(self._ignore, self.positive)
         self._given = self._reader.given
 
     @property

@@ -1,11 +1,12 @@
 """Is one model better than another? On the same cases, or on those of two evaluators."""
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from streameval.accumulators.binary import BinaryState
 from streameval.accumulators.checks import DEFAULT_MAX_BINS, Number, Time, check_threshold
 from streameval.accumulators.engine import COMPILED, BinaryLane, PairFront, PairLane
+from streameval.accumulators.padding import check_not_positive
 from streameval.accumulators.paired import PairedState, PairReader
 from streameval.accumulators.state import Dump, Sample, State
 from streameval.evaluators.base import Evaluator
@@ -37,7 +38,7 @@ class Comparison(PairFront, Evaluator[PairedState]):
 
     Parameters
     ----------
-    positive, threshold, window, max_bins
+    positive, threshold, window, max_bins, ignore
         As for `BinaryEvaluator`.
     candidate_threshold
         The candidate's, if it is not `threshold`.
@@ -62,11 +63,13 @@ class Comparison(PairFront, Evaluator[PairedState]):
         candidate_threshold: float | None = None,
         window: Window | None = None,
         max_bins: int | None = DEFAULT_MAX_BINS,
+        ignore: int | str | None = None,
     ) -> None:
         self._reader: PairReader = PairReader(positive)
         theirs = threshold if candidate_threshold is None else candidate_threshold
         self._thresholds = check_threshold(threshold), check_threshold(theirs)
-        Evaluator.__init__(self, window, max_bins)
+        Evaluator.__init__(self, window, max_bins, ignore)
+        check_not_positive(self._ignore, self._reader.positive)
         self._given = self._reader.given
 
     @property
@@ -133,6 +136,14 @@ class Comparison(PairFront, Evaluator[PairedState]):
         evaluator._keeper.state.absorb(side, side.unit)
         evaluator._given.absorb(self._given)
         return evaluator
+
+    def _without_padding(
+        self, y_true: object, score: Any, y_pred: Any, **others: object
+    ) -> list[object]:
+        y_true, own, decided, theirs, their_decisions, *rest = super()._without_padding(
+            y_true, score[0], y_pred[0], candidate=score[1], candidate_pred=y_pred[1], **others
+        )
+        return [y_true, (own, theirs), (decided, their_decisions), *rest]
 
     def _label_cautions(self) -> Cautions:
         return self._ask(lambda s: of_labels(self._given, self._reader.positive, s.baseline))
