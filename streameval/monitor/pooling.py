@@ -45,7 +45,9 @@ def pool_states(folders: Sequence[str], outputs: ShowSpec) -> ReplayResult:
     view = view.narrowed(*time_range(outputs.from_, outputs.to, zone), outputs.where)
     if outputs.every is not None:
         regroup(view.board, periods_of(outputs.every, zone))
-    return concluded(view.board.totals(), view.report(), outputs, view.grouped, warnings)
+    return concluded(
+        view.board.totals(), view.report(), outputs, view.grouped, warnings, sides=view.sides()
+    )
 
 
 def _check_folders(folders: Sequence[str]) -> None:

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
+from streameval.accumulators.binary import BinaryState
 from streameval.accumulators.checks import check_whole
 from streameval.errors import InputError, option
 from streameval.evaluators import savefile
@@ -89,14 +90,14 @@ class Outputs:
                 taken[identity] = f"the file of {option(name)}"
                 tempfile.TemporaryFile(dir=target.resolve().parent).close()
 
-    def write(self, report: Report, evaluator: Totals) -> None:
+    def write(self, report: Report, evaluator: Totals, sides: Sequence[BinaryState] = ()) -> None:
         if self.save is not None:
             with self.writing("save"):
                 evaluator.save(self.save)
         if self.html is not None:
             from streameval.reports.page import render_page  # Plotly is slow to import
 
-            page = render_page(report, evaluator).encode(errors="backslashreplace")
+            page = render_page(report, evaluator, sides=sides).encode(errors="backslashreplace")
             with self.writing("html"):
                 savefile.write(self.html, page)
 

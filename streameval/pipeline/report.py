@@ -4,12 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+from streameval.accumulators.binary import BinaryState
 from streameval.errors import option, quoted
 from streameval.evaluators.segment_keys import OVERFLOW
 from streameval.pipeline.board import Board, Cell, Scope
 from streameval.pipeline.cautions import of_board
 from streameval.pipeline.choosing import ThresholdRule
-from streameval.pipeline.comparing import challenger_fates, comparison_notes, describe_comparison
+from streameval.pipeline.comparing import (
+    challenger_fates,
+    comparison_notes,
+    contrast_in,
+    describe_comparison,
+)
 from streameval.pipeline.examples import describe_examples
 from streameval.pipeline.join.join import is_over
 from streameval.pipeline.join.matching import LABEL_FATES
@@ -165,6 +171,11 @@ class Reporter:
         """The segments of the totals by some of the columns, pooled over the others."""
         pool = self.board.pooled_by(columns)
         return replace(self, board=pool).of_scope(pool.total, examples=False).segments or []
+
+    def sides(self, scope: Scope | None = None) -> Sequence[BinaryState]:
+        """The baseline's state and the candidate's, if binary models are compared."""
+        contrast = contrast_in(self.board, scope or self.board.total)
+        return contrast.sides if contrast else ()
 
     def segments(self, scope: Scope) -> dict[int, Cell]:
         """Those that have predictions now, in the order of a report."""

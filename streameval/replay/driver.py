@@ -47,7 +47,9 @@ def replay(spec: ReplaySpec) -> ReplayResult:
     reporter = Reporter(board, now, True, spec.metrics_for(spec.task), choose=spec.threshold_rule)
     report = reporter.report()
     report.context |= logs.context()
-    return concluded(board.totals(), report, spec, reporter.grouped, logs.warnings(board))
+    return concluded(
+        board.totals(), report, spec, reporter.grouped, logs.warnings(board), sides=reporter.sides()
+    )
 
 
 def _board_of(

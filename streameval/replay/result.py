@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from streameval.accumulators.binary import BinaryState
 from streameval.pipeline.cautions import untold
 from streameval.pipeline.gates import Grouping, exemptions, judge
 from streameval.pipeline.outputs import Outputs, Totals
@@ -60,12 +61,14 @@ def concluded(
     grouped: Grouping,
     warnings: Sequence[str] = (),
     told: Iterable[str] = (),
+    sides: Sequence[BinaryState] = (),
 ) -> ReplayResult:
     """Hold a report to its gates, and write the files.
 
     Its cautions join the `warnings`, except those that the user has been `told` already.
+    `sides` are the states of the two models that it compares, for the page.
     """
     warnings = [*warnings, *untold(report.cautions, [*warnings, *told]).values()]
     result = ReplayResult(totals, report, outputs.rules, warnings, grouped, outputs.min_n)
-    outputs.write(report, totals)
+    outputs.write(report, totals, sides)
     return result

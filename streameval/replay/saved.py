@@ -60,4 +60,4 @@ def pool_saved(paths: Sequence[FilePath], outputs: ShowSpec) -> ReplayResult:
     if outputs.where:
         report.context["where"] = list(outputs.where)
         report.notes.append(f"This covers the segments where {listed(outputs.where)}.")
-    return concluded(evaluator, report, outputs, grouped, warnings)
+    return concluded(compared or evaluator, report, outputs, grouped, warnings)

@@ -8,9 +8,12 @@ from pathlib import Path
 from plotly.graph_objects import Figure
 
 from streameval.accumulators.checks import check_whole
+from streameval.accumulators.paired import PairedState
+from streameval.errors import InputError
 from streameval.metrics.probabilities import DEFAULT_BINS
 from streameval.reports.page import render_page
 from streameval.reports.plots.chart import Chart
+from streameval.reports.plots.classes import ByModel, by_model
 from streameval.reports.plots.confusion import confusion_chart
 from streameval.reports.plots.curves import DET, PR, ROC, calibration_chart, curve_chart
 from streameval.reports.plots.scores import scores_chart
@@ -21,6 +24,7 @@ class Plots:
     """Plotly figures of an evaluator as it stands. One that is undefined says why.
 
     With several classes or labels, a curve has a line for each; index the evaluator to see one.
+    The curves of a `Comparison` have a line for each model.
 
     Examples
     --------
@@ -48,7 +52,7 @@ class Plots:
 
     def scores(self) -> Figure:
         """The scores of positives and of negatives, each as shares of its own class."""
-        return self._figure(scores_chart)
+        return self._of_one_model(scores_chart, "scores")
 
     def calibration(self, bins: int = DEFAULT_BINS) -> Figure:
         """The share of positives against the mean score, in so many bins of equal width."""
@@ -56,12 +60,26 @@ class Plots:
 
     def confusion(self) -> Figure:
         """The confusion matrix at the operating point; for a multilabel task, a row a label."""
-        return self._figure(confusion_chart)
+        return self._of_one_model(confusion_chart, "confusion")
 
     def write_html(self, path: str | os.PathLike[str], *, title: str | None = None) -> None:
         """Write the whole report as one interactive page that works offline."""
         page = render_page(self._source.report(), self._source, title=title)
         Path(path).write_text(page, encoding="utf-8")
 
-    def _figure(self, chart_of: Callable[[AnyState], Chart]) -> Figure:
-        return Figure(ask(self._source, chart_of).figure())
+    def _figure(self, chart_of: Callable[[AnyState | ByModel], Chart]) -> Figure:
+        def draw(state: AnyState | PairedState) -> Chart:
+            return chart_of(by_model(state.sides) if isinstance(state, PairedState) else state)
+
+        return Figure(ask(self._source, draw).figure())
+
+    def _of_one_model(self, chart_of: Callable[[AnyState], Chart], name: str) -> Figure:
+        def draw(state: AnyState | ByModel) -> Chart:
+            if isinstance(state, dict):
+                raise InputError(
+                    f"this chart is of one model; call baseline.plot.{name}() "
+                    f"or candidate.plot.{name}()"
+                )
+            return chart_of(state)
+
+        return self._figure(draw)

@@ -149,17 +149,30 @@ def opening(data: Data) -> list[TextBlock]:
     """What a report starts with."""
     if (comparison := data.get("comparison")) is None:
         return []
-    table, reasons = metrics_table(data), dict[str, list[str]]()
-    for key in shown_keys(data) if table.rows else ():
+    table = metrics_table(data)
+    lines = caveats(data)
+    if data["n"]:
+        lines.append(f"The report below is of {reported_side(comparison)}.")
+    return [[verdict(data)], table if table.rows else [], lines]
+
+
+def reported_side(comparison: Data) -> str:
+    """Whose the report's own metrics are."""
+    if comparison["paired"]:
+        return "the baseline"
+    return "all rows" if comparison.get("by_arm") else "the candidate"
+
+
+def caveats(data: Data) -> list[str]:
+    """What was not tested, and which cases were left out."""
+    comparison, reasons = data["comparison"], dict[str, list[str]]()
+    for key in shown_keys(data) if metrics_table(data).rows else ():
         if reason := comparison["undefined"].get(key):
             reasons.setdefault(reason, []).append(key)
     lines = [f"No test of {', '.join(keys)}, because {why}." for why, keys in reasons.items()]
     if alone := comparison.get("baseline_only"):
         lines.append(f"Left out for having no challenger: {alone:,} of the labelled cases.")
-    if data["n"]:
-        whose = "all rows" if comparison.get("by_arm") else "the candidate"
-        lines.append(f"The report below is of {'the baseline' if comparison['paired'] else whose}.")
-    return [[verdict(data)], table if table.rows else [], lines]
+    return lines
 
 
 def part_tables(data: Data) -> Iterator[Table]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from streameval.accumulators.binary import BinaryState
 from streameval.errors import InputError, NotFoundError, listed, quoted
 from streameval.metrics.names import report_keys
 from streameval.monitor.alerts.status import Alert
@@ -16,6 +17,7 @@ from streameval.pipeline.gates import metric_needed
 from streameval.pipeline.periods import Period, RowPeriods, parse_time
 from streameval.pipeline.rules import Rule
 from streameval.reports.cautions import add_cautions
+from streameval.reports.comparison import reported_side
 from streameval.reports.page import page_data
 from streameval.reports.page.causes import SegmentCounts, causes_section, counts_of
 from streameval.reports.page.focus import Focus
@@ -25,7 +27,10 @@ from streameval.reports.text import printable
 from streameval.server import sections
 from streameval.server.queries import PageQuery
 
-_FIRST = ("alerts", "sources", "windows", "periods", "causes", "traffic", "segments", "examples")
+_FIRST = (
+    *("alerts", "sources", "comparison", "windows", "compared-windows", "periods", "causes"),
+    *("compared-segments", "both", "compared-periods", "traffic", "segments", "examples"),
+)
 
 
 def dashboard_data(monitor: Viewable, query: PageQuery) -> Data:
@@ -42,6 +47,7 @@ def dashboard_data(monitor: Viewable, query: PageQuery) -> Data:
         reports = _reports(view, query.window)
         scope = view.scopes[query.window]
         evaluator = view.board.evaluator(scope, scope.whole).copy()
+        sides = list(map(_copy_of, view.sides(scope)))
         own = list(_causes(placed, query, start, stop, onset))
         if whole.alerts:
             own.append(sections.alerts_section(whole.alerts, whole.alert_history))
@@ -51,17 +57,31 @@ def dashboard_data(monitor: Viewable, query: PageQuery) -> Data:
     names = {name: f"the last {name}" for name in reports}
     names[ALL_TIME] = "this range" if is_ranged else "all time"
     segment, name = ", ".join(query.where), names[query.window]
-    focus = Focus(query.metric, query.subject, segment, name, list(_limits(alerts, query)))
-    own.append(sections.windows_section(reports, names, query.window))
-    data = page_data(reports[query.window], evaluator, title="Classifier monitor", focus=focus)
+    where = segment and f", where {segment}"
+    headings = {window: names[window].removeprefix("the ").capitalize() for window in reports}
+    windows = {headings[window]: reports[window] for window in reports if len(reports) > 1}
+    limits = list(_limits(alerts, query))
+    focus = Focus(query.metric, query.subject, segment, name, limits, windows)
+    own.append(sections.windows_section(reports, headings, query.window))
+    data = page_data(
+        reports[query.window], evaluator, title="Classifier monitor", focus=focus, sides=sides
+    )
 
     shown = {section["id"]: section for section in [*data["sections"], *own]}
     shown["windows"]["cautions"] = data["sections"][0].pop("cautions")
     shown.pop("headline", None)  # the table of windows has it
+    if focus.is_on_difference:
+        shown.pop("causes", None)  # one model's errors do not explain it
+    of_side = ""
+    if compared := reports[query.window].context.get("comparison"):
+        of_side = f" of {reported_side(compared)}"
+        shown["comparison"]["title"] = printable(f"Is the candidate better? In {name}{where}")
+        for key in shown.keys() & {"windows", "causes"}:
+            shown[key]["note"] = f"Of {reported_side(compared)}. {shown[key].get('note', '')}"
     first = [shown.pop(key) for key in _FIRST if key in shown]
     rest = list(shown.values())
-    rest[0]["title"] = f"Curves: {name.removeprefix('the ')}"
-    data["facts"][0] += printable(f", in {name}{segment and f', where {segment}'}")
+    rest[0]["title"] = f"Curves{of_side}: {name.removeprefix('the ')}"
+    data["facts"][0] += printable(f", in {name}{where}")
     return data | {
         "tab": f"{'Firing: ' * sections.any_firing(alerts)}{data['title']}",
         "facts": data["facts"] + facts,
@@ -104,6 +124,12 @@ def _reports(view: View, window: str) -> dict[str, Report]:
     if view.gaps:
         report.notes.append(f"Gaps in the input: {view.gaps:,}.")
     return reports
+
+
+def _copy_of(state: BinaryState) -> BinaryState:
+    copy = state.fresh(state.sketch.max_bins)
+    copy.absorb(state)
+    return copy
 
 
 def _start(period: Period) -> int:

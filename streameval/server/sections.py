@@ -62,12 +62,14 @@ def sources_section(sources: Mapping[Feed, Data]) -> Data:
     return {"id": "sources", "kind": "sources", "title": "Sources", "note": "", "rows": rows}
 
 
-def windows_section(reports: Mapping[str, Report], names: Mapping[str, str], chosen: str) -> Data:
+def windows_section(
+    reports: Mapping[str, Report], headings: Mapping[str, str], chosen: str
+) -> Data:
     keys = HEADLINES[reports[chosen].task]
     rows = [
         {
             "window": window,
-            "name": names[window].removeprefix("the ").capitalize(),
+            "name": headings[window],
             "size": (f"{report.n:,}", labelled(report)),
             "cells": [shown_in(report, key) for key in keys],
         }

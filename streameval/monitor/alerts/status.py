@@ -7,7 +7,6 @@ from urllib.parse import quote, urlencode
 from streameval.accumulators.checks import SECOND
 from streameval.errors import InputError, quoted
 from streameval.logs.filters import as_text
-from streameval.pipeline.gates import is_on_difference
 from streameval.pipeline.rules import Rule
 from streameval.reports.report import iso_time
 from streameval.reports.tables import number
@@ -63,7 +62,8 @@ def view_query(alert: Alert) -> str:
     segment = {} if alert.get("overflow") else alert["segment"] or {}
     limit = repr(rule.limit).removesuffix(".0")
     fields = [
-        *([] if is_on_difference(rule) else [("metric", rule.metric), ("limit", limit)]),
+        ("metric", rule.metric),
+        ("limit", limit),
         ("onset", alert.get("onset")),
         ("class", rule.subject),
         *(("where", f"{column}={as_text(value)}") for column, value in segment.items()),

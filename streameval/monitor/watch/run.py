@@ -80,7 +80,7 @@ def watch(
     if spec.every is None:
         report.periods = None
     told = running.told(report.cautions)
-    return concluded(core.board.totals(), report, spec, view.grouped, told=told)
+    return concluded(core.board.totals(), report, spec, view.grouped, told=told, sides=view.sides())
 
 
 def _kafka_settings(spec: WatchSpec) -> KafkaSettings:

@@ -3,8 +3,10 @@
 import math
 from typing import NamedTuple
 
+from streameval.metrics.differences.contrast import DIFF
 from streameval.metrics.names import ESTIMATED
 from streameval.metrics.ranking import UNDEFINED, Bounds
+from streameval.reports.comparison import deciding_interval
 from streameval.reports.plots.chart import metric_title
 from streameval.reports.report import Report
 from streameval.reports.tables import Data, number, percentage
@@ -22,12 +24,17 @@ class Measurement(NamedTuple):
 
 
 def measurement(report: Report, key: str) -> Measurement:
-    """A metric, an estimate such as estimated_recall, or one of `WITHOUT_LABELS`."""
+    """A metric, an estimate such as estimated_recall, a difference, or one of `WITHOUT_LABELS`."""
     context = report.context
     if key in WITHOUT_LABELS:
         unknown = "no decision is known" if key == "flag_rate" else "there are no scores to compare"
         value = context.get("traffic", {}).get(key, math.nan)
         return Measurement(value, UNDEFINED, report.undefined.get(key, unknown))
+    if (name := key.removesuffix(DIFF)) != key:
+        if name not in (compared := context.get("comparison", {})).get("metrics", ()):
+            return Measurement(math.nan, UNDEFINED, "nothing is compared")
+        value, reason = compared["metrics"][name]["diff"], compared["undefined"].get(name, "")
+        return Measurement(value, deciding_interval(compared, name), reason)
     if (name := key.removeprefix(ESTIMATED)) != key:
         value = context.get("estimated", {}).get(name, math.nan)
         interval = context.get("estimated_intervals", {}).get(name, UNDEFINED)

@@ -3,16 +3,20 @@
 A section has an `id`, a `title`, a `note`, and a `kind` that names the script which draws it.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import zip_longest
 
 from streameval.accumulators.binary import BinaryState
+from streameval.accumulators.paired import PairedState
 from streameval.metrics.intervals import DEFAULT_LEVEL
 from streameval.reports import tables
+from streameval.reports.comparison import reported_side
 from streameval.reports.page.causes import causes_in, examples_section
 from streameval.reports.page.cells import heading, shown_in
 from streameval.reports.page.chosen import chosen_sections
+from streameval.reports.page.comparison import comparison_sections
 from streameval.reports.page.explorer import explorer_section
 from streameval.reports.page.focus import Focus
 from streameval.reports.page.periods import parts_over_time, periods_section
@@ -30,27 +34,40 @@ TABLE_ROWS = 16
 
 
 def page_data(
-    report: Report, evaluator: Reportable, *, title: str | None = None, focus: Focus | None = None
+    report: Report,
+    evaluator: Reportable,
+    *,
+    title: str | None = None,
+    focus: Focus | None = None,
+    sides: Sequence[BinaryState] = (),
 ) -> Data:
-    """The charts come from `evaluator`, and all else from `report`. A file has no `focus`."""
+    """The charts come from `evaluator`, and all else from `report`. A file has no `focus`.
+
+    `sides` are the states of a baseline and a candidate that the report compares.
+    """
     # The notes, the parts and the matrix have places of their own.
     bare = replace(report, classes=None, segments=None, periods=None, notes=[], cautions={})
     bare.context = {key: value for key, value in report.context.items() if key != "examples"}
-    summary, *blocks = tables.layout(
-        replace(bare, confusion={"classes": [], "matrix": []}).to_dict()
-    )
+    data = replace(bare, confusion={"classes": [], "matrix": []}).to_dict()
+    summary, *blocks = tables.layout(data)
     assert isinstance(summary, list)
     asked = focus or Focus()
     sections = [] if report.task == "binary" else [_headline_section(report)]
     sections += ask(evaluator, partial(_state_sections, subject=asked.subject))
-    sections[0]["cautions"] = list(map(printable, report.notes[: len(report.cautions)]))
     sections += chosen_sections(report)
     if "estimated" in report.context:
         sections.append(traffic_section(report, asked.scope))
-    sections += _part_sections(report, focus)
+    compared: list[Data] = []
+    if "comparison" in data:
+        compared = ask(evaluator, partial(_compared_sections, report, data, sides, asked))
+    sections += _part_sections(report, focus, compared)
     if "examples" in report.context:
         sections.append(examples_section(report))
     sections.append(_metrics_section(blocks))
+    if compared:
+        _attribute(sections, reported_side(data["comparison"]))
+        sections[:0] = compared
+    sections[0]["cautions"] = list(map(printable, report.notes[: len(report.cautions)]))
     return {
         "title": printable("Classifier report" if title is None else str(title)),
         "facts": list(map(printable, summary)),
@@ -60,7 +77,28 @@ def page_data(
     }
 
 
-def _part_sections(report: Report, focus: Focus | None) -> list[Data]:
+def _compared_sections(
+    report: Report,
+    data: Data,
+    sides: Sequence[BinaryState],
+    focus: Focus,
+    state: AnyState | PairedState,
+) -> list[Data]:
+    sides = state.sides if isinstance(state, PairedState) else sides
+    return list(comparison_sections(report, data, sides, focus))
+
+
+def _attribute(sections: list[Data], side: str) -> None:
+    """Say whose the sections are that show only one of two models."""
+    first, *rest = sections
+    first["title"] = side.capitalize()
+    for section in filter(lambda section: section.get("title"), rest):
+        whose = f"Of {side}{', but for the differences' * (section['id'] == 'periods')}."
+        for shown in (section, *section.get("parts", ())):
+            shown["note"] = f"{whose} {shown.get('note', '')}".strip()
+
+
+def _part_sections(report: Report, focus: Focus | None, compared: list[Data]) -> list[Data]:
     """Classes, periods and segments. In a file, a name leads only to charts that it has."""
     asked = focus or Focus()
     classes = [classes_section(report)] if report.classes else []
@@ -76,7 +114,9 @@ def _part_sections(report: Report, focus: Focus | None) -> list[Data]:
         periods[0]["parts"], views = parts, [part["view"] for part in parts]
         if len(parts) < len(rows):
             periods[0]["note"] += f" The {len(parts):,} worst parts have charts of their own."
-    for row in [*rows, *(row for section in causes for row in section["segments"])]:
+    rows += [row for section in causes for row in section["segments"]]
+    rows += [row for one in compared if one.get("is_ranked") for row in one["rows"]]
+    for row in rows:
         if row["view"] not in views:
             row["view"] = None
     return [*classes, *periods, *causes, *segments]
@@ -95,7 +135,9 @@ def _headline_section(report: Report) -> Data:
     return {"id": "headline", "kind": "cards", "cards": cards}
 
 
-def _state_sections(state: AnyState, subject: str | None) -> list[Data]:
+def _state_sections(state: AnyState | PairedState, subject: str | None) -> list[Data]:
+    if isinstance(state, PairedState):
+        state = state.sides[0]
     if isinstance(state, BinaryState):
         return [explorer_section(state)]
     curves = [curve_chart(curve, state, OVERVIEW_POINTS) for curve in (ROC, PR)]

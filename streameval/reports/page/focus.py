@@ -1,11 +1,12 @@
 """What a page is asked to show, and the reports of just that."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
+from streameval.metrics.differences.contrast import DIFF
 from streameval.reports.report import Report
 
-_OF_ALL_CLASSES = ("estimated", "estimated_intervals")
+_OF_ALL_CLASSES = ("estimated", "estimated_intervals", "comparison")
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class Focus:
         Which predictions the report's own metrics are of, in words.
     limits
         Those of alerts, each with its metric.
+    windows
+        The reports of all windows, by their headings.
     """
 
     metric: str | None = None
@@ -29,6 +32,11 @@ class Focus:
     segment: str = ""
     scope: str = "all time"
     limits: Sequence[tuple[str, float]] = ()
+    windows: Mapping[str, Report] = field(default_factory=dict)
+
+    @property
+    def is_on_difference(self) -> bool:
+        return (self.metric or "").endswith(DIFF)
 
 
 def of_class(report: Report, name: str) -> Report:

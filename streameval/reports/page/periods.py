@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from datetime import datetime
 
+from streameval.metrics.differences.contrast import DIFF
 from streameval.metrics.intervals import DEFAULT_LEVEL
 from streameval.metrics.names import ESTIMATED
 from streameval.reports.page.cells import measurement, segment_view
@@ -52,10 +53,11 @@ def _over_time(whole: Report, periods: Sequence[Report], focus: Focus) -> Data:
     line = Timeline(periods)
     asked = [focus.metric.removeprefix(ESTIMATED)] if focus.metric else []
     usual = headlines(whole.task, {key: None for period in periods for key in period.metrics})
+    diffs = [key + DIFF for key in ("roc_auc", "accuracy") if "comparison" in whole.context]
     keys = [
         key
-        for key in dict.fromkeys([*usual, *asked, "flag_rate", "psi"])
-        if line.has(key) or line.has(ESTIMATED + key) or (key in asked and key in whole.metrics)
+        for key in dict.fromkeys([*diffs, *usual, *asked, "flag_rate", "psi"])
+        if line.has(key) or line.has(ESTIMATED + key) or (key in asked and _can_have(whole, key))
     ]
     charts = {key: _metric_chart(line, key, whole, focus) for key in keys}
     if any(period.context.get("traffic", {}).get("class_rates") for period in periods):
@@ -78,17 +80,26 @@ def _over_time(whole: Report, periods: Sequence[Report], focus: Focus) -> Data:
     }
 
 
+def _can_have(whole: Report, key: str) -> bool:
+    compared = whole.context.get("comparison", {}).get("metrics", ())
+    return key in whole.metrics or key.removesuffix(DIFF) in compared
+
+
 def _metric_chart(line: Timeline, key: str, whole: Report, focus: Focus) -> Data:
-    (level,) = finite([measurement(whole, key).value])
+    (level,) = finite([0 if key.endswith(DIFF) else measurement(whole, key).value])
     limits = [limit for metric, limit in focus.limits if metric.removeprefix(ESTIMATED) == key]
     return line.metric_chart(key) | {"level": level, "limits": limits}
 
 
 def _note(line: Timeline, keys: Sequence[str], focus: Focus, *, has_changes: bool) -> str:
+    has_diffs = any(key.endswith(DIFF) for key in keys)
+    is_anytime = any(p.context.get("comparison", {}).get("anytime") for p in line.periods)
     start = line.periods[0].context.get("start", "")
     sentences = {
         f"At the operating point, with {DEFAULT_LEVEL:.0%} intervals where a metric has one.": True,
         f"The dotted line is the value for {focus.scope}.": True,
+        "For a difference it is at 0.": has_diffs,
+        "A difference has its anytime interval.": has_diffs and is_anytime,
         "An orange dashed line is an alert's limit.": focus.limits,
         "A hatched band is an estimate from the scores, and no measurement.": any(
             line.has(ESTIMATED + key) for key in keys

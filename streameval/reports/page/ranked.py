@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.errors import listed
+from streameval.metrics.differences.contrast import DIFF
 from streameval.metrics.intervals import DEFAULT_LEVEL, z_score
 from streameval.metrics.names import ESTIMATED, parse_key
 from streameval.metrics.table import HIGHER, LOWER
@@ -137,4 +138,6 @@ class _Column:
 def _direction(key: str, task: str) -> int:
     if key in WITHOUT_LABELS:
         return HIGHER if key == "flag_rate" else LOWER
-    return parse_key(key.removeprefix(ESTIMATED), task).metric.direction or HIGHER
+    return (
+        parse_key(key.removeprefix(ESTIMATED).removesuffix(DIFF), task).metric.direction or HIGHER
+    )

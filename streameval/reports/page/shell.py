@@ -19,6 +19,7 @@ _SCRIPTS = (
     "periods.js",
     "thresholds.js",
     "explorer.js",
+    "differences.js",
 )
 
 
@@ -31,7 +32,7 @@ def render_shell(
     """
     return _template().render(
         data=data,
-        styles=[_asset("page.css"), *styles],
+        styles=[_asset("page.css"), _asset("differences.css"), *styles],
         scripts=[*([get_plotlyjs()] if has_plotly else []), *map(_asset, _SCRIPTS), *scripts],
         plotly=None if has_plotly else PLOTLY,
     )

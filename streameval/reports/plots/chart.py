@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from streameval.accumulators.bins import Floats
+from streameval.metrics.differences.contrast import DIFF
 from streameval.metrics.names import ESTIMATED, split_key
 from streameval.reports.tables import Data, Table, amount
 from streameval.reports.text import printable
@@ -46,6 +47,8 @@ def metric_title(key: str) -> str:
     """
     if key.startswith(ESTIMATED):
         return f"{metric_title(key.removeprefix(ESTIMATED))}, estimated"
+    if key.endswith(DIFF):
+        return f"{metric_title(key.removesuffix(DIFF))}, candidate less baseline"
     name, average = split_key(key)
     stem, *argument = name.partition("(")
     title = "".join([TITLES.get(stem) or stem.replace("_", " ").capitalize(), *argument])

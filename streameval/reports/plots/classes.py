@@ -1,16 +1,27 @@
 """The binary states within a state."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 from streameval.accumulators.binary import BinaryState
 from streameval.reports.source import AnyState
 
+ByModel = dict[Hashable, BinaryState]
+"""The states of models that one chart compares, by name."""
 
-def largest_classes(state: AnyState, limit: int) -> tuple[dict[Hashable, BinaryState], str]:
+
+def by_model(sides: Sequence[BinaryState]) -> ByModel:
+    return dict(zip(("Baseline", "Candidate"), sides, strict=True))
+
+
+def largest_classes(
+    state: AnyState | ByModel, limit: int
+) -> tuple[dict[Hashable, BinaryState], str]:
     """The classes of most support, in report order, and a note if any are left out.
 
     A binary state is its own one class, under None.
     """
+    if isinstance(state, dict):
+        return state, ""
     if isinstance(state, BinaryState):
         return {None: state}, ""
     views = {name: state.against_rest(name) for name in state.names()}

@@ -26,7 +26,7 @@ from streameval.reports.plots.chart import (
     rate_axis,
     weight_text,
 )
-from streameval.reports.plots.classes import largest_classes, own_threshold
+from streameval.reports.plots.classes import ByModel, largest_classes, own_threshold
 from streameval.reports.plots.thinning import along_path, exact_text, short_threshold
 from streameval.reports.source import AnyState
 from streameval.reports.tables import Data, Table, number
@@ -85,7 +85,7 @@ DET = Curve(
 )  # fmt: skip
 
 
-def curve_chart(curve: Curve, state: AnyState, max_points: int = MAX_POINTS) -> Chart:
+def curve_chart(curve: Curve, state: AnyState | ByModel, max_points: int = MAX_POINTS) -> Chart:
     def draw(reading: Reading) -> tuple[list[Data], str]:
         return _curve_traces(curve, reading, max_points)
 
@@ -99,7 +99,7 @@ def curve_chart(curve: Curve, state: AnyState, max_points: int = MAX_POINTS) -> 
     return _lines(curve.title, curve.summary, curve.summary_title, state, draw, layout)
 
 
-def calibration_chart(state: AnyState, bins: int = probabilities.DEFAULT_BINS) -> Chart:
+def calibration_chart(state: AnyState | ByModel, bins: int = probabilities.DEFAULT_BINS) -> Chart:
     def draw(reading: Reading) -> tuple[list[Data], str]:
         if isinstance(state, BinaryState):
             note = f"Bars are {DEFAULT_LEVEL:.0%} intervals."
@@ -118,13 +118,14 @@ def _lines(
     title: str,
     summary: str,
     summary_title: str,
-    state: AnyState,
+    state: AnyState | ByModel,
     draw: Callable[[Reading], tuple[list[Data], str]],
     layout: Data,
 ) -> Chart:
     """Colour and name what `draw` gives for each class whose `summary` metric is defined."""
     classes, left_out = largest_classes(state, MAX_LINES)
     is_binary = isinstance(state, BinaryState)
+    kind, kinds = ("Model", "models") if isinstance(state, dict) else ("Class", "classes")
     traces: list[Data] = []
     notes, reasons = [left_out], []
     rows: list[list[str]] = []
@@ -151,10 +152,10 @@ def _lines(
     if len(reasons) == len(classes):
         return Chart.undefined(title, reasons[0] if reasons else NO_SAMPLES)
     if reasons:
-        notes.append(f"Undefined for {len(reasons)} of these classes, as {reasons[0]}.")
+        notes.append(f"Undefined for {len(reasons)} of these {kinds}, as {reasons[0]}.")
     note = " ".join(dict.fromkeys(filter(None, notes)))
     axes = [layout[name]["title"]["text"] for name in ("xaxis", "yaxis")]
-    header = [*["Class"] * (not is_binary), "Samples" if summary == "ece" else "Threshold", *axes]
+    header = [*[kind] * (not is_binary), "Samples" if summary == "ece" else "Threshold", *axes]
     table = Table.of_numbers(header, rows)
     return Chart(title, note, traces, layout | {"showlegend": not is_binary}, table)
 

@@ -126,11 +126,12 @@
       .filter((row) => row.extra >= 0.5)
       .sort((a, b) => b.extra - a.extra);
 
+    const noted = (text) => ({ note: data.note ? `${data.note} ${text}` : text });
     const since = edge === "from" ? "in this range" : "from the onset's period on";
     if (!rows.length) {
       patch(node);
       const why = Number.isNaN(pooled) ? "there are no earlier labels to compare with" : "no segment has any";
-      return { note: `None ${since}: ${why}.` };
+      return noted(`None ${since}: ${why}.`);
     }
     const count = (value) => Math.round(value).toLocaleString("en");
     const percent = (share) => `${(100 * share).toFixed(1)}%`;
@@ -144,6 +145,6 @@
     const header = ["Segment", "Extra errors", "Error rate", "Before"];
     patch(node, table({ header, rows: cells, align: "<>>>" }, (at) => ({ "data-key": rows[at].segment.name })));
     const cut = rows.length > MOST_CAUSES ? ` These are the first ${MOST_CAUSES} of ${count(rows.length)}.` : "";
-    return { note: `${data.errors} ${since}, beyond those that the earlier rate would give.${cut}` };
+    return noted(`${data.errors} ${since}, beyond those that the earlier rate would give.${cut}`);
   };
 }

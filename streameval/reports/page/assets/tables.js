@@ -51,24 +51,30 @@
   // The name of a row, which leads to its charts over time if there are any.
   const nameOf = ({ name, view }) => (view ? link(view, name, { "data-reveals": "periods" }) : name);
 
-  Object.assign(streameval, { folded, nameOf, table });
-
-  kinds.tables = (node) => (data) => patch(node, ...data.tables.map((one) => table(one)));
-
-  // A dot for a value and a line for its interval, on an axis that spans the rows shown.
-  function intervalBars(cells, overall) {
-    const known = [overall, ...cells.flatMap((cell) => cell.slice(2, 5))].filter((x) => x !== null);
+  // For each [value, low, high], a dot and a line, on an axis that spans them all and the `level`.
+  function intervalMarks(estimates, level) {
+    const known = [level, ...estimates.flat()].filter((x) => x !== null);
     const [least, most] = [Math.min(...known), Math.max(...known)];
     const percent = (value) => (most > least ? (100 * (value - least)) / (most - least) : 50);
     function mark(name, from, to = from) {
       if (from === null) return false;
       return element("i", { class: name, style: `left: ${percent(from)}%; right: ${100 - percent(to)}%` });
     }
-    return cells.map(([, , value, low, high]) => {
-      const marks = [mark("overall", overall), mark("span", low, high), mark("dot", value)];
-      return element("td", { class: "bar" }, element("div", {}, ...marks));
-    });
+    return estimates.map(([value, low, high]) =>
+      element("div", { class: "marks" }, mark("level", level), mark("span", low, high), mark("dot", value)),
+    );
   }
+
+  // How many rows a section shows, and the link to more of them if there are any.
+  function paging(id, size) {
+    const limit = Number(address.get(`${id}.rows`)) || FIRST_ROWS;
+    const text = `Show more (${limit.toLocaleString("en")} of ${size.toLocaleString("en")})`;
+    return { limit, more: limit < size && link({ [`${id}.rows`]: limit * 10 }, text, { class: "plain more" }) };
+  }
+
+  Object.assign(streameval, { folded, intervalMarks, nameOf, paging, table });
+
+  kinds.tables = (node) => (data) => patch(node, ...data.tables.map((one) => table(one)));
 
   // Each order gives a row's merit in a column; the least comes first.
   const ORDERS = {
@@ -110,7 +116,7 @@
       const rows = data.rows
         .filter((row) => row.name.toLowerCase().includes(wanted) && row.weight >= least)
         .sort((a, b) => merit(a) - merit(b));
-      const limit = Number(address.get(`${data.id}.rows`)) || FIRST_ROWS;
+      const { limit, more } = paging(data.id, rows.length);
       const visible = rows.slice(0, limit);
       if (!rows.length) {
         const none = `None of the ${data.rows.length.toLocaleString("en")} listed matches the filter.`;
@@ -131,22 +137,21 @@
         element("th", { class: "bar" }, overall === null ? title : `${title} against overall`),
         ...heads,
       );
-      const bars = intervalBars(visible.map((row) => row.cells[place]), overall);
+      const bars = intervalMarks(visible.map((row) => row.cells[place].slice(2, 5)), overall);
       const lines = visible.map((row, at) =>
         element(
           "tr",
           { "data-key": row.name },
           element("td", { class: "name" }, nameOf(row)),
           element("td", { class: "number" }, ...content(row.size)),
-          bars[at],
+          element("td", { class: "bar" }, bars[at]),
           ...row.cells.map((cell, at) => element("td", { class: classOf(at) }, ...content(cell))),
         ),
       );
-      const more = `Show more (${visible.length} of ${rows.length.toLocaleString("en")})`;
       patch(
         body,
         scrolling(element("table", {}, element("thead", {}, head), element("tbody", {}, ...lines))),
-        limit < rows.length && link({ [`${data.id}.rows`]: limit * 10 }, more, { class: "plain more" }),
+        more,
       );
     };
   };

@@ -193,6 +193,9 @@
 
     const measured = chart.series.find((one) => one.look === "measured");
     const missing = places.filter((at) => measured?.values[at] === null).map((at) => `M${point(x(at), foot)}v-7`);
+    // The limit's name goes on the side of its line where the first values are not.
+    const opening = places.map((at) => measured?.values[at]).find(Number.isFinite);
+    const isUnder = opening > limit && y(limit) + 14 < foot + 6;
     const hatching = `hatching-${chart.key.replace(/\W/g, "-")}`;
     const pattern = { id: hatching, width: 5, height: 5, patternUnits: "userSpaceOnUse", patternTransform: "rotate(45)" };
     const svg = shape(
@@ -208,7 +211,7 @@
       ...chart.series.flatMap((one) => (one.lows ? intervals(one, scales, hatching) : [])),
       ...chart.series.flatMap((one) => (one.look === "bars" ? bars : line)(one, scales)),
       stroke(missing.join(""), MUTED, { class: "missing", "stroke-width": 1.5 }),
-      limit !== undefined && label(`limit ${limit}`, left + 4, y(limit) - 5, "start", ORANGE, halo),
+      limit !== undefined && label(`limit ${limit}`, left + 4, y(limit) + (isUnder ? 14 : -5), "start", ORANGE, halo),
       ...uprights.filter((one) => !title && one.x >= from && one.x <= to).flatMap(upright),
     );
     return { ...scales, svg, top, valueAt: linear(left, right, from, to) };
