@@ -25,7 +25,17 @@ SECTIONS = {
     "estimates": "Estimates",
     "comparisons": "Comparisons",
 }
-PACKAGES = ["numpy", "pyarrow", "river", "scikit-learn", "scors", "rapidstats", "pandas", "polars"]
+PACKAGES = [
+    "numpy",
+    "pyarrow",
+    "river",
+    "scikit-learn",
+    "scors",
+    "rapidstats",
+    "pandas",
+    "polars",
+    "duckdb",
+]
 
 
 def main() -> None:

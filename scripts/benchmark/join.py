@@ -1,51 +1,85 @@
-"""`streameval replay --labels-from`, beside a pandas merge with scikit-learn.
+"""`streameval replay --labels-from`, beside joins in pandas, polars and DuckDB.
 
-Five million predictions meet five million shuffled labels, both from CSV. The log, the metrics and
-the timing are those of the replay section. pandas reads only the columns that it needs. It joins
-whole-number ids as integers, where streameval always compares text, so both kinds are measured.
+Ten million predictions meet ten million shuffled labels, both from CSV. The log, the scripts' metrics
+and the timing are those of the replay section; the better of two runs counts, but pandas and the
+tenfold join run once. The peers join whole-number ids as integers, where streameval always compares
+text, so both kinds are measured. The tenfold join is of ten copies of the log, each with its own ids.
 """
 
-import sys
+import os
 import tempfile
 from pathlib import Path
 
 import polars as pl
 
-from scripts.benchmark.harness import table, verdict
-from scripts.benchmark.replay import WITH_SCIKIT_LEARN, against, best_runs, cost, make_log, replay
+from scripts.benchmark import peers
+from scripts.benchmark.harness import Run, run, table
+from scripts.benchmark.replay import (
+    JSON,
+    ROWS,
+    WORKERS,
+    against,
+    best_runs,
+    check_agreement,
+    cost,
+    earlier_replay,
+    make_log,
+    replay,
+    script,
+    two_workers,
+    within,
+)
 
-ROWS = 5_000_000
+MAX_MEGABYTES = 400
 
-_PANDAS = """
-import sys, pandas as pd
-log = pd.read_csv(sys.argv[1], usecols=["id", "score"]).merge(pd.read_csv(sys.argv[2]), on="id")
-"""
-_IDS = {
-    "whole numbers": pl.col("id"),
-    "text": pl.format("tx-{}", pl.col("id").hash()),
-}
+_IDS = {"text": pl.format("tx-{}", pl.col("id").hash()), "whole numbers": pl.col("id")}
+
+
+def _written(log: pl.DataFrame, folder: Path, name: str) -> tuple[Path, Path]:
+    predictions, labels = folder / f"predictions-{name}.csv", folder / f"labels-{name}.csv"
+    log.drop("label").write_csv(predictions)
+    log.select("id", "label").sample(fraction=1, shuffle=True, seed=0).write_csv(labels)
+    return predictions, labels
+
+
+def _arguments(predictions: Path, labels: Path) -> list[str | Path]:
+    return [predictions, "--labels-from", labels, "--id", "id"]
+
+
+def _beside_peers(kind: str, paths: tuple[Path, Path]) -> tuple[Run, list[str]]:
+    contestants = {
+        "streameval": replay(*_arguments(*paths), *JSON),
+        "polars": script(peers.POLARS_JOIN + peers.WITH_SCORS, *paths),
+        "DuckDB": script(peers.DUCKDB_JOIN, *paths),
+        **earlier_replay(*_arguments(*paths), *JSON),
+    }
+    ours, polars, duckdb, *earlier = best_runs(contestants, 2).values()
+    pandas = run(*script(peers.PANDAS_JOIN + peers.WITH_SCIKIT_LEARN, *paths))
+    check_agreement(ours, pandas, polars, duckdb, *earlier)
+    theirs = [against(ours, pandas, 1), against(ours, polars), against(ours, duckdb)]
+    theirs.append(against(ours, earlier[0], 1) if earlier else "")
+    return ours, [kind, cost(ours), within(ours, MAX_MEGABYTES), *theirs]
+
+
+def _tenfold(log: pl.DataFrame, folder: Path) -> Run:
+    for copy in range(10):
+        ids = pl.col("id") + copy * ROWS
+        _written(log.select(ids, "label", "score"), folder, f"copy{copy}")
+    return run(*replay(*_arguments(folder / "predictions-copy*", folder / "labels-copy*"), *JSON))
 
 
 def main() -> None:
-    rows = []
-    with tempfile.TemporaryDirectory() as folder:
-        predictions, labels = Path(folder, "predictions.csv"), Path(folder, "labels.csv")
+    log, rows = make_log(ROWS), []
+    with tempfile.TemporaryDirectory() as name:
         for kind, ids in _IDS.items():
-            log = make_log(ROWS).with_columns(id=ids)
-            log.drop("label").write_csv(predictions)
-            log.select("id", "label").sample(fraction=1, shuffle=True, seed=0).write_csv(labels)
-            flags = ["--labels-from", str(labels), "--id", "id", "--format", "json"]
-            script = [
-                sys.executable,
-                "-c",
-                _PANDAS + WITH_SCIKIT_LEARN,
-                str(predictions),
-                str(labels),
-            ]
-            ours, pandas = best_runs(
-                {"ours": replay(predictions, *flags), "pandas": script}
-            ).values()
-            memory = verdict("no more than pandas", ours.megabytes <= pandas.megabytes)
-            rows.append([kind, cost(ours), *against(ours, pandas, 1), memory])
-    header = ["ids", "streameval", "pandas + scikit-learn", "speed ratio", "memory target"]
-    table(f"Joining {ROWS:,} predictions with their labels", header, rows)
+            paths = _written(log.with_columns(id=ids), folder := Path(name), "once")
+            ours, row = _beside_peers(kind, paths)
+            rows.append(row)
+        check_agreement(ours, large := _tenfold(log, folder))
+        kind = f"whole numbers, {10 * ROWS:,} of each"
+        rows.append([kind, cost(large), within(large, MAX_MEGABYTES), "", "", "", ""])
+        header = ["ids", "streameval", "memory target", "pandas + scikit-learn; speed ratio"]
+        header += ["polars + scors", "DuckDB", "the earlier release"]
+        table(f"Joining {ROWS:,} predictions with their labels", header, rows)
+        row = two_workers("the join, by whole numbers", *_arguments(*paths))
+        table(f"The join on Dask, with {os.cpu_count()} cores", WORKERS, [row])

@@ -1,16 +1,23 @@
 """`streameval replay` as a whole process, beside scripts that load the log and score it.
 
 The log has ten million rows of id, time, country (100 values), label and score, in order of time
-over a year. Each contestant is a fresh process, timed from start to exit, and the best of three
-runs counts (the periods and the pipe run once); the files are in the page cache. Memory is the peak
-resident size. The peers read only the two columns that they need, and may use every core. The
-pandas script computes AUC, average precision, precision, recall and F1 with scikit-learn; the
-polars script computes the first two with scors and counts the rest. streameval computes its whole
-report. All must agree on AUC.
+over a year. Each contestant is a fresh process, timed from start to exit, with the files in the page
+cache. They take turns, and the best run counts: of three for CSV, of two for groups and workers, of
+fifteen for the sample log, and otherwise of one. Memory is the peak resident size.
+
+The peers read only the columns that they need, and may use every core. The pandas script computes
+AUC, average precision, precision, recall and F1 with scikit-learn, and its short form only AUC and
+F1. The polars script computes the first two with scors and counts the rest. For groups, polars and
+DuckDB compute each one's AUC and F1. streameval computes its whole report. All must agree on AUC.
+
+Start-up is the time of the same command on the sample log. If STREAMEVAL_EARLIER names a folder with
+a built earlier release, that takes turns too.
 """
 
 import json
+import os
 import shlex
+import statistics
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -19,6 +26,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from scripts.benchmark import peers
 from scripts.benchmark.harness import Run, duration, run, table, times, verdict
 
 ROWS = 10_000_000
@@ -26,37 +34,9 @@ YEAR = 365 * 86_400
 NEW_YEAR = 1_767_225_600
 MAX_MEGABYTES = 200
 SAMPLE_LOG = Path(__file__).parents[1] / "sample_log.csv"
+JSON = ("--format", "json")
 
 Command = Sequence[str | Path]
-
-WITH_SCIKIT_LEARN = """
-from sklearn import metrics
-metrics.precision_recall_fscore_support(log.label, log.score > 0.5, average="binary")
-metrics.average_precision_score(log.label, log.score)
-print(metrics.roc_auc_score(log.label, log.score))
-"""
-_PANDAS = """
-import sys, pandas as pd
-path, columns = sys.argv[1], ["label", "score"]
-if path.endswith("jsonl"):
-    chunks = pd.read_json(path, lines=True, chunksize=500_000, dtype=False)
-    log = pd.concat(chunk[columns] for chunk in chunks)
-elif path.endswith("parquet"):
-    log = pd.read_parquet(path, columns=columns)
-else:
-    log = pd.read_csv(path, usecols=columns)
-"""
-_POLARS = """
-import sys, polars as pl, scors
-path = sys.argv[1]
-scans = {"csv": pl.scan_csv, "parquet": pl.scan_parquet, "jsonl": pl.scan_ndjson}
-log = scans[path.split(".")[-1]](path)
-log = log.select(pl.col("label").cast(pl.UInt8), "score").collect()
-log.group_by("label", (pl.col("score") > 0.5).alias("decision")).len()
-labels, scores = log["label"].to_numpy(), log["score"].to_numpy()
-scors.average_precision(labels, scores)
-print(scors.roc_auc(labels, scores))
-"""
 
 
 def make_log(rows: int) -> pl.DataFrame:
@@ -79,6 +59,21 @@ def replay(*arguments: str | Path) -> Command:
     return [sys.executable, "-m", "streameval", "replay", *arguments]
 
 
+def earlier_replay(*arguments: str | Path) -> dict[str, Command]:
+    """The contestant "earlier", if a release is named."""
+    if not (folder := os.environ.get("STREAMEVAL_EARLIER")):
+        return {}
+    if not Path(folder, "streameval").is_dir():
+        raise SystemExit(f"STREAMEVAL_EARLIER: {folder} has no streameval")
+    run(sys.executable, "-m", "compileall", "-q", Path(folder, "streameval"))
+    python, *rest = replay(*arguments)
+    return {"earlier": ["env", f"PYTHONPATH={folder}", python, "-P", *rest]}
+
+
+def script(source: str, *arguments: str | Path) -> Command:
+    return [sys.executable, "-c", source, *arguments]
+
+
 def best_runs(commands: Mapping[str, Command], rounds: int = 3) -> dict[str, Run]:
     """The fastest run of each. They take turns, so that a busy spell slows them all alike."""
     turns = [{name: run(*command) for name, command in commands.items()} for _ in range(rounds)]
@@ -89,13 +84,45 @@ def cost(process: Run) -> str:
     return f"{duration(process.seconds)}, {process.megabytes:,.0f} MB"
 
 
-def against(ours: Run, peer: Run, target: float | None) -> list[str]:
-    """Cells for the peer's cost and the speed ratio, once both are seen to agree."""
-    if abs(json.loads(ours.output)["metrics"]["roc_auc"] - float(peer.output)) > 1e-5:
-        raise AssertionError("streameval and its peer disagree on AUC")
+def auc_of(process: Run) -> float:
+    """From a report in JSON or a peer's number. With segments or periods, the mean of theirs."""
+    if isinstance(report := json.loads(process.output), float):
+        return report
+    parts = report.get("segments") or report.get("periods") or [report]
+    return statistics.fmean(part["metrics"]["roc_auc"] for part in parts)
+
+
+def check_agreement(*processes: Run) -> None:
+    if np.ptp(list(map(auc_of, processes))) > 1e-5:
+        raise AssertionError("the contestants disagree on AUC")
+
+
+def against(ours: Run, peer: Run, target: float | None = None) -> str:
+    """The peer's cost, and how many times as fast streameval is."""
     ratio = peer.seconds / ours.seconds
     goal = "" if target is None else f" ({verdict(f'target {target:g}x', ratio >= target)})"
-    return [cost(peer), times(ratio) + goal]
+    return f"{cost(peer)}; {times(ratio)}{goal}"
+
+
+def within(process: Run, megabytes: int) -> str:
+    return verdict(f"{megabytes} MB", process.megabytes <= megabytes)
+
+
+def two_workers(work: str, *arguments: str | Path) -> list[str]:
+    """A row under WORKERS."""
+    logs, routes = ([*arguments, *JSON], [SAMPLE_LOG]), ([], ["--workers", "2"])
+    commands = [replay(*log, *route) for log in logs for route in routes]
+    one, two, *starts = best_runs({str(command): command for command in commands}, 2).values()
+    check_agreement(one, two)
+    ratio = (two.seconds - starts[1].seconds) / (one.seconds - starts[0].seconds)
+    cells = (
+        f"{duration(whole.seconds)} ({duration(start.seconds)})"
+        for whole, start in zip((one, two), starts, strict=True)
+    )
+    return [work, *cells, times(ratio), verdict("1.3x", ratio <= 1.3)]
+
+
+WORKERS = ["work", "one process (start-up)", "`--workers 2`", "time, start-up aside", "target"]
 
 
 def _formats(log: pl.DataFrame, folder: Path) -> None:
@@ -106,17 +133,55 @@ def _formats(log: pl.DataFrame, folder: Path) -> None:
         ("JSON Lines", folder / "log.jsonl", log.write_ndjson),
     ]:
         write(path)
-        ours, pandas, polars = best_runs(
-            {
-                "streameval": replay(path, "--format", "json"),
-                "pandas": [sys.executable, "-c", _PANDAS + WITH_SCIKIT_LEARN, path],
-                "polars": [sys.executable, "-c", _POLARS, path],
-            }
-        ).values()
-        peers = [*against(ours, pandas, 6 if name == "CSV" else None), *against(ours, polars, 1)]
-        rows.append([name, cost(ours), *peers, _memory_target(ours)])
-    header = ["format", "streameval", "pandas + scikit-learn", "speed ratio", "polars + scors"]
-    table(f"Replay of {ROWS:,} rows", [*header, "speed ratio", "memory target"], rows)
+        contestants = {
+            "streameval": replay(path, *JSON),
+            "pandas": script(peers.PANDAS + peers.WITH_SCIKIT_LEARN, path),
+            "polars": script(peers.POLARS + peers.WITH_SCORS, path),
+        }
+        if is_csv := name == "CSV":
+            contestants["short"] = script(peers.PANDAS + peers.ONLY_AUC_AND_F1, path)
+        ours, pandas, polars, *short = best_runs(contestants, 3 if is_csv else 1).values()
+        check_agreement(ours, pandas, polars, *short)
+        theirs = [
+            against(ours, pandas, 6 if is_csv else None),
+            against(ours, short[0], 8) if short else "",
+            against(ours, polars, 1),
+        ]
+        rows.append([name, cost(ours), within(ours, MAX_MEGABYTES), *theirs])
+    header = ["format", "streameval", "memory target", "pandas + scikit-learn; speed ratio"]
+    table(f"Replay of {ROWS:,} rows", [*header, "only AUC and F1", "polars + scors"], rows)
+
+
+def _groups(path: Path) -> None:
+    rows = []
+    for work, flags, group, most_times, megabytes in [
+        ("`--by`, 100 segments", ["--by", "country"], "country", 2, 250),
+        ("`--every 1h`, 8,760 periods", ["--every", "1h"], "hour", 3.5, 350),
+    ]:
+        contestants = {
+            "plain": replay(path),
+            "streameval": replay(path, *flags),
+            "polars": script(peers.POLARS_GROUPED, path, group),
+            "DuckDB": script(peers.duckdb_grouped(group), path),
+        }
+        plain, ours, *theirs = best_runs(contestants, 2).values()
+        check_agreement(run(*replay(path, *flags, *JSON)), *theirs)
+        ratio = ours.seconds / plain.seconds
+        targets = f"{verdict(f'{most_times}x', ratio <= most_times)}; {within(ours, megabytes)}"
+        rows.append([work, cost(ours), times(ratio), targets, *(against(ours, t) for t in theirs)])
+    header = ["work", "streameval", "of a plain replay's time", "targets", "polars; speed ratio"]
+    table("Replay of CSV in groups", [*header, "DuckDB"], rows)
+
+
+def _top_five(folder: Path, classes: int) -> Run:
+    """60,000 rows, each with the scores of five classes by name."""
+    rng, path = np.random.default_rng(0), folder / "top.jsonl"
+    with path.open("w") as file:
+        for scores in rng.dirichlet([1] * 6, 60_000).round(6).tolist():
+            names = [f"class{number}" for number in rng.choice(classes, 6, replace=False)]
+            top = dict(zip(names[:5], scores, strict=False))
+            print(json.dumps({"label": names[rng.integers(6)], "score": top}), file=file)
+    return run(*replay(path, "--task", "multiclass"))
 
 
 def _variants(log: pl.DataFrame, folder: Path) -> None:
@@ -127,44 +192,40 @@ def _variants(log: pl.DataFrame, folder: Path) -> None:
         .otherwise(pl.col("score").cast(pl.String))
     )
     log.with_columns(score=spoiled).write_csv(dirty)
-    plain, by, skipping, sample = best_runs(
-        {
-            "plain": replay(clean),
-            "by": replay(clean, "--by", "country"),
-            "skipping": replay(dirty, "--on-error", "skip"),
-            "sample": replay(SAMPLE_LOG),
-        }
-    ).values()
-    hourly = run(*replay(clean, "--every", "1h"))
-    coarse = run(*replay(clean, "--every", "1h", "--max-bins", "256"))
+    skipping = run(*replay(dirty, "--on-error", "skip"))
     tenfold = '{ cat "$0"; for _ in 1 2 3 4 5 6 7 8 9; do tail -n +2 "$0"; done; }'
     piped = run("sh", "-c", f"{tenfold} | {shlex.join(map(str, replay('-')))}", clean)
-    half_speed = verdict("half the speed without it", by.seconds <= 2 * plain.seconds)
-    table(
-        "Replay of CSV, by what is asked",
-        ["work", "streameval", "target"],
-        [
-            [f"{ROWS:,} clean rows", cost(plain), ""],
-            ["`--by`, 100 segments", cost(by), half_speed],
-            [
-                "1% bad rows, skipped",
-                cost(skipping),
-                verdict("500,000 rows/s", ROWS / skipping.seconds >= 5e5),
-            ],
-            ["`--every 1h`, 8,760 periods", cost(hourly), ""],
-            ["the same with `--max-bins 256`", cost(coarse), ""],
-            [f"{10 * ROWS:,} rows through a pipe", cost(piped), _memory_target(piped)],
-            ["the sample log", cost(sample), verdict("0.6 s", sample.seconds < 0.6)],
-        ],
-    )
-
-
-def _memory_target(process: Run) -> str:
-    return verdict(f"{MAX_MEGABYTES} MB", process.megabytes <= MAX_MEGABYTES)
+    few, many = _top_five(folder, 100), _top_five(folder, 1000)
+    starts = {"streameval": replay(SAMPLE_LOG), **earlier_replay(SAMPLE_LOG)}
+    sample, *earlier = best_runs(starts, 15).values()
+    is_sparse = many.megabytes <= 2 * few.megabytes
+    rows = [
+        (
+            "1% bad rows, skipped",
+            skipping,
+            verdict("500,000 rows/s", ROWS / skipping.seconds >= 5e5),
+        ),
+        (f"{10 * ROWS:,} rows through a pipe", piped, within(piped, MAX_MEGABYTES)),
+        ("60,000 rows, each the top 5 scores of 100 classes", few, ""),
+        (
+            "the same of 1,000 classes",
+            many,
+            verdict("memory follows the scores: under twice that", is_sparse),
+        ),
+        ("the sample log", sample, verdict("0.6 s", sample.seconds < 0.6)),
+    ]
+    for theirs in earlier:
+        goal = verdict("at most 10% slower now", sample.seconds <= 1.1 * theirs.seconds)
+        rows.append(("the same in the earlier release", theirs, goal))
+    cells = [[work, cost(process), target] for work, process, target in rows]
+    table("Replay, by what is asked", ["work", "streameval", "target"], cells)
 
 
 def main() -> None:
     log = make_log(ROWS)
-    with tempfile.TemporaryDirectory() as folder:
-        _formats(log, Path(folder))
-        _variants(log, Path(folder))
+    with tempfile.TemporaryDirectory() as name:
+        _formats(log, folder := Path(name))
+        _groups(folder / "log.csv")
+        _variants(log, folder)
+        row = two_workers(f"{ROWS:,} rows of CSV", folder / "log.csv")
+        table(f"Replay on Dask, with {os.cpu_count()} cores", WORKERS, [row])
