@@ -1,9 +1,10 @@
 """`streameval replay --labels-from`, beside joins in pandas, polars and DuckDB.
 
-Ten million predictions meet ten million shuffled labels, both from CSV. The log, the scripts' metrics
-and the timing are those of the replay section; the better of two runs counts, but pandas and the
-tenfold join run once. The peers join whole-number ids as integers, where streameval always compares
-text, so both kinds are measured. The tenfold join is of ten copies of the log, each with its own ids.
+Ten million predictions meet ten million shuffled labels, both from CSV. The log, the scripts'
+metrics and the timing are those of the replay section; the better of two runs counts, but pandas
+and the tenfold join run once. The peers join whole-number ids as integers, where streameval always
+compares text, so both kinds are measured. The tenfold join is of ten copies of the log, each with
+its own ids.
 """
 
 import os

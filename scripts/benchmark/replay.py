@@ -1,17 +1,17 @@
 """`streameval replay` as a whole process, beside scripts that load the log and score it.
 
 The log has ten million rows of id, time, country (100 values), label and score, in order of time
-over a year. Each contestant is a fresh process, timed from start to exit, with the files in the page
-cache. They take turns, and the best run counts: of three for CSV, of two for groups and workers, of
-fifteen for the sample log, and otherwise of one. Memory is the peak resident size.
+over a year. Each contestant is a fresh process, timed from start to exit, with the files in the
+page cache. They take turns, and the best run counts: of three for CSV, of two for groups and
+workers, of fifteen for the sample log, and otherwise of one. Memory is the peak resident size.
 
 The peers read only the columns that they need, and may use every core. The pandas script computes
 AUC, average precision, precision, recall and F1 with scikit-learn, and its short form only AUC and
 F1. The polars script computes the first two with scors and counts the rest. For groups, polars and
 DuckDB compute each one's AUC and F1. streameval computes its whole report. All must agree on AUC.
 
-Start-up is the time of the same command on the sample log. If STREAMEVAL_EARLIER names a folder with
-a built earlier release, that takes turns too.
+Start-up is the time of the same command on the sample log. If STREAMEVAL_EARLIER names a folder
+with a built earlier release, that takes turns too.
 """
 
 import json

@@ -16,7 +16,7 @@ from streameval.monitor.service.caps import CappedIntake
 from streameval.monitor.service.posts import Posts, standard_fields
 from streameval.monitor.spec import ServeSpec
 from streameval.pipeline.events import Events
-from streameval.pipeline.spec import Feed
+from streameval.pipeline.spec import Input
 from streameval.pipeline.times import Horizon
 
 
@@ -39,7 +39,7 @@ def posts_for(
         """A request's "7" is the class, or the segment, that the process has logged as 7."""
 
         def admit(
-            self, batch: LogBatch, feed: Feed, counts: Counter[str], horizon: Horizon | None
+            self, batch: LogBatch, feed: Input, counts: Counter[str], horizon: Horizon | None
         ) -> tuple[Events, pa.Array | None]:
             segments = {
                 name: _as_known(values, [key[place] for key in encoder.segments.keys])

@@ -19,7 +19,7 @@ from streameval.errors import InputError, StateError, StreamEvalError
 from streameval.logs import LogBatch, LogSettings, Rejection
 from streameval.logs.bodies import BodyFormat, BodyReader, BodyRow, Fields
 from streameval.logs.fields import texts
-from streameval.logs.values.columns import CHALLENGER_ROLES
+from streameval.logs.settings import CHALLENGER_ROLES
 from streameval.monitor.admission import admitted
 from streameval.monitor.core import Arrivals, Core
 from streameval.monitor.store.database import encoded

@@ -38,7 +38,7 @@ def joined(
     if spec.joined:
         last = logs.reader(label_sources, spec.reading.for_labels(first.classes))
         census.absorb(shuffle.read("labels", last, label_sources))
-        logs.intake.check_lengths(first.rows_read, last.rows_read, "labels")
+        logs.intake.check_lengths(first.rows_read, last.rows_read)
     if spec.challenger_from is not None:
         second = logs.reader(inputs["challenger"], spec.challenger_reading(first.classes))
         census.absorb(shuffle.read("challenger", second, inputs["challenger"]))
