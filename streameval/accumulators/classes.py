@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streameval.accumulators import checks, columns
+from streameval.accumulators import checks, columns, sparse
 from streameval.accumulators.binary import require_output
-from streameval.accumulators.bins import Bools, Floats
+from streameval.accumulators.bins import Floats
 from streameval.accumulators.matrices import named_columns, named_values, rows_of, score_matrix
 from streameval.accumulators.multiclass import MulticlassState, by_precedence, in_name_order
+from streameval.accumulators.sparse import NO_PLACE, ScoreRows
 from streameval.accumulators.state import Batch, Sample
 from streameval.accumulators.tensors import row_of
 from streameval.errors import InputError, listed, option, quoted
@@ -56,7 +57,8 @@ def _check_told_apart(names: Collection[Hashable]) -> None:
                 )
 
 
-def is_probability(scores: Floats) -> bool:
+def is_probability(scores: ScoreRows) -> bool:
+    scores = sparse.values_of(scores)
     return not scores.size or bool(scores.min() >= 0 and scores.max() <= 1)
 
 
@@ -88,7 +90,7 @@ class ClassConstraints(NamedTuple):
             return cls()
         if batch.scores is None:
             return cls(frozenset(batch.names))
-        named = batch.scores.shape[1] if batch.named is None else int(batch.named.sum(1).min())
+        named = int((sparse.places_of(batch.scores) != NO_PLACE).sum(-1).min())
         return cls(frozenset(batch.names), named, not is_probability(batch.scores))
 
     @classmethod
@@ -151,7 +153,7 @@ class ClassReader:
 
     def batch(self, y_true: object, score: object, y_pred: object, weight: object) -> Batch:
         require_output(score, y_pred)
-        scored, scores, named = ((), None, None) if score is None else self._matrix(score)
+        scored, scores = ((), None) if score is None else self._matrix(score)
         places = {name: place for place, name in enumerate(scored)}
 
         def codes_of(column: object, role: str) -> NDArray[np.intp]:
@@ -164,15 +166,15 @@ class ClassReader:
         length = columns.common_length(y_true=truths, score=scores, y_pred=decisions)
         if decisions is None:
             assert scores is not None
-            decisions = self.highest(scored, scores, named)
+            decisions = self.highest(scored, scores)
         weights = columns.check_weights(weight, length)
-        return Batch(truths, scores, decisions, weights, tuple(places), named)
+        return Batch(truths, scores, decisions, weights, tuple(places))
 
     def decisions(self, score: object, y_pred: object) -> columns.Coded:
         """The class of each prediction: the one given, or else that of the highest score."""
-        names, scores, named = self._matrix(score)
+        names, scores = self._matrix(score)
         if y_pred is None:
-            return columns.Coded(self.highest(names, scores, named), names)
+            return columns.Coded(self.highest(names, scores), names)
         given = columns.coded(y_pred, "y_pred", self.name)
         columns.common_length(score=scores, y_pred=given.codes)
         return given
@@ -206,22 +208,22 @@ class ClassReader:
         names, scores = self._given_scores(score)
         if not self.softmax:
             return names, scores
-        names, row, _ = self._complete(names, np.array([scores]))
+        names, row = self._complete(names, np.array([scores]))
         return names, tuple(row[0].tolist())
 
     def _complete(
         self, names: tuple[Hashable, ...], scores: Floats
-    ) -> tuple[tuple[Hashable, ...], Floats, None]:
+    ) -> tuple[tuple[Hashable, ...], Floats]:
         """A matrix without gaps, after any softmax. One order of classes gives one rounding."""
         if not self.softmax:
-            return names, scores, None
+            return names, scores
         if len(names) < len(self.declared):
             absent = listed([name for name in self.declared if name not in names])
             raise InputError(f"a softmax needs the logit of every class, but score lacks {absent}")
         if names != self.declared:
             order = by_precedence(names, self.declared)
             names, scores = tuple(names[place] for place in order), scores[:, order]
-        return names, softmax(scores), None
+        return names, softmax(scores)
 
     def _given_scores(self, score: Any) -> tuple[tuple[Hashable, ...], tuple[float, ...]]:
         if (by_name := named_values(score, self._places)) is not None:
@@ -234,33 +236,34 @@ class ClassReader:
         scores = tuple(map(checks.check_score, row_of(score)))
         return self._row_names(len(scores)), scores
 
-    def _matrix(self, score: Any) -> tuple[tuple[Hashable, ...], Floats, Bools | None]:
+    def _matrix(self, score: Any) -> tuple[tuple[Hashable, ...], ScoreRows]:
         if (by_name := named_columns(score, self._places)) is not None:
             return self._complete(self._scored_names(by_name), score_matrix(by_name))
         rows = rows_of(score, "score")
         if not len(rows):
-            return self.declared, np.empty((0, len(self.declared))), None
+            return self.declared, np.empty((0, len(self.declared)))
         if isinstance(rows, np.ndarray):
             return self._complete(self._row_names(rows.shape[1]), columns.check_scores(rows, 2))
         checked = [columns.checked_at(i, self.scores, row) for i, row in enumerate(rows)]
         places = {name: 0 for names, _ in checked for name in names}
         check_class_count(places.keys())
         places = {name: place for place, name in enumerate(places)}
-        matrix = np.zeros((len(rows), len(places)), order="F")
-        named = np.zeros(matrix.shape, bool)
-        cells = (
+        return tuple(places), sparse.compact(
             np.repeat(np.arange(len(rows)), [len(names) for names, _ in checked]),
-            [places[name] for names, _ in checked for name in names],
+            np.array([places[name] for names, _ in checked for name in names]),
+            np.array([value for _, scores in checked for value in scores]),
+            (len(rows), len(places)),
         )
-        matrix[cells], named[cells] = [value for _, scores in checked for value in scores], True
-        return tuple(places), matrix, None if named.all() else named
 
-    def highest(
-        self, names: Sequence[Hashable], scores: Floats, named: Bools | None
-    ) -> NDArray[np.intp]:
-        order = np.array(by_precedence(names, self.declared), np.intp)
-        if named is not None:
-            scores = np.where(named, scores, -np.inf)
+    def highest(self, names: Sequence[Hashable], scores: ScoreRows) -> NDArray[np.intp]:
+        """The `names` may go on past the columns of dense scores."""
+        if sparse.is_sparse(scores):
+            order, places = np.array(by_precedence(names, self.declared), np.intp), scores["place"]
+            values = np.where(places == NO_PLACE, -np.inf, scores["score"])
+            turns = np.argsort(order).take(places, mode="clip")
+            turns[values < values.max(1)[:, None]] = len(order)
+            return np.asarray(order[turns.min(1)])
+        order = np.array(by_precedence(names[: scores.shape[1]], self.declared), np.intp)
         if (order[1:] < order[:-1]).any():
             scores = scores[:, order]
         return order[scores.argmax(axis=1)] if len(scores) else order[:0]

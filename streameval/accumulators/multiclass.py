@@ -3,14 +3,15 @@
 import math
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import compress
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from streameval.accumulators import checks, tallies
+from streameval.accumulators import checks, sparse, tallies
 from streameval.accumulators.binary import DECIDED, FN, FP, TN, TP, WEIGHTLESS, BinaryState, Counts
 from streameval.accumulators.bins import Floats
+from streameval.accumulators.columns import groups
 from streameval.accumulators.engine import Tally
 from streameval.accumulators.sketch import Sketch
 from streameval.accumulators.state import Batch, Dump, Sample, State
@@ -59,6 +60,26 @@ def _by_column(scores: Floats) -> Floats:
     for start in range(0, len(scores), step):
         copy[start : start + step] = scores[start : start + step]
     return copy
+
+
+def _named_scores(batch: Batch) -> Iterator[tuple[tuple[Hashable, ...], tuple[float, ...]]]:
+    """The classes that each sample scores, and their scores."""
+    if batch.scores is None or not sparse.is_sparse(batch.scores):
+        names = () if batch.scores is None else tuple(batch.names[: batch.scores.shape[1]])
+        yield from ((names, tuple(row)) for row in batch.listed(batch.scores, ()))
+        return
+    for row in batch.scores:
+        given = [entry for entry in row.tolist() if entry[0] != sparse.NO_PLACE]
+        yield tuple(batch.names[place] for place, _ in given), tuple(score for _, score in given)
+
+
+def _tally_of_rest(batch: Batch, rows: NDArray[np.integer]) -> Tally:
+    """Summed afresh, since a difference of sums would lose light samples beside heavy ones."""
+    count = len(batch) - len(rows)
+    if batch.weights is None:
+        return Tally(count, float(count), float(count))
+    weights = np.delete(batch.weights, rows)
+    return Tally(count, float(weights.sum()), float(np.square(weights).sum()))
 
 
 class OneClass:
@@ -229,7 +250,10 @@ class MulticlassState(State):
             for tally in self._route(batch.names[code // width], batch.names[code % width]):
                 tally.absorb(cell)
         if batch.scores is not None and len(batch):
-            self._add_scores(replace(batch, scores=_by_column(batch.scores)))
+            if sparse.is_sparse(batch.scores):
+                self._add_sparse_scores(batch)
+            else:
+                self._add_scores(replace(batch, scores=_by_column(batch.scores)))
             self.scored.absorb(added)
 
     def absorb(self, other: Self, factor: float = 1.0) -> None:
@@ -252,13 +276,12 @@ class MulticlassState(State):
         self.weightless.absorb(other.weightless)
 
     def samples_of(self, batch: Batch) -> Iterable[Sample]:
-        scored = () if batch.scores is None else tuple(batch.names[: batch.scores.shape[1]])
-        fields = (batch.truths, batch.scores, batch.named, batch.decisions)
-        rows = zip(*map(batch.listed, fields), batch.listed(batch.weights, 1.0), strict=True)
-        for truth, scores, named, prediction, weight in rows:
-            names = scored if named is None else tuple(compress(scored, named))
-            scores = scores or () if named is None else compress(scores, named)
-            yield batch.names[truth], names, tuple(scores), batch.names[prediction], weight
+        truths, decisions = map(batch.listed, (batch.truths, batch.decisions))
+        rows = zip(
+            truths, _named_scores(batch), decisions, batch.listed(batch.weights, 1.0), strict=True
+        )
+        for truth, (names, scores), prediction, weight in rows:
+            yield batch.names[truth], names, scores, batch.names[prediction], weight
 
     def restored_sample(self, fields: Sequence[Any]) -> Sample:
         truth, names, scores, prediction, weight = fields
@@ -361,10 +384,8 @@ class MulticlassState(State):
     def _add_scores(self, batch: Batch) -> None:
         assert batch.scores is not None
         width = batch.scores.shape[1]
-        mentions = [len(batch)] * width if batch.named is None else batch.named.sum(0).tolist()
-        for name, count in zip(batch.names, mentions, strict=False):
-            if count:
-                self._class(name).named.absorb(Tally(count))
+        for name in batch.names[:width]:
+            self._class(name).named.absorb(Tally(len(batch)))
         self.top.add_many(batch, by_precedence(batch.names[:width], self.declared))
         places = {name: place for place, name in enumerate(batch.names)}
         for name, one in self.classes.items():
@@ -372,3 +393,23 @@ class MulticlassState(State):
             scores = batch.scores[:, place] if place < width else np.zeros(len(batch))
             one.sketch.expect(scores)
             one.sketch.add_many(batch.truths == place, scores, batch.weights)
+
+    def _add_sparse_scores(self, batch: Batch) -> None:
+        """A sketch takes the samples that name its class or are of it, and the rest as one bin."""
+        assert batch.scores is not None
+        rows, places, values = sparse.entries(batch.scores)
+        for place, mentions in tallies.tallied(places, None):
+            self._class(batch.names[place]).named.absorb(Tally(mentions.count))
+        self.top.add_many(batch, by_precedence(batch.names, self.declared))
+        missed = np.flatnonzero(np.isnan(sparse.of_classes(batch.scores, batch.truths, math.nan)))
+        rows, places = np.append(rows, missed), np.append(places, batch.truths[missed])
+        values, truths = np.append(values, np.zeros(len(missed))), batch.truths[rows] == places
+        by_name = {batch.names[place]: own for place, own in groups(places)}
+        everyone = _tally_of_rest(batch, rows[:0])
+        for name, one in self.classes.items():
+            if (own := by_name.get(name)) is None:
+                one.sketch.add_zeros(everyone)
+                continue
+            weights = None if batch.weights is None else batch.weights[rows[own]]
+            one.sketch.add_many(truths[own], values[own], weights)
+            one.sketch.add_zeros(_tally_of_rest(batch, rows[own]))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from streameval.accumulators import checks, columns, parallel, tallies
+from streameval.accumulators import checks, columns, parallel, sparse, tallies
 from streameval.accumulators.binary import BinaryReader, BinaryState
 from streameval.accumulators.bins import Bools, Floats
 from streameval.accumulators.engine import Tally
@@ -323,8 +323,9 @@ def class_pairs(own: Batch, theirs: Batch) -> Batch:
         return Batch(cells, None, None, own.weights)
     losses, outside = np.empty((4, len(own))), np.zeros(len(own), np.bool_)
     for place, scores in enumerate((own.scores, theirs.scores)):
+        is_true, scores = own.truths[:, None] == sparse.places_of(scores), sparse.values_of(scores)
         outside |= ((scores < 0) | (scores > 1)).any(axis=1)
-        scores, is_true = scores.clip(0, 1), own.truths[:, None] == np.arange(scores.shape[1])
+        scores = scores.clip(0, 1)
         losses[place] = -np.log((scores * is_true).sum(axis=1).clip(_CLIP, 1 - _CLIP))
         losses[2 + place] = ((scores - is_true) ** 2).sum(axis=1) + ~is_true.any(axis=1)
     losses[:, outside] = math.nan

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streameval.accumulators.bins import Bools, Floats
+from streameval.accumulators.sparse import ScoreRows
 
 Sample = tuple[Any, ...]
 """One checked sample. Its layout is its task's own, but the weight is always last."""
@@ -32,18 +33,17 @@ class Batch:
     """Checked samples, a row each. Multiclass truths and decisions are positions in `names`."""
 
     truths: NDArray[Any]
-    scores: Floats | None
+    scores: ScoreRows | None  # only multiclass ones may be sparse
     decisions: NDArray[Any] | None
     weights: Floats | None  # None for a weight of 1 throughout
     names: Sequence[Hashable] = ()  # the classes of the score columns, then any others
-    named: Bools | None = None  # which scores were given, if some are implied zeros
 
     def __len__(self) -> int:
         return len(self.truths)
 
     def __getitem__(self, rows: Rows) -> "Batch":
         columns = _cut(self.scores, rows), _cut(self.decisions, rows), _cut(self.weights, rows)
-        return Batch(self.truths[rows], *columns, self.names, _cut(self.named, rows))
+        return Batch(self.truths[rows], *columns, self.names)
 
     def with_weight(self) -> "Batch":
         """The rows whose weight is not 0."""

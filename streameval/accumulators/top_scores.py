@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from streameval.accumulators import tallies
+from streameval.accumulators import sparse, tallies
 from streameval.accumulators.bins import Floats, Ints
 from streameval.accumulators.engine import Tally
 from streameval.accumulators.sketch import Sketch
@@ -54,12 +54,14 @@ class TopScores:
         return is_ranked and self.confidence.holds(*_confidence(sample))
 
     def add_many(self, batch: Batch, precedence: Sequence[int]) -> None:
-        """`precedence` has the scores' columns in the order in which they win a tie."""
-        turns, step = np.argsort(precedence), max(_CACHED // len(precedence), 1)
+        """`precedence` has the scores' classes in the order in which they win a tie."""
+        assert batch.scores is not None
+        turns, step = np.argsort(precedence), max(_CACHED // batch.scores.shape[1], 1)
+        rank_rows = _of_sparse if sparse.is_sparse(batch.scores) else _of_dense
         ranks, stated = np.empty(len(batch), np.intp), np.empty(len(batch))
         for start in range(0, len(batch), step):
             rows = slice(start, start + step)
-            ranks[rows], stated[rows] = _ranks_and_confidences(batch[rows], turns)
+            ranks[rows], stated[rows] = rank_rows(batch[rows], turns)
         for rank, tally in tallies.tallied(ranks, batch.weights):
             self._tally(rank).absorb(tally)
         self.confidence.expect(stated)
@@ -94,8 +96,20 @@ def _confidence(sample: Sample) -> tuple[bool, float, float]:
     return bool(truth == prediction), score, weight
 
 
-def _ranks_and_confidences(batch: Batch, turns: Ints) -> tuple[NDArray[np.uint16], Floats]:
-    """`turns` has each column's place in a tie. Rows by class make the sums over classes quick."""
+def _of_sparse(batch: Batch, turns: Ints) -> tuple[NDArray[np.integer], Floats]:
+    """Each sample's rank and confidence. `turns` has each class's place in a tie."""
+    assert batch.scores is not None
+    assert batch.decisions is not None
+    places, scores = batch.scores["place"], batch.scores["score"]
+    own = sparse.of_classes(batch.scores, batch.truths, np.nan)[:, None]
+    wins_tie = turns.take(places, mode="clip") < turns[batch.truths, None]
+    ahead = ((scores > own) | (scores == own) & wins_tie) & (places != sparse.NO_PLACE)
+    ranks = np.where(np.isnan(own[:, 0]), UNRANKED, 1 + ahead.sum(1))
+    return ranks, sparse.of_classes(batch.scores, batch.decisions)
+
+
+def _of_dense(batch: Batch, turns: Ints) -> tuple[NDArray[np.integer], Floats]:
+    """As `_of_sparse`. Rows by class make the sums over classes quick."""
     assert batch.scores is not None
     assert batch.decisions is not None
     scores, (size, width) = np.ascontiguousarray(batch.scores.T), batch.scores.shape
@@ -105,8 +119,6 @@ def _ranks_and_confidences(batch: Batch, turns: Ints) -> tuple[NDArray[np.uint16
         return found if len(batch.names) == width else np.where(codes < width, found, unscored)
 
     stated = of_classes(batch.decisions, 0.0)
-    if batch.named is not None:
-        scores = np.where(batch.named.T, scores, -np.inf)
     own = of_classes(batch.truths, -np.inf)
     ahead, level, is_ranked = scores > own, scores == own, own > -np.inf
     if np.count_nonzero(level) > np.count_nonzero(is_ranked):

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from streameval.accumulators import sparse
 from streameval.accumulators.binary import BinaryState
 from streameval.accumulators.bins import Floats
 from streameval.accumulators.columns import groups
@@ -204,7 +205,7 @@ class Reference:
         """Of each prediction being positive, or being of each of the batch's classes."""
         if batch.scores is None:
             return None
-        scores = batch.scores.reshape(len(batch), -1)
+        scores = sparse.as_dense(batch.scores, len(batch.names)).reshape(len(batch), -1)
         names = [POSITIVE] if self.task == "binary" else list(map(str, batch.names))
         chances = np.zeros((len(batch), len(names)))
         for number, rows in [(OVERFLOW, slice(None))] if segments is None else groups(segments):

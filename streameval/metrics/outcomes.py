@@ -7,6 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 from numpy.typing import NDArray
 
+from streameval.accumulators import sparse
 from streameval.accumulators.binary import Counts
 from streameval.accumulators.bins import Bools, Floats, Ints
 from streameval.accumulators.multilabel import row_rankings
@@ -36,7 +37,7 @@ class Samples:
         names = list(map(str, self._labels or batch.names))
         place = names.index(name) if name in names else len(names)
         if scores is not None:
-            scores = scores[:, place] if place < scores.shape[1] else np.zeros(len(batch))
+            scores = sparse.of_classes(scores, np.full(len(batch), place))
         truths, decisions = (
             column[:, place] if self._labels else column == place
             for column in (batch.truths, self.decisions)
@@ -168,11 +169,12 @@ def _squared_errors(samples: Samples) -> Shares:
     truths, scores = samples.batch.truths, samples.batch.scores
     if scores is None:
         return _each(np.full(len(truths), np.nan))
-    scores = np.where((scores >= 0) & (scores <= 1), scores, np.nan)
-    if truths.shape == scores.shape:
-        return _each(((scores - truths) ** 2).reshape(len(truths), -1).mean(1))
-    is_true = truths[:, None] == np.arange(scores.shape[1])
-    errors = ((scores - is_true) ** 2).sum(1) + ~is_true.any(1)
+    values = sparse.values_of(scores)
+    values = np.where((values >= 0) & (values <= 1), values, np.nan)
+    if truths.shape == values.shape:
+        return _each(((values - truths) ** 2).reshape(len(truths), -1).mean(1))
+    is_true = truths[:, None] == sparse.places_of(scores)
+    errors = ((values - is_true) ** 2).sum(1) + ~is_true.any(1)
     return _each(np.minimum(errors / 2, 1))  # it binds only where scores add up to more than 1
 
 

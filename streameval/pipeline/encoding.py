@@ -8,11 +8,13 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from streameval.accumulators import sparse
 from streameval.accumulators.bins import Bools, Floats, Ints
 from streameval.accumulators.checks import SECOND
 from streameval.accumulators.classes import ClassConstraints, ClassReader
 from streameval.accumulators.columns import Coded
 from streameval.accumulators.given_labels import GivenLabels
+from streameval.accumulators.sparse import ScoreRows
 from streameval.accumulators.state import Batch, Dump
 from streameval.evaluators.segment_keys import OVERFLOW, SegmentIndex, SegmentKeys
 from streameval.evaluators.tasks import Task
@@ -69,28 +71,29 @@ class Encoder:
         codes = np.array(self._numbers(labels), np.int16).reshape(-1, 1)
         return None if (codes == ABSENT).all() else codes
 
-    def scores(self, scores: Sequence[Any]) -> Floats | None:
+    def scores(self, scores: Sequence[Any]) -> ScoreRows | None:
         """Of scores that a `Task` has checked, among which may be None."""
         if not self._is_multiclass:
             return _matrix(scores, math.nan, np.float64)
         given = [(row, score[0], score[1]) for row, score in enumerate(scores) if score is not None]
         if not given:
             return None
-        rows = [row for row, names, _ in given for _ in names]
         places = self._numbers(name for _, names, _ in given for name in names)
-        matrix = np.full((len(scores), max(places) + 1), math.nan)
-        matrix[rows, places] = [value for *_, values in given for value in values]
-        return matrix
+        return sparse.compact(
+            np.array([row for row, names, _ in given for _ in names]),
+            np.array(places),
+            np.array([value for *_, values in given for value in values]),
+            (len(scores), max(places) + 1),
+        )
 
     def decided(self, events: Events, task: Task) -> Events:
         """`alike` multiclass events, with the class of the highest score where none was given."""
         if not self._is_multiclass or events.decisions is not None or events.scores is None:
             return events
-        scores, named = _named(events.scores)
-        names = tuple(self.classes)[: scores.shape[1]]
-        return replace(
-            events, decisions=ClassReader(task.classes).highest(names, scores, named)[:, None]
+        highest = ClassReader(task.classes).highest(
+            tuple(self.classes), _without_nan(events.scores)
         )
+        return replace(events, decisions=highest[:, None])
 
     def batch(self, events: Events, task: Task) -> Batch:
         """What the task's state takes, of events that are `alike`. Mind those without a label."""
@@ -109,12 +112,10 @@ class Encoder:
                 weights,
             )
         assert decisions is not None
-        named = None
-        if scores is not None:
-            scores, named = _named(scores)
+        if scores is not None and not sparse.is_sparse(scores := _without_nan(scores)):
             scores = np.asfortranarray(scores)  # each class's sketch reads a column
         truths, decided = (codes[:, 0].astype(np.intp) for codes in (labels, decisions))
-        return Batch(truths, scores, decided, weights, tuple(self.classes), named)
+        return Batch(truths, scores, decided, weights, tuple(self.classes))
 
     def recoded(self, events: Events, theirs: Self) -> Events:
         """Events of another encoder, with the numbers of this one."""
@@ -128,7 +129,8 @@ class Encoder:
         for name in columns.keys() & {"labels", "decisions", "challenger_decisions"}:
             columns[name] = codes[columns[name]]
         for name in columns.keys() & {"scores", "challenger_scores"}:
-            columns[name] = self._by_number(columns[name], names[: columns[name].shape[1]])
+            width = None if sparse.is_sparse(columns[name]) else columns[name].shape[1]
+            columns[name] = self._by_number(columns[name], names[:width])
         return Events(len(events), **columns)
 
     def dump(self) -> Dump:
@@ -151,7 +153,8 @@ class Encoder:
     def _challenged(self, events: Events, challenger: ChallengerColumns) -> Events:
         given, scores, decisions = challenger.given[:, None], None, None
         if challenger.scores is not None:
-            scores = np.where(given, self._by_number(challenger.scores, challenger.classes), np.nan)
+            scores = self._by_number(challenger.scores, challenger.classes)
+            scores = sparse.only(scores, challenger.given, math.nan)
         if challenger.predictions is not None:
             decisions = np.where(given, self._logged_codes(challenger.predictions), ABSENT)
         return replace(events, challenger_scores=scores, challenger_decisions=decisions)
@@ -165,10 +168,12 @@ class Encoder:
             return np.array(self._numbers(column.names), np.int16)[column.codes, None]
         return column.view(np.int8).reshape(len(column), -1)
 
-    def _by_number(self, scores: Floats, classes: Sequence[Hashable]) -> Floats:
+    def _by_number(self, scores: ScoreRows, classes: Sequence[Hashable]) -> ScoreRows:
         places = self._numbers(classes) if self._is_multiclass else []
         if places == list(range(len(places))):
             return scores if scores.ndim == 2 else scores[:, None]
+        if sparse.is_sparse(scores):
+            return sparse.renumbered(scores, places)
         matrix = np.full((len(scores), max(places) + 1), math.nan)
         matrix[:, places] = scores
         return matrix
@@ -197,10 +202,10 @@ def in_microseconds(seconds: Floats) -> Ints:
     return times.astype(np.int64)
 
 
-def _named(scores: Floats) -> tuple[Floats, Bools | None]:
-    """With 0 for a class that a row does not name, and which it names if not all."""
-    absent = np.isnan(scores)
-    return (np.where(absent, 0.0, scores), ~absent) if absent.any() else (scores, None)
+def _without_nan(scores: ScoreRows) -> ScoreRows:
+    """Sparse, unless every row names the class of every column."""
+    is_whole = sparse.is_sparse(scores) or not np.isnan(scores).any()
+    return scores if is_whole else sparse.as_sparse(scores)
 
 
 def _matrix(rows: Sequence[object], absent: float, kind: type[N]) -> NDArray[N] | None:

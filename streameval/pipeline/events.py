@@ -9,7 +9,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from streameval.accumulators import sparse
 from streameval.accumulators.bins import Bools, Floats, Ints
+from streameval.accumulators.sparse import ScoreRows
 from streameval.accumulators.state import Rows
 
 ABSENT = -1
@@ -55,6 +57,7 @@ class Events:
         Numbers from the `Encoder`, as multiclass labels and decisions are.
     scores
         A column for a binary task, or one for each label or class. NaN is a score not given.
+        Multiclass scores may be sparse instead.
     challenger_decisions, challenger_scores
         The same for a second model.
     arms
@@ -75,11 +78,11 @@ class Events:
     segments: NDArray[np.integer] | None = None
     labels: ClassCodes | None = None
     decisions: ClassCodes | None = None
-    scores: Floats | None = None
+    scores: ScoreRows | None = None
     clear_ids: NDArray[np.bytes_] | None = None
     filtered: Bools | None = None
     challenger_decisions: ClassCodes | None = None
-    challenger_scores: Floats | None = None
+    challenger_scores: ScoreRows | None = None
     arms: NDArray[np.int8] | None = None
 
     def __len__(self) -> int:
@@ -124,7 +127,7 @@ class Events:
 
     def alike(self) -> Iterator[Self]:
         """In parts, in each of which all or none have scores, and all or none a decision."""
-        if self.scores is not None and (unscored := np.all(np.isnan(self.scores), 1)).any():
+        if self.scores is not None and (unscored := sparse.are_unscored(self.scores)).any():
             yield from self[~unscored].alike()
             yield from replace(self[unscored], scores=None).alike()
         elif self.decisions is not None and (undecided := self.decisions[:, 0] == ABSENT).any():
@@ -191,11 +194,23 @@ def _npy_header(layout: np.dtype[np.void], size: int) -> bytes:
     return file.getvalue()
 
 
+def _with_sparse(events: Events, name: str) -> Events:
+    columns = events.columns()
+    if name in columns:
+        columns[name] = sparse.as_sparse(columns[name])
+    return Events(len(events), **columns)
+
+
 def concatenated(parts: list[Events]) -> Events:
     """The parts end to end. It empties the list as it goes, so no event is held twice."""
     parts[:] = filter(len, reversed(parts))
     if len(parts) < 2:
         return parts.pop() if parts else Events()
+    for name in ("scores", "challenger_scores"):
+        if any(
+            (own := getattr(part, name)) is not None and sparse.is_sparse(own) for part in parts
+        ):
+            parts[:] = (_with_sparse(part, name) for part in parts)
     size, start, pool = sum(map(len, parts)), 0, {}
     for name in COLUMNS:
         if given := [column for part in parts if (column := getattr(part, name)) is not None]:
@@ -210,7 +225,7 @@ def concatenated(parts: list[Events]) -> Events:
             if column is not None and column.shape[1:] == whole.shape[1:]:
                 whole[rows] = column
                 continue
-            whole[rows] = _BLANKS.get(name, NO_TIME)
-            if column is not None:  # scores from before some class appeared
+            whole[rows] = sparse.GAP if sparse.is_sparse(whole) else _BLANKS.get(name, NO_TIME)
+            if column is not None:  # scores of fewer classes
                 whole[rows, : column.shape[1]] = column
     return Events(size, **pool)

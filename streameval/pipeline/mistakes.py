@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from streameval.accumulators import sparse
 from streameval.accumulators.bins import Bools, Floats
 from streameval.accumulators.examples import Example
 from streameval.accumulators.state import Batch
@@ -116,8 +117,7 @@ def _of_classes(batch: Batch, task: Task) -> tuple[_Found, _Found]:
     def scored(codes: NDArray[Any]) -> _Found:
         if batch.scores is None:
             return _Found(rows, np.full(len(rows), np.nan), classes)
-        named = codes < batch.scores.shape[1]
-        return _Found(rows, np.where(named, batch.scores[rows, codes * named], 0.0), classes)
+        return _Found(rows, sparse.of_classes(batch.scores[rows], codes), classes)
 
     return scored(classes[:, 1]), scored(classes[:, 0])
 

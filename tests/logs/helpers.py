@@ -2,6 +2,7 @@ from dataclasses import dataclass
 
 import pytest
 
+from streameval.accumulators.sparse import as_dense
 from streameval.errors import InputError
 from streameval.logs import CodedText, LogReader, LogSettings
 from streameval.logs.values.vocabulary import Vocabulary
@@ -27,6 +28,10 @@ class Log:
         if role not in ROLES:
             return getattr(self.reader, role)
         arrays = [getattr(batch, role) for batch in self.batches]
+        if role == "scores":
+            arrays = [
+                as_dense(b.scores, len(b.classes)) for b in self.batches if b.scores is not None
+            ]
         values = [value for array in arrays if array is not None for value in as_list(array)]
         if role == "labels" and values:
             return [

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
+from streameval.accumulators.sparse import as_dense
 from tests.logs.helpers import read, refusal
 
 
@@ -85,7 +86,7 @@ def test_among_probabilities_a_missing_class_scores_zero(write):
     text = json_lines(*[{"a": 0.7, "b": 0.3}] * 5000, {"c": 1}, label="A")
     last = multiclass(write(text), block_size=50_000).batches[-1]
     assert (last.classes, last.labels.names) == (("a", "b", "c"), ["a"])
-    assert last.scores[-2:].tolist() == [[0.7, 0.3, 0], [0, 0, 1]]
+    assert as_dense(last.scores, 3)[-2:].tolist() == [[0.7, 0.3, 0], [0, 0, 1]]
 
 
 def test_other_scores_must_name_every_class(write):

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from streameval.accumulators.sparse import ScoreRows
 from streameval.errors import InputError, option, quoted
 from streameval.logs.values.arrays import from_integers, select
 
@@ -79,7 +80,7 @@ class ChallengerColumns:
     """A second model's columns, as the first's are in a `LogBatch`. They hold where `given`."""
 
     given: NDArray[np.bool_]
-    scores: NDArray[np.float64] | None
+    scores: ScoreRows | None
     predictions: NDArray[np.bool_] | CodedText | None
     classes: tuple[str, ...]
 
@@ -110,7 +111,8 @@ class LogBatch:
         Binary: booleans, true for the positive class. Multiclass: `CodedText`.
         Multilabel: booleans, a column for each of `classes`.
     scores
-        Binary: one float a row. Otherwise a column for each of `classes`.
+        Binary: one float a row. Otherwise a column for each of `classes`, unless multiclass
+        rows leave some out: then they are sparse.
     classes
         The multilabel label names, or the classes of the multiclass scores. Only with score
         objects that hold probabilities can they differ from batch to batch.
@@ -136,7 +138,7 @@ class LogBatch:
     lines: NDArray[np.int64]
     labelled: NDArray[np.bool_]
     labels: NDArray[np.bool_] | CodedText | None = None
-    scores: NDArray[np.float64] | None = None
+    scores: ScoreRows | None = None
     predictions: NDArray[np.bool_] | CodedText | None = None
     classes: tuple[str, ...] = ()
     weights: NDArray[np.float64] | None = None

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from streameval.accumulators import sparse
 from streameval.accumulators.classes import softmax
 from streameval.logs.values.batch import ChallengerColumns
 from streameval.logs.values.cells import Cells
@@ -50,7 +51,7 @@ def read_challenger(first: CellReader) -> ChallengerColumns | None:
     if not (given := ~reader.refused).any():
         return None
     if scores is not None and not given.all():
-        scores = np.where(given, scores.T, 0.0).T
+        scores = sparse.only(scores, given, 0.0)
     if scores is not None and plan.settings.softmax:
         scores = softmax(scores)
     return ChallengerColumns(given, scores, decisions, scoring.classes)

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from streameval.accumulators import sparse
 from streameval.accumulators.bins import Floats
 from streameval.accumulators.checks import MAX_WEIGHT, MIN_WEIGHT, SECOND
 from streameval.accumulators.classes import softmax
@@ -57,7 +58,7 @@ def check(cells: Cells, plan: Plan) -> LogBatch:
     )
     spellings = outcomes.spellings
     if batch.wanted is not None and scores is not None:
-        batch = replace(batch, scores=np.where(wanted, scores.T, 0.0).T)
+        batch = replace(batch, scores=sparse.only(scores, wanted, 0.0))
     if (refused := reader.refused & wanted).any():
         batch = batch[~refused]
         spellings = {name: seen[~refused] for name, seen in spellings.items()}

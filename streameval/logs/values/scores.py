@@ -5,9 +5,11 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from streameval.accumulators import sparse
 from streameval.accumulators.bins import Floats
 from streameval.accumulators.checks import MAX_SCORE
 from streameval.accumulators.classes import MAX_CLASSES
+from streameval.accumulators.sparse import ScoreRows
 from streameval.errors import InputError, listed, option
 from streameval.logs.values import arrays, lists
 from streameval.logs.values.arrays import Mask
@@ -25,7 +27,7 @@ class ScoreReader:
         self._reader, self._plan, self._settings = reader, reader.plan, reader.plan.settings
         self.classes = reader.plan.classes
 
-    def read(self) -> Floats | None:
+    def read(self) -> ScoreRows | None:
         """The values of the score columns."""
         columns = self._plan.of("score")
         if not columns:
@@ -37,7 +39,7 @@ class ScoreReader:
         order = self._plan.score_order or range(len(columns))
         return np.column_stack([self._score(columns[index]) for index in order])
 
-    def from_confidence(self, predictions: Mask | CodedText) -> Floats:
+    def from_confidence(self, predictions: Mask | CodedText) -> ScoreRows:
         """The scores that follow from that of the predicted class."""
         columns = self._plan.of("confidence")
         confidence = np.column_stack([self._confidence(column) for column in columns])
@@ -114,7 +116,7 @@ class ScoreReader:
         scores[rows] = entries.scores[is_positive]
         return scores
 
-    def _vectors(self, column: Column) -> Floats:
+    def _vectors(self, column: Column) -> ScoreRows:
         reader = self._reader
         entries, given = self._entries(column)
         if not self._plan.scores_by_name:
@@ -128,21 +130,24 @@ class ScoreReader:
         names = listed(self.classes, 10) or "none"
         stranger = f"names a class other than {names}; {option('classes')} names them"
         reader.refuse(reader.rows_with(entries.rows[places >= count]), column, stranger)
-        scored = np.zeros((len(given), count + 1), np.bool_)
-        scored[entries.rows, places] = True
-        reader.refuse(
-            np.count_nonzero(scored, axis=1) < given, column, "has two scores for one class"
-        )
+        cells = np.sort(entries.rows * (count + 1) + places)
+        twice = reader.rows_with(cells[1:][cells[1:] == cells[:-1]] // (count + 1))
+        reader.refuse(twice, column, "has two scores for one class")
         others = reader.rows_with(entries.rows[(entries.scores < 0) | (entries.scores > 1)])
         others |= not self._plan.sparse_scores
         lacking = "lacks a class, which counts as 0 only among probabilities"
         reader.refuse(others & (given < count), column, lacking)
         return self._matrix(entries, places)
 
-    def _matrix(self, entries: Entries, places: NDArray[np.intp]) -> Floats:
-        known = places < len(self.classes)
-        scores = np.zeros((len(self._reader.refused), len(self.classes)))
-        scores[entries.rows[known], places[known]] = entries.scores[known]
+    def _matrix(self, entries: Entries, places: NDArray[np.intp]) -> ScoreRows:
+        refused = self._reader.refused
+        kept = (places < len(self.classes)) & ~refused[entries.rows]
+        rows, places, values = entries.rows[kept], places[kept], entries.scores[kept]
+        may_be_sparse = self._plan.sparse_scores and self._settings.task == "multiclass"
+        if may_be_sparse and len(values) < np.count_nonzero(~refused) * len(self.classes):
+            return sparse.of_entries(rows, places, values, len(refused))
+        scores = np.zeros((len(refused), len(self.classes)))
+        scores[rows, places] = values
         return scores
 
     def _places_of_keys(self, entries: Entries, column: Column) -> NDArray[np.intp]:
@@ -153,7 +158,7 @@ class ScoreReader:
         else:
             lookup = class_lookup(self.classes)
             names = [lookup.get(key) or lookup.get(class_key(key), key) for key in names]
-        if len(self.classes) > MAX_CLASSES:  # before each row takes room for all of them
+        if len(self.classes) > MAX_CLASSES:
             raise InputError(
                 f"{self._reader.cells.file}: the objects in {column.name!r} name more than "
                 f"{MAX_CLASSES:,} classes; is that the {option(column.role)} column?"

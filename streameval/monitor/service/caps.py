@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from streameval.accumulators import sparse
 from streameval.accumulators.columns import Coded
 from streameval.errors import option
 from streameval.evaluators.segment_keys import SegmentKeys
@@ -58,11 +59,16 @@ def _with_few_scores(batch: LogBatch, known: frozenset[Hashable], most: int) -> 
     if batch.scores is None or len(known | {*batch.classes}) <= most:
         return batch
     is_new = np.array([name not in known for name in batch.classes])
-    scored = (batch.scores != 0) & is_new
-    rows, culprits = np.flatnonzero(scored.any(axis=1) | is_new.all()), scored.argmax(axis=1)
+    rows, places, values = sparse.entries(sparse.as_sparse(batch.scores))
+    kept = ~is_new[places]
+    # A row that names no known class would be left without scores.
+    faulty = ~kept & ((values != 0) | ~np.isin(rows, rows[kept]))
+    culprits = dict(zip(rows[faulty][::-1].tolist(), places[faulty][::-1].tolist(), strict=True))
     classes = tuple(name for name in batch.classes if name in known)
-    rest = replace(batch, scores=batch.scores[:, ~is_new], classes=classes)
-    return _refusing(rest, ((row, batch.classes[culprits[row]]) for row in rows.tolist()))
+    places = (np.cumsum(~is_new) - 1)[places[kept]]
+    scores = sparse.compact(rows[kept], places, values[kept], (len(batch), len(classes)))
+    rest = replace(batch, scores=scores, classes=classes)
+    return _refusing(rest, ((row, batch.classes[place]) for row, place in culprits.items()))
 
 
 def _with_few_challengers(batch: LogBatch, known: frozenset[Hashable], most: int) -> LogBatch:

@@ -177,7 +177,7 @@ def among(values: NDArray[np.integer], others: NDArray[np.integer]) -> Bools:
 
 def layouts_of(database: Database, table: str) -> list[np.dtype[np.void]]:
     stored = json.loads(database.get(f"layouts/{table}"))
-    return [np.dtype(list(map(tuple, fields))) for fields in stored]
+    return [np.lib.format.descr_to_dtype(fields) for fields in stored]
 
 
 def are_whole(data: NDArray[np.uint8], salts: Ints) -> bool:

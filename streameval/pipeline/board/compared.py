@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from streameval.accumulators import sparse
 from streameval.accumulators.bins import Bools
 from streameval.accumulators.paired import PairedState, PairedSums, class_pairs, paired
 from streameval.accumulators.state import Batch
@@ -36,7 +37,7 @@ class Pairs(StateKind):
     def selections(self, events: Events) -> Iterator[Bools | None]:
         scores, decisions = events.challenger_scores, events.challenger_decisions
         none = np.zeros(len(events), np.bool_)
-        scored = none if scores is None else events.labelled & ~np.isnan(scores).all(axis=1)
+        scored = none if scores is None else events.labelled & ~sparse.are_unscored(scores)
         decided = none if decisions is None else events.labelled & (decisions[:, 0] != ABSENT)
         yield from (scored & decided, scored & ~decided, decided & ~scored)
 
