@@ -5,14 +5,17 @@ import shutil
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.parse import urlencode, urlsplit
 
 import pytest
 from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client.exposition import choose_encoder
 from sklearn import metrics as sk
 
 import streameval as se
 from streameval.server import prometheus
+from streameval.server.exposition import exposition
 from tests.monitor.served import binary_monitor, fetch, log_all
 from tests.monitor.waiting import eventually
 
@@ -85,6 +88,20 @@ def test_feeds_and_alerts(filled):
     assert states == [0, 1, 0]
     assert value("alert", rule="fpr > 0.001 by country", country="DE", state="firing") == 1
     promtool("check", "metrics", text=value.text)
+
+
+@pytest.mark.parametrize("accept", ["", "*/*", "application/openmetrics-text;version=1.0.0"])
+def test_the_text_is_that_of_the_client_library(accept):
+    with se.Monitor(se.BinaryEvaluator(), by=["shop", "user.os"], windows="1h") as monitor:
+        for id_, shop in enumerate([ODD_TEXT, "", 7]):
+            segment = {"shop": shop, "user.os": "a\r\\n"}
+            monitor.log_prediction(id_, id_ / 2, weight=10.0 ** (9 * id_ - 9), segment=segment)
+            monitor.log_label(id_, id_ > 0)
+        families = monitor.collector().collect()
+    encode, media_type = choose_encoder(accept)
+    text, own_type = exposition(families, accept)
+    assert text == encode(SimpleNamespace(collect=lambda: families)).decode()
+    assert own_type.split(";")[:2] == media_type.split(";")[:2]
 
 
 def test_a_correction_lowers_a_gauge_and_an_undefined_metric_has_no_series():
