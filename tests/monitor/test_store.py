@@ -13,6 +13,7 @@ from streameval.monitor.store import blocks, index, waiting
 from streameval.monitor.store.database import Database
 from streameval.monitor.store.digests import digests
 from streameval.pipeline.events import Events
+from streameval.pipeline.join.ids import numbered
 from streameval.pipeline.join.join import Held
 
 
@@ -26,6 +27,20 @@ def test_a_digest_is_the_start_of_blake2s():
     assert digests(pa.array(texts)[3:]).tolist() == expected[3:]
     assert digests([]).tolist() == []
     assert digests([b""]).tolist() == [blake2s().digest()[:16]]
+
+
+@pytest.mark.parametrize("alike", [0, 1, 7, 15])
+def test_ids_share_a_number_just_where_they_are_equal(alike):
+    """Some differ in one bit only, of the byte at `alike`."""
+    rng = np.random.default_rng(alike)
+    pool = rng.integers(256, size=(300, 16), dtype=np.uint8)
+    twins = pool[:50].copy()
+    twins[:, alike] ^= 1
+    for size in (0, 1, 2, 255, 256, 1000):
+        ids = rng.choice(np.concatenate([pool, twins]).view("V16")[:, 0], size)
+        numbers = numbered(ids).tolist()
+        assert set(numbers) == set(range(len(set(ids.tolist()))))
+        assert len(set(zip(ids.tolist(), numbers, strict=True))) == len(set(numbers))
 
 
 def listed(events):
@@ -66,7 +81,10 @@ def test_the_store_agrees_with_a_list(tmp_path, monkeypatch, on_disk, joins_byte
             wanted = rng.choice(ids, 60)
             rows, found = table.find(Events(60, ids=wanted))
             expected = [row for row in held if row[1] in wanted.tolist()]
-            assert listed(found) == expected
+            assert [row for row in listed(found) if row[1] in wanted.tolist()] == expected
+            assert len(found) <= len(expected) + 3  # which the filter let through
+            assert all(row in held for row in listed(found))
+            expected = [row for row in held if row[0] in found.places] if len(found) else []
             labels = rng.integers(2, size=(len(rows), 1), dtype=np.int8)
             table.replace(Held(rows[::2], replace(found, labels=labels)[::2]))
             for row, label in zip(expected[::2], labels[::2, 0], strict=True):

@@ -105,6 +105,20 @@ class KeyIndex:
             yield entries[self._blocks_of(entries) >= self._oldest]
 
 
+class KeyFilter:
+    """A Bloom filter, far faster than a search. It lets one in 250 other keys through, at most."""
+
+    def __init__(self, keys: Keys) -> None:
+        bits = min(len(keys).bit_length() + 4, 32)
+        self._mask, self._shift = (1 << bits) - 1, 32 - bits
+        self._ends, self._starts = np.zeros((2, 1 << bits), np.bool_)
+        self._ends[keys & self._mask] = self._starts[keys >> self._shift] = True
+
+    def places_in(self, keys: Keys) -> Ints:
+        places = np.flatnonzero(self._ends.take(keys & self._mask))
+        return places.compress(self._starts.take(keys[places] >> self._shift))
+
+
 def distinct(values: NDArray[N]) -> NDArray[N]:
     """Sorted. Lately `np.unique` hashes, which is many times slower."""
     values = np.sort(values)
@@ -122,6 +136,8 @@ def _matching(run: SortedRun, wanted: SortedRun) -> SortedRun:
         return run
     starts = run.searchsorted(wanted)
     hits = np.flatnonzero(run.take(starts, mode="clip") ^ wanted <= _LOW)
-    counts = run.searchsorted(wanted[hits] | _LOW, "right") - starts[hits]
-    places: Ints = np.repeat(starts[hits] - counts.cumsum() + counts, counts)
-    return run.take(places + np.arange(len(places)))
+    starts, wanted = starts[hits], wanted[hits]
+    several = np.flatnonzero(run.take(starts + 1, mode="clip") ^ wanted <= _LOW)
+    further = run.searchsorted(wanted[several] | _LOW, "right") - starts[several] - 1
+    places: Ints = np.repeat(starts[several] + 1 - further.cumsum() + further, further)
+    return run.take(np.concatenate([starts, places + np.arange(len(places))]))

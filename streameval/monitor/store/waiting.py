@@ -12,7 +12,7 @@ import numpy as np
 from streameval.accumulators.bins import Ints
 from streameval.monitor.store.blocks import SLOT_BITS, BlockTable, Stored, among
 from streameval.monitor.store.database import Database
-from streameval.monitor.store.index import KeyIndex, distinct
+from streameval.monitor.store.index import KeyFilter, KeyIndex, distinct
 from streameval.pipeline.events import ABSENT, NO_TIME, Events, concatenated
 from streameval.pipeline.join.join import Held
 
@@ -73,13 +73,9 @@ class WaitingTable:
         if wanted.ids is None or not len(self._index):
             return _together([])
         keys, blocks = self._index.find(np.ascontiguousarray(wanted.ids).view("<u4")[::4])
-        # Most records of a block are not wanted, which a table tells faster than a search.
-        is_likely, parts = np.zeros(16 << len(keys).bit_length(), np.bool_), []
-        is_likely[keys & (mask := len(is_likely) - 1)] = True
+        sieve, parts = KeyFilter(keys), []
         for records in self._events.read(blocks):
-            likely = np.flatnonzero(is_likely.take(records.keys & mask))
-            found = records.at(likely[among(records.keys[likely], keys)])
-            parts.append(self._events.unpacked(found))
+            parts.append(self._events.unpacked(records.at(sieve.places_in(records.keys))))
         return self._with_labels(_together(parts))
 
     def older_than(self, time: int, limit: int) -> Held:

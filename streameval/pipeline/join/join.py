@@ -252,6 +252,8 @@ def _first_outcomes(predictions: Events, labels: Events, met: Indexes) -> Events
     """Those of the predictions that had no label, with their first and its date."""
     rows = np.flatnonzero(met != NOWHERE)
     rows = rows[~predictions.labelled[met[rows]]]
-    rows = rows[np.unique(met[rows], return_index=True)[1]]
+    firsts = np.full(len(predictions), NOWHERE)
+    firsts[met[rows[::-1]]] = rows[::-1]  # the last write stands
+    rows = firsts.compress(firsts != NOWHERE)
     dates = None if labels.label_times is None else labels.label_times[rows]
     return replace(_with_labels(predictions[met[rows]], labels, rows), label_times=dates)
