@@ -8,11 +8,14 @@ logs as fast as it can; that mean is the whole run over its calls, so it include
 and the last commit. In the paced run the thread is busy for 100 µs between calls, as a server is.
 
 `watch --once` is timed as a whole process on two CSV logs, in which every prediction gets its label
-up to 200,000 rows later. An event is a row of either log. For memory, it reads predictions whose
-labels never come, and the figure is the peak resident size of the process.
+up to 200,000 rows later. An event is a row of either log. It takes turns with the batch join,
+`replay --labels-from` with the same logs, segments and wait, and each has its best of three runs.
+For memory, it reads predictions whose labels never come, and the figure is the peak resident size
+of the process.
 """
 
 import json
+import shutil
 import sys
 import tempfile
 import time
@@ -23,11 +26,11 @@ import pyarrow as pa
 from pyarrow import csv
 
 import streameval as se
-from scripts.benchmark.harness import Run, duration, run, table, verdict
+from scripts.benchmark.harness import Run, duration, run, table, times, verdict
 
 CALLS, PACED_CALLS, PAUSE = 500_000, 50_000, 100e-6
 JOINED, LONGEST_DELAY = 1_000_000, 200_000
-WAITING = 10_000_000
+WAITING, ROUNDS = 10_000_000, 3
 
 START, STEP = 1_700_000_000, 0.01  # seconds
 ALERT = "recall < 0.3"
@@ -80,14 +83,19 @@ def logging_rows(folder: Path) -> list[list[str]]:
     ]
 
 
-def watched(folder: Path) -> Run:
-    flags = ["--id=id", "--by=shop", "--window=1h", "--window=7d", "--wait=30d", "--format=json"]
+def joined_by(command: str, folder: Path, *flags: str | Path) -> Run:
     logs = [folder / "scores.csv", "--labels-from", folder / "labels.csv"]
-    command = [sys.executable, "-m", "streameval", "watch", *logs, *flags, "--once"]
-    return run(*command, "--alert", ALERT, "--state", folder / "state")
+    shared = ["--id=id", "--by=shop", "--wait=30d", "--format=json"]
+    return run(sys.executable, "-m", "streameval", command, *logs, *shared, *flags)
 
 
-def joining_row(folder: Path) -> list[str]:
+def watched(folder: Path) -> Run:
+    shutil.rmtree(state := folder / "state", ignore_errors=True)
+    flags = ["--window=1h", "--window=7d", "--once", "--alert", ALERT]
+    return joined_by("watch", folder, *flags, "--state", state)
+
+
+def joining_rows(folder: Path) -> list[list[str]]:
     rng, scores = np.random.default_rng(1), predictions(JOINED)
     labels = {
         "id": scores["id"],
@@ -96,14 +104,26 @@ def joining_row(folder: Path) -> list[str]:
     }
     csv.write_csv(scores, folder / "scores.csv")
     csv.write_csv(pa.table(labels).sort_by("time"), folder / "labels.csv")
-    result = watched(folder)
-    assert json.loads(result.output)["n"] == JOINED
-    rate = 2 * JOINED / result.seconds
-    figures = f"{rate:,.0f} events/s; {result.megabytes:.0f} MB"
-    return [f"`watch`, {2 * JOINED:,} events", figures, verdict("100,000/s", rate >= 100_000)]
+    rounds = [(watched(folder), joined_by("replay", folder)) for _ in range(ROUNDS)]
+    live, batch = map(min, zip(*rounds, strict=True))
+    reports = [json.loads(each.output) for each in (live, batch)]
+    assert (reports[0]["n"], reports[0]["confusion"]) == (JOINED, reports[1]["confusion"])
+    rate, ratio = 2 * JOINED / live.seconds, live.seconds / batch.seconds
+    return [
+        [
+            f"`watch`, {2 * JOINED:,} events",
+            f"{rate:,.0f} events/s; {live.megabytes:.0f} MB",
+            verdict("400,000/s", rate >= 400_000),
+        ],
+        [
+            "Its time, beside the batch join's",
+            f"{duration(live.seconds)} against {duration(batch.seconds)}: {times(ratio)}",
+            verdict("at most 4x", ratio <= 4),
+        ],
+    ]
 
 
-def waiting_row(folder: Path) -> list[str]:
+def waiting_rows(folder: Path) -> list[list[str]]:
     with csv.CSVWriter(folder / "scores.csv", predictions(1).schema) as writer:
         for first in range(0, WAITING, WAITING // 10):
             writer.write(predictions(WAITING // 10, first))
@@ -115,13 +135,13 @@ def waiting_row(folder: Path) -> list[str]:
         f"{result.megabytes:.0f} MB; {stored / WAITING:.0f} bytes of disk an id; "
         f"{WAITING / result.seconds:,.0f} events/s"
     )
-    return [f"`watch`, {WAITING:,} ids waiting", figures, verdict("300 MB", result.megabytes < 300)]
+    target = verdict("300 MB", result.megabytes < 300)
+    return [[f"`watch`, {WAITING:,} ids waiting", figures, target]]
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        rows = logging_rows(Path(folder))
-    for row in (joining_row, waiting_row):
+    rows = []
+    for measured in (logging_rows, joining_rows, waiting_rows):
         with tempfile.TemporaryDirectory() as folder:
-            rows.append(row(Path(folder)))
+            rows += measured(Path(folder))
     table("The monitor", ["work", "measured", "target"], rows)

@@ -67,12 +67,16 @@ class Source(ABC):
         Whether no more can ever come.
     ledger
         What it has read, if that is too much for a position. It is saved when the position moves.
+    reads_ahead
+        Whether another thread may `read` while earlier rows commit. Its positions must then stay
+        as they are, and what was read must be there to read again.
     """
 
     name: str
     plan: Plan | None = None
     has_ended = False
     ledger: Ledger | None = None
+    reads_ahead = False
 
     @abstractmethod
     def open(self, settings: LogSettings, position: Any) -> None:

@@ -27,6 +27,8 @@ _LOOK_INTERVAL = 1.0  # seconds between looks at the folder, while rotated files
 class FileSource(Source):
     """Its position is a cursor for each file of the log, and the last header that one had."""
 
+    reads_ahead = True
+
     def __init__(self, path: Path, *, once: bool, resumable: bool) -> None:
         self.name, self._path = str(path), path
         self._once, self._is_last_run = once, once and not resumable

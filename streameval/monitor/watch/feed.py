@@ -1,11 +1,28 @@
 """One source of a watch, and how far it has come."""
 
 import math
+from collections import deque
 from dataclasses import replace
+from typing import NamedTuple
 
 from streameval.logs import LogSettings
+from streameval.logs.values.plan import Plan
 from streameval.monitor.sources import Delivery, Source
 from streameval.pipeline.spec import Feed
+
+_MOST_KEPT = 8  # deliveries, which bounds the memory where rows are wide
+
+
+class Fetched(NamedTuple):
+    """A delivery, and the plan and position that its source had just after it."""
+
+    delivery: Delivery
+    plan: Plan | None
+    position: object
+
+    @property
+    def rows(self) -> int:
+        return 0 if self.delivery.batch is None else len(self.delivery.batch)
 
 
 class FeedReader:
@@ -24,7 +41,8 @@ class FeedReader:
         self.is_open = False
         self.is_behind = True
         self.latest = -math.inf
-        self._peeked: list[Delivery] = []
+        self._kept = deque[Fetched]()
+        self._fault: Exception | None = None
 
     def open(self, position: object) -> None:
         self.source.open(self.settings, position)
@@ -32,16 +50,32 @@ class FeedReader:
 
     def peek(self) -> Delivery:
         """Read on, but keep what was read for `read` to return."""
-        delivery = self.source.read()
-        if delivery != Delivery():
-            self._peeked.append(delivery)
-        return delivery
+        fetched = self._fetch()
+        if fetched.delivery != Delivery():
+            self._kept.append(fetched)
+        return fetched.delivery
 
-    def read(self) -> Delivery:
-        if self._peeked:
-            earlier, *self._peeked = self._peeked
-            return replace(earlier, is_behind=True)
-        return self.source.read()
+    def read_ahead(self, rows: int) -> bool:
+        """Peek, unless so many `rows` are kept. True if it may be worth doing again.
+
+        A fault is raised by `read`, once the rows before it have been given.
+        """
+        has_room = sum(each.rows for each in self._kept) < rows and len(self._kept) < _MOST_KEPT
+        if not (self.source.reads_ahead and self.is_open and has_room) or self._fault:
+            return False
+        try:
+            return self.peek().is_behind
+        except Exception as fault:
+            self._fault = fault
+            return False
+
+    def read(self) -> Fetched:
+        if self._kept:
+            earlier = self._kept.popleft()
+            return earlier._replace(delivery=replace(earlier.delivery, is_behind=True))
+        if self._fault:
+            raise self._fault
+        return self._fetch()
 
     @property
     def is_delayed(self) -> bool:
@@ -51,5 +85,8 @@ class FeedReader:
 
     @property
     def is_at_position(self) -> bool:
-        """Whether all that the source has given has been read."""
-        return not self._peeked
+        """Whether the position of the last `read` can be saved."""
+        return self.source.reads_ahead or not self._kept
+
+    def _fetch(self) -> Fetched:
+        return Fetched(self.source.read(), self.source.plan, self.source.position)

@@ -3,8 +3,10 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from contextvars import copy_context
 from dataclasses import asdict, replace
+from threading import Event, Thread
 
 from streameval.accumulators.checks import SECOND
 from streameval.errors import InputError, StateError, listed, option
@@ -125,7 +127,26 @@ class Watch:
                     break
                 self._read(min(behind, key=lambda feed: feed.latest), arrivals)
         finally:  # a fault in one source must not lose what a pipe has given
-            self._core.take(arrivals, more=self._is_more_coming(arrivals))
+            is_full = arrivals.size >= self._core.batch_size
+            with self._reading_ahead() if is_full else nullcontext():
+                self._core.take(arrivals, more=self._is_more_coming(arrivals))
+
+    @contextmanager
+    def _reading_ahead(self) -> Iterator[None]:
+        """Parsing and committing both let go of the interpreter, so a second core can help."""
+        is_over, rows = Event(), self._core.batch_size
+
+        def read() -> None:
+            feeds = [feed for feed in self._feeds if feed.is_behind]
+            while feeds and not is_over.is_set():
+                feeds = [feed for feed in feeds if feed.read_ahead(rows // len(feeds))]
+
+        (thread := Thread(target=copy_context().run, args=[read], name="streameval-reader")).start()
+        try:
+            yield
+        finally:
+            is_over.set()
+            thread.join()
 
     def _is_more_coming(self, arrivals: Arrivals) -> bool:
         """An export comes at its writer's pace, so a pause has to tell where it ends."""
@@ -165,7 +186,7 @@ class Watch:
         positions = self._core.state.positions
         if not feed.is_open:
             feed.open(positions.get(feed.name))
-        delivery = feed.read()
+        delivery, plan, position = feed.read()
         feed.is_behind = delivery.is_behind
         if (batch := delivery.batch) is None:
             self._intake.reject(delivery.rejected, feed.name, arrivals.counts)
@@ -176,7 +197,7 @@ class Watch:
             if feed.settings.in_order:
                 key = _ROWS[feed.name]
                 batch = batch.numbered(self._core.board.counts[key] + arrivals.counts[key] + 1)
-            task, plan = self._core.board.task, feed.source.plan
+            task = self._core.board.task
             has_lists = task.name == "multilabel" and plan and plan.lists
             if has_lists and batch.classes != (labels := texts(task.classes)):
                 raise InputError(f"{batch.file}: the lists are no longer of {listed(labels)}")
@@ -187,7 +208,6 @@ class Watch:
             arrivals.events[feed.name].append(events)
             delivery.warnings += batch.warnings
         arrivals.gaps += delivery.gaps
-        position = feed.source.position
         if feed.is_at_position and position != (positions | arrivals.positions).get(feed.name):
             arrivals.positions[feed.name] = position
             if (ledger := feed.source.ledger) is not None:
