@@ -1,5 +1,6 @@
 """The monitor that lives inside a serving process."""
 
+import logging
 import os
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
@@ -157,6 +158,10 @@ class Monitor:
             raise InputError(f"baseline={quoted(baseline)} needs that column in by=")
         spec.check_gates(Task(evaluator), spec.by, None)
         self._recorder = Recorder(Core(spec, Task(evaluator), "wall"))
+        if spec.growth_warning:
+            logging.getLogger("streameval").warning(
+                "The monitor has started: %s", spec.growth_warning
+            )
 
     def log_prediction(
         self,

@@ -19,6 +19,7 @@ SECTIONS = {
     "join": "The label join",
     "monitor": "Monitoring",
     "service": "The service",
+    "year": "A service over a year",
     "scrape": "Scraping",
     "dashboard": "The dashboard",
     "alerts": "Alerts",

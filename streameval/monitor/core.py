@@ -259,7 +259,8 @@ class Core:
         state.latest[feed] = max(latest, state.latest.get(feed, latest))
 
     def _record(self, changes: Changes, news: Events) -> None:
-        self._archive.record(self.board, changes.without_ids(), self.batch_size // _PUT_OFF)
+        room = self.batch_size // _PUT_OFF
+        self._archive.record(self.board, changes.without_ids(), room, self.wall())
         if self._alerts.follows(labelled=True):
             self.outcomes.add(news)
         if self._alerts.follows(labelled=False):

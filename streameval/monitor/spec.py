@@ -67,6 +67,16 @@ class MonitorSpec(Spec):
     def kept_periods(self) -> int:
         return self.history
 
+    @property
+    def growth_warning(self) -> str | None:
+        """What to say at the start, if nothing bounds the state."""
+        if self.wait is not None or not self.joined:
+            return None
+        return (
+            f"without {option('wait')}, every id is held, so the monitor's "
+            f"{'memory' if self.state is None else 'state'} grows for ever"
+        )
+
     @cached_property
     def windows(self) -> Mapping[str, Sliding]:
         return dict(map(_named_window, self.window))

@@ -31,11 +31,8 @@ def make_unfinished_state(folder, task, target):
     with opened(folder, task) as monitor:
         for start in range(100, 180, 40):
             fill(monitor, task, slice(start, start + 40))
-        if not execute(folder, "SELECT 1 FROM documents WHERE name = 'journal/0'"):
-            # A slow commit was worth a snapshot instead.
-            return make_unfinished_state(folder / "again", task, target)
         with closing(sqlite3.connect(folder / "monitor.sqlite")) as source:
-            return source.execute("VACUUM INTO ?", [str(target)])
+            source.execute("VACUUM INTO ?", [str(target)])
 
 
 def assert_carries_on(folder, task):
@@ -48,7 +45,7 @@ def assert_carries_on(folder, task):
 
 
 @pytest.mark.parametrize("task", TASKS)
-@pytest.mark.parametrize("origin", ["monitor-1", "monitor-2", "fresh"])
+@pytest.mark.parametrize("origin", ["monitor-1", "monitor-2", "monitor-3", "fresh"])
 def test_an_unfinished_state_carries_on(tmp_path, task, origin):
     if origin == "fresh":
         make_unfinished_state(tmp_path / "first", task, tmp_path / "monitor.sqlite")
@@ -98,8 +95,9 @@ print(last)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="there is no fork")
-def test_a_migration_survives_a_kill_at_any_point(tmp_path):
-    shutil.copy(FIXTURES / "monitor-1" / "binary.sqlite", tmp_path / "monitor.sqlite")
+@pytest.mark.parametrize("origin", ["monitor-1", "monitor-2"])
+def test_a_migration_survives_a_kill_at_any_point(tmp_path, origin):
+    shutil.copy(FIXTURES / origin / "binary.sqlite", tmp_path / "monitor.sqlite")
     command = [sys.executable, "-c", _DYING, tmp_path]
     assert int(subprocess.check_output(command, cwd=FIXTURES.parents[1])) > 50
     assert_carries_on(tmp_path, "binary")

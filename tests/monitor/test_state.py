@@ -10,7 +10,7 @@ import pytest
 import streameval as se
 from streameval.monitor.store.archive import read_state
 from tests.monitor import traffic
-from tests.monitor.pieces import Monitor
+from tests.monitor.pieces import Monitor, Wall
 from tests.monitor.traffic import WAIT
 
 SETTINGS = {"by": "shop", "every": "20m", "windows": "1h", "wait": WAIT}
@@ -55,6 +55,27 @@ def test_another_task_is_refused_and_nothing_is_lost(tmp_path, evaluator, cause)
         se.Monitor(evaluator, state=tmp_path, **SETTINGS)
     with opened(tmp_path, alerts="recall < 0.1") as second:
         assert second.report().metrics == first.report().metrics
+
+
+def test_a_quiet_monitors_journal_does_not_grow_for_months(tmp_path):
+    wall, lengths = Wall(traffic.START), []
+    with Monitor(se.BinaryEvaluator(), wall, state=tmp_path, wait="1d") as monitor:
+        for id_ in range(150):
+            wall.seconds += 3600
+            monitor.log_prediction(id_, 0.5)
+            monitor.flush()
+            lengths += execute(tmp_path, "SELECT count(*) FROM documents WHERE name GLOB 'jour*'")[
+                0
+            ]
+        assert read_state(tmp_path).board.total.whole.traffic.n == 150
+    assert 1 < max(lengths) <= 32
+
+
+@pytest.mark.parametrize(("wait", "warnings"), [(None, 1), ("1d", 0)])
+def test_a_monitor_without_a_wait_says_that_it_grows(caplog, wait, warnings):
+    with se.Monitor(se.BinaryEvaluator(), wait=wait):
+        said = "without wait=, every id is held, so the monitor's memory grows for ever"
+        assert caplog.text.count(said) == warnings
 
 
 def overwrite(path, start, data):

@@ -44,6 +44,22 @@ def committed(folder):
     return read_state(folder).board.counts["accepted"] if stored_settings(folder) else 0
 
 
+@pytest.mark.parametrize(
+    ("flags", "grows"),
+    [
+        ("--labels-from labels.csv --id id --state state", True),
+        ("--labels-from labels.csv --id id --state state --wait 1d", False),
+        ("--labels-from labels.csv --id id", False),
+        ("--state state", False),
+    ],
+)
+def test_a_join_that_outlasts_its_run_and_has_no_wait_says_that_it_grows(run, flags, grows):
+    logs = {"scores": "id,score,label\na,0.9,1\n", "labels": "id,label\na,1\n"}
+    ending = run(f"watch scores.csv --once {flags}", **logs)
+    assert ending.status == 0
+    assert ("without --wait, every id is held" in ending.err) is grows
+
+
 def test_once_has_the_outputs_and_gates_of_replay(run):
     ending = run(
         "watch log.csv --once --by shop --window 1h --alert 'recall < 0.1' "

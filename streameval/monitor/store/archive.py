@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from streameval.accumulators.checks import SECOND
 from streameval.accumulators.state import Dump
 from streameval.errors import StateError
 from streameval.evaluators import savefile
@@ -25,6 +26,8 @@ from streameval.pipeline.events import Changes, concatenated
 # A snapshot is taken once the journal has cost so many times as long as the last one did. That
 # bounds both the share of time spent on snapshots, and the time to start up after a kill.
 _PATIENCE = 8
+_SHORT_JOURNAL, _QUICK_JOURNAL = 32, 3.0  # commits and seconds; one that is both needs no snapshot
+_OLD_JOURNAL = 86_400 * SECOND  # or that of a quiet monitor would grow for months
 _MOST_PENDING = 128  # commits
 _REPLAYED_SCORES = 100_000  # at a time
 
@@ -37,6 +40,7 @@ class Archive:
         self._entries = self._pending_events = 0
         self._pending: list[Changes] = []
         self._journal_cost = self._snapshot_cost = 0.0
+        self._journal_since: int | None = None  # by the wall clock, in this run
 
     def create(self, settings: Dump) -> None:
         self._database.create()
@@ -142,14 +146,16 @@ class Archive:
             scope.is_saved = False
         self.snapshot(board)
 
-    def record(self, board: Board, changes: Changes, room: int) -> None:
+    def record(self, board: Board, changes: Changes, room: int, wall: int) -> None:
         """Keep changes, and count them. So many events as there is `room` for may be put off."""
         if not any(map(len, changes)):
             return
         self._put_off(board, changes, room)
         if self._database.folder is None:
             return
-        if self._journal_cost > _PATIENCE * self._snapshot_cost:
+        if self._journal_since is None:
+            self._journal_since = wall
+        if self._is_snapshot_due(wall - self._journal_since):
             self.snapshot(board)
         else:
             start = time.perf_counter()
@@ -185,7 +191,7 @@ class Archive:
                 scope.is_saved = True
         self._put("strays", board.strays.dump())
         database.drop("journal/*")
-        self._entries, self._journal_cost = 0, 0.0
+        self._entries, self._journal_cost, self._journal_since = 0, 0.0, None
         self._snapshot_cost = time.perf_counter() - start
 
     def save_progress(self, state: MonitorState, alerts: Dump) -> None:
@@ -201,6 +207,11 @@ class Archive:
             yield
         except (LookupError, TypeError, ValueError) as error:
             raise self._database.damaged(f"its contents make no sense ({error})") from error
+
+    def _is_snapshot_due(self, age: int) -> bool:
+        if self._entries < _SHORT_JOURNAL and self._journal_cost < _QUICK_JOURNAL:
+            return False
+        return age > _OLD_JOURNAL or self._journal_cost > _PATIENCE * self._snapshot_cost
 
     def _put_off(self, board: Board, changes: Changes, room: int) -> None:
         if self._pending_events + (size := sum(map(len, changes))) > room:

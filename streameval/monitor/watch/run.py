@@ -69,6 +69,8 @@ def watch(
         stack.callback(core.close)
         if core.changed:
             warn(f"the settings have changed: {described(core.changed)}")
+        if spec.growth_warning and (spec.state or not spec.once):
+            warn(spec.growth_warning)
         keep_rejected = stack.enter_context(spec.keeping_rejects(append=bool(spec.state)))
         running = kind(spec, core, feeds, warn=warn, keep_rejected=keep_rejected)
         with showing(running):
