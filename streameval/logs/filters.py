@@ -1,7 +1,7 @@
 """Conditions such as ``country=DE``, by which rows or segments are chosen."""
 
 import unicodedata
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -46,8 +46,24 @@ class Filter:
         text = as_text(value)
         return text in self.equal.get(column, [text]) and text not in self.unequal.get(column, ())
 
+    def near_misses(self, column: str, values: Iterable[str]) -> Iterator[tuple[str, str]]:
+        """Each value that is spelled almost as one in a condition, with that one.
+
+        >>> list(Filter.parse(["arm=old"]).near_misses("arm", ["old", "Old.", "new"]))
+        [('Old.', 'old')]
+        """
+        named = {*self.equal.get(column, ()), *self.unequal.get(column, ())}
+        loose = {_loosened(text): text for text in sorted(named) if text}
+        for value in values:
+            if (meant := loose.get(_loosened(value))) and as_text(value) not in named:
+                yield value, meant
+
     def covers(self, values: Mapping[str, Hashable]) -> bool:
         return all(self.allows(column, values[column]) for column in self.columns)
+
+
+def _loosened(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).strip().rstrip(".").casefold()
 
 
 def as_text(value: Hashable) -> str:

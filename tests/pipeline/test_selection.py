@@ -139,6 +139,14 @@ def test_a_filter_that_leaves_nothing_is_warned_of(log):
         se.replay_log(log, where="score>=0.5")
 
 
+@pytest.mark.parametrize("flag", ["where", "baseline"])
+@pytest.mark.parametrize("value", ["Old", "old.", "\N{FULLWIDTH LATIN SMALL LETTER O}ld"])
+def test_a_value_that_nearly_meets_a_condition_is_warned_of(flag, value):
+    log = pd.DataFrame({"arm": ["old", value, "new"], "label": 1, "score": 0.9})
+    with pytest.warns(UserWarning, match=f"'{value}', which {flag}= does not take for 'old'"):
+        se.replay_log(log, **{flag: "arm=old"})
+
+
 def test_a_state_says_which_whole_periods_it_covers(log, state, show):
     report = show(state, "--from", "2026-01-10T12:00", "--to", "2026-01-20T12:00")
     assert_is_of(report, log.query("'2026-01-11' <= time < '2026-01-20'"))

@@ -9,6 +9,7 @@ from streameval.accumulators import sparse
 from streameval.accumulators.bins import Floats
 from streameval.accumulators.checks import MAX_WEIGHT, MIN_WEIGHT, SECOND
 from streameval.accumulators.classes import softmax
+from streameval.errors import option, quoted
 from streameval.logs.filters import Filter
 from streameval.logs.values import arrays
 from streameval.logs.values.batch import CodedText, LogBatch
@@ -27,6 +28,7 @@ def check(cells: Cells, plan: Plan) -> LogBatch:
     """The batch that these cells hold."""
     reader = CellReader(cells, plan)
     wanted, tested = _wanted(reader)
+    in_arm = _meeting(reader, plan.settings.arm, "arm")[0] if plan.of("arm") else None
     reader.refused |= ~wanted  # so that none of them is reported
     outcomes, scoring = OutcomeReader(reader), ScoreReader(reader)
     labels, labelled = outcomes.read("label")
@@ -51,10 +53,10 @@ def check(cells: Cells, plan: Plan) -> LogBatch:
             for name, column in zip(plan.settings.by, plan.of("by"), strict=False)
         },
         challenger=read_challenger(reader),
-        in_arm=_meeting(reader, plan.settings.arm, "arm")[0] if plan.of("arm") else None,
+        in_arm=in_arm,
         wanted=None if wanted.all() else wanted,
         tested=tested,
-        warnings=cells.warnings,
+        warnings=(*cells.warnings, *reader.warnings),
     )
     spellings = outcomes.spellings
     if batch.wanted is not None and scores is not None:
@@ -88,6 +90,11 @@ def _meeting(reader: CellReader, conditions: Filter, role: str) -> tuple[arrays.
     for name, column in zip(conditions.columns, reader.plan.of(role), strict=False):
         codes, texts = arrays.distinct(reader.cells.of(column))
         rows &= np.array([conditions.allows(name, text) for text in texts], np.bool_)[codes]
+        reader.warnings += [
+            f"{quoted(column.name)} has {quoted(value)}, which {option(column.option)} does not "
+            f"take for {quoted(meant)}; if they mean the same, spell them alike"
+            for value, meant in conditions.near_misses(name, texts)
+        ]
         tested += [column.name] * any(texts)
     return rows, tested
 
