@@ -112,6 +112,17 @@ def test_classes_whose_scores_come_in_another_order(small_batches):
     assert found["accuracy"]["candidate"] == pytest.approx((theirs.argmax(1) == truths)[10:].mean())
 
 
+def test_a_challenger_that_scores_only_its_top_classes(small_batches):
+    tops = np.random.default_rng(0).permuted(np.tile(range(40), (2, 300, 1)), axis=2)[..., :2]
+    own, theirs = ([f'{{"c{a}": 0.6, "c{b}": 0.3}}' for a, b in top] for top in tops)
+    log = pd.DataFrame({"id": range(300), "score": own, "new": theirs})
+    log["label"] = [f"c{top[row % 2]}" for row, top in enumerate(tops[1])]
+    report = report_of(log, log[:9:-1], task="multiclass", challenger="new")
+    found = report["comparison"]["metrics"]
+    assert (report["comparison"]["n"], found["accuracy"]["candidate"]) == (290, 0.5)
+    assert found["log_loss"]["candidate"] == pytest.approx(-np.log([0.6, 0.3]).mean())
+
+
 @pytest.mark.parametrize("is_apart", [False, True])
 def test_a_challenger_may_spell_a_class_in_another_case(is_apart):
     log = table("id label old new", (1, "cat", "dog", "CAT"), (2, "dog", "dog", "Dog"))

@@ -24,6 +24,7 @@ from streameval.accumulators.bins import BIN, table_of
 include "compiler.pxi"
 include "tally.pxi"
 include "digests.pxi"
+include "texts.pxi"
 include "keys.pxi"
 include "tree.pxi"
 include "merging.pxi"

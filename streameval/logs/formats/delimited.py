@@ -1,6 +1,6 @@
 """Split blocks of CSV, TSV and their kin into cells.
 
-A clean block is one call to pyarrow, which also converts the numbers. Any other block has its
+A clean block is parsed in one go, which also converts the numbers. Any other block has its
 records located first, so that each row keeps its physical line and none can go missing.
 """
 
@@ -18,6 +18,7 @@ from pyarrow import csv
 from streameval.errors import InputError
 from streameval.logs.formats.blocks import Block, BlockCutter, Records, decode
 from streameval.logs.formats.dialect import Header, split_fields
+from streameval.logs.formats.unquoted import unquoted_columns
 from streameval.logs.values.arrays import distinct, may_contain, take, whole
 from streameval.logs.values.batch import Rejection
 from streameval.logs.values.cells import NOT_UTF8, Cells
@@ -48,14 +49,10 @@ class DelimitedLayout:
         if self.header.padded:
             block = self._unpadded(block)
         types = self._types(plan)
-        if plan and block.plain and pa.float64() in types.values() and not _has_comment(block):
-            # With a number in every row, no line is blank or a header.
-            with suppress(pa.ArrowInvalid):
-                table = self._parse(block.data, types, decimal=plan.decimal or ".")
-                if len(table) == block.line_count:
-                    lines = np.arange(block.line, block.line + len(table))
-                    records = cache(partial(Records, block, self.header.delimiter))
-                    return self._cells(block, table, lines, lambda row: records().text(row), [])
+        if plan and (columns := self._of_clean_block(block, types, plan.decimal or ".")):
+            lines = np.arange(block.line, block.line + block.line_count)
+            records = cache(partial(Records, block, self.header.delimiter))
+            return self._cells(block, columns, lines, lambda row: records().text(row), [])
         if not block.data.isascii() and (data := decode(block.data).encode()) != block.data:
             note = f"{self.file} {NOT_UTF8}"
             block = replace(block, data=data, warnings=(*block.warnings, note))
@@ -85,6 +82,25 @@ class DelimitedLayout:
             kind = pa.string() if column.inside or is_vector else kind
             types[name] = kind if types.get(name, kind) == kind else pa.string()
         return types
+
+    def _of_clean_block(
+        self, block: Block, types: dict[str, pa.DataType], decimal: str
+    ) -> dict[str, pa.Array] | None:
+        """With a number in every row, no line is blank or a header."""
+        if not block.plain or pa.float64() not in types.values() or _has_comment(block):
+            return None
+        if columns := self._unquoted(block, types, decimal):
+            return columns
+        with suppress(pa.ArrowInvalid):
+            if len(table := self._parse(block.data, types, decimal=decimal)) == block.line_count:
+                return _columns_of(table)
+        return None
+
+    def _unquoted(
+        self, block: Block, types: dict[str, pa.DataType], decimal: str = "."
+    ) -> dict[str, pa.Array] | None:
+        header = self.header
+        return unquoted_columns(block, header.delimiter, len(header.names), types, decimal)
 
     def _parse(
         self,
@@ -134,7 +150,12 @@ class DelimitedLayout:
             return "skip"
 
         try:
-            table = self._parse(records.joined(kept), types, on_ragged=skip)
+            columns = self._unquoted(block, types) if kept.all() else None
+            table = (
+                pa.table(columns)
+                if columns
+                else self._parse(records.joined(kept), types, on_ragged=skip)
+            )
         except pa.ArrowInvalid as error:
             raise InputError(f"{self.file}, from {self.unit} {block.line}: {error}") from None
         rows = np.delete(rows, ragged)
@@ -153,12 +174,13 @@ class DelimitedLayout:
         doubts = (*self._swallowed_rows(records), *self._rows_among(records, comments))
         block = replace(block, warnings=(*doubts, *block.warnings))
         lines = records.lines[rows]
-        return self._cells(block, table, lines, lambda row: records.text(rows[row]), broken)
+        columns = _columns_of(table)
+        return self._cells(block, columns, lines, lambda row: records.text(rows[row]), broken)
 
     def _cells(
         self,
         block: Block,
-        table: pa.Table,
+        columns: dict[str, pa.Array],
         lines: NDArray[np.int64],
         text_of: Callable[[int], str],
         broken: list[Rejection],
@@ -170,7 +192,7 @@ class DelimitedLayout:
             file=self.file,
             unit=self.unit,
             lines=lines,
-            arrays={int(name): whole(table[name]) for name in table.column_names},
+            arrays={int(name): column for name, column in columns.items()},
             raw=raw,
             broken=broken,
             warnings=block.warnings,
@@ -268,6 +290,10 @@ class DelimitedLayout:
         quoted = rb'((?<![^ \r\n%b])"(?:[^"\r\n]|"")*+")' % re.escape(mark)
         data = re.sub(quoted + b"|" + padding, rb"\1", block.data)
         return replace(block, data=data, plain=block.plain and b'"' not in data)
+
+
+def _columns_of(table: pa.Table) -> dict[str, pa.Array]:
+    return {name: whole(table[name]) for name in table.column_names}
 
 
 def _has_comment(block: Block) -> bool:

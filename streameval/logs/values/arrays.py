@@ -61,8 +61,7 @@ def select(array: pa.Array, rows: Mask) -> pa.Array:
 
 def take(array: pa.Array, rows: NDArray[np.intp]) -> pa.Array:
     """The elements at these positions."""
-    positions = pa.py_buffer(rows.astype(np.int64))
-    return array.take(pa.Array.from_buffers(pa.int64(), len(rows), [None, positions]))
+    return array.take(from_numbers(rows.astype(np.int64, copy=False)))
 
 
 def spread(array: pa.Array, rows: Mask) -> pa.Array:
@@ -94,10 +93,15 @@ def may_contain(array: pa.Array, marks: bytes) -> bool:
     return any(mark in text for mark in marks)
 
 
+def from_numbers(values: NDArray[np.number]) -> pa.Array:
+    """The same numbers, not copied if they are contiguous."""
+    buffers = [None, pa.py_buffer(np.ascontiguousarray(values))]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
 def from_integers(values: NDArray[np.int64]) -> pa.Array:
     """Integers as an array of strings."""
-    buffers = [None, pa.py_buffer(np.ascontiguousarray(values))]
-    return pa.Array.from_buffers(pa.int64(), len(values), buffers).cast(pa.string())
+    return from_numbers(values).cast(pa.string())
 
 
 def matches(text: pa.Array, pattern: str) -> Mask:

@@ -61,6 +61,8 @@ def decimal_mark(texts: Iterable[str]) -> str | None:
     """The decimal mark that these texts prove, if they agree on one."""
     proven: set[str] = set()
     for text in texts:
+        if "." in proven and text.isascii() and text.replace(".", "", 1).isdigit():
+            continue  # it cannot prove a comma
         if len(readings := _readings(text)) == 1:
             proven.update(readings)
     return proven.pop() if len(proven) == 1 else None

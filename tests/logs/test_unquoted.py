@@ -1,0 +1,85 @@
+"""The compiled engine's loops over text, beside Arrow's parser and Python's own types."""
+
+import random
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from pyarrow import csv
+
+from streameval.accumulators.engine import COMPILED
+from streameval.logs.formats.blocks import BlockCutter
+from streameval.logs.formats.unquoted import unquoted_columns
+
+if not COMPILED:
+    pytest.skip("the pure engine has only Arrow's parser", allow_module_level=True)
+
+from streameval.accumulators.compiled import core
+
+KINDS = [pa.float64(), pa.string(), pa.dictionary(pa.int32(), pa.string())]
+ODD = ' - . -0 5. .5 +1 1e3 1.2.3 nan 0x1 1,5 ; é "1"'.encode().split(b" ")
+ODD += [b" 1", b"\xff", b"\0", b"\r", b"\n", b"\xef\xbb\xbf1", b"9" * 16, b"0." + b"3" * 15]
+
+
+def random_cell(rng, kind, decimal):
+    if kind != pa.float64():
+        return rng.choice([b"", b"a", b"x" * rng.randrange(70), b"%d" % rng.randrange(30)])
+    number = f"{rng.uniform(-1, 1) * 10 ** rng.randrange(5):.{rng.randrange(12)}f}"
+    return number.replace(".", decimal).encode()
+
+
+def arrows_columns(data, width, types, decimal):
+    table = csv.read_csv(
+        pa.BufferReader(data),
+        csv.ReadOptions(use_threads=False, column_names=list(map(str, range(width)))),
+        csv.ParseOptions(delimiter=";"),
+        csv.ConvertOptions(
+            column_types=types, include_columns=list(types), null_values=[], decimal_point=decimal
+        ),
+    )
+    return table.to_pydict()
+
+
+def test_a_block_is_read_as_arrow_reads_it_or_left_to_arrow():
+    rng, odd_but_read = random.Random(0), 0
+    for _ in range(1500):
+        width, decimal, ending = rng.randint(1, 4), rng.choice("..,"), rng.choice([b"\n", b"\r\n"])
+        kinds = rng.sample([pa.float64(), *rng.choices(KINDS, k=width - 1)], width)
+        rows = [[random_cell(rng, k, decimal) for k in kinds] for _ in range(rng.randint(1, 12))]
+        if is_odd := rng.random() < 0.7:
+            rng.choice(rows)[rng.randrange(width)] = rng.choice(ODD)
+        block = BlockCutter("log", None).feed(b"".join(b";".join(row) + ending for row in rows))
+        types = {str(at): kind for at, kind in enumerate(kinds)}
+        if (columns := unquoted_columns(block, ";", width, types, decimal)) is None:
+            assert is_odd
+            continue
+        odd_but_read += is_odd
+        found = {name: column.to_pylist() for name, column in columns.items()}
+        assert repr(found) == repr(arrows_columns(block.data, width, types, decimal))
+        assert [column.type for column in columns.values()] == kinds
+    assert odd_but_read > 200
+
+
+@pytest.mark.parametrize("data", [b"1;2;3\n4\n", b"1\n2;3;4\n", b";" * 500 + b"\n\n", b"1;2\n3;4"])
+def test_ragged_rows_are_noticed_even_if_they_add_up(data):
+    assert core.field_edges(data, ord(";"), 2, 2) is None
+
+
+@pytest.mark.parametrize("count", [0, 1, 17, 5000])
+def test_equal_pieces_get_equal_numbers(count):
+    rng = random.Random(count)
+    stems = [b"", b"\0", b"\0" * 8, b"a" * 7, b"a" * 16]
+    pieces = [
+        rng.choice(stems) + b"%d" % rng.randrange(900) * rng.randrange(3) for _ in range(count)
+    ]
+    edges = np.cumsum([0, *map(len, pieces)])
+    numbers, firsts = core.numbered_pieces(b"".join(pieces), edges[:-1], edges[1:])
+    expected = {piece: number for number, piece in enumerate(dict.fromkeys(pieces))}
+    assert numbers.tolist() == [expected[piece] for piece in pieces]
+    assert [pieces[first] for first in firsts] == list(expected)
+
+
+@pytest.mark.parametrize(("starts", "stops"), [([-1], [1]), ([2], [1]), ([0], [4]), ([0, 1], [1])])
+def test_pieces_outside_the_text_are_refused(starts, stops):
+    with pytest.raises(ValueError, match="within the text"):
+        core.joined_pieces(b"abc", np.array(starts), np.array(stops))
