@@ -9,7 +9,7 @@ from streameval.pipeline.events import Changes, Events, concatenated
 
 # An update costs about as much for a few rows as for a sketch's worth. These count scores.
 POOL_PER_CELL, MAX_POOL = 1 << 15, 1 << 21
-_CELLS_TO_COME = 8  # with periods or panes
+_FEWEST_CELLS = 8  # more may come, and even a lone sketch is quicker with so many rows
 
 
 def count(board: Board, stream: Iterable[Events]) -> None:
@@ -31,13 +31,12 @@ def in_slices(events: Events) -> Iterator[Events]:
 
 
 def _pooled(board: Board, stream: Iterable[Events]) -> Iterator[Events]:
-    least = _CELLS_TO_COME if board.spec.periods or board.spec.total_window else 1
     pool: list[Events] = []
     held = 0
     for events in stream:
         pool.append(events)
         held += len(events) * _width(events)
-        if held >= min(max(board.size, least) * POOL_PER_CELL, MAX_POOL):
+        if held >= min(max(board.size, _FEWEST_CELLS) * POOL_PER_CELL, MAX_POOL):
             yield concatenated(pool)
             held = 0
     yield concatenated(pool)
