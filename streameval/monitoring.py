@@ -156,8 +156,9 @@ class Monitor:
         )
         if not set(spec.arm.columns) <= set(spec.by):
             raise InputError(f"baseline={quoted(baseline)} needs that column in by=")
-        spec.check_gates(Task(evaluator), spec.by, None)
-        self._recorder = Recorder(Core(spec, Task(evaluator), "wall"))
+        spec.check_challengers_threshold(task := Task(evaluator))
+        spec.check_gates(task, spec.by, None)
+        self._recorder = Recorder(Core(spec, task, "wall"))
         if spec.growth_warning:
             logging.getLogger("streameval").warning(
                 "The monitor has started: %s", spec.growth_warning

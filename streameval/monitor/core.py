@@ -70,7 +70,7 @@ class Core:
         self.state = MonitorState(self.board)
         self.failure: str | None = None
         self._alerts, settings = Alerts(spec, task), settings_of(spec, task)
-        spec.check_rules([*spec.rules, *self._alerts.rules])
+        spec.check_rules([*spec.rules, *self._alerts.rules], task.name)
         self.changed: list[Difference] = []  # the settings, since the last run
         self._closed = False
         self._scores = len(task.classes)  # the most that an event has had

@@ -173,7 +173,9 @@ class Spec(LogOptions, Outputs):
         own = self.score or self.prediction
         theirs = self.challenger or texts(self.challenger_prediction)
         if len(theirs) == 1 and own != theirs:
-            return {"candidate_name": theirs[0]} | ({"baseline_name": own[0]} if own else {})
+            return {"candidate_name": theirs[0]} | (
+                {"baseline_name": own[0]} if len(own) == 1 else {}
+            )
         return {"baseline_name": self.baseline_path} if self.baseline_path else {}
 
     def challengers_threshold(self, task: Task) -> float | None:
@@ -184,12 +186,24 @@ class Spec(LogOptions, Outputs):
             raise InputError(f"{option('challenger_threshold')} needs a binary task")
         return None
 
-    def check_rules(self, rules: Iterable[Rule]) -> None:
+    def check_challengers_threshold(self, task: Task) -> None:
+        if self.challenger_threshold is not None and not self.takes_challenger:
+            needed = (
+                option("challenger") if self.baseline is None else "a challenger, not a baseline"
+            )
+            raise InputError(f"{option('challenger_threshold')} needs {needed}")
+        self.challengers_threshold(task)
+
+    def check_rules(self, rules: Iterable[Rule], task: str) -> None:
         """Refuse those that need more than the options give."""
         for rule in rules:
             if needs_reference(rule) and self.reference is None:
                 raise InputError(f"'{rule}' needs {option('reference')}")
-            if is_on_difference(rule) and self.baseline is None and not self.takes_challenger:
+            if not is_on_difference(rule) or self.baseline is not None:
+                continue
+            if task == "multilabel":
+                raise InputError(f"with several labels, '{rule}' needs {option('baseline')}")
+            if not self.takes_challenger:
                 raise InputError(f"'{rule}' needs {option('challenger')} or {option('baseline')}")
 
     def check_files(self, inputs: Iterable[FilePath]) -> None:
@@ -253,9 +267,7 @@ class LogSpec(Selection, Spec):
             raise InputError(f"{given} needs {option('labels_from')}")
         _ = self.reading
         self.missing_label(task := self.make_task())
-        if self.challenger_threshold is not None and not self.takes_challenger:
-            raise InputError(f"{option('challenger_threshold')} needs {option('challenger')}")
-        self.challengers_threshold(task)
+        self.check_challengers_threshold(task)
         self.check_gates(task, self.by, self.total_window)
 
     @property

@@ -31,7 +31,7 @@ class ReplaySpec(LogSpec):
     def __post_init__(self) -> None:
         self._check_challengers_log()
         super().__post_init__()
-        self.check_rules(self.rules)
+        self.check_rules(self.rules, self.task)
         if self.anytime and self.baseline is None and not self.has_challenger:
             anytime, challenger = option("anytime", True), option("challenger")
             raise InputError(f"{anytime} needs {challenger} or {option('baseline')}")

@@ -307,6 +307,25 @@ def test_a_monitor_with_arms_or_classes():
         assert_classes_paired(monitor.report().context["comparison"])
 
 
+@pytest.mark.parametrize(
+    ("message", "evaluator", "options"),
+    [
+        ("needs a binary task", se.MulticlassEvaluator(), {"challenger_threshold": 0.2}),
+        ("not a baseline", se.BinaryEvaluator(), {"challenger_threshold": 0, "baseline": LOG}),
+        ("needs baseline=", se.MultilabelEvaluator(["a"]), {"alerts": "accuracy_diff < 0"}),
+    ],
+)
+def test_a_monitor_refuses_at_once_what_it_could_never_compare(message, evaluator, options):
+    with pytest.raises(se.InputError, match=message):
+        se.Monitor(evaluator, **options)
+
+
+def test_a_model_of_several_columns_is_not_named_after_the_first():
+    log = pd.DataFrame({"label": ["a", "b"], "a": [0.9, 0.3], "b": [0.1, 0.7], "new": ["b", "b"]})
+    result = se.replay_log(log, task="multiclass", score=["a", "b"], challenger_prediction="new")
+    assert "the candidate (new) is better than the baseline: " in str(result)
+
+
 def test_an_alert_on_a_difference(tmp_path):
     rules, changes = ["roc_auc_diff < 0", "recall_diff < -0.9 by shop"], []
 
