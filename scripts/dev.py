@@ -23,11 +23,15 @@ VENV = ROOT / ".venv"
 PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
 ENGINE = ROOT / "streameval" / "accumulators" / "compiled"
 
+# Many tests only wait, so there are more workers than cores. tests/conftest.py groups the tests.
+WORKERS = min((os.cpu_count() or 1) + 2, 8)
+PYTEST = f"pytest --numprocesses {WORKERS} --dist loadgroup --no-loadscope-reorder"
+
 # The extras that each task needs, and its commands. Further arguments go to the last one.
 TASKS = {
     "demo": ([], ["streameval --version", "streameval replay scripts/sample_log.csv"]),
     "live": ([], ["python scripts/monitor_demo.py"]),
-    "test": (["test"], ["pytest --numprocesses auto --dist loadfile"]),
+    "test": (["test"], [PYTEST]),
     "lint": (["lint", "test"], ["ruff check", "ruff format --check", "mypy", "lint-imports"]),
     "bench": (["bench"], ["python -m scripts.benchmark"]),
 }
@@ -37,6 +41,7 @@ def run(command: list[str], **variables: str) -> None:
     path = os.pathsep.join([str(PROGRAMS), os.environ.get("PATH", os.defpath)])
     program, *arguments = command
     environment = os.environ | {"PATH": path} | variables
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # or each child would compile the package anew
     with subprocess.Popen([PROGRAMS / program, *arguments], cwd=ROOT, env=environment) as process:
         try:
             status = process.wait()
@@ -79,7 +84,9 @@ def main() -> None:
     set_up(extras)
     for command in first:
         run(command.split())
-    run(last.split() + sys.argv[2:])
+    # The tests' arrays are small, and idle pools of threads would spin on the other workers' cores.
+    threads = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"} if last == PYTEST else {}
+    run(last.split() + sys.argv[2:], **threads)
 
 
 if __name__ == "__main__":

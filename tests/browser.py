@@ -7,6 +7,8 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
+from tests.shared import shared
+
 PATIENCE = 120_000  # milliseconds
 NAMES = ("chromium", "chromium-browser", "google-chrome")
 FLAGS = [
@@ -16,6 +18,13 @@ FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
+    # Each window would otherwise start further renderers, for its toolbar and as spares.
+    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,InitialWebUI,"
+    "WebUIReloadButton,PreloadTopChromeWebUI,SpareRendererForSitePerProcess,"
+    # This flag replaces Playwright's, whose features these are.
+    "AvoidUnnecessaryBeforeUnloadCheckSync,DestroyProfileOnBrowserClose,HttpsUpgrades,"
+    "HttpsFirstBalancedModeAutoEnable,LensOverlay,MediaRouter,PaintHolding,OptimizationHints,"
+    "NetworkTimeServiceQuerying,AimEnabled,PreconnectToSearch",
 ]
 
 
@@ -33,11 +42,10 @@ def launched(path):
         browser.close()
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def chromium():
-    """For one module only, because Playwright's event loop would get in the way of asyncio's."""
-    with launched(needed("chromium", find_chromium())) as browser:
-        yield browser
+    """Not for the session, because Playwright's event loop would get in the way of asyncio's."""
+    return shared("chromium", lambda: launched(needed("chromium", find_chromium())))
 
 
 def needed(name, path):

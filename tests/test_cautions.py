@@ -18,7 +18,7 @@ from streameval.server.dashboard import dashboard_data
 from streameval.server.queries import PageQuery
 from tests.browser import chromium, open_page  # noqa: F401 - fixtures
 from tests.monitor.pieces import Monitor
-from tests.replay.test_cluster import client  # noqa: F401 - a fixture
+from tests.replay.test_cluster import dask_client  # noqa: F401 - a fixture
 
 TRUTH = [1, 0, 1, 0, 0, 1, 0, 1, 0, 0]
 DECIDED = [1, 0, 1, 0, 1, 0, 0, 1, 0, 0]
@@ -188,14 +188,14 @@ LOGS = {
 
 
 @pytest.mark.parametrize("words", LOGS)
-def test_every_command_notes_and_warns(tmp_path, monkeypatch, capsys, client, words):  # noqa: F811
+def test_every_command_notes_and_warns(tmp_path, monkeypatch, capsys, dask_client, words):  # noqa: F811
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(driver, "PART_BYTES", (40, 40))
     columns, flags = LOGS[words]
     pd.DataFrame(columns).to_csv("log.csv", index=False)
     for line in (
         f"replay log.csv {flags} --save a.seval",
-        f"replay log.csv {flags} --scheduler {client.scheduler.address}",
+        f"replay log.csv {flags} --scheduler {dask_client.scheduler.address}",
         f"watch log.csv {flags} --once --state state",
         f"watch log.csv {flags} --once --state state",
         "show state",

@@ -45,7 +45,7 @@ def serving(script, folder):
 
 
 def outside(path, statements):
-    script = "import sqlite3, sys; c = sqlite3.connect(sys.argv[1], 0); "
+    script = "import sqlite3, sys; c = sqlite3.connect(sys.argv[1], timeout=0); "
     script += "c.executescript(sys.argv[2]); c.close()"
     return subprocess.run([sys.executable, "-c", script, path, statements], capture_output=True)
 

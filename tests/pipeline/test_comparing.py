@@ -15,6 +15,7 @@ import streameval as se
 from tests.cli.conftest import run  # noqa: F401
 from tests.comparisons import Z, exact_delong, pairs
 from tests.replay.helpers import DAY, NEW_YEAR, assert_refused
+from tests.replay.test_cluster import dask_client  # noqa: F401 - a fixture
 from tests.service.servers import service
 
 
@@ -83,10 +84,12 @@ COMMANDS = [
     "replay scores.csv --labels-from labels.csv --id id",
     "watch scores.csv --labels-from labels.csv --id id --once --state state",
 ]
+ON_DASK = "replay log.csv --scheduler {scheduler}"
 
 
-@pytest.mark.parametrize("command", [*COMMANDS, "replay log.csv --workers 2"])
-def test_a_challenger_in_every_part(logs, command):
+@pytest.mark.parametrize("command", [*COMMANDS, ON_DASK])
+def test_a_challenger_in_every_part(logs, dask_client, command):  # noqa: F811
+    command = command.format(scheduler=dask_client.scheduler.address)
     flags = "--challenger new --challenger-threshold 0.6 --by shop --every 1d --format json"
     report = logs(f"{command} {flags}").report
     for part, rows in parts_of(report, LOG):
@@ -107,9 +110,10 @@ def test_one_arm_against_the_rest_in_every_part(logs, command):
         assert part["n"] == len(rows)
 
 
-@pytest.mark.parametrize("command", [COMMANDS[0], COMMANDS[-1], "replay log.csv --workers 2"])
+@pytest.mark.parametrize("command", [COMMANDS[0], COMMANDS[-1], ON_DASK])
 @pytest.mark.parametrize("baseline", ["earlier.seval", "earlier.csv"])
-def test_an_earlier_run_as_the_baseline(logs, command, baseline):
+def test_an_earlier_run_as_the_baseline(logs, dask_client, command, baseline):  # noqa: F811
+    command = command.format(scheduler=dask_client.scheduler.address)
     (earlier := make_log(500, seed=1)).to_csv("earlier.csv", index=False)
     logs("replay earlier.csv --by shop --by arm --save earlier.seval")
     report = logs(f"{command} --baseline {baseline} --by shop --every 1d --format json").report

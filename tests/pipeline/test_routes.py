@@ -17,7 +17,7 @@ from streameval.replay.join import partitions
 from tests.monitor import traffic
 from tests.monitor.pieces import Monitor, Wall, watched_once
 from tests.monitor.traffic import NAMES, TASKS, WAIT, Label
-from tests.replay.test_cluster import client  # noqa: F401 - a fixture
+from tests.replay.test_cluster import dask_client  # noqa: F401 - a fixture
 
 OF_ONE_ROUTE = ("windows", "alerts", "alert_history", "sources", "columns")
 
@@ -81,7 +81,7 @@ def joined_log(path, outcomes, options):
 
 @pytest.mark.parametrize("task", TASKS)
 @pytest.mark.parametrize("seed", range(4))
-def test_replay_a_restarted_monitor_and_dask_agree(tmp_path, monkeypatch, client, task, seed):  # noqa: F811
+def test_replay_a_restarted_monitor_and_dask_agree(tmp_path, monkeypatch, dask_client, task, seed):  # noqa: F811
     rng, events = random.Random(f"{task} {seed}"), traffic.traffic(task, seed, size=300)
     wait = WAIT if seed else None
     missing = {"binary": 0, "multiclass": NAMES[0]}.get(task) if seed % 2 else None
@@ -117,7 +117,7 @@ def test_replay_a_restarted_monitor_and_dask_agree(tmp_path, monkeypatch, client
     assert replayed["coverage"] == pytest.approx(len(labelled) / len(outcomes))
 
     monkeypatch.setattr(driver, "PART_BYTES", (1, 1 << 20))
-    cluster = {"scheduler": client.scheduler.address}
+    cluster = {"scheduler": dask_client.scheduler.address}
     monkeypatch.setattr(partitions, "PARTITION_BYTES", 3000)
     assert whole(se.replay_log(log, **options, **cluster).report().to_dict()) == whole(at_the_end)
     options = joined_log(log := tmp_path / "joined.csv", outcomes, options)

@@ -9,7 +9,7 @@ import pytest
 import streameval as se
 from tests.monitor.pieces import Monitor, Wall, watched_once
 from tests.replay.helpers import DAY, HOUR, assert_scores, table
-from tests.replay.test_cluster import agreed, client  # noqa: F401 - a fixture
+from tests.replay.test_cluster import agreed, dask_client  # noqa: F401 - a fixture
 
 # ruff: noqa: F811
 
@@ -58,32 +58,34 @@ def test_a_label_from_the_future_ends_no_wait():
 
 
 @pytest.mark.parametrize("start", [int(FUTURE), int(time.time()) - 30 * DAY], ids=["in", "into"])
-def test_a_log_may_lie_in_the_future_or_run_on_into_it(start, tmp_path, client, monkeypatch):
-    monkeypatch.setattr("streameval.replay.cluster.driver.PART_BYTES", 3000)
+def test_a_log_may_lie_in_the_future_or_run_on_into_it(start, tmp_path, dask_client, monkeypatch):
+    monkeypatch.setattr("streameval.replay.cluster.driver.PART_BYTES", (3000, 3000))
     (log := steady_log(start=start)).to_csv(path := tmp_path / "log.csv", index=False)
     parts = [log[at : at + 100] for at in range(0, 1200, 100)]
     for report in (
         replayed(parts, window="7d"),
-        agreed(client.scheduler.address, path, window="7d").report().to_dict(),
+        agreed(dask_client.scheduler.address, path, window="7d").report().to_dict(),
     ):
         assert_scores(report, last_week(log, log.time.max()))
 
 
-def test_a_file_from_the_future_is_refused_on_a_cluster_too(tmp_path, client):
+def test_a_file_from_the_future_is_refused_on_a_cluster_too(tmp_path, dask_client):
     steady_log(20).to_csv(tmp_path / "a.csv")
     steady_log(20, start=int(FUTURE)).to_csv(tmp_path / "b.csv")
-    for scheduler in (None, client.scheduler.address):
+    for scheduler in (None, dask_client.scheduler.address):
         with pytest.raises(se.InputError, match=r"b\.csv.* in the future"):
             se.replay_log(tmp_path, window="7d", scheduler=scheduler)
 
 
 @pytest.mark.parametrize("window", ["7d", se.Decay("2d")])
-def test_a_stray_in_the_past_moves_no_window(window, tmp_path, client, monkeypatch):
-    monkeypatch.setattr("streameval.replay.cluster.driver.PART_BYTES", 3000)
+def test_a_stray_in_the_past_moves_no_window(window, tmp_path, dask_client, monkeypatch):
+    monkeypatch.setattr("streameval.replay.cluster.driver.PART_BYTES", (3000, 3000))
     log = steady_log()
     log.loc[500, "time"] += YEAR
     log.to_csv(path := tmp_path / "log.csv", index=False)
-    report = agreed(client.scheduler.address, path, window=window, by="shop").report().to_dict()
+    report = (
+        agreed(dask_client.scheduler.address, path, window=window, by="shop").report().to_dict()
+    )
     expected = replayed(log.drop(500), window=window, by="shop")
     assert report["metrics"] == pytest.approx(expected["metrics"])
     assert report["rows"]["used"] == 1200

@@ -11,6 +11,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import dask
 import pandas as pd
 import psutil
 import pytest
@@ -21,9 +22,10 @@ import streameval as se
 from streameval.replay.cluster import connection, driver
 from streameval.replay.join import partitions
 from tests.replay.helpers import DAY, assert_refused, assert_scores, random_log, table
+from tests.shared import shared
 from tests.streams import assert_same_report
 
-pytestmark = [pytest.mark.filterwarnings("ignore::UserWarning"), pytest.mark.xdist_group("dask")]
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 def loopback_cluster(workers):
@@ -38,20 +40,35 @@ def loopback_cluster(workers):
     )
 
 
-@pytest.fixture(scope="module")
-def client():
-    with loopback_cluster(2) as cluster, Client(cluster, set_as_default=False) as client:
+@contextmanager
+def connected_cluster():
+    # These watchers cost more than the tests' work, and no dashboard shows what they see.
+    unwatched = {
+        "distributed.worker.profile.enabled": False,
+        "distributed.admin.system-monitor.interval": "1h",
+        "distributed.admin.tick.interval": "1s",
+    }
+    with (
+        dask.config.set(unwatched),
+        loopback_cluster(2) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
         yield client
 
 
 @pytest.fixture
-def address(client, monkeypatch, tmp_path):
+def dask_client():
+    return shared("dask_client", connected_cluster)
+
+
+@pytest.fixture
+def address(dask_client, monkeypatch, tmp_path):
     """Logs come in small parts, and from a working folder that is not the workers'."""
     monkeypatch.setattr(driver, "PART_BYTES", (3000, 3000))
     monkeypatch.setattr(connection, "CONNECT_SECONDS", 120)
     monkeypatch.chdir(tmp_path)
-    client.wait_for_workers(2)
-    return client.scheduler.address
+    dask_client.wait_for_workers(2)
+    return dask_client.scheduler.address
 
 
 @pytest.fixture
@@ -290,15 +307,17 @@ def test_a_scheduler_without_workers(log, monkeypatch):
         ("sys.modules['streameval'] = None", "cannot import streameval; install streameval=="),
     ],
 )
-def test_a_worker_without_this_release(client, address, log, change, message):
-    worker = min(client.nthreads())
-    client.run(exec, f"import sys, streameval as se; sys.kept = se; {change}", workers=[worker])
+def test_a_worker_without_this_release(dask_client, address, log, change, message):
+    worker = min(dask_client.nthreads())
+    dask_client.run(
+        exec, f"import sys, streameval as se; sys.kept = se; {change}", workers=[worker]
+    )
     try:
         with pytest.raises(se.StreamEvalError, match=f"the worker at {worker} {message}"):
             se.replay_log("log.csv", scheduler=address)
     finally:
         undo = f"sys.modules['streameval'] = sys.kept; sys.kept.__version__ = {se.__version__!r}"
-        client.run(exec, f"import sys; {undo}", workers=[worker])
+        dask_client.run(exec, f"import sys; {undo}", workers=[worker])
 
 
 @pytest.mark.parametrize(
@@ -314,8 +333,8 @@ def test_a_file_that_the_workers_do_not_see(address, log, monkeypatch, change, m
     @contextmanager
     def connect_after_the_change(*place):
         change("log.csv")
-        with connect(*place) as dask:
-            yield dask
+        with connect(*place) as connected:
+            yield connected
 
     monkeypatch.setattr(connection, "connect", connect_after_the_change)
     with pytest.raises(se.InputError, match=message):
@@ -363,7 +382,7 @@ def test_the_command_line(address, log):
 
 
 @contextmanager
-def losing_a_worker(client, step, mark):
+def losing_a_worker(dask_client, step, mark):
     class DieOnce(WorkerPlugin):
         """The first worker to take the step dies, with all that only it holds."""
 
@@ -375,17 +394,17 @@ def losing_a_worker(client, step, mark):
                     return
                 psutil.Process().kill()
 
-    before = set(client.nthreads())
-    client.register_plugin(DieOnce(), name="die-once")
+    before = set(dask_client.nthreads())
+    dask_client.register_plugin(DieOnce(), name="die-once")
     yield
     assert mark.exists()
-    wait_until(lambda: len(set(client.nthreads()) - before) == 1)  # its successor
-    client.unregister_worker_plugin("die-once")
+    wait_until(lambda: len(set(dask_client.nthreads()) - before) == 1)  # its successor
+    dask_client.unregister_worker_plugin("die-once")
 
 
-def test_a_worker_killed_in_mid_run_loses_and_repeats_nothing(client, address, log, tmp_path):
+def test_a_worker_killed_in_mid_run_loses_and_repeats_nothing(dask_client, address, log, tmp_path):
     spoil(tmp_path / "log.csv", 10, 300, 590)
-    with losing_a_worker(client, "merge", tmp_path / "killed"):
+    with losing_a_worker(dask_client, "merge", tmp_path / "killed"):
         result = agreed(address, "log.csv", by="shop", on_error="skip", rejects="bad.csv")
     assert_scores(result.report().to_dict(), log.drop([8, 298, 588]))
     assert len((tmp_path / "bad.csv").read_text().splitlines()) == 1 + 3
@@ -441,7 +460,7 @@ def test_a_challengers_own_log_beside_that_of_the_labels(address, apart):
 
 
 def test_a_join_of_rows_in_order(address, apart):
-    apart[["label"]].fillna("NA").to_csv("labels.csv")
+    apart[["label"]].to_csv("labels.csv", na_rep="NA")
     flags = JOIN | {"id": None, "in_order": True}
     assert_scores(agreed(address, **flags).report().to_dict(), apart)
     apart[["label"]][1:].to_csv("labels.csv")
@@ -472,15 +491,15 @@ def test_a_joins_bad_rows_and_doubts_are_those_of_one_process(address, apart):
 
 
 @pytest.mark.parametrize("step", ["match_group", "count_part"])
-def test_a_join_survives_a_lost_worker(client, address, apart, tmp_path, step):
-    with losing_a_worker(client, step, tmp_path / "killed"):
+def test_a_join_survives_a_lost_worker(dask_client, address, apart, tmp_path, step):
+    with losing_a_worker(dask_client, step, tmp_path / "killed"):
         result = agreed(address, **JOIN, by="shop")
     assert_scores(result.report().to_dict(), apart)
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
 @pytest.mark.parametrize("step", ["_run", "_received"])
-def test_a_worker_whose_disk_is_full(client, address, apart, step):
+def test_a_worker_whose_disk_is_full(dask_client, address, apart, step):
     fill = f"""
 import inspect, sys
 from streameval.replay.join.spill import Spill, _plain_failures
@@ -491,9 +510,11 @@ def put(spill, array, put=Spill.put):
     return put(spill, array)
 sys.kept, Spill.put = Spill.put, put
 """
-    client.run(exec, fill, {})
+    dask_client.run(exec, fill, {})
     try:
         with pytest.raises(se.StreamEvalError, match=r"temporary file.*No space left.*TMPDIR"):
             se.replay_log(**JOIN, scheduler=address)
     finally:
-        client.run(exec, "import sys, streameval.replay.join.spill as s; s.Spill.put = sys.kept")
+        dask_client.run(
+            exec, "import sys, streameval.replay.join.spill as s; s.Spill.put = sys.kept"
+        )
