@@ -80,17 +80,20 @@ def test_the_store_agrees_with_a_list(tmp_path, monkeypatch, on_disk, joins_byte
             held += listed(events)
             wanted = rng.choice(ids, 60)
             rows, found = table.find(Events(60, ids=wanted))
-            expected = [row for row in held if row[1] in wanted.tolist()]
-            assert [row for row in listed(found) if row[1] in wanted.tolist()] == expected
+            asked = set(wanted.tolist())
+            expected = [row for row in held if row[1] in asked]
+            assert [row for row in listed(found) if row[1] in asked] == expected
             assert len(found) <= len(expected) + 3  # which the filter let through
             assert all(row in held for row in listed(found))
-            expected = [row for row in held if row[0] in found.places] if len(found) else []
+            places = {row[0] for row in listed(found)}
+            expected = [row for row in held if row[0] in places]
             labels = rng.integers(2, size=(len(rows), 1), dtype=np.int8)
             table.replace(Held(rows[::2], replace(found, labels=labels)[::2]))
             for row, label in zip(expected[::2], labels[::2, 0], strict=True):
                 row[-1] = label
             table.drop(rows[::5])
-            held = [row for row in held if row not in expected[::5]]
+            dropped = {row[0] for row in expected[::5]}
+            held = [row for row in held if row[0] not in dropped]
             while turn % 7 == 0 and len((old := table.older_than(10 * turn - 300, 25)).rows):
                 assert len(old.rows) <= 25
                 for row in listed(old.events):

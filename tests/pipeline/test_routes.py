@@ -79,6 +79,7 @@ def joined_log(path, outcomes, options):
     return {key: options[key] for key in ("task", "by", "weight", "score", "label", "every")}
 
 
+@pytest.mark.filterwarnings("ignore:.* labels are unmatched")
 @pytest.mark.parametrize("task", TASKS)
 @pytest.mark.parametrize("seed", range(4))
 def test_replay_a_restarted_monitor_and_dask_agree(tmp_path, monkeypatch, dask_client, task, seed):  # noqa: F811
