@@ -28,13 +28,16 @@ PERIODS, REPORTS = 30, 10
 TARGET, REPORT_TARGET, WAIT_TARGET = 0.165, 0.3, 0.02
 
 
-def feed(monitor: se.Monitor, rng: np.random.Generator, ages: np.ndarray) -> None:
+def feed(
+    monitor: se.Monitor, rng: np.random.Generator, ages: np.ndarray, *, challenged: bool = False
+) -> None:
     truths = rng.random(len(ages)) < 0.3
     scores = 1 / (1 + np.exp(1 - 2 * truths + rng.normal(size=len(ages))))
     shops, ids = rng.integers(SEGMENTS, size=len(ages)), rng.integers(1 << 62, size=len(ages))
-    columns = (ids, scores, truths, shops, time.time() - ages)
-    for id_, score, truth, shop, moment in zip(*(c.tolist() for c in columns), strict=True):
-        monitor.log_prediction(id_, score, segment={"shop": shop}, time=moment)
+    rivals = scores ** rng.uniform(0.5, 2, len(ages)) if challenged else np.full(len(ages), None)
+    columns = (ids, scores, rivals, truths, shops, time.time() - ages)
+    for id_, score, rival, truth, shop, moment in zip(*(c.tolist() for c in columns), strict=True):
+        monitor.log_prediction(id_, score, segment={"shop": shop}, time=moment, challenger=rival)
         monitor.log_label(id_, truth, time=moment)
     monitor.flush()
 

@@ -40,6 +40,8 @@ class Reporter:
         Those to report besides the usual ones.
     choose
         The rule by which each part's best threshold is found.
+    compared
+        The only metrics whose differences are tested, if not all are needed.
     narrowing
         What the board covers, if it is a part of another.
     """
@@ -49,6 +51,7 @@ class Reporter:
     is_complete: bool
     metrics: Sequence[str]
     choose: ThresholdRule | None = field(default=None, kw_only=True)
+    compared: Sequence[str] = field(default=(), kw_only=True)
     narrowing: Narrowing | None = field(default=None, kw_only=True)
 
     def narrowed(
@@ -195,7 +198,9 @@ class Reporter:
         describe_traffic(report, cell.traffic.current(), self.board.task)
         if estimation := self.board.estimation(scope, segment):
             estimation.enter(report, cell.traffic.n, cell.outcomes.current(), self.metrics)
-        describe_comparison(report, self.board, scope, segment, self.metrics, brief)
+        describe_comparison(
+            report, self.board, scope, segment, self.metrics, brief or self.compared
+        )
         if self.board.spec.joined:
             share = report.context["traffic"]["coverage"]
             report.context |= {"coverage": share, "final": ended and self._is_final(cell)}

@@ -15,7 +15,7 @@ from streameval.reports.tables import (
     segment_name,
 )
 
-_SHOWN = ("accuracy", "precision", "recall", "specificity", "f1", "roc_auc", "log_loss", "brier")
+SHOWN = ("accuracy", "precision", "recall", "specificity", "f1", "roc_auc", "log_loss", "brier")
 
 
 def described(
@@ -65,7 +65,7 @@ def shown_keys(data: Data) -> list[str]:
     """The headline metrics, and those that were asked for by name or by a gate."""
     usual, metrics = compared_keys(data["task"]), data["comparison"]["metrics"]
     gated = {gate["rule"].split()[0] for gate in data.get("gates", ())}
-    return [key for key in metrics if key in _SHOWN or key not in usual or f"{key}_diff" in gated]
+    return [key for key in metrics if key in SHOWN or key not in usual or f"{key}_diff" in gated]
 
 
 def signed(value: float | None) -> str:

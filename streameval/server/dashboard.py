@@ -9,6 +9,7 @@ import numpy as np
 
 from streameval.accumulators.binary import BinaryState
 from streameval.errors import InputError, NotFoundError, listed, quoted
+from streameval.metrics.differences.contrast import DIFF
 from streameval.metrics.names import report_keys
 from streameval.monitor.alerts.status import Alert
 from streameval.monitor.view import ALL_TIME, View, Viewable
@@ -17,7 +18,7 @@ from streameval.pipeline.gates import metric_needed
 from streameval.pipeline.periods import Period, RowPeriods, parse_time
 from streameval.pipeline.rules import Rule
 from streameval.reports.cautions import add_cautions
-from streameval.reports.comparison import reported_side
+from streameval.reports.comparison import SHOWN, reported_side
 from streameval.reports.page import page_data
 from streameval.reports.page.causes import SegmentCounts, causes_section, counts_of
 from streameval.reports.page.focus import Focus
@@ -29,7 +30,7 @@ from streameval.server.queries import PageQuery
 
 _FIRST = (
     *("alerts", "sources", "comparison", "windows", "compared-windows", "periods", "causes"),
-    *("compared-segments", "both", "compared-periods", "traffic", "segments", "examples"),
+    *("compared-segments", "compared-periods", "traffic", "segments", "examples", "both"),
 )
 
 
@@ -41,6 +42,8 @@ def dashboard_data(monitor: Viewable, query: PageQuery) -> Data:
             for role, text in (("from", query.start), ("to", query.stop), ("onset", query.onset))
         )
         whole = _with_metric(whole, query)
+        asked = (query.metric or "").removesuffix(DIFF)
+        whole = replace(whole, compared=[*SHOWN, *whole.metrics, asked])
         placed = whole.narrowed(where=query.where)
         is_ranged = start is not None or stop is not None
         view = whole.narrowed(start, stop, query.where) if is_ranged else placed
