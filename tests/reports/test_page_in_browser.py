@@ -208,6 +208,7 @@ def test_a_file_leads_from_a_drop_to_its_segment(open_page, tmp_path):
     assert texts(page, "#causes td > :first-child")[:2] == ["FR", "+16"]
     page.click("#causes a")
     assert page.inner_text("#periods h2") == "Over time: FR"
+    assert "narrows only these charts" in page.inner_text("#periods .cautions")
     drawn(page)
     assert charted(plot) == [[0.5, 0.5]]
     page.click("text=Any time")
@@ -218,6 +219,9 @@ def test_a_file_leads_from_a_drop_to_its_segment(open_page, tmp_path):
     page.click("#periods summary")
     page.wait_for_selector("#periods details td >> text=0.5000")
     assert not violations(page)
+    page.set_viewport_size({"width": 390, "height": 900})
+    table = page.locator("#periods details[open] .scrolling")
+    assert table.evaluate("node => node.scrollWidth <= node.clientWidth")
 
 
 def test_periods_of_rows_are_marked_and_the_address_keeps_their_zoom(open_page, tmp_path):

@@ -14,7 +14,7 @@ from streameval.metrics.intervals import DEFAULT_LEVEL
 from streameval.metrics.names import binary_metric
 from streameval.metrics.ranking import UNDEFINED, Ranking
 from streameval.reports.page.cells import Shown, heading, shown
-from streameval.reports.plots.chart import finite, weight_text
+from streameval.reports.plots.chart import finite, shortened, weight_text
 from streameval.reports.plots.classes import largest_classes, own_threshold
 from streameval.reports.plots.curves import PR, ROC, calibration_chart, curve_chart
 from streameval.reports.plots.scales import Scale, scale_for
@@ -25,6 +25,7 @@ from streameval.reports.tables import Data
 from streameval.reports.text import printable
 
 MAX_CLASSES = 100
+LABEL_LENGTH = 28  # as much of a class's name as a narrow list shows
 MAX_STOPS = 400
 STOPS_IN_ALL = 6000  # shared among the classes, so that the page keeps its size
 MOST_BINS, BINS_IN_ALL = 20_000, 60_000
@@ -49,6 +50,7 @@ def explorer_section(state: AnyState, subject: str | None = None) -> Data:
         "note": left_out,
         "headline": list(map(heading, HEADLINE)),
         "further": list(map(heading, FURTHER)),
+        "labels": shortened(classes, LABEL_LENGTH),
         "views": [_view(name, view, detail, most_bins) for name, view in classes.items()],
     }
 

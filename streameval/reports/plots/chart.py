@@ -82,7 +82,8 @@ def shortened(values: Iterable[object], limit: int = 24) -> list[str]:
         shared = max((_shared_start(text, other) for other in alike), default=0)
         start = max(shared - limit // 4, 0)
         start += next((n + 1 for n, c in enumerate(text[start:shared]) if not c.isalnum()), 0)
-        labels.append(f"…{text[start : start + limit - 1]}…" if alike else cut)
+        stop = start + limit - 1
+        labels.append(f"…{text[start:stop]}{'…' * (stop < len(text))}" if alike else cut)
     repeats = Counter(labels)
     return [
         label if repeats[label] == 1 else f"{label} ({place})"

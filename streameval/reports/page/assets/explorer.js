@@ -66,7 +66,7 @@
 
     return (data) => {
       const names = data.views.map((one) => one.name ?? "");
-      const latest = data.views[names.indexOf(picker.show(names.map((name) => [name, name])))];
+      const latest = data.views[names.indexOf(picker.show(names.map((name, at) => [name, data.labels[at]])))];
       if (latest !== view) [view, sketch] = [latest, ranking(latest.bins)];
       typed.show();
 

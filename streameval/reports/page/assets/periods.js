@@ -7,6 +7,8 @@
   const MOST_CAUSES = 10;
   const BESIDE = ["flag_rate", "class_rates", "volume"]; // the charts that stay beside a chosen metric
 
+  const ONLY_HERE = "In a file, this choice narrows only these charts, and a range sets the extra errors. Replay with --from or --where for the rest.";
+
   const offsetOf = (text) => text.match(/Z$|[+-]\d\d:\d\d$/)?.[0] ?? "";
   const clockOf = (text) => Date.parse(`${text.replace(" ", "T").replace(/Z$|[+-]\d\d:\d\d$/, "")}Z`);
   const withTime = (text) => (text.length <= 10 ? `${text}T00:00` : text.replace(" ", "T"));
@@ -91,7 +93,9 @@
       const onRange = data.is_timed ? (range) => narrowTo(range, spans) : undefined;
       const extent = { range: rangeOf(data), end: Date.parse(spans.at(-1)?.[1]), onRange };
       showPanels(charts, (chart) => ({ ...marksOf(chart, spans, shown.changes), ...extent }));
-      return { title: shown.title, note: shown.note, cautions: shown.cautions };
+      const isNarrowed = shown !== data || extent.range;
+      const cautions = [...shown.cautions, ...(isNarrowed ? [ONLY_HERE] : [])];
+      return { title: shown.title, note: shown.note, cautions };
     };
   };
 

@@ -8,7 +8,7 @@
   const [HEIGHT, FOOT, LINE] = [140, 40, 18]; // pixels: the plot, the labels under it, a row of the legend
   const FEW_POINTS = 45; // more get a band for their intervals, and no markers
   const DAY = 86400;
-  const SECONDS = [1, 2, 5, 15, 30, 60, 120, 300, 900, 1800, 3600, 10800, 21600, 43200, DAY, 2 * DAY, 7 * DAY, 14 * DAY];
+  const SECONDS = [1, 2, 5, 15, 30, 60, 120, 300, 900, 1800, 3600, 10800, 21600, 43200, DAY, 2 * DAY, 4 * DAY, 7 * DAY, 14 * DAY];
   const MONTHS = [1, 3, 6, 12, 24, 60, 120, 300, 600, 1200, 12000, 120000];
   const MARKERS = {
     circle: "m-3,0a3,3 0 1 0 6,0a3,3 0 1 0 -6,0",
