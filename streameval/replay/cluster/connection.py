@@ -135,7 +135,7 @@ def _local(stack: ExitStack, workers: int) -> DaskConnection:
             scheduler_kwargs={"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"},
         )
     )
-    command = [sys.executable, "-P", "-m", "distributed.cli.dask_worker", cluster.scheduler_address]
+    command = [sys.executable, "-P", "-m", f"{__package__}.worker", cluster.scheduler_address]
     command += ["--host", _LOOPBACK, "--no-dashboard", "--dashboard-address", f"{_LOOPBACK}:0"]
     command += ["--no-nanny", "--nthreads", "1", "--memory-limit", "0", "--death-timeout", "60"]
     command += ["--local-directory", folder]
