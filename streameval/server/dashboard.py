@@ -14,6 +14,7 @@ from streameval.metrics.names import report_keys
 from streameval.monitor.alerts.status import Alert
 from streameval.monitor.view import ALL_TIME, View, Viewable
 from streameval.pipeline.cautions import of_board
+from streameval.pipeline.comparing import comparison_notes
 from streameval.pipeline.gates import metric_needed
 from streameval.pipeline.periods import Period, RowPeriods, parse_time
 from streameval.pipeline.rules import Rule
@@ -124,6 +125,7 @@ def _reports(view: View, window: str) -> dict[str, Report]:
     report.context["changes"] = list(view.state.changes)
     add_cautions(report, of_board(board, scopes[window]) | of_board(board, board.total))
     report.notes += view.narrowing.notes if view.narrowing else ()
+    report.notes += comparison_notes(report, board)
     if view.gaps:
         report.notes.append(f"Gaps in the input: {view.gaps:,}.")
     return reports

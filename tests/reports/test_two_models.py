@@ -1,5 +1,6 @@
 """The plots, the page and the dashboard of a comparison."""
 
+import json
 import time
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from sklearn import metrics as sk
 import streameval as se
 from tests.browser import charted, drawn, texts, violations
 from tests.cli.conftest import run  # noqa: F401
+from tests.monitor.served import fetch, log_all
 
 RNG, SIZE, DAY = np.random.default_rng(0), 3000, 86_400
 COUNTRIES = ["DE", "FR", "<b>US</b>"]
@@ -85,6 +87,17 @@ def test_a_shown_comparison_is_saved_whole_and_drawn(run):  # noqa: F811
     run("show duel.seval --save again.seval --html duel.html")
     assert se.load("again.seval").report().to_dict() == duel.report().to_dict()
     assert f"Candidate (AUC {auc(LOG[:200], 'new'):.4f})" in Path("duel.html").read_text("utf-8")
+
+
+def test_the_dashboard_says_when_a_segment_meets_the_whole_baseline():
+    baseline = se.BinaryEvaluator()
+    baseline.update_many(LOG.label, LOG.old)
+    with se.Monitor(se.BinaryEvaluator(), by="country", baseline=baseline) as monitor:
+        log_all(monitor, [True, False], [0.9, 0.2], segment={"country": "FR"})
+        with monitor.serve() as url:
+            data = json.loads(fetch(f"{url}page.json?where=country%3DFR")[2])
+    assert "The baseline is not kept by 'country', so all of it is compared." in data["warnings"]
+    assert "on 2 cases against 3,000" in data["sections"][0]["verdict"]
 
 
 def test_a_file_has_the_verdict_both_curves_and_every_part(replayed):
