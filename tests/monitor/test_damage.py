@@ -41,7 +41,8 @@ def states(tmp_path_factory):
 
 def carried_on(folder):
     """The report once most ids have been looked up, and half have expired."""
-    with opened(folder, wall := Wall(START + IDS)) as monitor:
+    # The lock keeps the writer from cutting a batch by the clock, which would round sums otherwise.
+    with opened(folder, wall := Wall(START + IDS)) as monitor, monitor.core.lock:
         for number in range(IDS):
             if number % 4:
                 monitor.log_label(number, number % 3 == 0, time=START + IDS)
