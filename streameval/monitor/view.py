@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from streameval.accumulators.checks import SECOND
+from streameval.errors import CALLER
 from streameval.monitor.alerts.status import Alert
 from streameval.monitor.state import MonitorState
-from streameval.pipeline.board import Scope
+from streameval.pipeline.board import Cell, Scope
 from streameval.pipeline.report import Reporter
 from streameval.pipeline.spec import Feed
 from streameval.reports.report import Report
@@ -56,6 +57,15 @@ class View(Reporter):
         """How many times some input may have been lost."""
         return self.board.counts["gaps"]
 
+    def of_outcomes(self, scope: Scope, cell: Cell, brief: Sequence[str]) -> Report:
+        """Most cells are of past periods, and are as they were at the last report."""
+        if scope.window is not None or self.board.task.name != "binary":
+            return super().of_outcomes(scope, cell, brief)
+        asked = tuple(self.metrics), CALLER.get()  # notes spell options for their caller
+        if cell.memo is None or cell.memo[0] != asked:
+            cell.memo = asked, super().of_outcomes(scope, cell, brief)
+        return _copied(cell.memo[1])
+
     def report(self) -> Report:
         report, gaps = super().report(), self.state.gaps
         windows = {name: self.of_scope(scope) for name, scope in self.board.windows.items()}
@@ -74,6 +84,22 @@ class View(Reporter):
             report.notes.append(f"Gaps in the input: {self.gaps:,}. The latest: {gaps[-1]}.")
         report.notes += self.outages
         return report
+
+
+def _copied(report: Report) -> Report:
+    """Of a binary report without parts or context, whose values cannot change."""
+    return Report(
+        report.task,
+        report.n,
+        report.metrics.copy(),
+        report.bounds.copy(),
+        report.intervals.copy(),
+        report.confusion.copy(),
+        report.undefined.copy(),
+        report.notes.copy(),
+        report.threshold,
+        report.positive,
+    )
 
 
 class Viewable(Protocol):

@@ -190,7 +190,7 @@ class Reporter:
     ) -> Report:
         """For no `segment`, the whole of the scope. `brief` is as for `report_of`."""
         cell = scope.whole if segment is None else scope.segment(segment)
-        report = self.board.task.report(cell.outcomes, scope.window, self.metrics, brief)
+        report = self.of_outcomes(scope, cell, brief)
         if self.choose and not brief:
             self.choose.enter(report, self.board.evaluator(scope, cell))
         if segment is not None:
@@ -205,6 +205,9 @@ class Reporter:
             share = report.context["traffic"]["coverage"]
             report.context |= {"coverage": share, "final": ended and self._is_final(cell)}
         return report
+
+    def of_outcomes(self, scope: Scope, cell: Cell, brief: Sequence[str]) -> Report:
+        return self.board.task.report(cell.outcomes, scope.window, self.metrics, brief)
 
     def _why_periods_fall_short(self) -> str:
         board = self.board

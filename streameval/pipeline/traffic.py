@@ -25,7 +25,9 @@ class Stratum(NamedTuple):
 
     @classmethod
     def of(cls, volume: Volume | None) -> "Stratum":
-        return cls(0, 0) if volume is None else cls(*(tally.total for tally in volume))
+        if volume is None:
+            return cls(0, 0)
+        return cls(volume.predictions.total, volume.labelled.total)
 
     @property
     def coverage(self) -> float:

@@ -12,6 +12,7 @@ from http import HTTPMethod, HTTPStatus
 
 import numpy as np
 import pytest
+from sklearn import metrics
 
 import streameval as se
 from streameval.monitor.clock import Clock
@@ -29,6 +30,25 @@ def wall():
 
 def summary(monitor):
     return monitor.report().to_dict()
+
+
+def test_a_report_follows_corrections_and_not_the_edits_of_an_earlier_one(wall):
+    """Two swapped labels leave every count as it was."""
+    truths, scores = [0, 1, 0, 1], [0.1, 0.2, 0.3, 0.9]
+    with Monitor(se.BinaryEvaluator(), wall, by="shop") as monitor:
+        for id_, score in enumerate(scores):
+            monitor.log_prediction(id_, score, segment={"shop": "a"})
+        for _ in range(2):
+            for id_, truth in enumerate(truths):
+                monitor.log_label(id_, truth)
+            first = summary(monitor)
+            for _ in range(2):
+                report = monitor.report()
+                assert report.to_dict() == first
+                for part in (report, *report.periods, *report.periods[0].segments):
+                    assert part.metrics.pop("roc_auc") == metrics.roc_auc_score(truths, scores)
+                    part.notes.append("seen")
+            truths[:2] = truths[1::-1]
 
 
 @pytest.mark.parametrize(

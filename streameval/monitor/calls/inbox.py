@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from streameval.evaluators.segment_keys import Key
 from streameval.evaluators.tasks import plain
 from streameval.monitor.core import Arrivals
 from streameval.monitor.store.digests import digests
@@ -26,6 +27,7 @@ class Inbox:
     def __init__(self) -> None:
         self.predictions: list[Any] = []
         self.labels: list[Any] = []
+        self.keys: dict[Key, Key] = {}  # each once, or their number would set off the collector
         self.rejected: Counter[str] = Counter()
 
     def arrivals(self, board: Board) -> Arrivals:

@@ -227,6 +227,7 @@ class Recorder:
         try:
             self._holds_collector = True
             gc.disable()
+            gc.collect(1)  # so the next is far off, and a report that is soon dropped dies young
             yield
         finally:
             gc.enable()
@@ -251,7 +252,16 @@ class Recorder:
         y_pred = None if y_pred is None else self._check_label(y_pred, "y_pred")
         weight = 1.0 if weight is UNIT_WEIGHT else check_weight(weight)
         moment = self._wall() if time is None else self._checked(time)
-        return _as_bytes(id), moment, self._key_of(segment), score, y_pred, weight, theirs
+        key = self._key_of(segment)
+        return (
+            _as_bytes(id),
+            moment,
+            self._inbox.keys.setdefault(key, key),
+            score,
+            y_pred,
+            weight,
+            theirs,
+        )
 
     def _challenger(self, score: object, decision: object) -> tuple[object, object]:
         if self.core.board.task.name == "multilabel" or not self.core.spec.takes_challenger:

@@ -17,6 +17,7 @@ from streameval.evaluators.keepers import Keeper
 from streameval.evaluators.windows import Window
 from streameval.pipeline.board.states import AnyKeeper, Examples, Outcomes, StateKind, Traffic
 from streameval.pipeline.events import NO_SEGMENT
+from streameval.reports.report import Report
 
 _FEW = 12  # so many samples go into a pane faster one at a time than as a batch
 
@@ -68,11 +69,12 @@ class Update:
 class Cell:
     """The states of the predictions that share a scope and a segment, or all of a scope's."""
 
-    __slots__ = ("keepers", "latest")
+    __slots__ = ("keepers", "latest", "memo")
 
     def __init__(self, kinds: Sequence[StateKind], window: Window | None) -> None:
         self.keepers = {kind.name: kind.keeper(window) for kind in kinds}
         self.latest: int | None = None  # the time of the last prediction
+        self.memo: tuple[object, Report] | None = None  # a reader's, until the cell next changes
 
     @property
     def outcomes(self) -> AnyKeeper:
@@ -117,6 +119,8 @@ class Cell:
         self._reach(dump["latest"])
 
     def _reach(self, time: int | None) -> None:
+        """Every change ends here."""
+        self.memo = None
         if time is not None and (self.latest is None or time > self.latest):
             self.latest = time
 
