@@ -69,11 +69,11 @@ def watch(
         stack.callback(core.close)
         if core.changed:
             warn(f"the settings have changed: {described(core.changed)}")
-        if spec.growth_warning and (spec.state or not spec.once):
-            warn(spec.growth_warning)
         keep_rejected = stack.enter_context(spec.keeping_rejects(append=bool(spec.state)))
         running = kind(spec, core, feeds, warn=warn, keep_rejected=keep_rejected)
-        with showing(running):
+        with showing(running):  # first, as scripts take the address from the first line
+            if spec.growth_warning and (spec.state or not spec.once):
+                warn(spec.growth_warning)
             running.run(is_stopping)
     if spec.once and is_stopping():  # a part of the log must not pass for all of it
         return None
