@@ -7,9 +7,9 @@ from contextvars import copy_context
 from streameval.pipeline.board import Board
 from streameval.pipeline.events import Changes, Events, concatenated
 
-# An update costs about as much for a few rows as for a sketch's worth. These count scores.
-POOL_PER_CELL, MAX_POOL = 1 << 15, 1 << 21
-_FEWEST_CELLS = 8  # more may come, and even a lone sketch is quicker with so many rows
+# Each visit to a cell has a fixed cost, but a pool is held about three times over.
+_ROWS_PER_CELL = 1 << 12
+_SLICE, _LEAST_POOL, MAX_POOL = 1 << 15, 1 << 18, 1 << 21  # scores
 
 
 def count(board: Board, stream: Iterable[Events]) -> None:
@@ -26,7 +26,7 @@ def count(board: Board, stream: Iterable[Events]) -> None:
 
 
 def in_slices(events: Events) -> Iterator[Events]:
-    step = 1 + min(POOL_PER_CELL, MAX_POOL) // _width(events)
+    step = 1 + min(_SLICE, MAX_POOL) // _width(events)
     return (events[start : start + step] for start in range(0, len(events), step))
 
 
@@ -36,7 +36,8 @@ def _pooled(board: Board, stream: Iterable[Events]) -> Iterator[Events]:
     for events in stream:
         pool.append(events)
         held += len(events) * _width(events)
-        if held >= min(max(board.size, _FEWEST_CELLS) * POOL_PER_CELL, MAX_POOL):
+        enough = max(board.busy_cells * _ROWS_PER_CELL * _width(events), _LEAST_POOL)
+        if held >= min(enough, MAX_POOL):
             yield concatenated(pool)
             held = 0
     yield concatenated(pool)

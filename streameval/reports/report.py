@@ -1,7 +1,7 @@
 """The report as data."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -25,16 +25,33 @@ def iso_time(microseconds: int | None) -> str | None:
 
 def _plain(value: object) -> object:
     """`value` in JSON's types, with null for NaN."""
+    if value is None or isinstance(value, (str, int)):
+        return value
     if isinstance(value, float):
         return value if math.isfinite(value) else None
+    if isinstance(value, dict):
+        return _plain_values(value)
     if isinstance(value, Report):
         return value.to_dict()
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         is_counts = set(map(type, value)) == {int}  # a confusion matrix has millions
         return list(value) if is_counts else [_plain(item) for item in value]
-    return value if value is None or isinstance(value, str | int) else str(value)
+    return str(value)
+
+
+def _plain_values(values: Mapping[Any, object]) -> tables.Data:
+    """Most are finite floats, and thousands of periods have too many to make a call for each."""
+    return {
+        key: value if isinstance(value, float) and math.isfinite(value) else _plain(value)
+        for key, value in values.items()
+    }
+
+
+def _plain_pairs(pairs: Mapping[str, Bounds]) -> tables.Data:
+    return {
+        key: [low, high] if math.isfinite(high - low) else _plain((low, high))
+        for key, (low, high) in pairs.items()
+    }
 
 
 @dataclass(repr=False)
@@ -64,9 +81,18 @@ class Report:
 
     def to_dict(self) -> tables.Data:
         """The report in JSON's types. An undefined value is None."""
-        always = ("task", "n", "metrics", "bounds", "intervals", "confusion", "undefined", "notes")
-        fields = {"schema": SCHEMA} | self.context | {key: getattr(self, key) for key in always}
-        body = {key: _plain(value) for key, value in fields.items()}
+        body = {
+            "schema": SCHEMA,
+            **_plain_values(self.context),
+            "task": self.task,
+            "n": self.n,
+            "metrics": _plain_values(self.metrics),
+            "bounds": _plain_pairs(self.bounds),
+            "intervals": _plain_pairs(self.intervals),
+            "confusion": _plain_values(self.confusion),
+            "undefined": dict(self.undefined),
+            "notes": list(self.notes),
+        }
         for key in ("threshold", "positive", "window"):
             if getattr(self, key) is not None:
                 body[key] = _plain(getattr(self, key))

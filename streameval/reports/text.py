@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from streameval.reports.tables import Table, TextBlock
 
@@ -36,12 +36,18 @@ def _lines(block: TextBlock) -> Iterator[str]:
 
 
 def _table_lines(table: Table) -> Iterator[str]:
-    from rich.cells import cell_len  # so that `import streameval` does not load Rich
+    columns = zip(zip(table.header, *table.rows, strict=True), table.align, strict=True)
+    for row in zip(*(_padded(cells, side) for cells, side in columns), strict=True):
+        yield "  ".join(row).rstrip()
 
-    rows = [list(map(printable, row)) for row in (table.header, *table.rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    rows.insert(1, ["-" * width for width in widths])
-    for row in rows:
-        cells = zip(row, table.align, widths, strict=True)
-        padded = (f"{c:{side}{width - cell_len(c) + len(c)}}" for c, side, width in cells)
-        yield "  ".join(padded).rstrip()
+
+def _padded(cells: Sequence[str], side: str) -> list[str]:
+    """A column at one width, with a rule under its heading."""
+    measure: Callable[[str], int] = len
+    if not ((text := "".join(cells)).isascii() and text.isprintable()):
+        from rich.cells import cell_len  # so that `import streameval` does not load Rich
+
+        cells, measure = list(map(printable, cells)), cell_len
+    width, pad = max(map(measure, cells)), str.ljust if side == "<" else str.rjust
+    heading, *rest = (pad(cell, width - measure(cell) + len(cell)) for cell in cells)
+    return [heading, "-" * width, *rest]

@@ -62,6 +62,7 @@ class Board:
         self.periods: dict[Period, Scope] = {}
         self.strays = Strays(spec.shortest_span)
         self.eras: list[Era] = []
+        self._revisited = 0  # cells of the periods that the latest predictions found open
         self.counts: Counter[str] = Counter()
         self.reference_part: Reference | None = None
         self.baseline = spec.baseline if isinstance(spec.baseline, Baseline) else None
@@ -73,9 +74,9 @@ class Board:
         return Pairs.name in self.total.whole.keepers
 
     @property
-    def size(self) -> int:
-        """How many cells the events of the totals and the periods are spread over."""
-        return sum(len(scope.numbers) or 1 for scope in [self.total, *self.periods.values()])
+    def busy_cells(self) -> int:
+        """About how many cells one batch after another goes to. In order of time, few periods do."""
+        return (len(self.total.numbers) or 1) + self._revisited
 
     @property
     def next_place(self) -> int:
@@ -293,14 +294,21 @@ class Board:
             else set(np.unique(segments[rows]).tolist())
             for number, rows in islice(groups(numbers), MAX_PERIODS + 1)
         }
+        self._revisited = sum(len(new) or 1 for p, new in wanted.items() if p in self.periods)
         self._admit_periods(wanted, 0 if predicted.places is None else int(predicted.places.min()))
 
     def _admit_periods(self, wanted: Mapping[Period, set[int]], first_place: int = 0) -> None:
         """Refuse too many periods before any is made, or drop those that leave the history."""
         if self.spec.kept_periods is None:
-            cells = {period: set(scope.numbers) for period, scope in self.periods.items()}
-            cells |= {period: new | cells.get(period, new) for period, new in wanted.items()}
-            if sum(len(segments) or 1 for segments in cells.values()) > MAX_PERIODS:
+            cells = len(self.periods)
+            if self.spec.by:
+                cells = sum(len(scope.numbers) or 1 for scope in self.periods.values())
+            for period, new in wanted.items():
+                if (scope := self.periods.get(period)) is None:
+                    cells += len(new) or 1
+                else:
+                    cells += (len(new | scope.numbers) or 1) - (len(scope.numbers) or 1)
+            if cells > MAX_PERIODS:
                 raise InputError(
                     f"there would be more than {MAX_PERIODS:,} periods, counting each segment of "
                     f"each; make {option('every')} longer"
