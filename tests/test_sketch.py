@@ -1,7 +1,9 @@
 """The sketch's promises, and the engine under stress."""
 
+import itertools
 import math
 import threading
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -12,8 +14,14 @@ import streameval as se
 from scripts.benchmark import shapes
 from streameval.accumulators import keys, parallel
 from streameval.accumulators.bins import BIN
-from streameval.accumulators.engine import COMPILED, SketchCore, share_interval, summarise
-from streameval.accumulators.pure import pairs, summary, wilson
+from streameval.accumulators.engine import (
+    COMPILED,
+    SketchCore,
+    fewest_overfilling,
+    share_interval,
+    summarise,
+)
+from streameval.accumulators.pure import filling, pairs, summary, wilson
 from streameval.accumulators.pure.sketch import SketchCore as ReferenceCore
 
 SUMS = ("weights", "log_losses", "briers")
@@ -246,3 +254,79 @@ def test_both_engines_give_the_same_summary_and_intervals(seed, max_bins):
     arguments = (1, 0, 0, 0), (0, 0.25, 1, 0), 1.25, counts, tuple(rng.random(4)), 1.96
     expected = wilson.share_interval(*arguments)
     assert share_interval(*arguments) == pytest.approx(expected, nan_ok=True)
+
+
+@pytest.mark.parametrize("max_bins", [30, 700, None])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_bins_survive_every_change_of_form(max_bins, weighted):
+    """Questions or a removal build a tree, and silence or a batch packs it again."""
+    rng, sketch, held = np.random.default_rng(0), SketchCore(max_bins), []
+
+    def drawn(n):
+        weights = np.where(rng.random(n) < weighted / 2, rng.uniform(0.1, 3, n), 1.0)
+        return rng.random(n) < 0.4, awkward_scores(rng, n), weights
+
+    def add(n, *, asking=False):
+        for sample in zip(*(column.tolist() for column in drawn(n)), strict=True):
+            sketch.add(*sample)
+            held.append(sample)
+            if asking:
+                sketch.auc()
+
+    def add_batch(n):
+        sketch.add_many(*(columns := drawn(n)))
+        held.extend(zip(*(column.tolist() for column in columns), strict=True))
+
+    def pass_through(n):
+        """The other sketch still has its samples unsorted when it is subtracted."""
+        other = SketchCore(max_bins)
+        for sample in zip(*(column.tolist() for column in drawn(n)), strict=True):
+            other.add(*sample)
+            sketch.add(*sample)
+        sketch.subtract(other)
+
+    steps = [
+        lambda: add(20, asking=True),
+        lambda: add(300 + min(len(held), 400)),
+        lambda: add_batch(400),
+        lambda: sketch.remove(*held.pop(rng.integers(len(held)))),
+        lambda: pass_through(40),
+    ]
+    add(5)
+    for first, second in itertools.permutations(steps, 2):
+        first()
+        second()
+        assert_sound(sketch, held)
+
+
+@pytest.mark.skipif(not COMPILED, reason="only the compiled engine packs")
+def test_a_sketch_is_small_again_once_nobody_asks():
+    scores, evaluator = np.random.default_rng(0).random(9000).tolist(), se.BinaryEvaluator()
+    tracemalloc.start()
+    try:
+        for place, score in enumerate(scores[:2000]):
+            evaluator.update(place % 2, score)
+            evaluator.roc_auc()
+        as_tree = tracemalloc.get_traced_memory()[0] / 2000
+        for place, score in enumerate(scores * 2):
+            evaluator.update(place % 2, score)
+        evaluator.roc_auc()
+        packed = tracemalloc.get_traced_memory()[0] / 9000
+    finally:
+        tracemalloc.stop()
+    assert packed < 16 < 40 < as_tree
+
+
+@pytest.mark.parametrize("shift", [0, 44, 50, 63])
+def test_both_engines_find_how_many_sketches_overfill_one(shift):
+    rng = np.random.default_rng(shift)
+    parts = [awkward_scores(rng, n) for n in (0, 90, 3, 400, 60)]
+    sketches = [SketchCore(None) for _ in parts]
+    for sketch, scores in zip(sketches, parts, strict=True):
+        sketch.add_many(scores > 0.5, scores, None)
+    ids = [keys.keys_of(np.concatenate(parts[: n + 1])) >> np.uint64(shift) for n in range(5)]
+    sizes = [len(np.unique(each)) for each in ids]
+    for max_bins in {max(size - less, 0) for size in sizes for less in (0, 1)}:
+        wanted = next((n for n, size in enumerate(sizes, 1) if size > max_bins), None)
+        assert fewest_overfilling(sketches, shift, max_bins) == wanted
+        assert filling.fewest_overfilling(sketches, shift, max_bins) == wanted

@@ -29,6 +29,7 @@ SECOND = 1_000_000
 EARLIEST, LATEST = -62_135_596_800.0, 253_402_300_799.0  # the years 1 to 9999, in epoch seconds
 
 _PLAIN_LABELS: dict[Hashable, bool] = {1: True, 0: False, -1: False}
+_CACHED_ROLES = {"y_true": 0, "y_pred": 1}
 _REMEMBERED_LABELS = 256
 
 
@@ -163,18 +164,18 @@ def check_name(value: object, role: str) -> Hashable:
 
 
 class BinaryLabels:
-    """Tells the positive label from the others. `known` has a cache for each role."""
+    """Tells the positive label from the others. `known` has a cache for each of _CACHED_ROLES."""
 
     __slots__ = ("given", "known", "positive")
 
     def __init__(self, positive: object = None) -> None:
         self.positive = None if positive is None else check_name(positive, "positive")
-        self.known: dict[str, dict[Hashable, bool]] = {"y_true": {}, "y_pred": {}}
+        self.known: tuple[dict[Hashable, bool], ...] = ({}, {})
         self.given = GivenLabels()
 
     def check(self, label: object, role: str) -> bool:
         try:
-            return self.known[role][label]
+            return self.known[_CACHED_ROLES[role]][label]
         except (KeyError, TypeError):
             name = check_name(label, role)
         meaning = _PLAIN_LABELS.get(name) if self.positive is None else bool(name == self.positive)
@@ -183,8 +184,8 @@ class BinaryLabels:
                 f"{role} is {quoted(label)}, but labels are True/False, 1/0 or 1/-1 "
                 "unless positive= names the positive class"
             )
-        if (known := self.known.get(role)) is not None:
+        if role in _CACHED_ROLES:
             self.given.note(role, name, meaning)
-            if len(known) < _REMEMBERED_LABELS:
+            if len(known := self.known[_CACHED_ROLES[role]]) < _REMEMBERED_LABELS:
                 known[name] = meaning
         return meaning

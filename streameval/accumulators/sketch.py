@@ -11,7 +11,7 @@ import numpy as np
 
 from streameval.accumulators import tallies
 from streameval.accumulators.bins import BIN, BinTable, Floats, least_shift
-from streameval.accumulators.engine import SketchCore, Tally
+from streameval.accumulators.engine import SketchCore, Tally, fewest_overfilling
 from streameval.accumulators.keys import MAX_SCORE, key_of, keys_of, scores_of
 from streameval.accumulators.state import Dump
 
@@ -144,18 +144,7 @@ def pooled_shift(sketches: Sequence[Sketch]) -> int:
 def fewest_needing(sketches: Sequence[Sketch], shift: int) -> int | None:
     """A number of the first `sketches` whose merge is sure to need `shift`, or None."""
     for place, sketch in enumerate(sketches):
-        if sketch.count and sketch.shift >= shift:
+        if sketch.shift >= shift and sketch.count:
             return place + 1
-    if not 0 < len(sketches) <= 1 << (shift - 1):
-        return None
-    # They need it if one shift less gives too many bins. Each such bin is credited to the first
-    # sketch that has it, whose place rides through the sort in the bits that the shift drops.
-    dropped = np.uint64((1 << (shift - 1)) - 1)
-    keys = np.concatenate(
-        [s.table()["low"] & ~dropped | np.uint64(i) for i, s in enumerate(sketches)]
-    )
-    keys.sort()
-    firsts = keys[np.append(True, (keys[1:] ^ keys[:-1]) > dropped)[: len(keys)]] & dropped
-    bins = np.bincount(firsts.view(np.int64)).cumsum()
-    place = int(np.searchsorted(bins, sketches[0].max_bins or 0, "right"))
-    return place + 1 if place < len(bins) else None
+    max_bins = sketches[0].max_bins if sketches else None
+    return None if max_bins is None else fewest_overfilling(sketches, shift - 1, max_bins)

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 
 from streameval.accumulators.binary import BinaryReader, BinaryState
-from streameval.accumulators.checks import DEFAULT_MAX_BINS, check_threshold
+from streameval.accumulators.checks import DEFAULT_MAX_BINS, check_threshold, check_time
 from streameval.accumulators.engine import COMPILED, BinaryFront, BinaryLane
 from streameval.accumulators.padding import check_not_positive
 from streameval.accumulators.sketch import Sketch
@@ -11,6 +11,7 @@ from streameval.accumulators.state import Dump, Sample
 from streameval.evaluators.base import Evaluator
 from streameval.evaluators.binary_queries import BinaryQueries
 from streameval.evaluators.keepers.last import LastKeeper
+from streameval.evaluators.keepers.sliding import SlidingKeeper
 from streameval.evaluators.windows import Window
 
 
@@ -41,6 +42,17 @@ class BinaryEvaluator(BinaryFront, Evaluator[BinaryState], BinaryQueries):
     """
 
     task = "binary"
+    # Thousands are kept at once, and a dict would be a quarter of each.
+    __slots__ = (
+        "_given",
+        "_ignore",
+        "_keeper",
+        "_lock",
+        "_max_bins",
+        "_reader",
+        "_threshold",
+        "_window",
+    )
 
     def __init__(
         self,
@@ -72,9 +84,17 @@ class BinaryEvaluator(BinaryFront, Evaluator[BinaryState], BinaryQueries):
         assert isinstance(self._keeper, LastKeeper)
         self._change(self._keeper.fall_behind)
 
+    def _turn_to(self, time: float) -> None:
+        """The compiled front calls this for an ordinary sample that is past the lane's pane."""
+        assert isinstance(self._keeper, SlidingKeeper)
+        with self._lock:
+            self._lane = None
+            self._keeper.pane_at(check_time(time))
+            self._lane = self._next_lane()
+
     def _next_lane(self, latest: Sample | None = None) -> BinaryLane | None:
         fast_path = self._keeper.fast_path() if COMPILED else None
-        truths, decisions = self._reader.known.values()
+        truths, decisions = self._reader.known
         return fast_path and BinaryLane(self._threshold, truths, decisions, *fast_path)
 
     def _empty_state(self) -> BinaryState:

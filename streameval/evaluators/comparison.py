@@ -155,7 +155,7 @@ class Comparison(PairFront, Evaluator[PairedState]):
         path = self._keeper.fast_path() if COMPILED else None
         if path is None or path.recent is not None:
             return None
-        truths, decisions = self._reader.known.values()
+        truths, decisions = self._reader.known
 
         def lane(place: int) -> BinaryLane:
             def side(state: State | None) -> State | None:

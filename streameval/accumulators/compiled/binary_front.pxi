@@ -114,7 +114,7 @@ cdef class BinaryLane:
         if not MIN_WEIGHT <= sample.weight <= MAX_WEIGHT:
             return False
         if time is not None or self.pane is not None:
-            if not self.earliest <= number_of(time) <= self.latest:
+            if not EARLIEST <= number_of(time) <= LATEST:
                 return False
         sample.scored = score is not None
         sample.score = number_of(score)
@@ -124,6 +124,10 @@ cdef class BinaryLane:
         sample.decision = UNDECIDED if y_pred is None else self.side_of(self.decisions, y_pred)
         self.find_cell(sample)
         return sample.side != UNKNOWN and sample.decision != UNKNOWN
+
+    cdef inline bint covers(self, time) noexcept:
+        """Whether the time of an ordinary sample is in the pane, if there is one."""
+        return self.pane is None or self.earliest <= number_of(time) <= self.latest
 
     cdef inline void find_cell(self, Sample* sample) noexcept:
         cdef int predicted = sample.decision
@@ -187,6 +191,10 @@ cdef class BinaryFront:
         cdef bint ordinary = lane is not None and lane.read(
             &sample, y_true, score, y_pred, weight, time
         )
+        if ordinary and lane.pane is not None and number_of(time) > lane.latest:
+            self._turn_to(time)
+            lane = self.lane
+        ordinary = ordinary and lane is not None and lane.covers(time)
         if ordinary and lane.recent is not None:
             entry = as_tuple(&sample)
         if not ordinary or lane is not self.lane:

@@ -52,15 +52,16 @@ cdef class SketchCore:
                 self.add_one(truth_view[i] != 0, score_view[i], each[i] if each != NULL else 1.0)
             return
         cdef BatchSums sums
+        cdef Path path
+        cdef uint64_t key
         cdef Store* store = &self.store
         memset(&sums, 0, sizeof(sums))
         if count <= LEAST_HASHED + store.tree.bins:
             expect_additions(store, count)
             for i in range(count):
-                add_key(
-                    store, key_of(score_view[i]), truth_view[i] != 0,
-                    each[i] if each != NULL else 1.0,
-                )
+                key = key_of(score_view[i])
+                expect_key(store, key, &path)
+                add_key(store, key, &path, truth_view[i] != 0, each[i] if each != NULL else 1.0)
             tidy(store, 1)
             store = NULL
         elif store.max_bins > MAX_HASHED_BINS:
@@ -103,11 +104,12 @@ cdef class SketchCore:
         tidy(store, 1)
 
     def subtract(self, SketchCore other not None):
-        sort_in(&other.store)
         need_tree(&self.store)
-        cdef Py_ssize_t i, count = other.store.tree.bins
+        cdef Py_ssize_t i, count = other.store.tree.bins + backlog_of(&other.store)
         cdef Bin* bins = <Bin*>allocated(count * sizeof(Bin))
-        copy_sorted(&other.store, bins)
+        cdef const uint8_t* unsorted = copy_sorted(&other.store, bins)
+        for i in range(other.store.tree.bins, count):
+            unsorted = read_unsorted(unsorted, &bins[i])
         expect_changes(&self.store.tree, count)
         try:
             for i in range(count):
@@ -127,11 +129,15 @@ cdef class SketchCore:
 
     @cython.final
     cdef inline int count_sample(self, int side, double score, double weight) except -1:
-        add_key(&self.store, key_of(score), side, weight)
+        cdef Path path
+        cdef uint64_t key = key_of(score)
+        expect_key(&self.store, key, &path)
+        cdef double log_loss = log_loss_of(side, score)
+        add_key(&self.store, key, &path, side, weight)
         (<Tally>AT(self.weights, side)).add(weight)
         if 0.0 <= score <= 1.0:
             (<Tally>AT(self.briers, side)).add(weight * brier_of(side, score))
-            (<Tally>AT(self.log_losses, side)).add(weight * log_loss_of(side, score))
+            (<Tally>AT(self.log_losses, side)).add(weight * log_loss)
         return 0
 
     @cython.final

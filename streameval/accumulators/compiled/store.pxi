@@ -22,6 +22,10 @@ cdef inline bint is_packed(const Store* store) noexcept:
     return store.tree.root == NULL
 
 
+cdef inline Py_ssize_t backlog_of(const Store* store) noexcept:
+    return store.added if is_packed(store) else 0
+
+
 cdef void release(Store* store) noexcept:
     free_node(store.tree.root, store.tree.height)
     PyMem_Free(store.packed)
@@ -82,7 +86,7 @@ cdef void sort_backlog(const uint8_t* at, Py_ssize_t count, int shift, Item* ite
 
 cdef int rebuild(Store* store, const Bin* extra, Py_ssize_t count, int shift, bint as_tree) except -1:
     """Merge in the backlog, or else the sorted `extra`, at the least shift from `shift` that fits."""
-    cdef Py_ssize_t own = store.tree.bins, backlog = store.added if is_packed(store) else 0
+    cdef Py_ssize_t own = store.tree.bins, backlog = backlog_of(store)
     cdef Py_ssize_t total = own + backlog + count, margin = margin_for(total)
     cdef char* memory = <char*>allocated(
         margin + total * sizeof(Bin) + backlog * (sizeof(Bin) + sizeof(Item))
@@ -95,7 +99,8 @@ cdef int rebuild(Store* store, const Bin* extra, Py_ssize_t count, int shift, bi
     if backlog:
         extra, count = bins + total, backlog
         sort_backlog(unsorted, backlog, shift, <Item*>(extra + backlog), bins + total)
-    total = merge(waiting, own, extra, count, shift, bins)
+    if count or shift > store.tree.shift:
+        total = merge(waiting, own, extra, count, shift, bins)
     if total > store.max_bins:
         shift = fitting_shift(bins, total, shift + 1, store.max_bins)
         total = merge(bins, total, NULL, 0, shift, bins)
@@ -107,7 +112,7 @@ cdef int rebuild(Store* store, const Bin* extra, Py_ssize_t count, int shift, bi
 
 cdef inline int sort_in(Store* store) except -1:
     """Leave no backlog."""
-    if store.added and is_packed(store):
+    if backlog_of(store):
         rebuild(store, NULL, 0, 0, False)
     return 0
 
@@ -139,12 +144,19 @@ cdef int add_bin(Store* store, const Bin* entry) except -1:
     return 0
 
 
-cdef inline int add_key(Store* store, uint64_t key, int side, double weight) except -1:
-    """Call `tidy` afterwards."""
+cdef inline void expect_key(Store* store, uint64_t key, Path* path) noexcept:
+    """Other work can be done between this and `add_key`, while the memory is fetched."""
+    if not is_packed(store):
+        approach(&store.tree, key, path)
+
+
+cdef inline int add_key(Store* store, uint64_t key, Path* path, int side, double weight) except -1:
+    """Call `expect_key` before, and `tidy` afterwards."""
     cdef Bin entry
     cdef uint8_t* end
     if not is_packed(store):
-        deposit_key(&store.tree, key, side, weight)
+        reach_bin(&store.tree, key, key, path)
+        deposit(&store.tree, path, side, 1, weight)
     elif weight == 1.0:
         end = write_sample(backlog_end(store), key, side)
         store.size = end - store.packed
@@ -199,7 +211,7 @@ cdef void recount_packed(Store* store) noexcept:
 
 
 cdef inline double store_auc(Store* store) except? -1:
-    if is_packed(store) and store.added:
+    if backlog_of(store):
         answer_packed(store)
     if not is_packed(store):
         store.added = 0

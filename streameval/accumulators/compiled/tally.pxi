@@ -54,4 +54,8 @@ cdef class Tally:
 
 cdef tuple checked_tallies(tallies):
     """`tallies` as a tuple whose items can be cast unchecked."""
-    return tuple([<Tally?>tally for tally in tallies])
+    cdef tuple checked = tuple(tallies)
+    for tally in checked:
+        if type(tally) is not Tally:
+            raise TypeError("not a tally")
+    return checked

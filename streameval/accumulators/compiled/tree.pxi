@@ -3,6 +3,7 @@
 
 cdef enum:
     WIDTH = 32
+    CACHE_LINE = 64
     MAX_HEIGHT = 16
     MAX_CLASS_FALL = 64
 
@@ -70,26 +71,48 @@ cdef inline double weight_before(const double* weights, Py_ssize_t slot) noexcep
     return (lanes[0] + lanes[2]) + (lanes[1] + lanes[3])
 
 
-cdef inline bint descend(Tree* tree, uint64_t key, Path* path) noexcept:
-    """Walk to the bin of `key`, or to where it would go, and say whether it is there."""
-    cdef uint64_t top = min(key | ((<uint64_t>1 << tree.shift) - 1), UINT64_MAX - 1)
+cdef inline uint64_t top_of(const Tree* tree, uint64_t key) noexcept:
+    """The greatest key that could share its bin."""
+    return min(key | ((<uint64_t>1 << tree.shift) - 1), UINT64_MAX - 1)
+
+
+cdef inline Py_ssize_t slot_in(const Node* node, uint64_t top) noexcept:
+    """Two rounds of independent comparisons wait on memory less than a bisection's five."""
+    cdef Py_ssize_t slot = 4 * (
+        (node.low[4] <= top) + (node.low[8] <= top) + (node.low[12] <= top)
+        + (node.low[16] <= top) + (node.low[20] <= top) + (node.low[24] <= top)
+        + (node.low[28] <= top)
+    )
+    PREFETCH(&node.link[slot + 1])
+    return slot + (
+        (node.low[slot + 1] <= top) + (node.low[slot + 2] <= top) + (node.low[slot + 3] <= top)
+    )
+
+
+cdef inline void approach(Tree* tree, uint64_t key, Path* path) noexcept:
+    """Walk to the leaf of `key`, and send for it: it is seldom in the nearest cache."""
+    cdef uint64_t top = top_of(tree, key)
     cdef Node* node = tree.root
-    cdef Py_ssize_t slot
-    cdef int level = tree.height
-    while True:
-        # Two rounds of independent comparisons wait on memory less than a bisection's five.
-        slot = 4 * (
-            (node.low[4] <= top) + (node.low[8] <= top) + (node.low[12] <= top)
-            + (node.low[16] <= top) + (node.low[20] <= top) + (node.low[24] <= top)
-            + (node.low[28] <= top)
-        )
-        slot += (node.low[slot + 1] <= top) + (node.low[slot + 2] <= top) + (node.low[slot + 3] <= top)
-        path.node[level] = node
-        path.slot[level] = slot
-        if level == 0:
-            break
-        node = node.link[slot].child
-        level -= 1
+    cdef Py_ssize_t level, line
+    for level in range(tree.height, 0, -1):
+        path.node[level], path.slot[level] = node, slot_in(node, top)
+        node = node.link[path.slot[level]].child
+    path.node[0] = node
+    for line in range(sizeof(Node) // CACHE_LINE + 1):
+        PREFETCH(<char*>node + line * CACHE_LINE)
+
+
+cdef inline bint descend(Tree* tree, uint64_t key, Path* path) noexcept:
+    approach(tree, key, path)
+    return arrive(tree, key, path)
+
+
+cdef inline bint arrive(Tree* tree, uint64_t key, Path* path) noexcept:
+    """Go on to the bin of `key`, or to where it would go, and say whether it is there."""
+    cdef uint64_t top = top_of(tree, key)
+    cdef Node* node = path.node[0]
+    cdef Py_ssize_t slot = slot_in(node, top)
+    path.slot[0] = slot
     if node.low[slot] > top:
         return False
     if (node.low[slot] ^ key) >> tree.shift:
@@ -175,8 +198,8 @@ cdef int open_bin(Tree* tree, uint64_t key, Path* path) except -1:
 
 
 cdef inline int reach_bin(Tree* tree, uint64_t low, uint64_t high, Path* path) except -1:
-    """Walk to the bin of those keys, which is opened or stretched to hold them."""
-    if not descend(tree, low, path):
+    """Go on from `approach` to the bin of those keys, which is opened or stretched to hold them."""
+    if not arrive(tree, low, path):
         open_bin(tree, low, path)
     cdef Node* leaf = path.node[0]
     leaf.low[path.slot[0]] = min(leaf.low[path.slot[0]], low)
@@ -218,16 +241,10 @@ cdef inline void close_if_empty(Tree* tree, Path* path) noexcept:
         tree.bins -= 1
 
 
-cdef inline int deposit_key(Tree* tree, uint64_t key, int side, double weight) except -1:
-    cdef Path path
-    reach_bin(tree, key, key, &path)
-    deposit(tree, &path, side, 1, weight)
-    return 0
-
-
 cdef int deposit_bin(Tree* tree, const Bin* entry) except -1:
     cdef Path path
     cdef int side
+    approach(tree, entry.low, &path)
     reach_bin(tree, entry.low, entry.high, &path)
     for side in range(2):
         deposit(tree, &path, side, entry.count[side], entry.weight[side])
@@ -262,7 +279,7 @@ cdef void recount(Tree* tree, Node* node, int height) noexcept:
 
 cdef inline void expect_changes(Tree* tree, Py_ssize_t count) noexcept:
     """Past a few changes it is cheaper to count the pairs afresh than to follow each."""
-    tree.counting &= count < tree.bins // 32
+    tree.counting &= count < tree.bins // 12
 
 
 cdef inline void keep_counting(Tree* tree) noexcept:

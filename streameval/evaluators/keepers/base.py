@@ -26,6 +26,8 @@ class FastPath(NamedTuple):
 class Keeper(Generic[S]):
     """Times are whole microseconds, and are given whenever the keeper `needs_time`."""
 
+    __slots__ = ("_max_bins", "state")
+
     needs_time = False
     depends_on_order = False
     late = 0  # how many samples were too old for the window when they came

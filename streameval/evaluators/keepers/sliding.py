@@ -7,7 +7,7 @@ import numpy as np
 
 from streameval.accumulators.binary import BinaryState
 from streameval.accumulators.bins import Bools, Ints
-from streameval.accumulators.checks import EARLIEST, LATEST, SECOND
+from streameval.accumulators.checks import SECOND
 from streameval.accumulators.columns import groups
 from streameval.accumulators.sketch import Sketch, fewest_needing, pooled_shift
 from streameval.accumulators.state import Batch, Dump, Sample
@@ -67,15 +67,15 @@ class SlidingKeeper(Keeper[S]):
         return list(self._panes.values())
 
     def fast_path(self) -> FastPath | None:
-        if self._newest not in self._panes:
+        if (pane := self._panes.get(self._newest)) is None:
             return None
-        start = self._start(self._newest)
-        end = min(self._start(self._newest + 1), self._start(self._oldest) + self._span)
-        earliest, latest = max(start / SECOND, EARLIEST), min((end - 1) / SECOND, LATEST)
+        start, end = self._start(self._newest), self._start(self._newest + 1)
+        if self._span * self._parts % self._stride:  # then the oldest pane may expire first
+            end = min(end, self._start(self._oldest) + self._span)
+        earliest, latest = start / SECOND, (end - 1) / SECOND
         if round(earliest * SECOND) < start or round(latest * SECOND) >= end:
             return None  # a float cannot tell microseconds apart this far from 1970
-        total = self.state if self._kept_up else None
-        return FastPath(total, self._panes[self._newest], earliest, latest)
+        return FastPath(self.state if self._kept_up else None, pane, earliest, latest)
 
     def facts(self) -> dict[str, object]:
         if self._newest == _NEVER:
@@ -94,13 +94,17 @@ class SlidingKeeper(Keeper[S]):
     def advance(self, time: int) -> None:
         self._move(self._index(time), self._index(time - self._span) + 1)
 
+    def pane_at(self, time: int) -> S | None:
+        """Move on to the time of a sample that is coming, and give its pane unless it is late."""
+        self._move(index := self._index(time), self._index(time - self._span) + 1)
+        return None if index < self._oldest else self._pane(index)
+
     def add(self, sample: Sample, time: int | None) -> None:
         assert time is not None
-        self._move(index := self._index(time), self._index(time - self._span) + 1)
-        if index < self._oldest:
+        if (pane := self.pane_at(time)) is None:
             self.late += 1
             return
-        self._pane(index).add(sample)
+        pane.add(sample)
         if self._kept_up:
             self.state.add(sample)
 
@@ -194,15 +198,15 @@ class SlidingKeeper(Keeper[S]):
             self._kept_up
             and isinstance(total, BinaryState)
             and isinstance(pane, BinaryState)
-            and self._still_needed(total.sketch.shift, index)
+            and (not (shift := total.sketch.shift) or self._still_needed(shift, index))
         ):
             total.subtract(pane)
-            self._stale_edges = total.sketch.shift > 0
+            self._stale_edges = shift > 0
         else:
             self._kept_up = False
 
     def _still_needed(self, shift: int, expired: int) -> bool:
-        if not shift or (shift == self._shift and expired < self._needed_from):
+        if shift == self._shift and expired < self._needed_from:
             return True
         if count := fewest_needing(self._sketches(), shift):
             self._shift, self._needed_from = shift, sorted(self._panes)[-count]
