@@ -308,7 +308,7 @@ def test_a_sketch_is_small_again_once_nobody_asks():
             evaluator.update(place % 2, score)
             evaluator.roc_auc()
         as_tree = tracemalloc.get_traced_memory()[0] / 2000
-        for place, score in enumerate(scores * 2):
+        for place, score in enumerate(scores * 4):
             evaluator.update(place % 2, score)
         evaluator.roc_auc()
         packed = tracemalloc.get_traced_memory()[0] / 9000
