@@ -178,7 +178,8 @@ def test_what_cannot_be_told_has_a_reason():
     ("call", "message"),
     [
         (lambda duel: duel.update(1, 0.5), "candidate's score"),
-        (lambda duel: duel.update(1, 0.5, math.nan), "score"),
+        (lambda duel: duel.update(1, 0.5, math.nan), "for the candidate, score"),
+        (lambda duel: duel.update_many([1], [0.5], candidate_pred=["x"]), "for the candidate"),
         (lambda duel: duel.update_many([1, 0], [0.5, 0.2], [0.1]), "candidate"),
         (lambda duel: duel.revert(1, 0.9, 0.2), "was not counted"),
         (lambda duel: duel.diff("ks"), "no test for a difference in ks"),
@@ -274,6 +275,17 @@ class TestLaws:
             cases.at_once(se.Comparison(max_bins=max_bins), factor=f) for f in (1, factor)
         )
         assert_same_report(plain, scaled, ignore=["confusion"])
+
+
+def test_evaluators_of_opposite_positive_classes_are_not_compared():
+    def compared(*positives):
+        return se.compare(*(se.BinaryEvaluator(positive=each) for each in positives))
+
+    for positives in (None, 0), ("false", None), ("spam", "ham"):
+        with pytest.raises(se.InputError, match="positive class"):
+            compared(*positives)
+    for positives in (None, "fraud"), (True, 1), (0, "0"):
+        assert compared(*positives).diff("recall").verdict == "undecided"
 
 
 def test_unpaired_errors_add_up():

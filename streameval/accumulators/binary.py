@@ -91,6 +91,16 @@ class BinaryState(State):
             threshold == self.threshold and not self.tallies[DECIDED].count
         )
 
+    def follows_threshold(self) -> bool:
+        """Whether the counts are those of `threshold`, even if samples came with decisions."""
+        if not self.tallies[DECIDED].count:
+            return True
+        if self.sketch.count != self.counted:
+            return False
+        bins, flagged = self.sketch.bins(), [self.tallies[cell].count for cell in (FP, TP)]
+        least, most = (bins["count"][bins[end] > self.threshold].sum(0) for end in ("low", "high"))
+        return bool(((least <= flagged) & (flagged <= most)).all())
+
     def keep_decisions(self) -> None:
         """Count the samples so far as if they had come with decisions, for a new threshold."""
         self.tallies[DECIDED].subtract(tallies.pooled([self.tallies[DECIDED]]))

@@ -1,8 +1,8 @@
 """The states of two models that judge the same cases: a baseline and a candidate."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from streameval.accumulators.joint import JointSketch
 from streameval.accumulators.sketch import Sketch
 from streameval.accumulators.state import Batch, Dump, Sample, State
 from streameval.errors import InputError
+
+T = TypeVar("T")
 
 LOSSES = ("log_loss", "brier")
 UNDECIDED = -1
@@ -339,15 +341,15 @@ class PairReader(BinaryReader):
 
     def sample(self, y_true: object, score: Any, y_pred: Any, weight: object) -> Sample:
         _require_outputs(score, y_pred)
-        scores = tuple(None if each is None else checks.check_score(each) for each in score)
-        decisions = tuple(None if each is None else self.check(each, "y_pred") for each in y_pred)
+        scores = _of_both(checks.check_score, score)
+        decisions = _of_both(lambda each: self.check(each, "y_pred"), y_pred)
         return self.check(y_true, "y_true"), scores, decisions, checks.check_weight(weight)
 
     def batch(self, y_true: object, score: Any, y_pred: Any, weight: object) -> Batch:
         _require_outputs(score, y_pred)
         truths = columns.check_labels(y_true, self, "y_true")
-        scores = [None if each is None else columns.check_scores(each) for each in score]
-        decided = [None if d is None else columns.check_labels(d, self, "y_pred") for d in y_pred]
+        scores = _of_both(columns.check_scores, score)
+        decided = _of_both(lambda each: columns.check_labels(each, self, "y_pred"), y_pred)
         length = columns.common_length(
             y_true=truths,
             baseline=scores[0],
@@ -357,6 +359,15 @@ class PairReader(BinaryReader):
         )
         weights = columns.check_weights(weight, length)
         return paired(*(Batch(truths, *own, weights) for own in zip(scores, decided, strict=True)))
+
+
+def _of_both(check: Callable[[object], T], given: Sequence[object]) -> tuple[T | None, T | None]:
+    own, theirs = given
+    checked = None if own is None else check(own)
+    try:
+        return checked, None if theirs is None else check(theirs)
+    except InputError as error:
+        raise InputError(f"for the candidate, {error}") from None
 
 
 def _require_outputs(scores: Sequence[object], decisions: Sequence[object]) -> None:

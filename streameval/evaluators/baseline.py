@@ -13,6 +13,8 @@ from streameval.metrics.differences.contrast import TaskState
 
 Segment = Mapping[str, Hashable]
 
+_PLAIN = {"true": True, "1": True, "false": False, "0": False, "-1": False}
+
 
 def overall_of(given: object, role: str) -> AnyEvaluator:
     overall = given.overall if isinstance(given, Segmented) else given
@@ -25,7 +27,11 @@ def check_alike(baseline: Task, candidate: Task) -> None:
     if baseline.name != candidate.name:
         raise InputError(f"cannot compare a {candidate.name} task with a {baseline.name} baseline")
     own, theirs = (task.settings.get("positive") for task in (baseline, candidate))
-    if None not in (own, theirs) and str(own).casefold() != str(theirs).casefold():
+    is_told = None not in (own, theirs)
+    own, theirs = (True if each is None else each for each in (own, theirs))
+    # Where one has plain labels, its true may be any class of the other's except false.
+    spelled = {_PLAIN.get(text := str(each).casefold(), text) for each in (own, theirs)}
+    if len(spelled) > 1 and (is_told or False in spelled):
         raise InputError(
             f"cannot compare: the baseline's positive class is {quoted(own)}, "
             f"and the candidate's is {quoted(theirs)}"

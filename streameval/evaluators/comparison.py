@@ -23,9 +23,10 @@ from streameval.metrics.differences.contrast import (
 )
 from streameval.metrics.differences.inference import MetricDiff
 from streameval.metrics.intervals import DEFAULT_LEVEL
-from streameval.reports.cautions import Cautions, of_labels, of_state
-from streameval.reports.comparison import described
+from streameval.reports.cautions import Cautions, add_cautions, of_candidate, of_labels, of_state
+from streameval.reports.comparison import described, thresholds
 from streameval.reports.report import Report
+from streameval.reports.tables import Data
 
 T = TypeVar("T")
 
@@ -124,8 +125,9 @@ class Comparison(PairFront, Evaluator[PairedState]):
         with self._lock:
             report = self.baseline.report(metrics)
             report.window = self._window_facts()
+            add_cautions(report, self._candidate_cautions())
             report.context["comparison"] = self._ask(
-                lambda state: described(PairedContrast(state), metrics, anytime=anytime)
+                lambda state: _with_thresholds(PairedContrast(state), metrics, anytime)
             )
             return report
 
@@ -149,7 +151,16 @@ class Comparison(PairFront, Evaluator[PairedState]):
         return self._ask(lambda s: of_labels(self._given, self._reader.positive, s.baseline))
 
     def _cautions(self) -> Cautions:
-        return self._label_cautions() | self._ask(lambda state: of_state(state.baseline))
+        own = self._label_cautions() | self._ask(lambda state: of_state(state.baseline))
+        return own | self._candidate_cautions()
+
+    def _candidate_cautions(self) -> Cautions:
+        def read(state: PairedState) -> Cautions:
+            own, theirs = state.sides
+            labels = of_labels(self._given, self._reader.positive, theirs)
+            return labels | of_candidate(own, theirs, "candidate_threshold")
+
+        return self._ask(read)
 
     def _next_lane(self, latest: Sample | None = None) -> PairLane | None:
         path = self._keeper.fast_path() if COMPILED else None
@@ -192,7 +203,7 @@ class UnpairedComparison:
     def report(self, metrics: Sequence[str] = (), *, anytime: bool = False) -> Report:
         """The candidate's report, with every difference under `comparison`."""
         report = self.candidate.report(metrics)
-        report.context["comparison"] = self._ask(lambda c: described(c, metrics, anytime=anytime))
+        report.context["comparison"] = self._ask(lambda c: _with_thresholds(c, metrics, anytime))
         return report
 
     def __repr__(self) -> str:
@@ -204,6 +215,10 @@ class UnpairedComparison:
             self.baseline.copy()._keeper.current(),
         )  # one lock at a time
         return self.candidate._ask(lambda theirs: question(UnpairedContrast(task, own, theirs)))
+
+
+def _with_thresholds(contrast: Contrast, metrics: Sequence[str], anytime: bool) -> Data:
+    return described(contrast, metrics, anytime=anytime) | thresholds(contrast)
 
 
 def compare(

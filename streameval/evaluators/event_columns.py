@@ -44,7 +44,8 @@ def _rows(ids: object, given: Mapping[str, object], shared: Sequence[str]) -> li
     columns = {"ids": list(ids) if isinstance(ids, list | tuple) else _entries(ids, "ids")}
     for role, values in given.items():
         columns[role] = _column(values, role, len(columns["ids"]), role in shared)
-    common_length(**columns)
+    repeated = [role for role in shared if is_single(given[role])]
+    common_length(**{role: each for role, each in columns.items() if role not in repeated})
     return list(zip(*columns.values(), strict=True))
 
 

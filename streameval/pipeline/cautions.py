@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from streameval.errors import CALLER, option
 from streameval.evaluators.tasks import cautions_of
 from streameval.pipeline.board import Board, Scope
+from streameval.pipeline.comparing import contrast_in
 from streameval.pipeline.join.matching import LABEL_FATES
 from streameval.pipeline.spec import LogSpec
 from streameval.pipeline.traffic import selective_labels
-from streameval.reports.cautions import Cautions, found, of_segments
+from streameval.reports.cautions import Cautions, found, of_candidate, of_labels, of_segments
 
 NONE_MET = "no label met a prediction; ids are compared as text"
 
@@ -21,6 +22,7 @@ def of_board(board: Board, scope: Scope) -> Cautions:
     cautions = cautions_of(board.evaluator(scope, scope.whole))
     if isinstance(spec, LogSpec) and spec.threshold:  # a state cannot tell that 0.5 was chosen
         cautions.pop("threshold", None)
+    cautions |= _of_challenger(board, scope)
     numbers = (number for number in scope.numbers if scope.segment(number).outcomes.n)
     cautions |= of_segments(spec.by, list(filter(None, map(index.key, numbers))))
     if estimation := board.estimation(scope):
@@ -44,6 +46,17 @@ def untold(cautions: Cautions, warnings: Iterable[str]) -> Cautions:
     if any(warning.startswith(NONE_MET) for warning in told):
         told.update(words for words in cautions.values() if words.startswith(NONE_MET))
     return {kind: words for kind, words in cautions.items() if words not in told}
+
+
+def _of_challenger(board: Board, scope: Scope) -> Cautions:
+    contrast = contrast_in(board, scope) if board.has_pairs else None
+    if not (contrast and contrast.sides):
+        return {}
+    own, theirs = contrast.sides
+    cautions = of_candidate(own, theirs, "challenger_threshold")
+    if board.spec.challenger_threshold is not None:
+        cautions.pop("candidate_threshold", None)
+    return of_labels(board.encoder.given, board.task.settings["positive"], theirs) | cautions
 
 
 def _duplicates(board: Board) -> str | None:

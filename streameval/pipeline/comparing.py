@@ -7,7 +7,7 @@ from streameval.errors import listed, option
 from streameval.metrics.differences.contrast import Contrast, PairedContrast, UnpairedContrast
 from streameval.pipeline.board import Board, Scope
 from streameval.pipeline.board.compared import BaselineArm, CandidateArm, Pairs
-from streameval.reports.comparison import described, many_tests
+from streameval.reports.comparison import described, many_tests, thresholds
 from streameval.reports.report import Report
 
 _USUAL_FATES = ("matched", "unmatched", "duplicate", "rejected")
@@ -49,6 +49,8 @@ def describe_comparison(
         comparison["baseline_only"] = max(report.n - comparison["n"], 0)
     if segment is None:
         comparison |= board.spec.compared_names
+    if segment is None and scope is board.total:
+        comparison |= thresholds(contrast)
     if segment is None and scope is board.total and board.spec.has_challengers_log:
         comparison["candidate_only"] = board.counts["unmatched_challengers"]
         comparison["contradicted_labels"] = board.counts["contradicted"]

@@ -119,7 +119,7 @@ def _difference_in(part: Report, rule: Rule) -> tuple[Data, str]:
     value, interval = comparison["metrics"][key]["diff"], deciding_interval(comparison, key)
     found = {"value": value, "interval": interval, "passed": all(map(rule.holds, interval))}
     if math.isnan(interval[0]):
-        reason = comparison["undefined"].get(key, "there are too few samples of a class so far")
+        reason = comparison["undefined"][key]
         return found, f"without an interval because {reason}"
     return found, f"{signed(value)}, with a {interval_name(comparison)} of {ends(comparison, key)}"
 

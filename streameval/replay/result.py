@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from streameval.accumulators.binary import BinaryState
+from streameval.errors import option
+from streameval.evaluators.comparison import Comparison
 from streameval.pipeline.cautions import untold
 from streameval.pipeline.gates import Grouping, exemptions, judge
 from streameval.pipeline.outputs import Outputs, Totals
@@ -69,6 +71,9 @@ def concluded(
     `sides` are the states of the two models that it compares, for the page.
     """
     warnings = [*warnings, *untold(report.cautions, [*warnings, *told]).values()]
+    is_paired = report.context.get("comparison", {}).get("paired")
+    if outputs.save is not None and is_paired and not isinstance(totals, Comparison):
+        warnings.append(f"the file of {option('save')} has the baseline only, and no comparison")
     result = ReplayResult(totals, report, outputs.rules, warnings, grouped, outputs.min_n)
     outputs.write(report, totals, sides)
     return result

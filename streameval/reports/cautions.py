@@ -57,6 +57,20 @@ def of_state(state: State) -> Cautions:
     return found(classes=_no_shared_class(state))
 
 
+def of_candidate(baseline: BinaryState, candidate: BinaryState, threshold_name: str) -> Cautions:
+    """For two models on the same cases. `threshold_name` is the option for the candidate's."""
+    confidence = None
+    if _looks_like_confidence(candidate, has_decisions=not candidate.follows_threshold()):
+        confidence = (
+            "none of the candidate's scores is below 0.5, so they may be the confidence of the "
+            "predicted class; if so, give the probability of the positive one"
+        )
+    return found(
+        candidate_confidence=confidence,
+        candidate_threshold=_shared_threshold(baseline, candidate, threshold_name),
+    )
+
+
 def of_labels(given: GivenLabels, positive: Hashable, state: State) -> Cautions:
     columns = given.columns()
     if positive is None:
@@ -98,20 +112,22 @@ def never_occurs(positive: Hashable, column: str, values: Iterable[Hashable]) ->
     )
 
 
-def _confidence(state: BinaryState) -> str | None:
+def _looks_like_confidence(state: BinaryState, *, has_decisions: bool = True) -> bool:
     """The probability of whichever class was predicted is never below a half."""
     sketch = state.sketch
     if sketch.count < _FEWEST_SCORES or sketch.outside:
-        return None
+        return False
     bins, decided = sketch.bins(), state.tallies[DECIDED].count
     if bins["low"][0] < 0.5:
-        return None
+        return False
     flagged = state.tallies[TP].count + state.tallies[FP].count
-    if flagged and decided == sketch.count == state.counted:
-        is_suspect = _decisions_defy_scores(state, bins)
-    else:
-        is_suspect = _scores_defy_labels(state, bins)
-    if not is_suspect:
+    if has_decisions and flagged and decided == sketch.count == state.counted:
+        return _decisions_defy_scores(state, bins)
+    return _scores_defy_labels(state, bins)
+
+
+def _confidence(state: BinaryState) -> str | None:
+    if not _looks_like_confidence(state):
         return None
     remedy = (
         "pass 1 - score wherever the prediction is negative"
@@ -159,6 +175,21 @@ def _threshold(states: Iterable[BinaryState]) -> str | None:
     return (
         f"the scores run from {low:g} to {high:g}, outside [0, 1], "
         f"so the default threshold of 0.5 may not suit; set {option('threshold')}"
+    )
+
+
+def _shared_threshold(baseline: BinaryState, candidate: BinaryState, name: str) -> str | None:
+    threshold, sketch = candidate.threshold, candidate.sketch
+    is_shared = threshold == baseline.threshold and candidate.follows_threshold()
+    is_alike = bool(sketch.outside) == bool(baseline.sketch.outside)
+    may_suit = not sketch.outside and 0 < threshold < 1
+    if is_alike or may_suit or not (is_shared and sketch.count):
+        return None
+    bins = sketch.bins()
+    return (
+        f"the candidate's scores run from {bins['low'][0]:g} to {bins['high'][-1]:g}, on another "
+        f"scale than the baseline's, so the same threshold of {threshold:g} may not suit; "
+        f"set {option(name)}"
     )
 
 

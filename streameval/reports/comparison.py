@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 
 from streameval.metrics.differences.contrast import Contrast, compared_keys
+from streameval.metrics.differences.inference import LEAST_EVIDENCE
 from streameval.metrics.intervals import DEFAULT_LEVEL
 from streameval.reports.tables import (
     Data,
@@ -16,6 +17,7 @@ from streameval.reports.tables import (
 )
 
 SHOWN = ("accuracy", "precision", "recall", "specificity", "f1", "roc_auc", "log_loss", "brier")
+_TOO_EARLY = f"an anytime interval needs {LEAST_EVIDENCE} cases of each class"
 
 
 def described(
@@ -35,10 +37,18 @@ def described(
             for key, diff in diffs.items()
         },
         "undefined": {
-            key: contrast.why_undefined(key)
+            key: contrast.why_undefined(key) if math.isnan(diff.interval[0]) else _TOO_EARLY
             for key, diff in diffs.items()
-            if math.isnan(diff.interval[0])
+            if math.isnan((diff.anytime_interval if anytime else diff.interval)[0])
         },
+    }
+
+
+def thresholds(contrast: Contrast) -> Data:
+    """Of binary models. It is None for one whose decisions were made otherwise."""
+    return {
+        f"{role}_threshold": side.threshold if side.follows_threshold() else None
+        for role, side in zip(("baseline", "candidate"), contrast.sides, strict=False)
     }
 
 
@@ -164,7 +174,7 @@ def reported_side(comparison: Data) -> str:
 
 
 def caveats(data: Data) -> list[str]:
-    """What was not tested, and which cases were left out."""
+    """What was not tested, which cases were left out, and where the models decide unalike."""
     comparison, reasons = data["comparison"], dict[str, list[str]]()
     for key in shown_keys(data) if metrics_table(data).rows else ():
         if reason := comparison["undefined"].get(key):
@@ -172,7 +182,16 @@ def caveats(data: Data) -> list[str]:
     lines = [f"No test of {', '.join(keys)}, because {why}." for why, keys in reasons.items()]
     if alone := comparison.get("baseline_only"):
         lines.append(f"Left out for having no challenger: {alone:,} of the labelled cases.")
+    own, theirs = (comparison.get(f"{role}_threshold") for role in ("baseline", "candidate"))
+    if own != theirs:
+        lines.append(
+            f"The baseline is positive {_decision(own)}, and the candidate {_decision(theirs)}."
+        )
     return lines
+
+
+def _decision(threshold: float | None) -> str:
+    return "as it was decided" if threshold is None else f"if score > {threshold!r}"
 
 
 def part_tables(data: Data) -> Iterator[Table]:

@@ -324,6 +324,86 @@ def test_a_monitor_refuses_at_once_what_it_could_never_compare(message, evaluato
         se.Monitor(evaluator, **options)
 
 
+@pytest.mark.parametrize(
+    ("logits", "options", "is_cautioned"),
+    [
+        (["new"], {}, True),
+        (["score"], {"threshold": 0}, True),
+        (["new"], {"challenger_threshold": 0.5}, False),
+        (["new"], {"challenger_prediction": "label"}, False),
+        (["score", "new"], {"threshold": 0}, False),
+        ([], {"threshold": 0.3}, False),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:the candidate's scores")
+def test_a_threshold_shared_by_logits_and_probabilities(logits, options, is_cautioned):
+    log = LOG.dropna().assign(**{name: 8 * LOG[name] - 4 for name in logits})
+    cautions = se.replay_log(log, challenger="new", **options).report().cautions
+    assert ("challenger_threshold=" in cautions.get("candidate_threshold", "")) == is_cautioned
+    if set(options) <= {"threshold"}:
+        (duel := se.Comparison(**options)).update_many(log.label, log.score, log.new)
+        assert ("set candidate_threshold=" in " ".join(duel.report().notes)) == is_cautioned
+
+
+@pytest.mark.parametrize("max_bins", [16, None])
+def test_the_text_says_where_the_models_decide_unalike(max_bins):
+    def text(**options):
+        return " ".join(str(se.replay_log(LOG.dropna(), max_bins=max_bins, **options)).split())
+
+    (earlier := se.BinaryEvaluator(threshold=0.3)).update_many(LOG.label, LOG.score)
+    words = "The baseline is positive if score > 0.3, and the candidate if score > 0.5."
+    assert words in text(baseline=earlier)
+    assert words in text(challenger="new", threshold=0.3, challenger_threshold=0.5)
+    assert "as it was decided, and the" in text(challenger="new", score="score", prediction="label")
+    assert "baseline is positive" not in text(challenger="new") + text(baseline="arm=control")
+
+
+@pytest.mark.parametrize("decision", [None, "said"])
+def test_a_challenger_that_gives_its_confidence(decision):
+    log = LOG.dropna().assign(said=LOG.new > 0.5, sure=np.maximum(LOG.new, 1 - LOG.new))
+    with pytest.warns(UserWarning, match="candidate's scores is below 0.5"):
+        se.replay_log(log, challenger="sure", challenger_prediction=decision)
+    upper = log.assign(new=0.5 + log.new / 2)
+    assert not se.replay_log(upper, challenger="new", challenger_prediction=decision).warnings
+
+
+def test_a_challengers_decisions_that_never_name_the_positive_class():
+    log = LOG.assign(label=LOG.label.map({1: "fraud", 0: "fine"}), said=(LOG.new > 0.5) * 1)
+    message = "never occurs in column 'said'"
+    assert_refused(message, log, positive="fraud", challenger_prediction="said")
+    duel = se.Comparison(positive="fraud")
+    duel.update_many(log.label, log.score, candidate_pred=log.said)
+    with se.Monitor(se.BinaryEvaluator(positive="fraud")) as monitor:
+        monitor.log_predictions(log.id, log.score, challenger_pred=log.said)
+        monitor.log_labels(log.id, log.label)
+    for report in duel.report(), monitor.report():
+        assert "never occurs in 'y_pred'" in report.cautions["positive"]
+
+
+def test_saving_says_that_it_leaves_the_challenger_out(tmp_path):
+    with pytest.warns(UserWarning, match="the baseline only"):
+        se.replay_log(LOG, challenger="new", save=tmp_path / "run.seval")
+    assert not se.replay_log(LOG, baseline=LOG, save=tmp_path / "run.seval").warnings
+
+
+def test_too_few_cases_for_an_anytime_interval_is_a_reason():
+    result = se.replay_log(LOG[:40], challenger="new", anytime=True, require="roc_auc_diff > -1")
+    reason = "because an anytime interval needs 30 cases of each class"
+    assert f"No test of roc_auc, log_loss, brier, {reason}" in " ".join(str(result).split())
+    assert reason in result.failures[0]
+
+
+def test_errors_name_the_challenger():
+    with se.Monitor(se.BinaryEvaluator()) as monitor:
+        with pytest.raises(se.InputError, match="for the challenger, score must be a number"):
+            monitor.log_prediction("a", 0.2, challenger=np.nan)
+        with pytest.raises(se.InputError, match=r"ids has 2, score has 2, challenger has 1$"):
+            monitor.log_predictions(["a", "b"], [0.2, 0.3], challenger=[0.1])
+    log = pd.DataFrame({"label": ["a", "b"], "a": [0.9, 0.3], "b": [0.1, 0.7]})
+    options = {"task": "multiclass", "score": ["a", "b"], "challenger": "a"}
+    assert_refused("repeat --challenger for each class", log, **options)
+
+
 def test_a_model_of_several_columns_is_not_named_after_the_first():
     log = pd.DataFrame({"label": ["a", "b"], "a": [0.9, 0.3], "b": [0.1, 0.7], "new": ["b", "b"]})
     result = se.replay_log(log, task="multiclass", score=["a", "b"], challenger_prediction="new")

@@ -6,7 +6,7 @@ import numpy as np
 
 from streameval.accumulators import sparse
 from streameval.accumulators.classes import softmax
-from streameval.logs.values.batch import ChallengerColumns
+from streameval.logs.values.batch import ChallengerColumns, CodedText
 from streameval.logs.values.cells import Cells
 from streameval.logs.values.classes import with_classes
 from streameval.logs.values.outcomes import OutcomeReader
@@ -33,19 +33,23 @@ def with_challenger(plan: Plan, sample: Cells, by_name: bool | None = None) -> P
         is_sparse = by_name and not settings.softmax
         own = replace(own, lists=frozenset(lists), scores_by_name=by_name, sparse_scores=is_sparse)
         return replace(plan, challenger=own)
-    own = with_classes(own, sample)
+    own = with_classes(own, sample, ("challenger", "challenger_prediction"))
     return replace(plan, challenger=own, warnings=plan.warnings + own.warnings)
 
 
-def read_challenger(first: CellReader) -> ChallengerColumns | None:
-    """A row whose challenger's cells are all blank has none. Faults are added to `first`."""
+def read_challenger(first: CellReader, spellings: dict[str, CodedText]) -> ChallengerColumns | None:
+    """A row whose challenger's cells are all blank has none.
+
+    Faults are added to `first`, and the values of its decisions to `spellings`.
+    """
     if (plan := first.plan.challenger) is None:
         return None
     reader = CellReader(first.cells, plan)
     given = ~np.all([are_blank(reader.array(column)) for column in plan.columns], axis=0)
     reader.rejected, reader.refused = [], first.refused | ~given
-    scoring = ScoreReader(reader)
-    scores, (decisions, _) = scoring.read(), OutcomeReader(reader).read("prediction")
+    scoring, outcomes = ScoreReader(reader), OutcomeReader(reader)
+    scores, (decisions, _) = scoring.read(), outcomes.read("prediction")
+    spellings |= outcomes.spellings
     first.rejected += reader.rejected
     first.refused |= reader.refused & given
     if not (given := ~reader.refused).any():

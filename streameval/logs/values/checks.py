@@ -52,7 +52,7 @@ def check(cells: Cells, plan: Plan) -> LogBatch:
             name: _segment(reader, column)
             for name, column in zip(plan.settings.by, plan.of("by"), strict=False)
         },
-        challenger=read_challenger(reader),
+        challenger=read_challenger(reader, outcomes.spellings),
         in_arm=in_arm,
         wanted=None if wanted.all() else wanted,
         tested=tested,

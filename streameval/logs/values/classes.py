@@ -22,8 +22,13 @@ from streameval.logs.values.vectors import holds_pairs, named_entries, scored_cl
 _NO_CLASS = re.compile(r"-?\d*\.\d|[\[{]")
 
 
-def with_classes(plan: Plan, sample: Cells) -> Plan:
-    """The plan of a binary or multiclass task, with all that it says of classes."""
+def with_classes(
+    plan: Plan, sample: Cells, options: tuple[str, str] = ("score", "prediction")
+) -> Plan:
+    """The plan of a binary or multiclass task, with all that it says of classes.
+
+    `options` are those that name the model's columns.
+    """
     task, scores = plan.settings.task, plan.of("score")
     if task == "binary":
         by_name = any(plan.of("classes_from") or holds_pairs(sample.of(each)) for each in scores)
@@ -40,8 +45,8 @@ def with_classes(plan: Plan, sample: Cells) -> Plan:
     if len(sample.lines):
         raise InputError(
             f"{sample.file}: column {quoted(scores[0].name)} holds no lists or objects of scores; "
-            f"repeat {option('score')} for each class, or name the predicted class with "
-            f"{option('prediction')}"
+            f"repeat {option(options[0])} for each class, or name the predicted class with "
+            f"{option(options[1])}"
         )
     return replace(plan, lists=frozenset(scores))
 

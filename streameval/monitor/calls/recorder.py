@@ -266,10 +266,13 @@ class Recorder:
     def _challenger(self, score: object, decision: object) -> tuple[object, object]:
         if self.core.board.task.name == "multilabel" or not self.core.spec.takes_challenger:
             raise InputError("challenger= needs a binary or multiclass task, and no baseline=")
-        return (
-            None if score is None else self._check_score(score),
-            None if decision is None else self._check_label(decision, "y_pred"),
-        )
+        try:
+            return (
+                None if score is None else self._check_score(score),
+                None if decision is None else self._check_label(decision, "y_pred"),
+            )
+        except InputError as error:
+            raise InputError(f"for the challenger, {error}") from None
 
     def _label(self, id: object, y_true: object, time: Time | None) -> tuple[object, ...]:
         label = self._check_label(y_true, "y_true")
