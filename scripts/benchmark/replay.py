@@ -119,7 +119,7 @@ def two_workers(work: str, *arguments: str | Path) -> list[str]:
         f"{duration(whole.seconds)} ({duration(start.seconds)})"
         for whole, start in zip((one, two), starts, strict=True)
     )
-    return [work, *cells, times(ratio), verdict("1.3x", ratio <= 1.3)]
+    return [work, *cells, times(ratio), verdict("1.3x", 0 < ratio <= 1.3)]
 
 
 WORKERS = ["work", "one process (start-up)", "`--workers 2`", "time, start-up aside", "target"]
@@ -198,20 +198,13 @@ def _variants(log: pl.DataFrame, folder: Path) -> None:
     few, many = _top_five(folder, 100), _top_five(folder, 1000)
     starts = {"streameval": replay(SAMPLE_LOG), **earlier_replay(SAMPLE_LOG)}
     sample, *earlier = best_runs(starts, 15).values()
-    is_sparse = many.megabytes <= 2 * few.megabytes
+    is_quick, is_level = ROWS / skipping.seconds >= 5e5, many.megabytes <= 1.2 * few.megabytes
+    follows = verdict("at most a fifth more memory", is_level)
     rows = [
-        (
-            "1% bad rows, skipped",
-            skipping,
-            verdict("500,000 rows/s", ROWS / skipping.seconds >= 5e5),
-        ),
+        ("1% bad rows, skipped", skipping, verdict("500,000 rows/s", is_quick)),
         (f"{10 * ROWS:,} rows through a pipe", piped, within(piped, MAX_MEGABYTES)),
         ("60,000 rows, each the top 5 scores of 100 classes", few, ""),
-        (
-            "the same of 1,000 classes",
-            many,
-            verdict("memory follows the scores: under twice that", is_sparse),
-        ),
+        ("the same of 1,000 classes", many, f"{follows}; {within(many, 350)}"),
         ("the sample log", sample, verdict("0.6 s", sample.seconds < 0.6)),
     ]
     for theirs in earlier:

@@ -111,7 +111,7 @@ class Intake:
             self._keep(rejected)
             counts[REJECTED[feed]] += len(rejected)
 
-    def check_lengths(self, predictions: int, others: int, kind: str = "labels") -> None:
+    def check_lengths(self, predictions: int, others: int, *, kind: str = "labels") -> None:
         """Of two whole logs. If they meet by row, one row too few would shift all that follow."""
         if self._spec.in_order and predictions != others:
             raise InputError(

@@ -12,7 +12,7 @@ from streameval.logs.formats.blocks import Block
 from streameval.logs.values.arrays import from_numbers
 
 if COMPILED:
-    from streameval.accumulators.compiled import core
+    import streameval.accumulators.compiled.core as core
 
 
 def unquoted_columns(

@@ -19,7 +19,7 @@ from streameval.pipeline.times import LatestTimes
 from streameval.replay.join.spill import Spill, Spilled, gathered
 
 if COMPILED:
-    from streameval.accumulators.compiled import core
+    import streameval.accumulators.compiled.core as core
 
 _BUCKET_BITS = 10
 BUCKETS = 1 << _BUCKET_BITS

@@ -42,7 +42,7 @@ def joined(
     if spec.challenger_from is not None:
         second = logs.reader(inputs["challenger"], spec.challenger_reading(first.classes))
         census.absorb(shuffle.read("challenger", second, inputs["challenger"]))
-        logs.intake.check_lengths(first.rows_read, second.rows_read, "the challenger")
+        logs.intake.check_lengths(first.rows_read, second.rows_read, kind="the challenger")
     board = Board(spec, spec.make_task(last.classes), logs.intake.encoder)
     now = census.now(spec.shortest_span)
     return shuffle.counted(board, partition_edges(census), now), now
