@@ -10,10 +10,10 @@ from streameval.logs.values.plan import Plan
 from streameval.monitor.sources import Delivery, Source
 from streameval.pipeline.spec import Feed
 
-_MOST_KEPT = 8  # deliveries, which bounds the memory where rows are wide
+_MOST_KEPT = 3  # deliveries; more would take memory, and save little time
 
 
-class Fetched(NamedTuple):
+class PlacedDelivery(NamedTuple):
     """A delivery, and the plan and position that its source had just after it."""
 
     delivery: Delivery
@@ -41,7 +41,7 @@ class FeedReader:
         self.is_open = False
         self.is_behind = True
         self.latest = -math.inf
-        self._kept = deque[Fetched]()
+        self._kept = deque[PlacedDelivery]()
         self._fault: Exception | None = None
 
     def open(self, position: object) -> None:
@@ -69,7 +69,7 @@ class FeedReader:
             self._fault = fault
             return False
 
-    def read(self) -> Fetched:
+    def read(self) -> PlacedDelivery:
         if self._kept:
             earlier = self._kept.popleft()
             return earlier._replace(delivery=replace(earlier.delivery, is_behind=True))
@@ -88,5 +88,5 @@ class FeedReader:
         """Whether the position of the last `read` can be saved."""
         return self.source.reads_ahead or not self._kept
 
-    def _fetch(self) -> Fetched:
-        return Fetched(self.source.read(), self.source.plan, self.source.position)
+    def _fetch(self) -> PlacedDelivery:
+        return PlacedDelivery(self.source.read(), self.source.plan, self.source.position)

@@ -234,7 +234,8 @@ class Watch:
     def _review(self, *, is_whole: bool) -> None:
         """Only a run that has seen the whole log can be sure that `positive` is misspelled."""
         if is_whole and self._core.spec.state is None:
-            self._intake.check_lengths(*(self._core.board.counts[key] for key in _ROWS.values()))
+            predictions, labels = (self._core.board.counts[key] for key in _ROWS.values())
+            self._intake.check_lengths(predictions, labels)
         try:
             warnings = self._intake.vocabulary.review()
         except InputError as error:
