@@ -2,7 +2,7 @@
 
 It is exact up to `max_bins` distinct scores. Past that it drops low bits of the keys until the
 bins fit. Bins nest, so the result depends on the samples alone and never on their order, and only
-pairs that share a bin are unresolved. The compiled engine packs a bin into 9 to 16 bytes.
+pairs that share a bin are unresolved. The compiled engine packs a bin into 8 to 16 bytes.
 """
 
 from collections.abc import Sequence

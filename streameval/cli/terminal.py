@@ -66,7 +66,11 @@ def rendered(report: Report, form: Formats) -> str:
     if form is Formats.CSV:
         return spreadsheet.render(report.to_dict())
     if form is Formats.JSON:
-        return json.dumps(report.to_dict(), indent=2 if _is_terminal(sys.stdout) else None) + "\n"
+        body = replace(report, periods=None).to_dict()
+        if report.periods is not None:
+            body["periods"] = report.periods  # thousands of them, so each is made plain in its turn
+        indent = 2 if _is_terminal(sys.stdout) else None
+        return json.dumps(body, indent=indent, default=Report.to_dict) + "\n"
     return f"{report}\n"
 
 

@@ -5,6 +5,8 @@ from contextlib import closing
 from dataclasses import replace
 from itertools import chain, islice
 
+import pyarrow as pa
+
 from streameval.errors import InputError
 from streameval.logs.sources.files import LogSource, expand
 from streameval.pipeline.board import Board
@@ -43,6 +45,7 @@ def replay(spec: ReplaySpec) -> ReplayResult:
     spec = with_baseline(spec, spec.make_task())
     with spec.keeping_rejects() as keep:
         board, now = fill(spec, logs := Logs(spec, sources, keep), inputs)
+    pa.default_memory_pool().release_unused()  # a report of many periods needs the room
     board.counts.update(logs.counts)
     reporter = Reporter(board, now, True, spec.metrics_for(spec.task), choose=spec.threshold_rule)
     report = reporter.report()

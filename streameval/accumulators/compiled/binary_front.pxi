@@ -83,7 +83,7 @@ cdef class BinaryLane:
 
     cdef inline int truth_of(self, label) except -3:
         cdef int side = label is self.positive
-        if side | (label is self.negative):
+        if side + (label is self.negative):  # `or` would be a branch on the class
             return side
         side = self.side_of(self.truths, label)
         if side == 1 and is_plain_name(label):
@@ -96,7 +96,7 @@ cdef class BinaryLane:
         """The commonest call, which runs no Python code and so needs no precautions. Or say no."""
         cdef int side = y_true is self.positive
         if not (
-            side | (y_true is self.negative)
+            side + (y_true is self.negative)
             and self.pane is None and self.recent is None and self.state is not None
             and type(score) is float and fabs(PyFloat_AS_DOUBLE(score)) <= MAX_SCORE
             and type(weight) is float and PyFloat_AS_DOUBLE(weight) == 1.0

@@ -1,12 +1,14 @@
-# A bin in a few bytes: 9 for one unweighted sample, and about 16 for many. It is four whole numbers
+# A bin in a few bytes: about 8 for one unweighted sample, and 16 for many. It is four whole numbers
 # without their leading zero bytes, after two bytes that give their lengths:
 #   its least key, less that of the bin before; its greatest key, less its least;
 #   for each class twice the count, plus 1 if the weight differs from it and follows at the end.
-# In a backlog, a sample of weight 1 has a form that is quicker: SAMPLE plus its class, and its key.
+# A lone sample of weight 1 needs only the first number, after a byte for its length and its class.
+# In a backlog it has a form that is quicker still: SAMPLE plus its class, and its key.
 
 cdef enum:
     MAX_PACKED = 2 + 6 * 8  # also how far past a bin's start a read or a write may reach
-    SAMPLE = 0xFE  # no pair of lengths
+    LONE = 0xA0  # from here on a byte is no pair of lengths; a positive adds 16
+    SAMPLE = 0xFE
 
 cdef uint64_t[9] LOW_BYTES = [0] + [UINT64_MAX >> 8 * dropped for dropped in range(7, -1, -1)]
 
@@ -31,6 +33,11 @@ cdef inline uint8_t* write_bin(uint8_t* start, Bin own, uint64_t before) noexcep
     cdef uint8_t* at = start + 2
     cdef bint[2] weighted = [own.weight[0] != own.count[0], own.weight[1] != own.count[1]]
     cdef int side, keys, counts
+    if (own.count[0] + own.count[1] == 1) & (own.high == own.low) & ~weighted[0] & ~weighted[1]:
+        at = start + 1
+        keys = write_number(&at, own.low - before)
+        start[0] = LONE + 16 * own.count[1] + keys
+        return at
     keys = write_number(&at, own.low - before)
     keys |= write_number(&at, own.high - own.low) << 4
     counts = write_number(&at, 2 * <uint64_t>own.count[0] + weighted[0])
@@ -44,8 +51,12 @@ cdef inline uint8_t* write_bin(uint8_t* start, Bin own, uint64_t before) noexcep
 
 
 cdef inline const uint8_t* read_bin(const uint8_t* start, Bin* entry, uint64_t before) noexcept:
-    cdef const uint8_t* at = start + 2
+    cdef const uint8_t* at = start + 1
     cdef int side, keys = start[0], counts = start[1]
+    if keys >= LONE:
+        entry[0] = bin_of(before + read_number(&at, keys & 15), keys >> 4 & 1, 1.0)
+        return at
+    at += 1
     cdef uint64_t low = before + read_number(&at, keys & 15)
     cdef uint64_t span = read_number(&at, keys >> 4)
     cdef uint64_t[2] doubled

@@ -71,17 +71,60 @@ cdef inline Py_ssize_t margin_for(Py_ssize_t count) noexcept:
     return ((MAX_PACKED - sizeof(Bin)) * count // 8 + 1) * 8
 
 
-cdef void sort_backlog(const uint8_t* at, Py_ssize_t count, int shift, Item* items, Bin* out) noexcept:
-    """What shares a bin keeps its order, so weights are summed as a tree would sum them."""
+cdef void list_backlog(const uint8_t* at, Py_ssize_t count, int shift, Item* items) noexcept:
     cdef Py_ssize_t i
     cdef Bin entry
     for i in range(count):
         items[i].value = at
         at = read_unsorted(at, &entry)
         items[i].key = entry.low >> shift
+
+
+cdef Py_ssize_t list_strays(
+    const uint8_t* at, Py_ssize_t count, int shift, Item* items, Bin* bins, Py_ssize_t own, void* spare
+) noexcept:
+    """Most of a coarse sketch's backlog belongs to bins that it has, and need not be sorted.
+
+    They are found by their low bits. Of two that share those, one leaves its samples to the sort.
+    """
+    cdef uint32_t* places = <uint32_t*>spare
+    cdef uint64_t mask = (<uint64_t>2 << BIT_LENGTH(own - 1)) - 1
+    cdef Py_ssize_t i, strays = 0
+    cdef const uint8_t* start
+    cdef Bin entry
+    cdef Bin* found
+    memset(places, 0, (mask + 1) * sizeof(uint32_t))
+    for i in range(own):
+        places[bins[i].low >> shift & mask] = i
+    for i in range(count):
+        start = at
+        at = read_unsorted(at, &entry)
+        found = bins + places[entry.low >> shift & mask]
+        if (found.low ^ entry.low) >> shift:
+            items[strays].key, items[strays].value = entry.low >> shift, start
+            strays += 1
+        else:
+            join_bins(found, &entry)
+    return strays
+
+
+cdef Py_ssize_t sort_backlog(
+    const Store* store, const uint8_t* at, int shift, Bin* own, Bin* out
+) noexcept:
+    """Write to `out` what cannot join the `own` bins at once, and return how much that is.
+
+    What shares a bin keeps its order, so weights are summed as a tree would sum them.
+    """
+    cdef Py_ssize_t i, count = store.added, bins = store.tree.bins
+    cdef Item* items = <Item*>(out + count)
+    if shift and shift == store.tree.shift and 0 < bins < 2 * count:  # so `out` has room for places
+        count = list_strays(at, count, shift, items, own, bins, out)
+    else:
+        list_backlog(at, count, shift, items)
     sort_items(items, <Item*>out, count)
     for i in range(count):
         read_unsorted(items[i].value, &out[i])
+    return count
 
 
 cdef int rebuild(Store* store, const Bin* extra, Py_ssize_t count, int shift, bint as_tree) except -1:
@@ -97,9 +140,8 @@ cdef int rebuild(Store* store, const Bin* extra, Py_ssize_t count, int shift, bi
     cdef const uint8_t* unsorted = copy_sorted(store, waiting)
     shift = max(shift, store.tree.shift)
     if backlog:
-        extra, count = bins + total, backlog
-        sort_backlog(unsorted, backlog, shift, <Item*>(extra + backlog), bins + total)
-    if count or shift > store.tree.shift:
+        extra, count = bins + total, sort_backlog(store, unsorted, shift, waiting, bins + total)
+    if total > own or shift > store.tree.shift:
         total = merge(waiting, own, extra, count, shift, bins)
     if total > store.max_bins:
         shift = fitting_shift(bins, total, shift + 1, store.max_bins)

@@ -6,6 +6,7 @@ cdef enum:
 
 
 @cython.final
+@cython.freelist(32)  # a window drops a pane for each that it makes
 cdef class Tally:
     cdef readonly int64_t count
     cdef readonly double total, squares, peak

@@ -61,14 +61,23 @@ cdef void free_node(Node* node, int height) noexcept:
     PyMem_Free(node)
 
 
-cdef inline double weight_before(const double* weights, Py_ssize_t slot) noexcept:
-    """A masked sum of fixed length, which has no branch to mispredict."""
+cdef inline void sum_before(double* lanes, const double* weights, Py_ssize_t slot) noexcept:
+    """Add to eight `lanes` a masked sum of fixed length, which has no branch to mispredict."""
     cdef const double* mask = &FIRST_SLOTS[WIDTH - slot]
-    cdef double[4] lanes = [0.0, 0.0, 0.0, 0.0]
     cdef int group
     for group in range(WIDTH // 4):
-        ADD_PRODUCTS(lanes, weights + 4 * group, mask + 4 * group)
+        ADD_PRODUCTS(lanes + 4 * (group & 1), weights + 4 * group, mask + 4 * group)
+
+
+cdef inline double total_of(double* lanes) noexcept:
+    ADD_PRODUCTS(lanes, lanes + 4, FIRST_SLOTS)
     return (lanes[0] + lanes[2]) + (lanes[1] + lanes[3])
+
+
+cdef inline double weight_before(const double* weights, Py_ssize_t slot) noexcept:
+    cdef double[8] lanes = [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0]
+    sum_before(lanes, weights, slot)
+    return total_of(lanes)
 
 
 cdef inline uint64_t top_of(const Tree* tree, uint64_t key) noexcept:
@@ -98,8 +107,9 @@ cdef inline void approach(Tree* tree, uint64_t key, Path* path) noexcept:
         path.node[level], path.slot[level] = node, slot_in(node, top)
         node = node.link[path.slot[level]].child
     path.node[0] = node
-    for line in range(sizeof(Node) // CACHE_LINE + 1):
+    for line in range(sizeof(Node) // (2 * CACHE_LINE)):  # few enough turns to be unrolled
         PREFETCH(<char*>node + line * CACHE_LINE)
+        PREFETCH(<char*>node + sizeof(Node) - 1 - line * CACHE_LINE)
 
 
 cdef inline bint descend(Tree* tree, uint64_t key, Path* path) noexcept:
@@ -177,12 +187,13 @@ cdef int split_highest(Tree* tree, Path* path) except -1:
 
 cdef wide_void count_pairs(Tree* tree, Path* path, int side, double weight) noexcept:
     """Count `weight`, negative for a removal, as it goes into the path's bin."""
-    cdef double below = path.node[0].weight[1 - side][path.slot[0]] / 2
+    cdef double[8] lanes = [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0]
     cdef int level
-    below += weight_before(path.node[0].weight[1 - side], path.slot[0])
-    for level in range(1, tree.height + 1):
-        below += weight_before(path.node[level].weight[1 - side], path.slot[level])
+    for level in range(tree.height, 0, -1):
+        sum_before(lanes, path.node[level].weight[1 - side], path.slot[level])
         path.node[level].weight[side][path.slot[level]] += weight
+    sum_before(lanes, path.node[0].weight[1 - side], path.slot[0])
+    cdef double below = total_of(lanes) + path.node[0].weight[1 - side][path.slot[0]] / 2
     # A positive outranks what is below it, and a negative is outranked by the rest.
     tree.pairs += weight * (tree.total[1] * (1 - side) + below * (2 * side - 1))
     tree.total[side] += weight

@@ -75,7 +75,7 @@ class Board:
 
     @property
     def busy_cells(self) -> int:
-        """About how many cells one batch after another goes to. In order of time, few periods do."""
+        """About how many cells get events in every batch. In order of time, few periods do."""
         return (len(self.total.numbers) or 1) + self._revisited
 
     @property
