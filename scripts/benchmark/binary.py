@@ -52,8 +52,8 @@ def asking(make: Callable[[], Any], samples: Pairs) -> Work:
 def per_sample_rows() -> list[list[str]]:
     samples, rows = pairs(SAMPLES), []
     for work, loop, peer, target in (
-        ("`update`", updating, "river `ROCAUC.update`", 15),
-        ("`update`, then `roc_auc()`", asking, "river `update`, then `get`", 75),
+        ("`update`", updating, "river `ROCAUC.update`", 35),
+        ("`update`, then `roc_auc()`", asking, "river `update`, then `get`", 150),
     ):
         ours, theirs = race(
             {

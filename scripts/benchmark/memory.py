@@ -1,4 +1,9 @@
-"""The memory that evaluators keep, as `tracemalloc` sees it, which covers the engine too."""
+"""The memory that evaluators keep, as `tracemalloc` sees it, which covers the engine too.
+
+A sketch is largest while AUC is asked after every sample, so the rows that say "asked" end with a
+thousand samples taken that way. For top scores, one `update_many` is given a dict for each row; the
+figure is the peak during the call, beside that for a tenth of the classes.
+"""
 
 import gc
 import tracemalloc
@@ -32,6 +37,13 @@ def size(count: float) -> str:
     return f"{count / 1e6:.3g} MB" if count >= 1e6 else f"{count / 1e3:.3g} KB"
 
 
+def asked(evaluator: se.BinaryEvaluator) -> se.BinaryEvaluator:
+    for label, score in zip(*shapes.draw("balanced", 1000), strict=True):
+        evaluator.update(label, score, time=3599)
+        evaluator.roc_auc()
+    return evaluator
+
+
 def binary(millions: int, window: se.Last | se.Sliding | None = None) -> se.BinaryEvaluator:
     evaluator = se.BinaryEvaluator(window=window)
     for seed in range(millions):
@@ -42,10 +54,11 @@ def binary(millions: int, window: se.Last | se.Sliding | None = None) -> se.Bina
 
 
 def sorted_stream() -> se.BinaryEvaluator:
-    """Rising scores, one at a time, leave the tree's nodes at their emptiest."""
+    """Rising scores, with AUC after each, leave the tree's nodes at their emptiest."""
     evaluator = se.BinaryEvaluator()
     for step in range(16_384):
         evaluator.update(step % 2, step)
+        evaluator.roc_auc()
     return evaluator
 
 
@@ -73,18 +86,32 @@ def segments(each: int, max_bins: int = 16_384) -> se.Segmented[se.BinaryEvaluat
     return segmented
 
 
+def top_five_peak(count: int) -> int:
+    rng = np.random.default_rng(0)
+    names = [rng.choice(count, 6, replace=False).tolist() for _ in range(60_000)]
+    scores = rng.dirichlet([1] * 6, len(names)).tolist()
+    rows = [dict(zip(own[:5], row, strict=False)) for own, row in zip(names, scores, strict=True)]
+    labels = [own[rng.integers(6)] for own in names]
+    tracemalloc.start()
+    se.MulticlassEvaluator().update_many(labels, rows)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return peak
+
+
 CASES: list[tuple[str, Callable[[], object], float | None]] = [
     ("binary, empty", se.BinaryEvaluator, 2e3),
     ("binary, 100 million samples", lambda: binary(100), 1.5e6),
-    ("binary, a full sketch of rising scores", sorted_stream, 1.5e6),
+    ("binary, 10 million samples, asked", lambda: asked(binary(10)), 1.5e6),
+    ("binary, a full sketch of rising scores, AUC after each", sorted_stream, 1.5e6),
     ("`Last(100_000)`", lambda: binary(1, se.Last(100_000)), None),
-    ('`Sliding("1h")`, 2 million samples in the hour', lambda: binary(2, se.Sliding("1h")), None),
-    ('`Sliding("1h")`, 20 million', lambda: binary(20, se.Sliding("1h")), None),
+    ('`Sliding("1h")`, 2 million samples in the hour', lambda: binary(2, se.Sliding("1h")), 20e6),
+    ('`Sliding("1h")`, 20 million, asked', lambda: asked(binary(20, se.Sliding("1h"))), 20e6),
     ("1,000 classes, 50,000 labels, 80% right", lambda: classes(50_000, scored=False), None),
-    ("1,000 classes, 50,000 rows of scores", lambda: classes(50_000, scored=True), None),
+    ("1,000 classes, 50,000 rows of scores", lambda: classes(50_000, scored=True), 350e6),
     ("the same with `max_bins=1024`", lambda: classes(50_000, scored=True, max_bins=1024), None),
     ("1,000 segments of 100 samples", lambda: segments(100), None),
-    ("1,000 segments of 20,000 samples", lambda: segments(20_000), None),
+    ("1,000 segments of 20,000 samples", lambda: segments(20_000), 400e6),
     ("the same with `max_bins=1024`", lambda: segments(20_000, 1024), None),
 ]
 
@@ -97,4 +124,9 @@ def main() -> None:
         rows.append(
             [name, size(kept), verdict(f"under {size(limit)}", kept < limit) if limit else ""]
         )
+    few, many = top_five_peak(100), top_five_peak(1000)
+    rows += [
+        ["60,000 rows, each the top 5 scores of 100 classes; peak", size(few), ""],
+        ["the same of 1,000 classes", size(many), verdict("at most twice that", many <= 2 * few)],
+    ]
     table("Memory", ["evaluator", "memory", "target"], rows)
