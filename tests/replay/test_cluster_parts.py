@@ -97,7 +97,7 @@ def test_what_cannot_be_cut_stays_whole(tmp_path):
 
 def test_the_rest_stays_whole_after_a_record_that_is_too_long(tmp_path, monkeypatch):
     monkeypatch.setattr(blocks, "MAX_RECORD", 100)
-    monkeypatch.setattr("streameval.logs.parts.BLOCK_SIZE", 50)
+    monkeypatch.setattr("streameval.logs.parts._SURVEY_BYTES", 50)
     start = "label,score,note\n" + "1,0.5,a\n" * 100
     (path := tmp_path / "log.csv").write_text(start + "1,0.5," + "a" * 900 + "\n0,0.1,b\n" * 200)
     last = parts_of(path, 400)[-1].part
