@@ -2,7 +2,7 @@
 
 python3 scripts/dev.py demo             replay the sample log
 python3 scripts/dev.py live             watch a drifting model on the monitor's dashboard
-python3 scripts/dev.py test [ARGS]      run the tests; ARGS go to pytest
+python3 scripts/dev.py test [ARGS]      run the tests; ARGS go to pytest, such as --slow
 python3 scripts/dev.py lint             ruff, mypy and the import order
 python3 scripts/dev.py bench [SECTIONS] run the benchmark
 

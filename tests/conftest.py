@@ -13,6 +13,10 @@ SERVERS = ["dask_client", "chromium", "postgres"]
 SLOW_FOLDERS = ["monitor", "service"]
 
 
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="add the longest tests on real servers")
+
+
 def pytest_report_header():
     return f"streameval engine: {se.ENGINE}"
 
@@ -44,6 +48,12 @@ def pytest_collection_modifyitems(items):
         ranks[item] = order.index(kind) if kind in order else len(order)
         item.add_marker(pytest.mark.xdist_group(server or f"{kind}.{item.path.stem}"))
     items.sort(key=ranks.get)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not item.config.getoption("--slow"):
+        pytest.skip("it is slow; --slow and .ci/run run it")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -180,6 +180,7 @@ def test_a_topic_may_grow_but_not_be_replaced(broker):
             reading.until(lambda: False)
 
 
+@pytest.mark.slow
 def test_messages_that_a_crash_took_are_a_gap_and_their_successors_are_read(broker):
     url = broker.create("cut")
     broker.send("cut", outcomes(2))

@@ -274,6 +274,7 @@ def test_an_estimate_fills_unlabelled_periods_and_is_never_a_measurement():
         assert "contradict the estimate" in refuted[name]["cautions"][0]
 
 
+@pytest.mark.slow
 def test_firefox_follows_an_alert_and_meets_a_goal(breached, tmp_path):
     with breached.serve() as url, firefox(tmp_path) as driver:
         driver.timeout.implicit = PATIENCE / 1000

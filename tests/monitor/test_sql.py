@@ -366,6 +366,7 @@ print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1], file=
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads the peak memory from /proc")
 @pytest.mark.parametrize("command", ["replay", "watch --once --cursor at --state"])
+@pytest.mark.slow
 def test_memory_is_flat(postgres, tmp_path, command):
     """Held whole, the larger result would take at least 90 MB more."""
     postgres.execute("""create view log as select i, repeat('x', 1500) as note, i % 2 as label,

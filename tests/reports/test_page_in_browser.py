@@ -122,6 +122,7 @@ def test_segments_can_be_ranked_filtered_and_unfolded(open_page, tmp_path):
     assert page.inner_text("#segments [role=status]") == "None of the 15 listed matches the filter."
 
 
+@pytest.mark.slow
 def test_a_redraw_keeps_the_readers_choices_and_takes_any_data(show):
     evaluator, truths, scores = samples.multilabel(["a", "b"])
     page = show(evaluator)
@@ -145,6 +146,7 @@ def ask_for(page, text):
     return float(page.inner_text("output").removeprefix("score > "))
 
 
+@pytest.mark.slow
 def test_a_threshold_or_a_goal_can_be_typed_and_the_address_keeps_it_with_the_zoom(show):
     truths, scores = probabilities(6000)
     evaluator = binary(truths, scores)
@@ -177,6 +179,7 @@ def test_a_threshold_or_a_goal_can_be_typed_and_the_address_keeps_it_with_the_zo
     assert page.inner_text("#exactness").startswith("Type a number, or a goal")
 
 
+@pytest.mark.slow
 def test_a_file_leads_from_a_drop_to_its_segment(open_page, tmp_path):
     """From the 6th on, FR misses 10 of its 20 positives a day, and not 2. The 3rd has no rows."""
     lines = ["time,country,label,score"]
@@ -224,6 +227,7 @@ def test_a_file_leads_from_a_drop_to_its_segment(open_page, tmp_path):
     assert table.evaluate("node => node.scrollWidth <= node.clientWidth")
 
 
+@pytest.mark.slow
 def test_periods_of_rows_are_marked_and_the_address_keeps_their_zoom(open_page, tmp_path):
     """Of 100 positives in each period, 90, 80, 70 and 60 are hits. The fifth has just one row."""
     rows = [f"1,{0.9 if row < hits else 0.1}" for hits in (90, 80, 70, 60) for row in range(100)]

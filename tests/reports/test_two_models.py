@@ -100,6 +100,7 @@ def test_the_dashboard_says_when_a_segment_meets_the_whole_baseline():
     assert "on 2 cases against 3,000" in data["sections"][0]["verdict"]
 
 
+@pytest.mark.slow
 def test_a_file_has_the_verdict_both_curves_and_every_part(replayed):
     page, report = replayed(LOG, score="old", challenger="new")
     assert page.inner_text(".verdict").startswith("The candidate (new) is better than")
@@ -132,6 +133,7 @@ def test_a_file_has_the_verdict_both_curves_and_every_part(replayed):
     assert charted(page.locator("#periods .plot").first) == [pytest.approx(gains, abs=0.011)]
 
 
+@pytest.mark.slow
 def test_two_arms_on_a_narrow_dark_screen(replayed):
     log = LOG.assign(served=LOG.new.where(LOG.arm == "b", LOG.old))
     page, _ = replayed(log, 390, score="served", baseline="arm=a")
@@ -157,6 +159,7 @@ def test_classes_are_compared_by_accuracy(replayed):
     assert "less baseline" not in page.inner_text("#periods")  # that is of all classes
 
 
+@pytest.mark.slow
 def test_an_alert_on_a_difference_leads_to_that_difference(open_page):
     options = {"by": "country", "windows": "10d", "alerts": "roc_auc_diff < 0 by country"}
     with se.Monitor(se.BinaryEvaluator(), every="1d", **options) as monitor:
