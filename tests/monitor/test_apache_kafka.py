@@ -48,6 +48,7 @@ def login(folder, password=PASSWORD):
 def test_two_topics_are_joined_across_runs(broker, run):
     urls, rows = (broker.create("scores", 3), broker.create("labels", 2)), outcomes(6000)
     line = f"watch {urls[0]} --labels-from {urls[1]} --id id --once --state state --format json"
+    line += " --wait 30d"
     send_apart(broker, rows[:3000], rows[1500:4500])
     assert_is_of(run(line).report, rows[1500:3000])
     send_apart(broker, rows[3000:], rows[:1500] + rows[4500:])

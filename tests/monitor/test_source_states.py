@@ -27,7 +27,7 @@ def series(url, name):
 def test_a_file_that_is_moved_away_shows_everywhere(tmp_path, start, open_page):
     log = tmp_path / "<b>.csv"
     log.write_text("id,score\n1,0.9\n2,")
-    process = start(log.name, "--labels-from", "-", "--id", "id", "--port", "0")
+    process = start(log.name, "--labels-from", "-", "--id", "id", "--wait", "30d", "--port", "0")
     url = process.stderr.readline().split()[-1]
 
     def sources():
