@@ -68,7 +68,8 @@ cdef class BinaryLane:
         self, threshold, dict truths not None, dict decisions not None,
         state, pane, earliest, latest, recent,
     ):
-        self.threshold, self.earliest, self.latest = threshold, earliest, latest
+        self.threshold = threshold
+        self.earliest, self.latest = GREATER(earliest, EARLIEST), LESSER(latest, LATEST)
         self.truths, self.decisions = truths, decisions
         self.negative = self.positive = NO_LABEL
         self.state = None if state is None else Target(state)
@@ -92,20 +93,25 @@ cdef class BinaryLane:
             self.negative = label
         return side
 
-    cdef inline bint add_plain(self, y_true, score, weight) except -1:
+    cdef inline bint add_plain(self, y_true, score, weight, time) except -1:
         """The commonest call, which runs no Python code and so needs no precautions. Or say no."""
         cdef int side = y_true is self.positive
         if not (
             side + (y_true is self.negative)
-            and self.pane is None and self.recent is None and self.state is not None
+            and self.recent is None and self.state is not None
+            and (self.pane is None if time is None else type(time) is float and self.covers(time))
             and type(score) is float and fabs(PyFloat_AS_DOUBLE(score)) <= MAX_SCORE
             and type(weight) is float and PyFloat_AS_DOUBLE(weight) == 1.0
         ):
             return False
         cdef double value = PyFloat_AS_DOUBLE(score)
-        (<Tally>AT(self.state.tallies, 2 * side + (value > self.threshold))).add(1.0)
+        cdef int cell = 2 * side + (value > self.threshold)
+        if self.pane is not None:
+            self.pane.sketch.add_one(side, value, 1.0)
+            (<Tally>AT(self.pane.tallies, cell)).add(1.0)
         self.state.sketch.count_sample(side, value, 1.0)
-        tidy(&self.state.sketch.store, 3)  # with no panes there is one sketch, so time counts most
+        (<Tally>AT(self.state.tallies, cell)).add(1.0)
+        tidy(&self.state.sketch.store, 3)  # there is only one total, so time counts most
         return True
 
     cdef inline bint read(self, Sample* sample, y_true, score, y_pred, weight, time) except -1:
@@ -126,8 +132,8 @@ cdef class BinaryLane:
         return sample.side != UNKNOWN and sample.decision != UNKNOWN
 
     cdef inline bint covers(self, time) noexcept:
-        """Whether the time of an ordinary sample is in the pane, if there is one."""
-        return self.pane is None or self.earliest <= number_of(time) <= self.latest
+        """Whether a time is in range, and in the pane if there is one."""
+        return self.earliest <= number_of(time) <= self.latest
 
     cdef inline void find_cell(self, Sample* sample) noexcept:
         cdef int predicted = sample.decision
@@ -176,8 +182,8 @@ cdef class BinaryFront:
     def update(self, y_true, score=None, *, y_pred=None, weight=1.0, time=None):
         """Count one sample, with its score, the decision that was made, or both. O(log bins)."""
         if not (
-            y_pred is None and time is None and self.lane is not None
-            and self.lane.add_plain(y_true, score, weight)
+            y_pred is None and self.lane is not None
+            and self.lane.add_plain(y_true, score, weight, time)
         ):
             self.count(y_true, score, y_pred, weight, time)
 
@@ -194,7 +200,7 @@ cdef class BinaryFront:
         if ordinary and lane.pane is not None and number_of(time) > lane.latest:
             self._turn_to(time)
             lane = self.lane
-        ordinary = ordinary and lane is not None and lane.covers(time)
+        ordinary = ordinary and lane is not None and (lane.pane is None or lane.covers(time))
         if ordinary and lane.recent is not None:
             entry = as_tuple(&sample)
         if not ordinary or lane is not self.lane:

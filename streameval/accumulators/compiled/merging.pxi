@@ -16,10 +16,10 @@ cdef Bin* flatten(Node* node, int height, Bin* out) noexcept:
     cdef Py_ssize_t slot
     for slot in range(node.size):
         if height:
-            out = flatten(node.link[slot].child, height - 1, out)
+            out = flatten(node.links.child[slot], height - 1, out)
         else:
-            out.low, out.high = node.low[slot], node.link[slot].bin.high
-            out.count[0], out.count[1] = node.link[slot].bin.count[0], node.link[slot].bin.count[1]
+            out.low, out.high = node.low[slot], node.links.bin[slot].high
+            out.count[0], out.count[1] = node.links.bin[slot].count[0], node.links.bin[slot].count[1]
             out.weight[0], out.weight[1] = node.weight[0][slot], node.weight[1][slot]
             out += 1
     return out
@@ -29,8 +29,8 @@ cdef int fill(Tree* tree, Node* node, int height, const Bin* bins, Py_ssize_t co
     cdef Py_ssize_t slot, start, end, reach = 1
     if height == 0:
         for slot in range(count):
-            node.low[slot], node.link[slot].bin.high = bins[slot].low, bins[slot].high
-            node.link[slot].bin.count[0], node.link[slot].bin.count[1] = bins[slot].count[0], bins[slot].count[1]
+            node.low[slot], node.links.bin[slot].high = bins[slot].low, bins[slot].high
+            node.links.bin[slot].count[0], node.links.bin[slot].count[1] = bins[slot].count[0], bins[slot].count[1]
             node.weight[0][slot], node.weight[1][slot] = bins[slot].weight[0], bins[slot].weight[1]
         node.size = count
         tree.leaves += 1
@@ -39,10 +39,10 @@ cdef int fill(Tree* tree, Node* node, int height, const Bin* bins, Py_ssize_t co
         reach *= FILLED
     for slot in range((count + reach - 1) // reach):
         start = slot * reach
-        node.link[slot].child = new_node()
+        node.links.child[slot] = new_node()
         node.low[slot] = bins[start].low
         node.size += 1
-        fill(tree, node.link[slot].child, height - 1, bins + start, min(reach, count - start))
+        fill(tree, node.links.child[slot], height - 1, bins + start, min(reach, count - start))
     return 0
 
 

@@ -80,7 +80,7 @@ cdef class PairFront:
             lane is not None
             and lane.baseline.read(&first, y_true, baseline, y_pred, weight, time)
             and lane.candidate.read(&second, y_true, candidate, candidate_pred, weight, time)
-            and lane.baseline.covers(time)
+            and (lane.pane is None or lane.baseline.covers(time))
             and first.scored
             and second.scored
             and lane is self.lane

@@ -160,10 +160,10 @@ cdef class SketchCore:
         need_tree(&self.store)
         if is_packed(&self.store) or not descend(&self.store.tree, key, &path):
             return 0
-        if not path.node[0].low[path.slot[0]] <= key <= path.node[0].link[path.slot[0]].bin.high:
+        if not path.node[0].low[path.slot[0]] <= key <= path.node[0].links.bin[path.slot[0]].high:
             return 0
         weight[0] = path.node[0].weight[side][path.slot[0]]
-        return path.node[0].link[path.slot[0]].bin.count[side]
+        return path.node[0].links.bin[path.slot[0]].count[side]
 
     @cython.final
     cdef inline double running_auc(self) except? -1:

@@ -16,15 +16,15 @@ cdef struct Rest:  # what neither a search nor a sum runs over
     uint64_t high
     int64_t count[2]
 
-cdef union Link:
-    Rest bin  # in a leaf
-    Node* child  # in a branch
+cdef union Links:
+    Rest bin[WIDTH]  # in a leaf
+    Node* child[WIDTH]  # in a branch
 
 cdef struct Node:
     Py_ssize_t size
     uint64_t low[WIDTH]  # UINT64_MAX past `size`; a branch never reads its first
     double weight[2][WIDTH]
-    Link link[WIDTH]
+    Links links
 
 cdef struct Tree:
     Node* root
@@ -57,7 +57,7 @@ cdef void free_node(Node* node, int height) noexcept:
     cdef Py_ssize_t slot
     if node != NULL and height:
         for slot in range(node.size):
-            free_node(node.link[slot].child, height - 1)
+            free_node(node.links.child[slot], height - 1)
     PyMem_Free(node)
 
 
@@ -92,7 +92,6 @@ cdef inline Py_ssize_t slot_in(const Node* node, uint64_t top) noexcept:
         + (node.low[16] <= top) + (node.low[20] <= top) + (node.low[24] <= top)
         + (node.low[28] <= top)
     )
-    PREFETCH(&node.link[slot + 1])
     return slot + (
         (node.low[slot + 1] <= top) + (node.low[slot + 2] <= top) + (node.low[slot + 3] <= top)
     )
@@ -104,8 +103,10 @@ cdef inline void approach(Tree* tree, uint64_t key, Path* path) noexcept:
     cdef Node* node = tree.root
     cdef Py_ssize_t level, line
     for level in range(tree.height, 0, -1):
+        for line in range(sizeof(node.links.child) // CACHE_LINE):
+            PREFETCH(<char*>node.links.child + line * CACHE_LINE + CACHE_LINE // 2)
         path.node[level], path.slot[level] = node, slot_in(node, top)
-        node = node.link[path.slot[level]].child
+        node = node.links.child[path.slot[level]]
     path.node[0] = node
     for line in range(sizeof(Node) // (2 * CACHE_LINE)):  # few enough turns to be unrolled
         PREFETCH(<char*>node + line * CACHE_LINE)
@@ -131,25 +132,32 @@ cdef inline bint arrive(Tree* tree, uint64_t key, Path* path) noexcept:
     return True
 
 
-cdef inline void copy_slot(Node* target, Py_ssize_t to, Node* source, Py_ssize_t at) noexcept:
+cdef inline void copy_slot(
+    Node* target, Py_ssize_t to, Node* source, Py_ssize_t at, int level
+) noexcept:
     target.low[to] = source.low[at]
     target.weight[0][to] = source.weight[0][at]
     target.weight[1][to] = source.weight[1][at]
-    target.link[to] = source.link[at]
+    if level:
+        target.links.child[to] = source.links.child[at]
+    else:
+        target.links.bin[to] = source.links.bin[at]
 
 
-cdef inline void open_slot(Node* node, Py_ssize_t slot, uint64_t low) noexcept:
+cdef inline void open_slot(Node* node, Py_ssize_t slot, uint64_t low, int level) noexcept:
     cdef Py_ssize_t later
     for later in range(node.size, slot, -1):
-        copy_slot(node, later, node, later - 1)
+        copy_slot(node, later, node, later - 1, level)
     node.size += 1
-    node.low[slot] = node.link[slot].bin.high = low
-    node.link[slot].bin.count[0] = node.link[slot].bin.count[1] = 0
+    node.low[slot] = low
     node.weight[0][slot] = node.weight[1][slot] = 0.0
+    if level == 0:
+        node.links.bin[slot].high = low
+        node.links.bin[slot].count[0] = node.links.bin[slot].count[1] = 0
 
 
 cdef inline void weigh_child(Node* branch, Py_ssize_t slot) noexcept:
-    cdef Node* child = branch.link[slot].child
+    cdef Node* child = branch.links.child[slot]
     branch.weight[0][slot] = weight_before(child.weight[0], child.size)
     branch.weight[1][slot] = weight_before(child.weight[1], child.size)
 
@@ -163,8 +171,8 @@ cdef int split_highest(Tree* tree, Path* path) except -1:
     cdef Node* parent
     if level == tree.height:
         parent = new_node()
-        open_slot(parent, 0, 0)
-        parent.link[0].child = full
+        open_slot(parent, 0, 0, level + 1)
+        parent.links.child[0] = full
         weigh_child(parent, 0)
         tree.root = path.node[level + 1] = parent
         path.slot[level + 1] = 0
@@ -173,12 +181,12 @@ cdef int split_highest(Tree* tree, Path* path) except -1:
     full.size = half.size = WIDTH // 2
     cdef Py_ssize_t slot
     for slot in range(half.size):
-        copy_slot(half, slot, full, full.size + slot)
+        copy_slot(half, slot, full, full.size + slot, level)
         full.low[full.size + slot] = UINT64_MAX
     parent = path.node[level + 1]
     slot = path.slot[level + 1]
-    open_slot(parent, slot + 1, half.low[0])
-    parent.link[slot + 1].child = half
+    open_slot(parent, slot + 1, half.low[0], level + 1)
+    parent.links.child[slot + 1] = half
     weigh_child(parent, slot)
     weigh_child(parent, slot + 1)
     tree.leaves += level == 0
@@ -203,7 +211,7 @@ cdef int open_bin(Tree* tree, uint64_t key, Path* path) except -1:
     while path.node[0].size == WIDTH:
         split_highest(tree, path)
         descend(tree, key, path)
-    open_slot(path.node[0], path.slot[0], key)
+    open_slot(path.node[0], path.slot[0], key, 0)
     tree.bins += 1
     return 0
 
@@ -214,7 +222,7 @@ cdef inline int reach_bin(Tree* tree, uint64_t low, uint64_t high, Path* path) e
         open_bin(tree, low, path)
     cdef Node* leaf = path.node[0]
     leaf.low[path.slot[0]] = min(leaf.low[path.slot[0]], low)
-    leaf.link[path.slot[0]].bin.high = max(leaf.link[path.slot[0]].bin.high, high)
+    leaf.links.bin[path.slot[0]].high = max(leaf.links.bin[path.slot[0]].high, high)
     return 0
 
 
@@ -227,14 +235,14 @@ cdef inline int reach_held_bin(Tree* tree, uint64_t key, Path* path) except -1:
 cdef inline void deposit(Tree* tree, Path* path, int side, int64_t count, double weight) noexcept:
     if tree.counting:
         count_pairs(tree, path, side, weight)
-    path.node[0].link[path.slot[0]].bin.count[side] += count
+    path.node[0].links.bin[path.slot[0]].count[side] += count
     path.node[0].weight[side][path.slot[0]] += weight
 
 
 cdef inline void withdraw(Tree* tree, Path* path, int side, int64_t count, double weight) noexcept:
     cdef double held = path.node[0].weight[side][path.slot[0]]
     # The last sample takes all that is left, so no residue stays behind.
-    if path.node[0].link[path.slot[0]].bin.count[side] == count or weight > held:
+    if path.node[0].links.bin[path.slot[0]].count[side] == count or weight > held:
         weight = held
     tree.peak[side] = max(tree.peak[side], tree.total[side])
     tree.removals += 1
@@ -244,10 +252,10 @@ cdef inline void withdraw(Tree* tree, Path* path, int side, int64_t count, doubl
 cdef inline void close_if_empty(Tree* tree, Path* path) noexcept:
     cdef Node* leaf = path.node[0]
     cdef Py_ssize_t slot = path.slot[0]
-    if leaf.link[slot].bin.count[0] | leaf.link[slot].bin.count[1] == 0:
+    if leaf.links.bin[slot].count[0] | leaf.links.bin[slot].count[1] == 0:
         leaf.size -= 1
         for slot in range(slot, leaf.size):
-            copy_slot(leaf, slot, leaf, slot + 1)
+            copy_slot(leaf, slot, leaf, slot + 1, 0)
         leaf.low[leaf.size] = UINT64_MAX
         tree.bins -= 1
 
@@ -278,7 +286,7 @@ cdef void recount(Tree* tree, Node* node, int height) noexcept:
     cdef double pairs = tree.pairs, negatives = tree.total[0], positives = tree.total[1]
     if height:
         for slot in range(node.size):
-            recount(tree, node.link[slot].child, height - 1)
+            recount(tree, node.links.child[slot], height - 1)
             weigh_child(node, slot)
         return
     for slot in range(node.size):
