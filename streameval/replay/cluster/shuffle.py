@@ -23,7 +23,7 @@ from streameval.pipeline.spec import Input
 from streameval.replay.cluster.reading import Cluster, opening_of
 from streameval.replay.cluster.tasks import Account, Assignment, Scored, reading
 from streameval.replay.join.partitions import Answers, answered
-from streameval.replay.join.runs import Census, RunKeys, SpilledRun, spilled
+from streameval.replay.join.runs import RunKeys, SpilledRun, SpillSummary, spilled
 from streameval.replay.join.shuffle import count_outcomes
 from streameval.replay.join.spill import Spilled, shared_spill
 from streameval.replay.reading import Logs
@@ -40,7 +40,7 @@ class DaskShuffle:
         self._runs: dict[Input, list[Any]] = {}  # a future for each part
         self._rows: list[Ints] = []  # for each part of the predictions, by bucket
 
-    def read(self, role: Input, reader: LogReader, sources: Sequence[LogSource]) -> Census:
+    def read(self, role: Input, reader: LogReader, sources: Sequence[LogSource]) -> SpillSummary:
         """A part is read again if it spelled or numbered anything unlike one process."""
         cluster, intake = self._cluster, self._cluster.logs.intake
         opening, parts = opening_of(cluster.logs, reader, sources), cluster.parts(reader, sources)
@@ -77,13 +77,13 @@ class DaskShuffle:
             [not _absorb(intake.encoder, each.logs.intake.encoder) for each in accounts],
             intake.encoder,
         )
-        self._runs[role], census = runs, Census()
+        self._runs[role], summary = runs, SpillSummary()
         for account in accounts:
-            assert account.census is not None
-            census.absorb(account.census)
+            assert account.summary is not None
+            summary.absorb(account.summary)
             if role == "predictions":
-                self._rows.append(account.census.rows)
-        return census
+                self._rows.append(account.summary.rows)
+        return summary
 
     def counted(self, board: Board, edges: Sequence[int], now: int | None) -> Board:
         dask, assignment = self._dask, Assignment(self._spec, board.task)
@@ -138,7 +138,7 @@ def spill_part(
     with reading(spec, source, opening, deepcopy(encoder)) as account:
         account.reader.rows_read = rows_before  # from which rows that meet in order are numbered
         stream = account.logs.with_ids(account.reader.batches(), role)
-        runs, account.census = spilled(stream, role, shared_spill(), timed=spec.wait is not None)
+        runs, account.summary = spilled(stream, role, shared_spill(), timed=spec.wait is not None)
         account.reader.rows_read -= rows_before
     return account, runs
 

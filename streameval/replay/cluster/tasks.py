@@ -19,7 +19,7 @@ from streameval.logs.sources.files import LogSource
 from streameval.pipeline.board import Board
 from streameval.pipeline.encoding import Encoder
 from streameval.replay.counting import count
-from streameval.replay.join.runs import Census
+from streameval.replay.join.runs import SpillSummary
 from streameval.replay.reading import Logs
 from streameval.replay.spec import ReplaySpec
 
@@ -34,13 +34,13 @@ Scored = Board | InputError
 
 @dataclass
 class Account:
-    """How the reading of a part went, up to its `fault` if it has one. A join takes a `census`."""
+    """How the reading of a part went, up to its `fault` if it has one. A join takes a `summary`."""
 
     reader: LogReader
     logs: Logs
     rejected: list[Rejection]
     fault: InputError | None = None
-    census: Census | None = None
+    summary: SpillSummary | None = None
 
 
 @contextmanager

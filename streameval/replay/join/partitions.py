@@ -16,9 +16,9 @@ from streameval.pipeline.spec import Input
 from streameval.replay.join.challengers import with_challengers
 from streameval.replay.join.runs import (
     BUCKETS,
-    Census,
     RunKeys,
     SpilledRun,
+    SpillSummary,
     events_in,
     numbered_keys,
 )
@@ -34,9 +34,9 @@ class Answers(NamedTuple):
     counts: Counter[str]
 
 
-def partition_edges(census: Census) -> list[int]:
+def partition_edges(summary: SpillSummary) -> list[int]:
     """The bucket with which each partition starts, and the end of the last."""
-    shares = (np.cumsum(census.sizes) - census.sizes) // PARTITION_BYTES
+    shares = (np.cumsum(summary.sizes) - summary.sizes) // PARTITION_BYTES
     return [*np.unique(shares, return_index=True)[1].tolist(), BUCKETS]
 
 

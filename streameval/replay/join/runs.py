@@ -64,7 +64,7 @@ class SpilledRun(NamedTuple):
 
 
 @dataclass
-class Census:
+class SpillSummary:
     """Of some runs: each bucket's rows, the bytes that matching it takes, and any times."""
 
     rows: Ints = field(default_factory=lambda: np.zeros(BUCKETS, np.int64))
@@ -85,19 +85,19 @@ class Census:
 
 def spilled(
     stream: Iterable[tuple[Events, pa.Array | None]], role: Input, spill: Spill, *, timed: bool
-) -> tuple[list[SpilledRun], Census]:
+) -> tuple[list[SpilledRun], SpillSummary]:
     """One run is written while the next is read. If waits end, the join is `timed`."""
-    census = Census()
+    summary = SpillSummary()
     written: list[Future[SpilledRun]] = []
 
     def write(parts: list[Events], ids: list[pa.Array]) -> SpilledRun:
         events = concatenated(parts)
         if timed and role != "challenger":
-            census.times.add(events.dates, None)
+            summary.times.add(events.dates, None)
         run = _run(events, ids, role, spill, timed)
         rows, text = np.diff(run.keys.starts, axis=0).T.astype(np.int64)
-        census.rows += rows
-        census.sizes += rows * (run.keys.records.dtype.itemsize + _BYTES_PER_ID) + text
+        summary.rows += rows
+        summary.sizes += rows * (run.keys.records.dtype.itemsize + _BYTES_PER_ID) + text
         return run
 
     with ThreadPoolExecutor(1, "streameval-spill") as writer:
@@ -105,7 +105,7 @@ def spilled(
             if written:
                 written[-1].result()
             written.append(writer.submit(write, parts, ids))
-    return [run.result() for run in written], census
+    return [run.result() for run in written], summary
 
 
 def events_in(pieces: Iterable[Spilled]) -> Events:

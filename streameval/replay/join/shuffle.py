@@ -11,7 +11,7 @@ from streameval.pipeline.join.join import Join
 from streameval.pipeline.spec import Input
 from streameval.replay.counting import count, in_slices
 from streameval.replay.join.partitions import answered, outcomes, partition_edges
-from streameval.replay.join.runs import Census, SpilledRun, spilled
+from streameval.replay.join.runs import SpilledRun, SpillSummary, spilled
 from streameval.replay.join.spill import Spill, Spilled
 from streameval.replay.reading import Logs
 from streameval.replay.spec import ReplaySpec
@@ -20,7 +20,7 @@ _THREADS = 2
 
 
 class Shuffle(Protocol):
-    def read(self, role: Input, reader: LogReader, sources: Sequence[LogSource]) -> Census:
+    def read(self, role: Input, reader: LogReader, sources: Sequence[LogSource]) -> SpillSummary:
         """Spill a log. Its reader ends as if it had read it."""
 
     def counted(self, board: Board, edges: Sequence[int], now: int | None) -> Board:
@@ -34,18 +34,18 @@ def joined(
     label_sources = inputs.get("labels", ())
     last = first = logs.reader(inputs["predictions"], spec.reading)
     with pointing_to_labels([s for s in label_sources if s.size or s.frame is not None]):
-        census = shuffle.read("predictions", first, inputs["predictions"])
+        summary = shuffle.read("predictions", first, inputs["predictions"])
     if spec.joined:
         last = logs.reader(label_sources, spec.reading.for_labels(first.classes))
-        census.absorb(shuffle.read("labels", last, label_sources))
+        summary.absorb(shuffle.read("labels", last, label_sources))
         logs.intake.check_lengths(first.rows_read, last.rows_read)
     if spec.challenger_from is not None:
         second = logs.reader(inputs["challenger"], spec.challenger_reading(first.classes))
-        census.absorb(shuffle.read("challenger", second, inputs["challenger"]))
+        summary.absorb(shuffle.read("challenger", second, inputs["challenger"]))
         logs.intake.check_lengths(first.rows_read, second.rows_read, kind="the challenger")
     board = Board(spec, spec.make_task(last.classes), logs.intake.encoder)
-    now = census.now(spec.shortest_span)
-    return shuffle.counted(board, partition_edges(census), now), now
+    now = summary.now(spec.shortest_span)
+    return shuffle.counted(board, partition_edges(summary), now), now
 
 
 def count_outcomes(
@@ -65,10 +65,10 @@ class LocalShuffle:
         self._wait, self._logs, self._spill = spec.wait_length, logs, Spill()
         self._runs: dict[Input, list[SpilledRun]] = {}
 
-    def read(self, role: Input, reader: LogReader, sources: Sequence[LogSource]) -> Census:
+    def read(self, role: Input, reader: LogReader, sources: Sequence[LogSource]) -> SpillSummary:
         stream = self._logs.with_ids(reader, role)
-        self._runs[role], census = spilled(stream, role, self._spill, timed=self._wait is not None)
-        return census
+        self._runs[role], summary = spilled(stream, role, self._spill, timed=self._wait is not None)
+        return summary
 
     def counted(self, board: Board, edges: Sequence[int], now: int | None) -> Board:
         keys = {role: [run.keys for run in runs] for role, runs in self._runs.items()}
