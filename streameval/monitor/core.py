@@ -1,8 +1,9 @@
 """The one writer of a monitor's state, under both `Monitor` and `watch`."""
 
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from threading import RLock
 
@@ -22,6 +23,7 @@ from streameval.monitor.store.ledger import Ledger
 from streameval.monitor.store.receipts import Receipt, Receipts
 from streameval.monitor.store.settings import Difference, empty_board, settings_of
 from streameval.monitor.store.waiting import TABLES, WaitingTable
+from streameval.monitor.threads import alongside
 from streameval.monitor.view import View
 from streameval.pipeline.board import Board
 from streameval.pipeline.board.eras import by_era
@@ -99,15 +101,18 @@ class Core:
         """How many events to commit at a time, when there are more."""
         return min(self.spec.batch_size, 1 + _BATCH_BYTES // (_EVENT_BYTES + 8 * self._scores))
 
-    def take(self, arrivals: Arrivals, *, more: bool = False, last: bool = False) -> None:
+    def take(
+        self, arrivals: Arrivals, *, more: bool = False, last: bool = False, hurried: bool = False
+    ) -> None:
         """Count events, in one commit.
 
         `more` says that further labels arrive together with these, and `last` that none do.
+        If it is `hurried`, a second thread brings the board up to date while the disk is written.
         """
         is_empty = not (arrivals.size or arrivals.positions or arrivals.gaps or arrivals.receipts)
         if is_empty and not self.outcomes.is_due(more=more, last=last):
             return
-        with self._commit():
+        with self._commit(hurried=hurried):
             if arrivals.receipts:
                 self.receipts.put(arrivals.receipts, self.wall())
             state = self.state
@@ -120,10 +125,10 @@ class Core:
             without_ids = [part for part in parts if part.ids is None]
             parts[:] = [part for part in parts if part.ids is not None]
             if len(outcomes := concatenated(without_ids)):
-                self._record(*self._changes(outcomes, Events()))
+                self._record(*self._changes(outcomes, Events()), hurried=hurried)
             predictions, labels = map(concatenated, arrivals.events.values())
             if len(predictions) or len(labels):
-                self._record(*self._changes(predictions, labels))
+                self._record(*self._changes(predictions, labels), hurried=hurried)
             self._alert(more=more, last=last)
 
     def settle(self, wall: int, *, patient: bool = False) -> None:
@@ -258,8 +263,8 @@ class Core:
         latest = wall if latest is None else latest
         state.latest[feed] = max(latest, state.latest.get(feed, latest))
 
-    def _record(self, changes: Changes, news: Events) -> None:
-        room = self.batch_size // _PUT_OFF
+    def _record(self, changes: Changes, news: Events, *, hurried: bool = False) -> None:
+        room = sys.maxsize if hurried else self.batch_size // _PUT_OFF
         self._archive.record(self.board, changes.without_ids(), room, self.wall())
         if self._alerts.follows(labelled=True):
             self.outcomes.add(news)
@@ -296,11 +301,13 @@ class Core:
             return self._join.has_expired(now)
 
     @contextmanager
-    def _commit(self) -> Iterator[None]:
-        with self._guard(), self.database.transaction():
+    def _commit(self, *, hurried: bool = False) -> Iterator[None]:
+        with self._guard(), ExitStack() as committing, self.database.transaction():
             yield
             self._revision = self._alerts.revision
             self._archive.save_progress(self.state, self._alerts.dump())
+            if hurried:
+                committing.enter_context(alongside(lambda: self._archive.catch_up(self.board)))
 
     @contextmanager
     def _guard(self) -> Iterator[None]:

@@ -4,9 +4,8 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from contextvars import copy_context
 from dataclasses import asdict, replace
-from threading import Event, Thread
+from threading import Event
 
 from streameval.accumulators.checks import SECOND
 from streameval.errors import InputError, StateError, listed, option
@@ -14,6 +13,7 @@ from streameval.logs import Rejection
 from streameval.logs.fields import texts
 from streameval.monitor.admission import admitted
 from streameval.monitor.core import Arrivals, Core
+from streameval.monitor.threads import alongside
 from streameval.monitor.view import View
 from streameval.monitor.watch.feed import FeedReader
 from streameval.pipeline.cautions import of_board
@@ -129,7 +129,7 @@ class Watch:
         finally:  # a fault in one source must not lose what a pipe has given
             is_full = arrivals.size >= self._core.batch_size
             with self._reading_ahead() if is_full else nullcontext():
-                self._core.take(arrivals, more=self._is_more_coming(arrivals))
+                self._core.take(arrivals, more=self._is_more_coming(arrivals), hurried=is_full)
 
     @contextmanager
     def _reading_ahead(self) -> Iterator[None]:
@@ -141,12 +141,11 @@ class Watch:
             while feeds and not is_over.is_set():
                 feeds = [feed for feed in feeds if feed.read_ahead(rows // len(feeds))]
 
-        (thread := Thread(target=copy_context().run, args=[read], name="streameval-reader")).start()
-        try:
-            yield
-        finally:
-            is_over.set()
-            thread.join()
+        with alongside(read):
+            try:
+                yield
+            finally:
+                is_over.set()
 
     def _is_more_coming(self, arrivals: Arrivals) -> bool:
         """An export comes at its writer's pace, so a pause has to tell where it ends."""
