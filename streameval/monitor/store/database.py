@@ -21,7 +21,7 @@ FORMAT = 3
 
 _PART = 32 << 20  # SQLite limits the size of a value
 _SMALLEST_PAGE = 512
-_CACHE_KIB = 32 << 10
+_CACHE_KIB = 12 << 10  # room for the pages of a full batch; the system caches the rest
 _LOG_SIZE = 128 << 20  # a page that changes at every commit is copied from the log only this often
 _SPARE_PAGES = 64
 _SHARED, _IMMUTABLE = "mode=ro", "mode=ro&immutable=1"
