@@ -48,13 +48,13 @@ def login(folder, password=PASSWORD):
 def test_two_topics_are_joined_across_runs(broker, run):
     urls, rows = (broker.create("scores", 3), broker.create("labels", 2)), outcomes(6000)
     line = f"watch {urls[0]} --labels-from {urls[1]} --id id --once --state state --format json"
-    line += " --wait 30d"
     send_apart(broker, rows[:3000], rows[1500:4500])
     assert_is_of(run(line).report, rows[1500:3000])
     send_apart(broker, rows[3000:], rows[:1500] + rows[4500:])
     ending = run(line)
     assert_is_of(ending.report, rows)
-    assert (ending.report["rows"]["read"], ending.err) == (6000, "")
+    [warning] = ending.err.splitlines()
+    assert (ending.report["rows"]["read"], "without --wait" in warning) == (6000, True)
 
 
 def test_read_on_the_topic_is_the_one_acl_that_it_needs(broker, run):
