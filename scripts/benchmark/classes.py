@@ -23,7 +23,7 @@ from scripts.benchmark.binary import updating
 from scripts.benchmark.harness import VERSUS, duration, peer_wins, race, table, versus
 
 SAMPLES = 300_000
-ROUNDS = 3
+ROUNDS = 2
 
 _TORCHMETRICS = """
 import sys, time, numpy as np, torch, torchmetrics

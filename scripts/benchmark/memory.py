@@ -100,7 +100,7 @@ def top_five_peak(count: int) -> int:
 
 
 CASES: list[tuple[str, Callable[[], object], float | None]] = [
-    ("binary, empty", se.BinaryEvaluator, 2e3),
+    ("1,000 empty binary evaluators", lambda: [se.BinaryEvaluator() for _ in range(1000)], 2e6),
     ("binary, 100 million samples", lambda: binary(100), 1.5e6),
     ("binary, 10 million samples, asked", lambda: asked(binary(10)), 1.5e6),
     ("binary, a full sketch of rising scores, AUC after each", sorted_stream, 1.5e6),

@@ -167,6 +167,9 @@ cdef class SketchCore:
 
     @cython.final
     cdef inline double running_auc(self) except? -1:
+        if self.store.tree.counting and not (is_packed(&self.store) or self.store.tree.removals):
+            self.store.added = 0
+            return counted_auc(&self.store.tree)
         if (<Tally>AT(self.weights, 0)).count == 0 or (<Tally>AT(self.weights, 1)).count == 0:
             return NAN
         return store_auc(&self.store)

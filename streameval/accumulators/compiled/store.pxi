@@ -260,5 +260,9 @@ cdef inline double store_auc(Store* store) except? -1:
         keep_counting(&store.tree)
     elif not store.tree.counting:
         recount_packed(store)
-    cdef double all_pairs = store.tree.total[0] * store.tree.total[1]
-    return clamped(store.tree.pairs / all_pairs, ZERO, ONE) if all_pairs > 0 else NAN
+    return counted_auc(&store.tree)
+
+
+cdef inline double counted_auc(const Tree* tree) noexcept:
+    cdef double all_pairs = tree.total[0] * tree.total[1]
+    return clamped(tree.pairs / all_pairs, ZERO, ONE) if all_pairs > 0 else NAN

@@ -98,7 +98,7 @@ cdef inline Py_ssize_t slot_in(const Node* node, uint64_t top) noexcept:
 
 
 cdef inline void approach(Tree* tree, uint64_t key, Path* path) noexcept:
-    """Walk to the leaf of `key`, and send for it: it is seldom in the nearest cache."""
+    """Walk to the leaf of `key`, and send for its keys: they are seldom in the nearest cache."""
     cdef uint64_t top = top_of(tree, key)
     cdef Node* node = tree.root
     cdef Py_ssize_t level, line
@@ -108,9 +108,8 @@ cdef inline void approach(Tree* tree, uint64_t key, Path* path) noexcept:
         path.node[level], path.slot[level] = node, slot_in(node, top)
         node = node.links.child[path.slot[level]]
     path.node[0] = node
-    for line in range(sizeof(Node) // (2 * CACHE_LINE)):  # few enough turns to be unrolled
+    for line in range(sizeof(node.low) // CACHE_LINE + 1):
         PREFETCH(<char*>node + line * CACHE_LINE)
-        PREFETCH(<char*>node + sizeof(Node) - 1 - line * CACHE_LINE)
 
 
 cdef inline bint descend(Tree* tree, uint64_t key, Path* path) noexcept:
@@ -195,8 +194,9 @@ cdef int split_highest(Tree* tree, Path* path) except -1:
 
 cdef wide_void count_pairs(Tree* tree, Path* path, int side, double weight) noexcept:
     """Count `weight`, negative for a removal, as it goes into the path's bin."""
-    cdef double[8] lanes = [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0]
+    cdef double[8] lanes
     cdef int level
+    memset(lanes, 0, sizeof(lanes))
     for level in range(tree.height, 0, -1):
         sum_before(lanes, path.node[level].weight[1 - side], path.slot[level])
         path.node[level].weight[side][path.slot[level]] += weight
