@@ -22,8 +22,12 @@ Rows = slice | NDArray[np.intp] | Bools
 
 
 def _cut(column: NDArray[G] | None, rows: Rows) -> NDArray[G] | None:
-    if column is None or isinstance(rows, slice) or rows.dtype == np.bool_:
-        return None if column is None else column[rows]
+    return None if column is None else _rows_of(column, rows)
+
+
+def _rows_of(column: NDArray[G], rows: Rows) -> NDArray[G]:
+    if isinstance(rows, slice) or rows.dtype == np.bool_:
+        return column[rows]
     # `take` is quicker, but would first copy all of an array that is not in rows.
     return column.take(rows, 0) if column.flags.c_contiguous else column[rows]
 
@@ -43,7 +47,7 @@ class Batch:
 
     def __getitem__(self, rows: Rows) -> "Batch":
         columns = _cut(self.scores, rows), _cut(self.decisions, rows), _cut(self.weights, rows)
-        return Batch(self.truths[rows], *columns, self.names)
+        return Batch(_rows_of(self.truths, rows), *columns, self.names)
 
     def with_weight(self) -> "Batch":
         """The rows whose weight is not 0."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from streameval.accumulators.checks import EARLIEST, EPOCH, LATEST, MICROSECOND, SECOND
@@ -81,14 +81,19 @@ class Report:
 
     def to_dict(self) -> tables.Data:
         """The report in JSON's types. An undefined value is None."""
+        return self._as_data(self.bounds, self.intervals)
+
+    def _as_data(
+        self, bounds: Mapping[str, Bounds], intervals: Mapping[str, Bounds]
+    ) -> tables.Data:
         body = {
             "schema": SCHEMA,
             **_plain_values(self.context),
             "task": self.task,
             "n": self.n,
             "metrics": _plain_values(self.metrics),
-            "bounds": _plain_pairs(self.bounds),
-            "intervals": _plain_pairs(self.intervals),
+            "bounds": _plain_pairs(bounds),
+            "intervals": _plain_pairs(intervals),
             "confusion": _plain_values(self.confusion),
             "undefined": dict(self.undefined),
             "notes": list(self.notes),
@@ -116,7 +121,9 @@ class Report:
         return self.to_arrow().to_pandas()
 
     def _layout(self) -> list[tables.TextBlock]:
-        data = self.to_dict()
+        data = replace(self, periods=None).to_dict()
+        if self.periods is not None:  # there may be thousands, and their table shows no ranges
+            data["periods"] = [part._as_data({}, {}) for part in self.periods]
         further = [*comparison.part_tables(data), *chosen.blocks(data)]
         return [*filter(None, comparison.opening(data)), *tables.layout(data, further)]
 
