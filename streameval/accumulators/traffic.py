@@ -65,22 +65,13 @@ class TrafficState(State):
             tally.remove(sample[-1])
 
     def add_many(self, batch: Batch) -> None:
-        decisions, weights = batch.decisions, batch.weights
-        for side, other_kind in enumerate((LATER_LABEL, UNLABELLED)):
-            counted = batch.truths != other_kind
-            if not (all_of_them := _tally(counted, weights)).count:
-                continue
+        rows = [batch.truths != other_kind for other_kind in (LATER_LABEL, UNLABELLED)]
+        first = _tallied(batch, rows[0])
+        second = first if (rows[0] == rows[1]).all() else _tallied(batch, rows[1])
+        for side, (all_of_them, parts) in enumerate((first, second)):
             self.whole[side].absorb(all_of_them)
-            if decisions is None:
-                continue
-            self.known[side].absorb(all_of_them)
-            parts: Iterable[tuple[int, Tally]]
-            if decisions.ndim == 1:
-                parts = tallies.tallied(
-                    decisions[counted], None if weights is None else weights[counted]
-                )
-            else:
-                parts = enumerate(_tally(counted & column, weights) for column in decisions.T)
+            if batch.decisions is not None:
+                self.known[side].absorb(all_of_them)
             for place, tally in parts:
                 self._class(batch.names[place])[side].absorb(tally)
 
@@ -132,6 +123,18 @@ class TrafficState(State):
         for volume in () if names is None else (self.known, *map(self._class, names)):
             found += volume[start:end]
         return found
+
+
+def _tallied(batch: Batch, counted: Bools) -> tuple[Tally, list[tuple[int, Tally]]]:
+    """Of the counted rows, and of those with each decision."""
+    decisions, weights = batch.decisions, batch.weights
+    if not (whole := _tally(counted, weights)).count or decisions is None:
+        return whole, []
+    if decisions.ndim == 2:
+        return whole, list(enumerate(_tally(counted & column, weights) for column in decisions.T))
+    if whole.count < len(batch):
+        decisions, weights = decisions[counted], None if weights is None else weights[counted]
+    return whole, list(tallies.tallied(decisions, weights))
 
 
 def _tally(counted: Bools, weights: Floats | None) -> Tally:

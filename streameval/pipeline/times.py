@@ -50,7 +50,10 @@ class Horizon:
             return ahead
         if self._start is None:
             self._start = int(np.quantile(dated, 0.5, method="lower"))
-        if not self._starts_ahead and ahead.any():
+        if not ahead.any():
+            self._reached = max(self._reached, int(times.max()))
+            return ahead
+        if not self._starts_ahead:
             ahead = times > self._end_of_run(np.unique(dated))
         ahead &= not self._starts_ahead
         self._reached = int(times.max(where=~ahead, initial=self._reached))

@@ -1,6 +1,7 @@
 """The compiled engine's loops over text, beside Arrow's parser and Python's own types."""
 
 import random
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pyarrow as pa
@@ -83,3 +84,39 @@ def test_equal_pieces_get_equal_numbers(count):
 def test_pieces_outside_the_text_are_refused(starts, stops):
     with pytest.raises(ValueError, match="within the text"):
         core.joined_pieces(b"abc", np.array(starts), np.array(stops))
+
+
+def test_lines_are_counted_as_python_splits_them():
+    rng = random.Random(0)
+    texts = [bytes(rng.choices(b"a\r\n", k=rng.randrange(700))) for _ in range(300)]
+    for text in [b"", b"\r\n", b"\n" * 999, *texts]:
+        assert core.line_count(text) == len(text.splitlines())
+
+
+def iso_seconds(*texts):
+    offsets = np.cumsum([0, *map(len, texts)], dtype=np.int32)
+    return core.iso_seconds("".join(texts).encode(), offsets)
+
+
+def test_iso_times_are_read_as_python_reads_them_or_left_to_arrow():
+    rng, odd_but_read = random.Random(0), 0
+
+    def expected(text):
+        since = datetime.fromisoformat(text).replace(tzinfo=UTC) - datetime.fromtimestamp(0, UTC)
+        return pytest.approx(since.total_seconds(), rel=3e-16)
+
+    for _ in range(4000):
+        moment = datetime(1, 1, 1) + timedelta(seconds=rng.uniform(0, 3.15e11))
+        text = moment.isoformat(rng.choice("T "), "microseconds")
+        text = text[: rng.choice([19, 21, 22, 25, 26])] + rng.choice(["", "Z"])
+        assert iso_seconds(text, text).tolist() == [expected(text)] * 2
+        at = rng.randrange(len(text))
+        odd = text[:at] + rng.choice([*"0123369-:.+Z/", "", "00"]) + text[at + 1 :]
+        if (found := iso_seconds(text, odd)) is not None:
+            odd_but_read += 1
+            assert found[1] == expected(odd)
+    assert odd_but_read > 400
+    for day in ("2000-02-29", "2024-02-29", "2024-12-31", "1900-03-01"):
+        assert iso_seconds(f"{day} 00:00:00")[0] == expected(day)
+    for day in ("1900-02-29", "2023-02-29", "2024-04-31", "0000-01-01"):
+        assert iso_seconds(f"{day} 00:00:00") is None

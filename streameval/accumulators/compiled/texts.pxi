@@ -71,6 +71,27 @@ def field_edges(const uint8_t[::1] text, uint8_t delimiter, int64_t rows, int64_
     return found[: count + 1] if count else None
 
 
+cdef wide_void count_line_ends(const uint8_t* text, int64_t size, int64_t* count) noexcept nogil:
+    """All but any in the last byte."""
+    cdef int64_t at = 0, stop, i
+    cdef uint8_t found
+    while at < size - 1:
+        stop, found = min(at + 224, size - 1), 0  # so few that a byte can count them
+        for i in range(at, stop):
+            found += (text[i] == c'\n') | ((text[i] == c'\r') & (text[i + 1] != c'\n'))
+        count[0] += found
+        at = stop
+
+
+def line_count(const uint8_t[::1] text):
+    """A line ends with LF, CRLF, CR or the text."""
+    cdef int64_t count = len(text) > 0, size = len(text)
+    if size:
+        with nogil:
+            count_line_ends(&text[0], size, &count)
+    return count
+
+
 cdef int64_t checked_size(
     const uint8_t[::1] text, const int64_t[:] starts, const int64_t[:] stops
 ) except -1:

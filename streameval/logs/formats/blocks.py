@@ -12,7 +12,11 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
+from streameval.accumulators.engine import COMPILED
 from streameval.errors import InputError
+
+if COMPILED:
+    import streameval.accumulators.compiled.core as core
 
 MAX_RECORD = 8 << 20
 TOO_LONG = f"a record is longer than the limit of {MAX_RECORD >> 20} MiB"
@@ -93,13 +97,13 @@ class BlockCutter:
         if not data:
             return None
         ended = data.endswith((b"\n", b"\r"))
-        count = int(np.count_nonzero(_line_ends(data))) + (not ended)
+        count = core.line_count(data) if COMPILED else 1 + np.count_nonzero(_line_ends(data)[:-1])
         warnings: tuple[str, ...] = ()
         if not ended and self._delimiter:
             last = self._line + count - 1
             warnings = (f"{self._file}, line {last}: the last line has no line end; it may be cut",)
         plain = not (quotes.spans or quotes.unclosed)
-        block = Block(data, self._offset, self._line, count, plain, warnings=warnings)
+        block = Block(data, self._offset, self._line, int(count), plain, warnings=warnings)
         self._offset, self._line = block.end
         return block
 
