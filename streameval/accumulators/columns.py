@@ -211,14 +211,24 @@ def check_times(values: object, length: int) -> Ints:
 
 def groups(keys: NDArray[np.integer]) -> Iterator[tuple[int, slice | NDArray[np.intp]]]:
     """Each distinct key, rising, with the rows that have it, in their own order."""
+    order, spans = sorted_groups(keys)
+    return ((key, span if order is None else order[span]) for key, span in spans)
+
+
+def sorted_groups(
+    keys: NDArray[np.integer],
+) -> tuple[NDArray[np.intp] | None, Iterator[tuple[int, slice]]]:
+    """The stable order that sorts the keys, if they need one; and each key's span in that order."""
     if not len(keys):
-        return
+        return None, iter(())
     order = None
     if (keys[1:] < keys[:-1]).any():
         offsets = keys - keys.min()
         # numpy sorts 8 and 16 bits by radix, several times faster.
-        order = np.argsort(offsets.astype(np.min_scalar_type(offsets.max())), kind="stable")
-        keys = keys[order]
-    starts = [0, *(np.flatnonzero(keys[1:] != keys[:-1]) + 1).tolist()]
-    for start, end in zip(starts, [*starts[1:], len(keys)], strict=True):
-        yield int(keys[start]), slice(start, end) if order is None else order[start:end]
+        ranks = offsets.astype(np.min_scalar_type(offsets.max()))
+        order = np.argsort(ranks, kind="stable")
+    ranks = keys if order is None else ranks.take(order)
+    starts = [0, *(np.flatnonzero(ranks[1:] != ranks[:-1]) + 1).tolist()]
+    spans = map(slice, starts, [*starts[1:], len(keys)])
+    firsts = keys[starts if order is None else order[starts]]
+    return order, zip(map(int, firsts), spans, strict=True)

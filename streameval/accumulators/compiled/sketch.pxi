@@ -62,7 +62,7 @@ cdef class SketchCore:
                 key = key_of(score_view[i])
                 expect_key(store, key, &path)
                 add_key(store, key, &path, truth_view[i] != 0, each[i] if each != NULL else 1.0)
-            tidy(store, 1)
+            tidy(store, 2)
             store = NULL
         elif store.max_bins > MAX_HASHED_BINS:
             self.add_table(table_of(truths, scores, weights), 0)

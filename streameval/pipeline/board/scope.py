@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streameval.accumulators.bins import Ints
-from streameval.accumulators.columns import groups
+from streameval.accumulators.columns import sorted_groups
 from streameval.accumulators.examples import ExampleState
 from streameval.accumulators.state import Batch, Dump, Rows, Sample, State
 from streameval.accumulators.traffic import TrafficState
@@ -42,9 +42,12 @@ class Update:
 
     @cached_property
     def by_segment(self) -> list[tuple[int, "Update"]]:
+        if self.segments is None:
+            return []
+        order, spans = sorted_groups(self.segments)
         bare = Update(self.batches, self.times, None, None, self.reverts)
-        parts = () if self.segments is None else groups(self.segments)
-        return [(number, bare.at(rows)) for number, rows in parts if number != NO_SEGMENT]
+        ordered = bare if order is None else bare.at(order)  # one gather is quicker than many
+        return [(number, ordered.at(span)) for number, span in spans if number != NO_SEGMENT]
 
     def samples(self, name: str, state: State) -> Iterable[tuple[Sample, int | None]]:
         """Those of one batch, with their times. Only a few are worth keeping."""
