@@ -2,8 +2,9 @@
 
 The log has ten million rows of id, time, country (100 values), label and score, in order of time
 over a year. Each contestant is a fresh process, timed from start to exit, with the files in the
-page cache. They take turns, and the best run counts: of three for CSV, of two for groups and
-workers, of fifteen for the sample log, and otherwise of one. Memory is the peak resident size.
+page cache. They take turns, and the best run counts: of three for CSV, of five for groups, of
+seven for workers, of fifteen for the sample log, and otherwise of one. Memory is the peak resident
+size.
 
 The peers read only the columns that they need, and may use every core. The pandas script computes
 AUC, average precision, precision, recall and F1 with scikit-learn, and its short form only AUC and
@@ -112,7 +113,7 @@ def two_workers(work: str, *arguments: str | Path) -> list[str]:
     """A row under WORKERS."""
     logs, routes = ([*arguments, *JSON], [SAMPLE_LOG]), ([], ["--workers", "2"])
     commands = [replay(*log, *route) for log in logs for route in routes]
-    one, two, *starts = best_runs({str(command): command for command in commands}, 2).values()
+    one, two, *starts = best_runs({str(command): command for command in commands}, 7).values()
     check_agreement(one, two)
     ratio = (two.seconds - starts[1].seconds) / (one.seconds - starts[0].seconds)
     cells = (
@@ -164,7 +165,7 @@ def _groups(path: Path) -> None:
             "polars": script(peers.POLARS_GROUPED, path, group),
             "DuckDB": script(peers.duckdb_grouped(group), path),
         }
-        plain, ours, *theirs = best_runs(contestants, 2).values()
+        plain, ours, *theirs = best_runs(contestants, 5).values()
         check_agreement(run(*replay(path, *flags, *JSON)), *theirs)
         ratio = ours.seconds / plain.seconds
         targets = f"{verdict(f'{most_times}x', ratio <= most_times)}; {within(ours, megabytes)}"
