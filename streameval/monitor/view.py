@@ -1,7 +1,5 @@
 """A monitor at one moment, for reports, Prometheus and the dashboard."""
 
-import sys
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -20,18 +18,6 @@ from streameval.reports.tables import Data
 ALL_TIME = "all"
 
 
-class _Turns:
-    """numpy drops and retakes the GIL so quickly that a waiting thread may never claim it."""
-
-    def __init__(self) -> None:
-        self._since = time.monotonic()
-
-    def offer(self) -> None:
-        if time.monotonic() - self._since > sys.getswitchinterval():
-            time.sleep(1e-6)
-            self._since = time.monotonic()
-
-
 @dataclass(frozen=True, kw_only=True)
 class View(Reporter):
     """Nothing changes while it is held, and nothing in it may be changed or kept.
@@ -48,7 +34,6 @@ class View(Reporter):
     sources: Mapping[Feed, Data] = field(default_factory=dict)
     outages: Sequence[str] = ()
     context: Mapping[str, object] = field(default_factory=dict)
-    _turns: _Turns = field(default_factory=_Turns)
 
     @property
     def scopes(self) -> dict[str, Scope]:
@@ -58,7 +43,7 @@ class View(Reporter):
     @property
     def lag(self) -> dict[str, float]:
         """Seconds from the latest of the "predictions", and of the "labels", until now."""
-        return {feed: max(self.wall - at, 0) / SECOND for feed, at in self.state.latest.items()}
+        return {feed: max(self.wall - time, 0) / SECOND for feed, time in self.state.latest.items()}
 
     @property
     def idle(self) -> dict[str, float]:
@@ -74,7 +59,6 @@ class View(Reporter):
 
     def of_outcomes(self, scope: Scope, cell: Cell, brief: Sequence[str]) -> Report:
         """Most cells are of past periods, and are as they were at the last report."""
-        self._turns.offer()
         if scope.window is not None or self.board.task.name != "binary":
             return super().of_outcomes(scope, cell, brief)
         asked = tuple(self.metrics), CALLER.get()  # notes spell options for their caller
