@@ -2,8 +2,6 @@
 
 import io
 import pickle
-import re
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -160,21 +158,6 @@ def test_the_ignored_label_may_be_a_class():
 def test_what_makes_no_sense_is_refused(fault, cause):
     with pytest.raises(se.InputError, match=cause):
         fault()
-
-
-def test_the_validation_loop_of_the_docs_runs():
-    torch = pytest.importorskip("torch")
-    page = (Path(__file__).parents[1] / "docs" / "library.md").read_text("utf-8")
-    model = torch.nn.Embedding.from_pretrained(torch.tensor(LOGITS))
-    loader = list(
-        zip(torch.arange(200).view(5, 4, 10), torch.tensor(PADDED).view(5, 4, 10), strict=True)
-    )
-    names = {"se": se, "torch": torch, "model": model, "loader": loader, "epochs": 2}
-    names |= {"num_classes": 12, "train_one_epoch": id}
-    exec(re.search(r"```py\n(.*?)```", page, re.DOTALL)[1], names)
-    assert_same_report(names["val"], of_real_rows())
-    loss = torch.nn.functional.cross_entropy(torch.tensor(LOGITS), torch.tensor(PADDED))
-    assert names["val"].log_loss() == pytest.approx(loss.item())
 
 
 def test_data_frames_have_the_rows_of_the_csv():

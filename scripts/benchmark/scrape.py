@@ -8,8 +8,11 @@ counted. The first scrape pools the windows' panes, which later ones keep up, so
 The report is that of a like monitor with 30 days as periods, each with all the segments, so it has
 3,434 parts. A wait is the time that one `log_prediction` takes: in a thread that logs one each
 millisecond while another makes ten reports, and then in one that logs 500,000 flat out.
+Python's collector also stops every thread for a full pass, whenever the long-lived objects have
+grown by a quarter. The pass that filling this monitor makes due is run first, and shown apart.
 """
 
+import gc
 import gzip
 import statistics
 import time
@@ -100,6 +103,9 @@ def reports() -> None:
         ages = [rng.uniform(0, span, PREDICTIONS // len(spans)) for span in spans]
         feed(monitor, rng, np.sort(np.concatenate(ages))[::-1])
         times = report_times(monitor, rng)
+        start = time.perf_counter()
+        gc.collect()
+        collection = time.perf_counter() - start
         reporting, beside = pool.submit(report_times, monitor, rng), []
         while not reporting.done():
             beside.append(wait_of(monitor, len(beside), 0.001))
@@ -111,6 +117,7 @@ def reports() -> None:
     for name, waits in (("a wait, during reports", beside), ("a wait, flat out", flat_out)):
         target = verdict(f"longest under {duration(WAIT_TARGET)}", max(waits) < WAIT_TARGET)
         rows.append([name, duration(statistics.median(waits)), duration(max(waits)), target])
+    rows.append(["a full pass of Python's collector", "", duration(collection), ""])
     title = f"A monitor's report: {SEGMENTS} segments, {len(WINDOWS)} windows, {PERIODS} periods"
     table(title, ["time of", "median", "longest", "target"], rows)
 

@@ -35,6 +35,7 @@ class Inbox:
     def arrivals(self, board: Board) -> Arrivals:
         """It leaves the inbox empty."""
         arrivals = Arrivals(counts=self.rejected)
+        self.keys, self.rejected = {}, Counter()
         for columns in _taken(self.predictions, PREDICTION_FIELDS):
             arrivals.events["predictions"].append(_predictions(board, columns))
         for ids, times, values in _taken(self.labels, LABEL_FIELDS):

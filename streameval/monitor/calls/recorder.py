@@ -67,7 +67,8 @@ class Recorder:
         )
         if self._has_classes:
             self._constrain(None, spec.missing_label(task))
-        self._inbox, self._lock = Inbox(), Lock()
+        # Two take turns, since Python's collector scans a new list whole, and stops every thread.
+        self._inbox, self._spare, self._lock = Inbox(), Inbox(), Lock()
         self.queued, self._capacity = 0, core.batch_size
         self._room, self._has_room = self._capacity, Condition(self._lock)
         self._crowd = math.ceil(_CROWDED * self._room)
@@ -159,7 +160,8 @@ class Recorder:
                 now = self._wall()
                 # A backlog takes longer to count, so as much again may queue up meanwhile.
                 self._make_room(self.queued)
-                inbox, self._inbox, self.queued = self._inbox, Inbox(), 0
+                inbox, self.queued = self._inbox, 0
+                self._inbox, self._spare = self._spare, inbox
                 core.board.encoder.constraints = self._constraints
             core.board.encoder.given.absorb(core.board.task.given)
             try:
