@@ -14,7 +14,7 @@ from pathlib import Path
 import polars as pl
 
 from scripts.benchmark import peers
-from scripts.benchmark.harness import Run, run, table
+from scripts.benchmark.harness import Run, peer_wins, run, table
 from scripts.benchmark.replay import (
     JSON,
     ROWS,
@@ -25,6 +25,7 @@ from scripts.benchmark.replay import (
     cost,
     earlier_replay,
     make_log,
+    quicker_than,
     replay,
     script,
     two_workers,
@@ -47,7 +48,7 @@ def _arguments(predictions: Path, labels: Path) -> list[str | Path]:
     return [predictions, "--labels-from", labels, "--id", "id"]
 
 
-def _beside_peers(kind: str, paths: tuple[Path, Path]) -> tuple[Run, list[str]]:
+def _beside_peers(kind: str, paths: tuple[Path, Path]) -> tuple[Run, list[str], list[str]]:
     contestants = {
         "streameval": replay(*_arguments(*paths), *JSON),
         "polars": script(peers.POLARS_JOIN + peers.WITH_SCORS, *paths),
@@ -59,7 +60,8 @@ def _beside_peers(kind: str, paths: tuple[Path, Path]) -> tuple[Run, list[str]]:
     check_agreement(ours, pandas, polars, duckdb, *earlier)
     theirs = [against(ours, pandas, 1), against(ours, polars), against(ours, duckdb)]
     theirs.append(against(ours, earlier[0], 1) if earlier else "")
-    return ours, [kind, cost(ours), within(ours, MAX_MEGABYTES), *theirs]
+    faster = quicker_than(ours, {f"polars on {kind}": polars, f"DuckDB on {kind}": duckdb})
+    return ours, [kind, cost(ours), within(ours, MAX_MEGABYTES), *theirs], faster
 
 
 def _tenfold(log: pl.DataFrame, folder: Path) -> Run:
@@ -70,11 +72,12 @@ def _tenfold(log: pl.DataFrame, folder: Path) -> Run:
 
 
 def main() -> None:
-    log, rows = make_log(ROWS), []
+    log, rows, winners = make_log(ROWS), [], []
     with tempfile.TemporaryDirectory() as name:
         for kind, ids in _IDS.items():
             paths = _written(log.with_columns(id=ids), folder := Path(name), "once")
-            ours, row = _beside_peers(kind, paths)
+            ours, row, faster = _beside_peers(kind, paths)
+            winners += faster
             rows.append(row)
         check_agreement(ours, large := _tenfold(log, folder))
         kind = f"whole numbers, {10 * ROWS:,} of each"
@@ -82,5 +85,6 @@ def main() -> None:
         header = ["ids", "streameval", "memory target", "pandas + scikit-learn; speed ratio"]
         header += ["polars + scors", "DuckDB", "the earlier release"]
         table(f"Joining {ROWS:,} predictions with their labels", header, rows)
+        peer_wins("with both logs in memory, less time is taken by", winners)
         row = two_workers("the join, by whole numbers", *_arguments(*paths))
         table(f"The join on Dask, with {os.cpu_count()} cores", WORKERS, [row])

@@ -28,7 +28,7 @@ import numpy as np
 import polars as pl
 
 from scripts.benchmark import peers
-from scripts.benchmark.harness import Run, duration, run, table, times, verdict
+from scripts.benchmark.harness import Run, duration, peer_wins, run, table, times, verdict
 
 ROWS = 10_000_000
 YEAR = 365 * 86_400
@@ -105,6 +105,10 @@ def against(ours: Run, peer: Run, target: float | None = None) -> str:
     return f"{cost(peer)}; {times(ratio)}{goal}"
 
 
+def quicker_than(ours: Run, peers: Mapping[str, Run]) -> list[str]:
+    return [name for name, peer in peers.items() if peer.seconds < ours.seconds]
+
+
 def within(process: Run, megabytes: int) -> str:
     return verdict(f"{megabytes} MB", process.megabytes <= megabytes)
 
@@ -154,7 +158,7 @@ def _formats(log: pl.DataFrame, folder: Path) -> None:
 
 
 def _groups(path: Path) -> None:
-    rows = []
+    rows, winners = [], []
     for work, flags, group, most_times, megabytes in [
         ("`--by`, 100 segments", ["--by", "country"], "country", 2, 250),
         ("`--every 1h`, 8,760 periods", ["--every", "1h"], "hour", 3.5, 350),
@@ -167,11 +171,14 @@ def _groups(path: Path) -> None:
         }
         plain, ours, *theirs = best_runs(contestants, 5).values()
         check_agreement(run(*replay(path, *flags, *JSON)), *theirs)
+        names = (f"{peer} by {group}" for peer in ("polars", "DuckDB"))
+        winners += quicker_than(ours, dict(zip(names, theirs, strict=True)))
         ratio = ours.seconds / plain.seconds
         targets = f"{verdict(f'{most_times}x', ratio <= most_times)}; {within(ours, megabytes)}"
         rows.append([work, cost(ours), times(ratio), targets, *(against(ours, t) for t in theirs)])
     header = ["work", "streameval", "of a plain replay's time", "targets", "polars; speed ratio"]
     table("Replay of CSV in groups", [*header, "DuckDB"], rows)
+    peer_wins("with the log in memory and two metrics, less time is taken by", winners)
 
 
 def _top_five(folder: Path, classes: int) -> Run:
