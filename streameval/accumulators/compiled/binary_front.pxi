@@ -25,10 +25,13 @@ cdef class Target:
     cdef inline int add(self, Sample* sample) except -1:
         if sample.scored:
             self.sketch.add_one(sample.side, sample.score, sample.weight)
-        if sample.decision != UNDECIDED:
-            (<Tally>self.tallies[DECIDED]).add(sample.weight)
-        (<Tally>AT(self.tallies, sample.cell)).add(sample.weight)
+        self.add_decision(sample)
         return 0
+
+    cdef inline void add_decision(self, Sample* sample) noexcept:
+        if sample.decision != UNDECIDED:
+            (<Tally>AT(self.tallies, DECIDED)).add(sample.weight)
+        (<Tally>AT(self.tallies, sample.cell)).add(sample.weight)
 
     cdef inline int remove(self, Sample* sample) except -1:
         if sample.cell != WEIGHTLESS:

@@ -14,10 +14,14 @@ cdef struct Joint:
     int shift, bits
 
 
+cdef inline size_t joint_hash(Joint* joint, uint64_t first, uint64_t second) noexcept nogil:
+    cdef uint64_t mixed = (first >> joint.shift) * 0x9E3779B97F4A7C15ULL + (second >> joint.shift)
+    return ((mixed ^ mixed >> 32) * 0xD6E8FEB86659FD93ULL) >> (64 - joint.bits)
+
+
 cdef inline uint32_t* joint_slot(Joint* joint, uint64_t first, uint64_t second) noexcept nogil:
     """Where the index has the bin of these shifted keys, or would have it."""
-    cdef uint64_t mixed = (first >> joint.shift) * 0x9E3779B97F4A7C15ULL + (second >> joint.shift)
-    cdef size_t slot = ((mixed ^ mixed >> 32) * 0xD6E8FEB86659FD93ULL) >> (64 - joint.bits)
+    cdef size_t slot = joint_hash(joint, first, second)
     cdef JointBin* found
     while joint.index[slot]:
         found = &joint.bins[joint.index[slot] - 1]

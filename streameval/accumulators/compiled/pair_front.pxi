@@ -19,22 +19,39 @@ cdef class PairTarget:
         if len(self.tallies) < FIRST_LOSS + 2 * PER_LOSS:
             raise TypeError("not a paired state")
 
-    cdef inline int add(self, Sample* first, Sample* second, const double* losses) except -1:
-        cdef double weight = first.weight, change
-        cdef int loss, start
-        joint_add(&self.joint.joint, first.side, key_of(first.score), key_of(second.score), weight)
-        (<Tally>self.tallies[2 * first.cell + second.cell % 2]).add(weight)
-        if losses == NULL:
-            return 0
-        (<Tally>self.tallies[WITH_LOSSES]).add(weight)
-        for loss in range(2):
-            start, change = FIRST_LOSS + PER_LOSS * loss, losses[2 * loss + 1] - losses[2 * loss]
-            (<Tally>self.tallies[start]).add(weight * losses[2 * loss])
-            if change:
-                start += 1 + (change < 0)
-                (<Tally>self.tallies[start]).add(weight * fabs(change))
-                (<Tally>self.tallies[start + 2]).add(weight * sqrt(fabs(change)))
-        return 0
+    cdef inline int add(
+        self, Target own, Target theirs, Sample* first, Sample* second, int backlog_per_bin
+    ) except -1:
+        """The two binary states are done while the joint sketch's memory is fetched."""
+        cdef Joint* joint = &self.joint.joint
+        cdef uint64_t x = key_of(first.score), y = key_of(second.score)
+        cdef uint32_t* slot = &joint.index[joint_hash(joint, x, y)] if joint.capacity else NULL
+        cdef double weight = first.weight
+        cdef int side = first.side
+        PREFETCH(slot)
+        cdef double own_loss = own.sketch.count_sample(side, first.score, weight)
+        if slot != NULL and slot[0]:
+            PREFETCH(&joint.bins[slot[0] - 1])
+        cdef double their_loss = theirs.sketch.count_sample(side, second.score, weight)
+        own.add_decision(first)
+        theirs.add_decision(second)
+        (<Tally>AT(self.tallies, 2 * first.cell + second.cell % 2)).add(weight)
+        if 0.0 <= first.score <= 1.0 and 0.0 <= second.score <= 1.0:
+            (<Tally>AT(self.tallies, WITH_LOSSES)).add(weight)
+            self.add_losses(0, own_loss, their_loss, weight)
+            self.add_losses(1, brier_of(side, first.score), brier_of(side, second.score), weight)
+        joint_add(joint, side, x, y, weight)
+        tidy(&own.sketch.store, backlog_per_bin)
+        return tidy(&theirs.sketch.store, backlog_per_bin)
+
+    cdef inline void add_losses(self, int kind, double own, double theirs, double weight) noexcept:
+        cdef int start = FIRST_LOSS + PER_LOSS * kind
+        cdef double change = theirs - own
+        (<Tally>AT(self.tallies, start)).add(weight * own)
+        if change:
+            start += 1 + (change < 0)
+            (<Tally>AT(self.tallies, start)).add(weight * fabs(change))
+            (<Tally>AT(self.tallies, start + 2)).add(weight * sqrt(fabs(change)))
 
 
 @cython.final
@@ -46,14 +63,11 @@ cdef class PairLane:
         self.baseline, self.candidate = baseline, candidate
         self.state = None if state is None else PairTarget(state)
         self.pane = None if pane is None else PairTarget(pane)
-
-
-cdef inline int add_through(BinaryLane lane, Sample* sample) except -1:
-    if lane.pane is not None:
-        lane.pane.add(sample)
-    if lane.state is not None:
-        lane.state.add(sample)
-    return 0
+        for side in (baseline, candidate):
+            if ((<BinaryLane>side).state is None, (<BinaryLane>side).pane is None) != (
+                state is None, pane is None
+            ):
+                raise TypeError("the lanes must have the same targets")
 
 
 cdef class PairFront:
@@ -74,8 +88,6 @@ cdef class PairFront:
         """Count one case, with each model's score, the decision that it made, or both."""
         cdef PairLane lane = self.lane
         cdef Sample first, second
-        cdef double[4] losses
-        cdef double* given = NULL
         if not (
             lane is not None
             and lane.baseline.read(&first, y_true, baseline, y_pred, weight, time)
@@ -88,15 +100,7 @@ cdef class PairFront:
             scores, decisions = (baseline, candidate), (y_pred, candidate_pred)
             self._update_checked(y_true, scores, decisions, weight, time)
             return
-        if 0.0 <= first.score <= 1.0 and 0.0 <= second.score <= 1.0:
-            losses[0] = log_loss_of(first.side, first.score)
-            losses[1] = log_loss_of(first.side, second.score)
-            losses[2] = brier_of(first.side, first.score)
-            losses[3] = brier_of(first.side, second.score)
-            given = losses
         if lane.pane is not None:
-            lane.pane.add(&first, &second, given)
+            lane.pane.add(lane.baseline.pane, lane.candidate.pane, &first, &second, 1)
         if lane.state is not None:
-            lane.state.add(&first, &second, given)
-        add_through(lane.baseline, &first)
-        add_through(lane.candidate, &second)
+            lane.state.add(lane.baseline.state, lane.candidate.state, &first, &second, 3)

@@ -128,7 +128,8 @@ cdef class SketchCore:
         return tidy(&self.store, 1)
 
     @cython.final
-    cdef inline int count_sample(self, int side, double score, double weight) except -1:
+    cdef inline double count_sample(self, int side, double score, double weight) except -1:
+        """It returns the sample's log loss. Call `tidy` afterwards."""
         cdef Path path
         cdef uint64_t key = key_of(score)
         expect_key(&self.store, key, &path)
@@ -138,7 +139,7 @@ cdef class SketchCore:
         if 0.0 <= score <= 1.0:
             (<Tally>AT(self.briers, side)).add(weight * brier_of(side, score))
             (<Tally>AT(self.log_losses, side)).add(weight * log_loss)
-        return 0
+        return log_loss
 
     @cython.final
     cdef inline int remove_one(self, int side, double score, double weight) except -1:
