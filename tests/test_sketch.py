@@ -162,6 +162,27 @@ def test_stress_against_brute_force_and_the_reference_engine(seed, max_bins, mon
                 assert (own.count, own.total) == pytest.approx((theirs.count, theirs.total))
 
 
+@pytest.mark.parametrize("max_bins", [1000, 3000])
+def test_auc_after_each_sample_follows_bins_that_move_and_vanish(max_bins):
+    """The scores drift and old ones leave, so a remembered path to a bin is often out of date."""
+    rng, n, kept = np.random.default_rng(max_bins), 20_000, 6000
+    labels = rng.random(n) < 0.4
+    scores = rng.normal(labels + np.sin(np.arange(n) / 2000) * 3)
+    samples = list(zip(labels.tolist(), scores.tolist(), itertools.repeat(1.0)))
+    sketch = SketchCore(max_bins)
+    for step, sample in enumerate(samples, 1):
+        sketch.add(*sample)
+        if step > kept:
+            sketch.remove(*samples[step - kept - 1])
+        auc = sketch.auc()
+        if step % 1000 == 0:
+            held = slice(max(step - kept, 0), step)
+            bins = keys.keys_of(scores[held]) >> np.uint64(sketch.shift)
+            ranks = np.unique(bins, return_inverse=True)[1]
+            assert auc == pytest.approx(roc_auc_score(labels[held], ranks), abs=1e-12)
+    assert sketch.shift
+
+
 def test_a_million_weighted_updates_and_reverts_leave_exactly_nothing():
     rng, n = np.random.default_rng(0), 1_000_000
     columns = rng.random(n) < 0.3, rng.random(n), rng.lognormal(0, 3, n)

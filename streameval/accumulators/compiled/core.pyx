@@ -14,7 +14,7 @@ from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc, PyMem_Realloc
 from cpython.tuple cimport PyTuple_GET_ITEM as AT
 from libc.float cimport DBL_EPSILON
 from libc.math cimport NAN, fabs, log, sqrt
-from libc.stdint cimport UINT64_MAX, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport UINT64_MAX, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 import numpy as np
@@ -28,6 +28,7 @@ include "texts.pxi"
 include "iso_times.pxi"
 include "keys.pxi"
 include "tree.pxi"
+include "shortcuts.pxi"
 include "merging.pxi"
 include "packing.pxi"
 include "sorting.pxi"

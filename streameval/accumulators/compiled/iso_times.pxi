@@ -37,7 +37,7 @@ cdef inline int64_t read_micros(const uint8_t* at, const uint8_t* stop) noexcept
     cdef int64_t unit = 1_000_000, micros = two_digits(at + 1) * unit
     if at[0] != c':' or micros >= 60 * unit:
         return -1
-    at, stop = at + 3, stop - (stop[-1] == c'Z')
+    at, stop = at + 3, stop - ((stop - 1)[0] == c'Z')
     if at == stop:
         return micros
     if at[0] != c'.' or not 2 <= stop - at <= 7:

@@ -52,6 +52,7 @@ cdef int build_tree(Tree* tree, const Bin* bins) except -1:
     while reach < tree.bins:
         reach *= FILLED
         tree.height += 1
+    make_shortcuts(tree)
     tree.root = new_node()
     return fill(tree, tree.root, tree.height, bins, tree.bins)
 

@@ -60,7 +60,7 @@ cdef class SketchCore:
             expect_additions(store, count)
             for i in range(count):
                 key = key_of(score_view[i])
-                expect_key(store, key, &path)
+                expect_key(store, key, truth_view[i] != 0, &path)
                 add_key(store, key, &path, truth_view[i] != 0, each[i] if each != NULL else 1.0)
             tidy(store, 2)
             store = NULL
@@ -132,7 +132,7 @@ cdef class SketchCore:
         """It returns the sample's log loss. Call `tidy` afterwards."""
         cdef Path path
         cdef uint64_t key = key_of(score)
-        expect_key(&self.store, key, &path)
+        expect_key(&self.store, key, side, &path)
         cdef double log_loss = log_loss_of(side, score)
         add_key(&self.store, key, &path, side, weight)
         (<Tally>AT(self.weights, side)).add(weight)

@@ -28,6 +28,7 @@ cdef inline Py_ssize_t backlog_of(const Store* store) noexcept:
 
 cdef void release(Store* store) noexcept:
     free_node(store.tree.root, store.tree.height)
+    PyMem_Free(store.tree.shortcuts)
     PyMem_Free(store.packed)
 
 
@@ -186,10 +187,12 @@ cdef int add_bin(Store* store, const Bin* entry) except -1:
     return 0
 
 
-cdef inline void expect_key(Store* store, uint64_t key, Path* path) noexcept:
+cdef inline void expect_key(Store* store, uint64_t key, int side, Path* path) noexcept:
     """Other work can be done between this and `add_key`, while the memory is fetched."""
     if not is_packed(store):
-        approach(&store.tree, key, path)
+        path.has_arrived = take_shortcut(&store.tree, key, side, path)
+        if not path.has_arrived:
+            approach(&store.tree, key, path)
 
 
 cdef inline int add_key(Store* store, uint64_t key, Path* path, int side, double weight) except -1:
@@ -197,7 +200,11 @@ cdef inline int add_key(Store* store, uint64_t key, Path* path, int side, double
     cdef Bin entry
     cdef uint8_t* end
     if not is_packed(store):
-        reach_bin(&store.tree, key, key, path)
+        if path.has_arrived:
+            stretch_bin(key, key, path)
+        else:
+            reach_bin(&store.tree, key, key, path)
+            note_shortcut(&store.tree, key, path)
         deposit(&store.tree, path, side, 1, weight)
     elif weight == 1.0:
         end = write_sample(backlog_end(store), key, side)

@@ -31,6 +31,8 @@ cdef struct Tree:
     int height  # levels of branches above the leaves
     int shift
     Py_ssize_t bins, leaves
+    uint16_t* shortcuts  # NULL, or as shortcuts.pxi has them
+    uint64_t shortcut_mask
     bint counting  # whether the fields below and the branches' weights are being kept up
     double pairs
     double total[2]
@@ -40,6 +42,7 @@ cdef struct Tree:
 cdef struct Path:  # indexed by level, with the leaf at 0
     Node* node[MAX_HEIGHT]
     Py_ssize_t slot[MAX_HEIGHT]
+    bint has_arrived  # by a shortcut
 
 # WIDTH ones and then WIDTH zeros: a window on it masks the first few slots of a node.
 cdef double[2 * WIDTH] FIRST_SLOTS = [1.0] * WIDTH + [0.0] * WIDTH
@@ -103,12 +106,12 @@ cdef inline void approach(Tree* tree, uint64_t key, Path* path) noexcept:
     cdef Node* node = tree.root
     cdef Py_ssize_t level, line
     for level in range(tree.height, 0, -1):
-        for line in range(sizeof(node.links.child) // CACHE_LINE):
+        for line in range(<Py_ssize_t>sizeof(node.links.child) // CACHE_LINE):
             PREFETCH(<char*>node.links.child + line * CACHE_LINE + CACHE_LINE // 2)
         path.node[level], path.slot[level] = node, slot_in(node, top)
         node = node.links.child[path.slot[level]]
     path.node[0] = node
-    for line in range(sizeof(node.low) // CACHE_LINE + 1):
+    for line in range(<Py_ssize_t>sizeof(node.low) // CACHE_LINE + 1):
         PREFETCH(<char*>node + line * CACHE_LINE)
 
 
@@ -196,14 +199,16 @@ cdef wide_void count_pairs(Tree* tree, Path* path, int side, double weight) noex
     """Count `weight`, negative for a removal, as it goes into the path's bin."""
     cdef double[8] lanes
     cdef int level
+    # A positive outranks what is below it, and a negative is outranked by the rest.
+    cdef double gain = weight * (2 * side - 1)
+    cdef double pairs = tree.pairs + weight * tree.total[1] * (1 - side)
     memset(lanes, 0, sizeof(lanes))
     for level in range(tree.height, 0, -1):
         sum_before(lanes, path.node[level].weight[1 - side], path.slot[level])
         path.node[level].weight[side][path.slot[level]] += weight
     sum_before(lanes, path.node[0].weight[1 - side], path.slot[0])
-    cdef double below = total_of(lanes) + path.node[0].weight[1 - side][path.slot[0]] / 2
-    # A positive outranks what is below it, and a negative is outranked by the rest.
-    tree.pairs += weight * (tree.total[1] * (1 - side) + below * (2 * side - 1))
+    pairs += gain / 2 * path.node[0].weight[1 - side][path.slot[0]]
+    tree.pairs = pairs + gain * total_of(lanes)
     tree.total[side] += weight
 
 
@@ -220,10 +225,14 @@ cdef inline int reach_bin(Tree* tree, uint64_t low, uint64_t high, Path* path) e
     """Go on from `approach` to the bin of those keys, which is opened or stretched to hold them."""
     if not arrive(tree, low, path):
         open_bin(tree, low, path)
+    stretch_bin(low, high, path)
+    return 0
+
+
+cdef inline void stretch_bin(uint64_t low, uint64_t high, Path* path) noexcept:
     cdef Node* leaf = path.node[0]
     leaf.low[path.slot[0]] = min(leaf.low[path.slot[0]], low)
     leaf.links.bin[path.slot[0]].high = max(leaf.links.bin[path.slot[0]].high, high)
-    return 0
 
 
 cdef inline int reach_held_bin(Tree* tree, uint64_t key, Path* path) except -1:
