@@ -149,6 +149,7 @@ class Reporter:
             report = self.of_scope(scope, segments=segments, ended=ended, examples=False)
             report.context = place | report.context
             reports.append(report)
+            board.give_way()
         return reports
 
     def of_scope(

@@ -132,5 +132,8 @@ class Report:
 
     __repr__ = __str__
 
+    def __del__(self) -> None:
+        """Other threads can run at any call, so freeing thousands of parts does not stop them."""
+
     def _repr_html_(self) -> str:
         return notebook.render(self._layout())

@@ -252,6 +252,28 @@ def test_a_reader_leaves_the_collector_as_it_was(is_enabled):
         gc.enable()
 
 
+def test_the_collector_scans_a_large_report_a_part_at_a_time():
+    scans, now = [], time.time()
+
+    def note(phase, details):
+        if phase == "start":
+            scans.append((details["generation"], len(gc.get_objects(0))))
+
+    with Monitor(se.BinaryEvaluator(), by="shop") as monitor:
+        for each in range(3000):
+            monitor.log_prediction(each, 0.5, segment={"shop": each % 100}, time=now - each * 864)
+        with monitor.view() as view:
+            gc.callbacks.append(note)
+            try:
+                report = view.report()
+            finally:
+                gc.callbacks.remove(note)
+    assert sum(len(period.segments) for period in report.periods) == 3000
+    generations, sizes = zip(*scans, strict=True)
+    assert set(generations) == {0}
+    assert max(sizes) < sum(sizes) / 3
+
+
 def test_a_caller_that_waits_for_room_hears_of_a_failure():
     monitor = Monitor(se.BinaryEvaluator(), batch_size=10)
     with ThreadPoolExecutor(1) as pool, monitor.core.lock:

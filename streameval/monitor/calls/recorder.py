@@ -1,7 +1,6 @@
 """Events that a serving process logs one at a time: checked at once, and counted by a thread."""
 
 import atexit
-import gc
 import logging
 import math
 import os
@@ -28,6 +27,7 @@ from streameval.evaluators.segment_keys import Key, SegmentKeys
 from streameval.logs.values.zones import in_zone
 from streameval.monitor.calls.embedding import posts_for
 from streameval.monitor.calls.inbox import Inbox
+from streameval.monitor.calls.turns import Turns
 from streameval.monitor.core import Arrivals, Core
 from streameval.monitor.service.posts import Posts
 from streameval.monitor.store.backup import back_up
@@ -59,6 +59,8 @@ class Recorder:
         spec, task = core.spec, core.board.task
         self.core, self._wall, self._skew = core, core.wall, spec.skew
         self._zone = spec.zone
+        self._turns = Turns()
+        core.board.give_way = self._turns.give_way
         self._check_label, self._check_score = task.check_label, task.check_score
         self._key_of = SegmentKeys(spec.by).of_sample if spec.by else _no_segment
         self._has_classes, self._constraints = (
@@ -73,7 +75,6 @@ class Recorder:
         self._room, self._has_room = self._capacity, Condition(self._lock)
         self._crowd = math.ceil(_CROWDED * self._room)
         self._last_label = -math.inf  # by the monotonic clock
-        self._holds_collector = False
         self._refusal: str | None = None  # why no more events are taken
         self._forked = False
         self._woken = Event()
@@ -209,7 +210,7 @@ class Recorder:
         self.flush(more=True)
         if self.core.outcomes.is_due(more=False, last=False) and not self._labels_keep_coming():
             self.core.take(Arrivals())
-        with self.core.lock, self._without_collector(), self.core.view() as view:
+        with self.core.lock, self._turns.holding_collector(), self.core.view() as view:
             with self._lock:
                 self._make_room(_STRETCH * self._capacity)
             yield view
@@ -219,21 +220,6 @@ class Recorder:
         while self._last_label == last and monotonic() < last + _PAUSE:
             sleep(_NAP)
         return self._last_label != last or bool(self._inbox.labels)
-
-    @contextmanager
-    def _without_collector(self) -> Iterator[None]:
-        """A report's many objects would set off a full collection, which stops every thread."""
-        if not gc.isenabled():
-            yield
-            return
-        try:
-            self._holds_collector = True
-            gc.disable()
-            gc.collect(1)  # so the next is far off, and a report that is soon dropped dies young
-            yield
-        finally:
-            gc.enable()
-            self._holds_collector = False
 
     def _prediction(
         self,
@@ -353,8 +339,7 @@ class Recorder:
         """In a forked child, leave the state to the parent."""
         self._forked, self._lock = True, Lock()
         self._has_room = Condition(self._lock)
-        if self._holds_collector:
-            gc.enable()
+        self._turns.release_collector()
         self._refusal = "the monitor belongs to the parent process; create one after the fork"
 
 

@@ -1,7 +1,7 @@
 """All that is known of a stream of predictions. Boards of its parts can be merged."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import astuple
 from itertools import islice
 from typing import Self
@@ -46,6 +46,8 @@ class Board:
         On a board of some segments, the same segments of the spec's reference.
     baseline
         The spec's, if that is an evaluator; likewise of those segments.
+    give_way
+        Called between scopes as they are changed or reported, where other threads must not wait.
     """
 
     def __init__(self, spec: Spec, task: Task, encoder: Encoder | None = None) -> None:
@@ -66,6 +68,7 @@ class Board:
         self.counts: Counter[str] = Counter()
         self.reference_part: Reference | None = None
         self.baseline = spec.baseline if isinstance(spec.baseline, Baseline) else None
+        self.give_way: Callable[[], None] = lambda: None
         if spec.has_challenger:
             self.start_pairs()
 
@@ -272,9 +275,11 @@ class Board:
             update = Update(batches, part.times, part.segments, part.places, reverts)
             for scope in scopes:
                 scope.take(update)
+                self.give_way()
             for number, rows in () if indexes is None else groups(indexes):
                 if periods and (own := self.periods.get(Period(periods, number))):
                     own.take(update.at(rows))
+                    self.give_way()
 
     def _numbers_in(self, periods: Periods, events: Events) -> Ints:
         """The period of each event. Periods of rows are for new predictions only."""
