@@ -352,8 +352,10 @@ report = se.replay_log("log.csv", workers=2, progress=note_listeners).report().t
 print(json.dumps([report, sorted(hosts), len(psutil.Process().children())]))
 """
     (tmp_path / "script.py").write_text(script)
-    done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True)
-    assert done.stderr == ""
+    (scratch := tmp_path / "scratch").mkdir()
+    command, environment = [sys.executable, "script.py"], os.environ | {"TMPDIR": str(scratch)}
+    done = subprocess.run(command, capture_output=True, text=True, env=environment)
+    assert (done.stderr, list(scratch.iterdir())) == ("", [])
     report, hosts, children = json.loads(done.stdout)
     assert_scores(report, log)
     assert (hosts, children) == (["127.0.0.1"], 0)

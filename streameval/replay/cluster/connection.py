@@ -16,6 +16,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from uuid import uuid4
 
+import dask.config
 from dask.utils import funcname
 from distributed import Client, KilledWorker, LocalCluster, Security, comm
 
@@ -126,15 +127,15 @@ def _check_releases(client: Any) -> None:
 def _local(stack: ExitStack, workers: int) -> DaskConnection:
     """Workers run Dask's own command: `multiprocessing` would run the user's script again."""
     folder = stack.enter_context(TemporaryDirectory(ignore_cleanup_errors=True))
-    cluster = stack.enter_context(
-        LocalCluster(
+    with dask.config.set(temporary_directory=folder):
+        cluster = LocalCluster(
             n_workers=0,
             host=_LOOPBACK,
             silence_logs=False,
             # Even without a dashboard there is a web server, which would take Dask's usual port.
             scheduler_kwargs={"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"},
         )
-    )
+    stack.enter_context(cluster)
     command = [sys.executable, "-P", "-m", f"{__package__}.worker", cluster.scheduler_address]
     command += ["--host", _LOOPBACK, "--no-dashboard", "--dashboard-address", f"{_LOOPBACK}:0"]
     command += ["--no-nanny", "--nthreads", "1", "--memory-limit", "0", "--death-timeout", "60"]
