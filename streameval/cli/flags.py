@@ -116,7 +116,7 @@ FLAGS = {
     "label_id": _join("COL", "The labels' column for --id, if it has another name.", _MANY),
     "label_time": _join("COL", "When the label came, if --time does not name that too."),
     "in_order": _join(None, "The logs have no id, and meet row by row."),
-    "reference": _join(
+    "reference": _metrics(
         "FILE", "A labelled log or saved evaluator from a good time: adds drift and estimates."
     ),
     "metric": _metrics("NAME", "Report a further metric, such as 'fbeta(2)'. Repeatable.", _MANY),
@@ -163,7 +163,7 @@ FLAGS = {
 }
 
 REPLAY_FLAGS = FLAGS | {
-    name: replace(FLAGS[name], panel="Databases") for name in ("query", "labels_query")
+    name: replace(flag, panel="Databases") for name, flag in FLAGS.items() if name.endswith("query")
 }
 
 MONITOR_FLAGS = FLAGS | {
