@@ -1,4 +1,4 @@
-"""The container of a saved evaluator. docs/file-format.md describes it."""
+"""The container of a saved evaluator. docs/file-formats.md describes it."""
 
 import json
 import os
@@ -30,8 +30,8 @@ def encode(dump: Dump) -> bytes:
         return {"first_bin": first, "bin_count": len(table)}
 
     text = json.dumps(dump, default=place, allow_nan=False, separators=(",", ":")).encode()
-    body = _HEADER.pack(MAGIC, FORMAT, len(text), len(bins)) + text + bins
-    return body + _CHECKSUM.pack(zlib.crc32(body))
+    start = _HEADER.pack(MAGIC, FORMAT, len(text), len(bins)) + text
+    return b"".join([start, bins, _CHECKSUM.pack(zlib.crc32(bins, zlib.crc32(start)))])
 
 
 def check_version(version: int, source: str) -> None:

@@ -84,6 +84,10 @@ class SlidingKeeper(Keeper[S]):
         return {"start": iso_time(start), "end": iso_time(end), "late": self.late}
 
     def too_late(self, times: Ints) -> Bools:
+        if not len(times) or self._index(times.min()) >= max(
+            self._index(times.max() - self._span) + 1, self._oldest
+        ):
+            return np.zeros(len(times), np.bool_)
         oldest_then = self._index(np.maximum.accumulate(times) - self._span) + 1
         late: Bools = self._index(times) < np.maximum(oldest_then, self._oldest)
         return late

@@ -182,6 +182,7 @@ class Archive:
         database, scopes, start = self._database, board.scopes(), time.perf_counter()
         if database.folder is None:
             return
+        database.drop("journal/*")  # first, so that its pages are used again
         for name in database.names("scope/period/*"):
             if name.removeprefix("scope/") not in scopes:
                 database.drop(name)
@@ -190,7 +191,6 @@ class Archive:
                 database.put(f"scope/{name}", savefile.encode(scope.dump()))
                 scope.is_saved = True
         self._put("strays", board.strays.dump())
-        database.drop("journal/*")
         self._entries, self._journal_cost, self._journal_since = 0, 0.0, None
         self._snapshot_cost = time.perf_counter() - start
 

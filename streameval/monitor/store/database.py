@@ -257,6 +257,7 @@ class Database:
             ) from None
         self.run("PRAGMA synchronous = FULL")
         self.run("PRAGMA secure_delete = FAST")  # some builds would overwrite every freed page
+        self.run("PRAGMA temp_store = MEMORY")  # for the pages that a statement may have to restore
         self.run(f"PRAGMA cache_size = -{_CACHE_KIB}")
         self.run(f"PRAGMA wal_autocheckpoint = {_LOG_SIZE // PAGE}")
         self.run(f"PRAGMA journal_size_limit = {_LOG_SIZE}")
