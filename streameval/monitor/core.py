@@ -52,9 +52,8 @@ class Arrivals:
 
     @property
     def size(self) -> int:
-        return (
-            sum(len(each) for feed in self.events.values() for each in feed) + self.counts.total()
-        )
+        """That of the fuller feed."""
+        return max(sum(map(len, feed)) for feed in self.events.values()) + self.counts.total()
 
 
 class Core:

@@ -139,7 +139,7 @@ class Watch:
         def read() -> None:
             feeds = [feed for feed in self._feeds if feed.is_behind]
             while feeds and not is_over.is_set():
-                feeds = [feed for feed in feeds if feed.read_ahead(rows // len(feeds))]
+                feeds = [feed for feed in feeds if feed.read_ahead(rows)]
 
         with alongside(read):
             try:
