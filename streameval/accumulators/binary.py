@@ -143,8 +143,8 @@ class BinaryState(State):
     def add_many(self, batch: Batch) -> None:
         size, batch = len(batch), batch.with_weight()
         self.tallies[WEIGHTLESS].absorb(Tally(size - len(batch)))
-        if batch.scores is not None:
-            self.sketch.expect(batch.scores)
+        if batch.dense is not None:
+            self.sketch.expect(batch.dense)
         if parallel.is_worth_splitting(len(batch)):
             for part in parallel.in_parts(lambda rows: self._state_of(batch[rows]), len(batch)):
                 self.absorb(part)
@@ -190,8 +190,8 @@ class BinaryState(State):
         return state
 
     def _count(self, batch: Batch) -> None:
-        if batch.scores is not None:
-            self.sketch.add_many(batch.truths, batch.scores, batch.weights)
+        if batch.dense is not None:
+            self.sketch.add_many(batch.truths, batch.dense, batch.weights)
         for position, cell in self._cells_of(batch):
             self.tallies[position].absorb(cell)
             if batch.decisions is not None:
@@ -213,5 +213,5 @@ class BinaryState(State):
     def predictions(self, batch: Batch) -> Bools:
         if batch.decisions is not None:
             return batch.decisions
-        assert batch.scores is not None
-        return batch.scores > self.threshold
+        assert batch.dense is not None
+        return batch.dense > self.threshold

@@ -12,7 +12,7 @@ from streameval.accumulators.binary import require_output
 from streameval.accumulators.bins import Floats
 from streameval.accumulators.matrices import named_columns, named_values, rows_of, score_matrix
 from streameval.accumulators.multiclass import MulticlassState, by_precedence, in_name_order
-from streameval.accumulators.sparse import NO_PLACE, ScoreRows
+from streameval.accumulators.sparse import ScoreRows, SparseScores
 from streameval.accumulators.state import Batch, Sample
 from streameval.accumulators.tensors import row_of
 from streameval.errors import InputError, listed, option, quoted
@@ -88,10 +88,10 @@ class ClassConstraints(NamedTuple):
     def of_batch(cls, batch: Batch) -> "ClassConstraints":
         if not len(batch):
             return cls()
-        if batch.scores is None:
+        if (scores := batch.scores) is None:
             return cls(frozenset(batch.names))
-        named = int((sparse.places_of(batch.scores) != NO_PLACE).sum(-1).min())
-        return cls(frozenset(batch.names), named, not is_probability(batch.scores))
+        named = scores.counts.min() if isinstance(scores, SparseScores) else scores.shape[1]
+        return cls(frozenset(batch.names), int(named), not is_probability(scores))
 
     @classmethod
     def of_state(cls, state: MulticlassState) -> "ClassConstraints":
@@ -257,12 +257,12 @@ class ClassReader:
 
     def highest(self, names: Sequence[Hashable], scores: ScoreRows) -> NDArray[np.intp]:
         """The `names` may go on past the columns of dense scores."""
-        if sparse.is_sparse(scores):
-            order, places = np.array(by_precedence(names, self.declared), np.intp), scores["place"]
-            values = np.where(places == NO_PLACE, -np.inf, scores["score"])
-            turns = np.argsort(order).take(places, mode="clip")
-            turns[values < values.max(1)[:, None]] = len(order)
-            return np.asarray(order[turns.min(1)])
+        if isinstance(scores, SparseScores):
+            order = np.array(by_precedence(names, self.declared), np.intp)
+            best = sparse.by_row(np.maximum, scores, scores.values)
+            turns = np.argsort(order).take(scores.places)
+            turns[scores.values < best.repeat(scores.counts)] = len(order)
+            return np.asarray(order[sparse.by_row(np.minimum, scores, turns)])
         order = np.array(by_precedence(names[: scores.shape[1]], self.declared), np.intp)
         if (order[1:] < order[:-1]).any():
             scores = scores[:, order]

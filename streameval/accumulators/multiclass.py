@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from streameval.accumulators.bins import Floats
 from streameval.accumulators.columns import groups
 from streameval.accumulators.engine import Tally
 from streameval.accumulators.sketch import Sketch
+from streameval.accumulators.sparse import SparseScores
 from streameval.accumulators.state import Batch, Dump, Sample, State
 from streameval.accumulators.top_scores import UNRANKED, TopScores
 
@@ -64,13 +66,13 @@ def _by_column(scores: Floats) -> Floats:
 
 def _named_scores(batch: Batch) -> Iterator[tuple[tuple[Hashable, ...], tuple[float, ...]]]:
     """The classes that each sample scores, and their scores."""
-    if batch.scores is None or not sparse.is_sparse(batch.scores):
-        names = () if batch.scores is None else tuple(batch.names[: batch.scores.shape[1]])
-        yield from ((names, tuple(row)) for row in batch.listed(batch.scores, ()))
+    if not isinstance(scores := batch.scores, SparseScores):
+        names = () if scores is None else tuple(batch.names[: scores.shape[1]])
+        yield from ((names, tuple(row)) for row in batch.listed(scores, ()))
         return
-    for row in batch.scores:
-        given = [entry for entry in row.tolist() if entry[0] != sparse.NO_PLACE]
-        yield tuple(batch.names[place] for place, _ in given), tuple(score for _, score in given)
+    for start, stop in pairwise(scores.starts.tolist()):
+        places, values = scores.places[start:stop].tolist(), scores.values[start:stop].tolist()
+        yield tuple(batch.names[place] for place in places), tuple(values)
 
 
 def _tally_of_rest(batch: Batch, rows: NDArray[np.integer]) -> Tally:
@@ -250,7 +252,7 @@ class MulticlassState(State):
             for tally in self._route(batch.names[code // width], batch.names[code % width]):
                 tally.absorb(cell)
         if batch.scores is not None and len(batch):
-            if sparse.is_sparse(batch.scores):
+            if isinstance(batch.scores, SparseScores):
                 self._add_sparse_scores(batch)
             else:
                 self._add_scores(replace(batch, scores=_by_column(batch.scores)))
@@ -382,7 +384,7 @@ class MulticlassState(State):
         return rank
 
     def _add_scores(self, batch: Batch) -> None:
-        assert batch.scores is not None
+        assert isinstance(batch.scores, np.ndarray)
         width = batch.scores.shape[1]
         for name in batch.names[:width]:
             self._class(name).named.absorb(Tally(len(batch)))
@@ -396,8 +398,8 @@ class MulticlassState(State):
 
     def _add_sparse_scores(self, batch: Batch) -> None:
         """A sketch takes the samples that name its class or are of it, and the rest as one bin."""
-        assert batch.scores is not None
-        rows, places, values = sparse.entries(batch.scores)
+        assert isinstance(batch.scores, SparseScores)
+        rows, places, values = batch.scores.rows, batch.scores.places, batch.scores.values
         for place, mentions in tallies.tallied(places, None):
             self._class(batch.names[place]).named.absorb(Tally(mentions.count))
         self.top.add_many(batch, by_precedence(batch.names, self.declared))

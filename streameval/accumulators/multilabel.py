@@ -109,7 +109,7 @@ class MultilabelState(State):
 
     def add_many(self, batch: Batch) -> None:
         for place, state in enumerate(self.labels.values()):
-            fields = (batch.truths, batch.scores, batch.decisions)
+            fields = (batch.truths, batch.dense, batch.decisions)
             truths, scores, decisions = (None if f is None else f[:, place].copy() for f in fields)
             assert truths is not None
             state.add_many(Batch(truths, scores, decisions, batch.weights))
@@ -183,17 +183,17 @@ class MultilabelState(State):
     def _add_rows(self, batch: Batch) -> None:
         truths, decisions, weights = batch.truths, batch.decisions, batch.weights
         if decisions is None:
-            assert batch.scores is not None
-            decisions = batch.scores > [state.threshold for state in self.labels.values()]
+            assert batch.dense is not None
+            decisions = batch.dense > [state.threshold for state in self.labels.values()]
         tp = (truths & decisions).sum(1)
         shape = (len(self.labels) + 1,) * 3
         codes = np.ravel_multi_index((tp, decisions.sum(1) - tp, truths.sum(1) - tp), shape)
         for code, tally in tallies.tallied(np.asarray(codes), weights):
             hits, false_alarms, misses = map(int, np.unravel_index(code, shape))
             self.outcomes.setdefault((hits, false_alarms, misses), Tally()).absorb(tally)
-        if batch.scores is not None:
+        if batch.dense is not None:
             weights = np.ones(len(batch)) if weights is None else weights
-            rankings = row_rankings(truths, batch.scores)
+            rankings = row_rankings(truths, batch.dense)
             for pair, values in zip(self.rankings.values(), rankings, strict=True):
                 for tally, terms in zip(pair, (weights, weights * values), strict=True):
                     terms = terms[~np.isnan(values)]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -94,9 +95,9 @@ class PairedSums(State):
         self.tallies[_WEIGHTLESS].absorb(Tally(size - len(batch)))
         for position, cell in tallies.tallied(batch.truths, batch.weights):
             self.tallies[position].absorb(cell)
-        if batch.scores is not None and (lacking := np.isnan(batch.scores[:, 0])).any():
+        if batch.dense is not None and (lacking := np.isnan(batch.dense[:, 0])).any():
             batch = batch[~lacking]
-        if (losses := batch.scores) is None:
+        if (losses := batch.dense) is None:
             return
         weights, count = batch.weights, len(batch)
         self.with_losses.absorb(_tally(count, np.ones(count), weights))
@@ -119,7 +120,7 @@ class PairedSums(State):
             own.absorb(theirs, scale)
 
     def samples_of(self, batch: Batch) -> Iterable[Sample]:
-        losses = (row and not math.isnan(row[0]) and row for row in batch.listed(batch.scores))
+        losses = (row and not math.isnan(row[0]) and row for row in batch.listed(batch.dense))
         fields = batch.truths.tolist(), (row or None for row in losses)
         return zip(*fields, batch.listed(batch.weights, 1.0), strict=True)
 
@@ -262,10 +263,10 @@ class PairedState(State):
             cells += 2 * self.baseline.predictions(own).view(np.int8)
             cells += self.candidate.predictions(theirs)
             losses = None
-            if own.scores is not None and theirs.scores is not None:
-                losses = _losses(batch.truths, own.scores, theirs.scores)
-                if len(kept := batch.with_weight()) and kept.scores is not None:
-                    first, second = kept.scores.T
+            if own.dense is not None and theirs.dense is not None:
+                losses = _losses(batch.truths, own.dense, theirs.dense)
+                if len(kept := batch.with_weight()) and kept.dense is not None:
+                    first, second = kept.dense.T
                     self.joint.add_many(kept.truths, first, second, kept.weights)
             self.sums.add_many(Batch(cells, losses, None, batch.weights))
 
@@ -280,7 +281,7 @@ def _joined(own: Sample, theirs: Sample) -> Sample:
 
 
 def _side_of(batch: Batch, place: int) -> Batch:
-    scores, decisions = batch.scores, batch.decisions
+    scores, decisions = batch.dense, batch.decisions
     return Batch(
         batch.truths,
         None if scores is None or np.isnan(scores[:1, place]).any() else scores[:, place],
@@ -325,11 +326,12 @@ def class_pairs(own: Batch, theirs: Batch) -> Batch:
         return Batch(cells, None, None, own.weights)
     losses, outside = np.empty((4, len(own))), np.zeros(len(own), np.bool_)
     for place, scores in enumerate((own.scores, theirs.scores)):
-        is_true, scores = own.truths[:, None] == sparse.places_of(scores), sparse.values_of(scores)
-        outside |= ((scores < 0) | (scores > 1)).any(axis=1)
-        scores = scores.clip(0, 1)
-        losses[place] = -np.log((scores * is_true).sum(axis=1).clip(_CLIP, 1 - _CLIP))
-        losses[2 + place] = ((scores - is_true) ** 2).sum(axis=1) + ~is_true.any(axis=1)
+        is_true, values = sparse.are_of(scores, own.truths), sparse.values_of(scores)
+        total, some = (partial(sparse.by_row, each, scores) for each in (np.add, np.logical_or))
+        outside |= some((values < 0) | (values > 1))
+        values = values.clip(0, 1)
+        losses[place] = -np.log(total(values * is_true).clip(_CLIP, 1 - _CLIP))
+        losses[2 + place] = total((values - is_true) ** 2) + ~some(is_true)
     losses[:, outside] = math.nan
     return Batch(cells, losses.T, None, own.weights)
 

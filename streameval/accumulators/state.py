@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streameval.accumulators.bins import Bools, Floats
-from streameval.accumulators.sparse import ScoreRows
+from streameval.accumulators.sparse import ScoreRows, SparseScores
 
 Sample = tuple[Any, ...]
 """One checked sample. Its layout is its task's own, but the weight is always last."""
@@ -46,8 +46,16 @@ class Batch:
         return len(self.truths)
 
     def __getitem__(self, rows: Rows) -> "Batch":
-        columns = _cut(self.scores, rows), _cut(self.decisions, rows), _cut(self.weights, rows)
+        given = self.scores
+        scores = given[rows] if isinstance(given, SparseScores) else _cut(given, rows)
+        columns = scores, _cut(self.decisions, rows), _cut(self.weights, rows)
         return Batch(_rows_of(self.truths, rows), *columns, self.names)
+
+    @property
+    def dense(self) -> NDArray[Any] | None:
+        """The scores, for those who know that they are not sparse."""
+        assert not isinstance(self.scores, SparseScores)
+        return self.scores
 
     def with_weight(self) -> "Batch":
         """The rows whose weight is not 0."""
@@ -97,7 +105,7 @@ class State(ABC):
         """Add the samples of `other`, with their weights times `factor`."""
 
     def samples_of(self, batch: Batch) -> Iterable[Sample]:
-        fields = map(batch.listed, (batch.truths, batch.scores, batch.decisions))
+        fields = map(batch.listed, (batch.truths, batch.dense, batch.decisions))
         return zip(*fields, batch.listed(batch.weights, 1.0), strict=True)
 
     @abstractmethod

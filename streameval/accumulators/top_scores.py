@@ -10,6 +10,7 @@ from streameval.accumulators import sparse, tallies
 from streameval.accumulators.bins import Floats, Ints
 from streameval.accumulators.engine import Tally
 from streameval.accumulators.sketch import Sketch
+from streameval.accumulators.sparse import SparseScores
 from streameval.accumulators.state import Batch, Dump, Sample
 
 UNRANKED = 0
@@ -56,8 +57,8 @@ class TopScores:
     def add_many(self, batch: Batch, precedence: Sequence[int]) -> None:
         """`precedence` has the scores' classes in the order in which they win a tie."""
         assert batch.scores is not None
-        turns, step = np.argsort(precedence), max(_CACHED // batch.scores.shape[1], 1)
-        rank_rows = _of_sparse if sparse.is_sparse(batch.scores) else _of_dense
+        turns, step = np.argsort(precedence), max(_CACHED * len(batch) // batch.scores.size, 1)
+        rank_rows = _of_sparse if isinstance(batch.scores, SparseScores) else _of_dense
         ranks, stated = np.empty(len(batch), np.intp), np.empty(len(batch))
         for start in range(0, len(batch), step):
             rows = slice(start, start + step)
@@ -98,19 +99,20 @@ def _confidence(sample: Sample) -> tuple[bool, float, float]:
 
 def _of_sparse(batch: Batch, turns: Ints) -> tuple[NDArray[np.integer], Floats]:
     """Each sample's rank and confidence. `turns` has each class's place in a tie."""
-    assert batch.scores is not None
+    scores = batch.scores
+    assert isinstance(scores, SparseScores)
     assert batch.decisions is not None
-    places, scores = batch.scores["place"], batch.scores["score"]
-    own = sparse.of_classes(batch.scores, batch.truths, np.nan)[:, None]
-    wins_tie = turns.take(places, mode="clip") < turns[batch.truths, None]
-    ahead = ((scores > own) | (scores == own) & wins_tie) & (places != sparse.NO_PLACE)
-    ranks = np.where(np.isnan(own[:, 0]), UNRANKED, 1 + ahead.sum(1))
-    return ranks, sparse.of_classes(batch.scores, batch.decisions)
+    own = sparse.of_classes(scores, batch.truths, np.nan)
+    bar = own[scores.rows]
+    wins_tie = turns.take(scores.places) < turns[batch.truths][scores.rows]
+    ahead = (scores.values > bar) | (scores.values == bar) & wins_tie
+    ranks = np.where(np.isnan(own), UNRANKED, 1 + sparse.by_row(np.add, scores, ahead))
+    return ranks, sparse.of_classes(scores, batch.decisions)
 
 
 def _of_dense(batch: Batch, turns: Ints) -> tuple[NDArray[np.integer], Floats]:
     """As `_of_sparse`. Rows by class make the sums over classes quick."""
-    assert batch.scores is not None
+    assert isinstance(batch.scores, np.ndarray)
     assert batch.decisions is not None
     scores, (size, width) = np.ascontiguousarray(batch.scores.T), batch.scores.shape
 

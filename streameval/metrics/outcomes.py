@@ -158,7 +158,7 @@ def _expected_match(samples: Samples) -> Shares:
 
 
 def _row_ranking(place: int, samples: Samples) -> Shares:
-    truths, scores = samples.batch.truths, samples.batch.scores
+    truths, scores = samples.batch.truths, samples.batch.dense
     if scores is None:
         return _each(np.full(len(truths), np.nan))
     return _each(row_rankings(truths, scores)[place])
@@ -171,10 +171,11 @@ def _squared_errors(samples: Samples) -> Shares:
         return _each(np.full(len(truths), np.nan))
     values = sparse.values_of(scores)
     values = np.where((values >= 0) & (values <= 1), values, np.nan)
-    if truths.shape == values.shape:
+    if truths.ndim == scores.ndim:
         return _each(((values - truths) ** 2).reshape(len(truths), -1).mean(1))
-    is_true = truths[:, None] == sparse.places_of(scores)
-    errors = ((values - is_true) ** 2).sum(1) + ~is_true.any(1)
+    is_true = sparse.are_of(scores, truths)
+    errors = sparse.by_row(np.add, scores, (values - is_true) ** 2)
+    errors += ~sparse.by_row(np.logical_or, scores, is_true)
     return _each(np.minimum(errors / 2, 1))  # it binds only where scores add up to more than 1
 
 

@@ -74,7 +74,7 @@ class Core:
         spec.check_rules([*spec.rules, *self._alerts.rules], task.name)
         self.changed: list[Difference] = []  # the settings, since the last run
         self._closed = False
-        self._scores = len(task.classes)  # the most that an event has had
+        self._scores = 0.0  # of an event, on average over about the last full batch
         self.database = database = Database(spec.state)
         self._archive = Archive(database)
         self._tables = [WaitingTable(database, name) for name in TABLES]
@@ -98,7 +98,7 @@ class Core:
     @property
     def batch_size(self) -> int:
         """How many events to commit at a time, when there are more."""
-        return min(self.spec.batch_size, 1 + _BATCH_BYTES // (_EVENT_BYTES + 8 * self._scores))
+        return self._batch_size_at(max(round(self._scores), len(self.board.task.classes)))
 
     def take(
         self, arrivals: Arrivals, *, more: bool = False, last: bool = False, hurried: bool = False
@@ -233,10 +233,14 @@ class Core:
             archive.rewrite(self.board, settings)
         archive.save_progress(self.state, self._alerts.dump())
 
+    def _batch_size_at(self, scores: float) -> int:
+        return min(self.spec.batch_size, 1 + int(_BATCH_BYTES // (_EVENT_BYTES + 8 * scores)))
+
     def _changes(self, predictions: Events, labels: Events) -> tuple[Changes, Events]:
         clock, wall = self.state.clock, self.wall()
-        if predictions.scores is not None:
-            self._scores = max(self._scores, predictions.scores.shape[1])
+        if predictions.scores is not None or predictions.challenger_scores is not None:
+            share = len(predictions) / self._batch_size_at(max(predictions.width, self._scores))
+            self._scores += min(share, 1) * (predictions.width - self._scores)
         places = (~predictions.are_filtered).cumsum() - 1
         predictions = replace(predictions, places=places + self.board.next_place)
         self._note_arrival("predictions", predictions, wall)
@@ -282,9 +286,11 @@ class Core:
                 self._alerts.compare(self.board)
 
     def _tell_alerts(self, events: Events, *, labelled: bool) -> None:
-        encoder = self.board.encoder
+        encoder, size = self.board.encoder, self.batch_size
+        if self.spec.reference is not None and not labelled:  # it gives every class a chance
+            size = min(size, self._batch_size_at(len(encoder.classes)))
         for part, _ in by_era(events, self.board.eras):
-            for start in range(0, len(part), size := self.batch_size):
+            for start in range(0, len(part), size):
                 for outcomes in part[start : start + size].alike():
                     batch = encoder.batch(outcomes, self.board.task)
                     self._alerts.take(

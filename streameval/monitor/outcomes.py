@@ -83,5 +83,5 @@ class OutcomeQueue:
 
 def _share(outcomes: Events) -> Fraction:
     """Of all that may be held."""
-    scores = 0 if outcomes.scores is None else outcomes.scores.size
+    scores = len(outcomes) * outcomes.width
     return max(Fraction(len(outcomes), _MOST_HELD), Fraction(scores, _MOST_SCORES))

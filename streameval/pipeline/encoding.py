@@ -14,7 +14,7 @@ from streameval.accumulators.checks import SECOND
 from streameval.accumulators.classes import ClassConstraints, ClassReader
 from streameval.accumulators.columns import Coded
 from streameval.accumulators.given_labels import GivenLabels
-from streameval.accumulators.sparse import ScoreRows
+from streameval.accumulators.sparse import ScoreRows, SparseScores
 from streameval.accumulators.state import Batch, Dump
 from streameval.evaluators.segment_keys import OVERFLOW, SegmentIndex, SegmentKeys
 from streameval.evaluators.tasks import Task
@@ -104,6 +104,7 @@ class Encoder:
                 (len(events), len(task.classes) if task.name == "multilabel" else 1), ABSENT
             )
         if not self._is_multiclass:
+            assert not isinstance(scores, SparseScores)
             column = 0 if task.name == "binary" else slice(None)
             return Batch(
                 labels[:, column] == 1,
@@ -112,7 +113,7 @@ class Encoder:
                 weights,
             )
         assert decisions is not None
-        if scores is not None and not sparse.is_sparse(scores := _without_nan(scores)):
+        if scores is not None and isinstance(scores := _without_nan(scores), np.ndarray):
             scores = np.asfortranarray(scores)  # each class's sketch reads a column
         truths, decided = (codes[:, 0].astype(np.intp) for codes in (labels, decisions))
         return Batch(truths, scores, decided, weights, tuple(self.classes))
@@ -129,7 +130,7 @@ class Encoder:
         for name in columns.keys() & {"labels", "decisions", "challenger_decisions"}:
             columns[name] = codes[columns[name]]
         for name in columns.keys() & {"scores", "challenger_scores"}:
-            width = None if sparse.is_sparse(columns[name]) else columns[name].shape[1]
+            width = None if isinstance(columns[name], SparseScores) else columns[name].shape[1]
             columns[name] = self._by_number(columns[name], names[:width])
         return Events(len(events), **columns)
 
@@ -155,6 +156,8 @@ class Encoder:
         if challenger.scores is not None:
             scores = self._by_number(challenger.scores, challenger.classes)
             scores = sparse.only(scores, challenger.given, math.nan)
+            if self._is_multiclass and sparse.is_wasteful(int(given.sum()), len(given)):
+                scores = sparse.as_sparse(scores)
         if challenger.predictions is not None:
             decisions = np.where(given, self._logged_codes(challenger.predictions), ABSENT)
         return replace(events, challenger_scores=scores, challenger_decisions=decisions)
@@ -170,13 +173,9 @@ class Encoder:
 
     def _by_number(self, scores: ScoreRows, classes: Sequence[Hashable]) -> ScoreRows:
         places = self._numbers(classes) if self._is_multiclass else []
-        if places == list(range(len(places))):
-            return scores if scores.ndim == 2 else scores[:, None]
-        if sparse.is_sparse(scores):
+        if places != list(range(len(places))):
             return sparse.renumbered(scores, places)
-        matrix = np.full((len(scores), max(places) + 1), math.nan)
-        matrix[:, places] = scores
-        return matrix
+        return scores[:, None] if isinstance(scores, np.ndarray) and scores.ndim == 1 else scores
 
     def _logged_segments(self, batch: LogBatch) -> NDArray[np.int32]:
         first, *others = batch.segments.values()
@@ -204,7 +203,7 @@ def in_microseconds(seconds: Floats) -> Ints:
 
 def _without_nan(scores: ScoreRows) -> ScoreRows:
     """Sparse, unless every row names the class of every column."""
-    is_whole = sparse.is_sparse(scores) or not np.isnan(scores).any()
+    is_whole = isinstance(scores, SparseScores) or not np.isnan(scores).any()
     return scores if is_whole else sparse.as_sparse(scores)
 
 

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from streameval.accumulators import sparse
 from streameval.accumulators.bins import Bools, Floats, Ints
-from streameval.accumulators.sparse import ScoreRows
+from streameval.accumulators.sparse import ScoreRows, SparseScores
 from streameval.accumulators.state import Rows
+from streameval.pipeline.records import Records, columns_of, records_of
 
 ABSENT = -1
 """In place of a label or a decision."""
@@ -27,6 +28,8 @@ NO_TIME = np.iinfo(np.int64).min
 ClassCodes = NDArray[np.signedinteger]
 """A row for each event: 0 or 1 for each label, or the number of one class."""
 
+_SCORES = ("scores", "challenger_scores")
+_BY_CLASS = ("labels", "decisions", "challenger_decisions", *_SCORES)
 _BLANKS = {
     "labels": ABSENT,
     "decisions": ABSENT,
@@ -93,7 +96,10 @@ class Events:
             cut = {name: column[rows] for name, column in self.columns().items()}
             return type(self)(len(range(self.size)[rows]), **cut)
         places = np.flatnonzero(rows) if rows.dtype == np.bool_ else rows
-        cut = {name: column.take(places, 0) for name, column in self.columns().items()}
+        cut = {
+            name: column[places] if isinstance(column, SparseScores) else column.take(places, 0)
+            for name, column in self.columns().items()
+        }
         return type(self)(len(places), **cut)
 
     def where(self, kept: Bools) -> Self:
@@ -122,7 +128,13 @@ class Events:
         latest = int(self.dates.max(initial=NO_TIME))
         return None if latest == NO_TIME else latest
 
-    def columns(self) -> dict[str, NDArray[Any]]:
+    @property
+    def width(self) -> int:
+        """About how many scores an event has, from the model that gives more. At least 1."""
+        given = (each.size for each in (self.scores, self.challenger_scores) if each is not None)
+        return max(round(max(given, default=0) / max(self.size, 1)), 1)
+
+    def columns(self) -> dict[str, Any]:
         return {name: column for name in COLUMNS if (column := getattr(self, name)) is not None}
 
     def alike(self) -> Iterator[Self]:
@@ -136,14 +148,8 @@ class Events:
         elif self.size:
             yield self
 
-    def records(self) -> NDArray[np.void]:
-        """A row for each event, in which they are stored."""
-        columns = self.columns()
-        layout = [(name, c.dtype.newbyteorder("<"), c.shape[1:]) for name, c in columns.items()]
-        records = np.empty(self.size, layout)
-        for name, column in columns.items():
-            records[name] = column
-        return records
+    def records(self) -> Records:
+        return records_of(self.columns(), self.size)
 
     def to_npy(self) -> bytes:
         """As `np.save` writes the records, which for a few spends its time on the header."""
@@ -151,10 +157,9 @@ class Events:
         return _npy_header(records.dtype, len(records)) + records.tobytes()
 
     @classmethod
-    def of_records(cls, records: NDArray[np.void]) -> Self:
-        return cls(
-            len(records), **{name: records[name].copy() for name in records.dtype.names or ()}
-        )
+    def of_records(cls, records: Records) -> Self:
+        columns, size = columns_of(records)
+        return cls(size, **columns)
 
 
 COLUMNS = tuple(field.name for field in fields(Events))[1:]
@@ -194,25 +199,31 @@ def _npy_header(layout: np.dtype[np.void], size: int) -> bytes:
     return file.getvalue()
 
 
-def _with_sparse(events: Events, name: str) -> Events:
-    columns = events.columns()
-    if name in columns:
-        columns[name] = sparse.as_sparse(columns[name])
-    return Events(len(events), **columns)
+def _pools_sparsely(parts: list[Events], name: str) -> bool:
+    """Whether some of these scores are sparse, or are multiclass and would be mostly blanks."""
+    given = [column for part in parts if (column := getattr(part, name)) is not None]
+    if any(isinstance(column, SparseScores) for column in given):
+        return True
+    cells = sum(map(len, parts)) * max((column.shape[1] for column in given), default=0)
+    if not sparse.is_wasteful(sum(column.size for column in given), cells):
+        return False
+    # In the other tasks, all these columns are dense and of one width.
+    columns = [c for part in parts for each in _BY_CLASS if (c := getattr(part, each)) is not None]
+    return len({None if isinstance(c, SparseScores) else c.shape[1] for c in columns}) > 1
 
 
 def concatenated(parts: list[Events]) -> Events:
-    """The parts end to end. It empties the list as it goes, so no event is held twice."""
+    """The parts end to end. It empties the list as it goes, so no dense column is held twice."""
     parts[:] = filter(len, reversed(parts))
     if len(parts) < 2:
         return parts.pop() if parts else Events()
-    for name in ("scores", "challenger_scores"):
-        if any(
-            (own := getattr(part, name)) is not None and sparse.is_sparse(own) for part in parts
-        ):
-            parts[:] = (_with_sparse(part, name) for part in parts)
+    ragged: dict[str, Any] = {}
+    for name in [name for name in _SCORES if _pools_sparsely(parts, name)]:
+        ragged[name] = sparse.end_to_end(
+            [len(part) if (own := getattr(part, name)) is None else own for part in parts[::-1]]
+        )
     size, start, pool = sum(map(len, parts)), 0, {}
-    for name in COLUMNS:
+    for name in (name for name in COLUMNS if name not in ragged):
         if given := [column for part in parts if (column := getattr(part, name)) is not None]:
             shape = max(column.shape[1:] for column in given)
             pool[name] = np.empty((size, *shape), np.result_type(*{c.dtype for c in given}))
@@ -225,7 +236,7 @@ def concatenated(parts: list[Events]) -> Events:
             if column is not None and column.shape[1:] == whole.shape[1:]:
                 whole[rows] = column
                 continue
-            whole[rows] = sparse.GAP if sparse.is_sparse(whole) else _BLANKS.get(name, NO_TIME)
+            whole[rows] = _BLANKS.get(name, NO_TIME)
             if column is not None:  # scores of fewer classes
                 whole[rows, : column.shape[1]] = column
-    return Events(size, **pool)
+    return Events(size, **pool, **ragged)

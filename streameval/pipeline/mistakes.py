@@ -90,9 +90,7 @@ def _of_labels(batch: Batch, task: Task) -> tuple[_Found, _Found]:
     """A row with several labels stands once in each list, for the worst of them."""
     truths = batch.truths.reshape(len(batch), -1)
     scores = (
-        np.full(truths.shape, np.nan)
-        if batch.scores is None
-        else batch.scores.reshape(truths.shape)
+        np.full(truths.shape, np.nan) if batch.dense is None else batch.dense.reshape(truths.shape)
     )
     flagged = (
         scores > np.asarray(task.threshold)

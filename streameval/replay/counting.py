@@ -26,7 +26,7 @@ def count(board: Board, stream: Iterable[Events]) -> None:
 
 
 def in_slices(events: Events) -> Iterator[Events]:
-    step = 1 + min(_SLICE, MAX_POOL) // _width(events)
+    step = 1 + min(_SLICE, MAX_POOL) // events.width
     return (events[start : start + step] for start in range(0, len(events), step))
 
 
@@ -35,13 +35,9 @@ def _pooled(board: Board, stream: Iterable[Events]) -> Iterator[Events]:
     held = 0
     for events in stream:
         pool.append(events)
-        held += len(events) * _width(events)
-        enough = max(board.busy_cells * _ROWS_PER_CELL * _width(events), _LEAST_POOL)
+        held += len(events) * events.width
+        enough = max(board.busy_cells * _ROWS_PER_CELL * events.width, _LEAST_POOL)
         if held >= min(enough, MAX_POOL):
             yield concatenated(pool)
             held = 0
     yield concatenated(pool)
-
-
-def _width(events: Events) -> int:
-    return 1 if events.scores is None else int(events.scores.shape[1])

@@ -9,12 +9,15 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from streameval.accumulators.sparse import as_dense, as_sparse
 from streameval.monitor.store import blocks, index, waiting
 from streameval.monitor.store.database import Database
 from streameval.monitor.store.digests import digests
 from streameval.pipeline.events import Events
 from streameval.pipeline.join.ids import numbered
 from streameval.pipeline.join.join import Held
+
+WIDEST = 60
 
 
 def test_a_digest_is_the_start_of_blake2s():
@@ -43,12 +46,21 @@ def test_ids_share_a_number_just_where_they_are_equal(alike):
         assert len(set(zip(ids.tolist(), numbers, strict=True))) == len(set(numbers))
 
 
+def random_scores(rng, size, turn):
+    """Dense ones of a few classes, or sparse ones of which some take many records."""
+    if turn % 2:
+        return rng.random((size, 1 + turn % 3))
+    widths = rng.choice([0, 1, 2, 2, 2, 3, 9, WIDEST], (size, 1))
+    return as_sparse(np.where(np.arange(WIDEST) < widths, rng.random((size, WIDEST)), np.nan))
+
+
 def listed(events):
-    """Place, id, time, last score and label."""
+    """Place, id, time, scores and label."""
     if not len(events):
         return []
     labels = [-1] * len(events) if events.labels is None else events.labels[:, 0].tolist()
-    columns = events.places, events.ids, events.times, events.scores[:, 0]
+    scores = as_dense(as_sparse(events.scores), WIDEST)
+    columns = events.places, events.ids, events.times, scores
     return [list(row) for row in zip(*(each.tolist() for each in columns), labels, strict=True)]
 
 
@@ -73,7 +85,7 @@ def test_the_store_agrees_with_a_list(tmp_path, monkeypatch, on_disk, joins_byte
                 ids=rng.choice(ids, size),
                 times=10 * turn + rng.integers(100, size=size),
                 places=100 * turn + np.arange(size),
-                scores=rng.random((size, 1 + turn % 3)),
+                scores=random_scores(rng, size, turn),
                 labels=None if turn % 4 else rng.integers(-1, 2, (size, 1), np.int8),
             )
             table.put(events)

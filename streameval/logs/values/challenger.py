@@ -56,6 +56,6 @@ def read_challenger(first: CellReader, spellings: dict[str, CodedText]) -> Chall
         return None
     if scores is not None and not given.all():
         scores = sparse.only(scores, given, 0.0)
-    if scores is not None and plan.settings.softmax:
+    if isinstance(scores, np.ndarray) and plan.settings.softmax:
         scores = softmax(scores)
     return ChallengerColumns(given, scores, decisions, scoring.classes)

@@ -64,7 +64,7 @@ def check(cells: Cells, plan: Plan) -> LogBatch:
     if (refused := reader.refused & wanted).any():
         batch = batch[~refused]
         spellings = {name: seen[~refused] for name, seen in spellings.items()}
-    if plan.settings.softmax and batch.scores is not None and len(batch):
+    if plan.settings.softmax and isinstance(batch.scores, np.ndarray) and len(batch):
         batch = replace(batch, scores=softmax(batch.scores))
     return replace(
         batch,

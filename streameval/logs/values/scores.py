@@ -144,7 +144,9 @@ class ScoreReader:
         kept = (places < len(self.classes)) & ~refused[entries.rows]
         rows, places, values = entries.rows[kept], places[kept], entries.scores[kept]
         may_be_sparse = self._plan.sparse_scores and self._settings.task == "multiclass"
-        if may_be_sparse and len(values) < np.count_nonzero(~refused) * len(self.classes):
+        has_gaps = len(values) < np.count_nonzero(~refused) * len(self.classes)
+        is_thin = sparse.is_wasteful(len(entries.rows), len(refused) * len(self.classes))
+        if may_be_sparse and (has_gaps or is_thin):  # the latter where most cells are blank
             return sparse.of_entries(rows, places, values, len(refused))
         scores = np.zeros((len(refused), len(self.classes)))
         scores[rows, places] = values

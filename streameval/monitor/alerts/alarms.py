@@ -142,11 +142,11 @@ class RuleAlarms:
                 alarm = self._alarms[key] = Alarm(self._rule, self._budget)
             if shares:
                 parts, wholes = shares[0][rows], shares[1][rows]
-            elif batch.scores is None:
+            elif batch.dense is None:
                 continue
             else:
                 (parts, wholes), alarm.spare = ranks(
-                    batch.truths[rows], batch.scores[rows], alarm.spare
+                    batch.truths[rows], batch.dense[rows], alarm.spare
                 )
             relevant = wholes > 0
             rows = rows[relevant]

@@ -59,7 +59,8 @@ def _with_few_scores(batch: LogBatch, known: frozenset[Hashable], most: int) -> 
     if batch.scores is None or len(known | {*batch.classes}) <= most:
         return batch
     is_new = np.array([name not in known for name in batch.classes])
-    rows, places, values = sparse.entries(sparse.as_sparse(batch.scores))
+    given = sparse.as_sparse(batch.scores)
+    rows, places, values = given.rows, given.places, given.values
     kept = ~is_new[places]
     # A row that names no known class would be left without scores.
     faulty = ~kept & ((values != 0) | ~np.isin(rows, rows[kept]))

@@ -18,6 +18,7 @@ from streameval.monitor.store.database import Database, encoded
 from streameval.monitor.store.index import Keys, distinct
 from streameval.pipeline.events import Events
 from streameval.pipeline.join.join import Held
+from streameval.pipeline.records import Records, event_starts
 
 SLOT_BITS = 8
 """A row's number is its block's, and then its slot in that block."""
@@ -29,7 +30,7 @@ _PRIME = 16_777_619
 
 
 class Stored(NamedTuple):
-    """Records of one layout, as bytes. Their rows rise."""
+    """Records of one layout, as bytes. Their rows rise, but those of one event are the same."""
 
     layout: int
     rows: Ints
@@ -111,8 +112,8 @@ class BlockTable:
             )
             self.write(old.at(~among(old.rows, rows)))
 
-    def packed(self, rows: Ints, events: Events) -> Stored:
-        fields = events.records()
+    def packed(self, rows: Ints, fields: Records) -> Stored:
+        """With a row for each record."""
         if fields.dtype not in self._layouts:
             self._layouts.append(fields.dtype)
             layouts = encoded([layout.descr for layout in self._layouts])
@@ -128,7 +129,12 @@ class BlockTable:
         layout, rows, data = records
         if not are_whole(data, layout + (rows >> SLOT_BITS)):
             raise self.changed()
-        return Held(rows, Events.of_records(self._fields(records)))
+        return Held(rows[self.firsts(records)], Events.of_records(self._fields(records)))
+
+    def firsts(self, records: Stored) -> Ints | slice:
+        """Selects the first record of each event."""
+        starts = event_starts(self._fields(records))
+        return slice(None) if starts is None else starts[:-1]
 
     def times(self, records: Stored) -> Ints | None:
         fields = self._fields(records)
@@ -146,7 +152,7 @@ class BlockTable:
         """An older SQLite ends the result of `group_concat` at a zero byte."""
         return bool(self._database.run("SELECT CAST(group_concat(x'0001') AS BLOB) = x'0001'"))
 
-    def _fields(self, records: Stored) -> NDArray[np.void]:
+    def _fields(self, records: Stored) -> Records:
         return records.data[:, :-_TAIL].view(self._layouts[records.layout])[:, 0]
 
     def _read(self, wanted: Ints) -> Iterator[Stored]:

@@ -15,6 +15,7 @@ from streameval.monitor.store.database import Database
 from streameval.monitor.store.index import KeyFilter, KeyIndex, distinct
 from streameval.pipeline.events import ABSENT, NO_TIME, Events, concatenated
 from streameval.pipeline.join.join import Held
+from streameval.pipeline.records import event_starts
 
 TABLES = ("predictions", "labels")
 
@@ -56,11 +57,15 @@ class WaitingTable:
     def put(self, events: Events) -> None:
         if not len(events):
             return
-        bare = replace(events, labels=None, label_times=None)
-        slots = min(max(_BLOCK_BYTES // (bare[:0].records().itemsize + 5), 1), 1 << SLOT_BITS)
-        blocks, places = np.divmod(np.arange(len(events)), slots)
+        starts = event_starts(bare := replace(events, labels=None, label_times=None).records())
+        slots = min(max(_BLOCK_BYTES // (bare.itemsize + 5), 1), 1 << SLOT_BITS)
+        blocks, places = np.divmod(np.arange(len(events)) if starts is None else starts[:-1], slots)
         rows = (blocks + self._next_block) << SLOT_BITS | places
-        self._events.write(records := self._events.packed(rows, bare))
+        # All the records of an event are in its row, so they are found and dropped together.
+        records = self._events.packed(
+            rows if starts is None else rows.repeat(np.diff(starts)), bare
+        )
+        self._events.write(records)
         self._note(records)
         if (labelled := events.labelled).any():
             self._labels.write(self._packed_labels(rows[labelled], events.where(labelled)))
@@ -100,7 +105,8 @@ class WaitingTable:
             self._index.note_gone(len(rows), int(oldest))
 
     def _note(self, records: Stored) -> None:
-        self._index.add(records.keys, blocks := records.rows >> SLOT_BITS)
+        firsts = self._events.firsts(records)
+        self._index.add(records.keys[firsts], blocks := records.rows[firsts] >> SLOT_BITS)
         self._next_block = max(self._next_block, int(blocks[-1]) + 1)
 
     def _times(self, records: Stored) -> Ints:
@@ -113,7 +119,7 @@ class WaitingTable:
         assert events.labels is not None
         dates = np.full(len(rows), NO_TIME) if events.label_times is None else events.label_times
         labels = Events(len(rows), label_times=dates, labels=events.labels.astype(np.int16))
-        return self._labels.packed(rows, labels)
+        return self._labels.packed(rows, labels.records())
 
     def _with_labels(self, held: Held) -> Held:
         rows, events = held
@@ -136,7 +142,8 @@ class WaitingTable:
             self._labels.unpacked(records)
         expected = np.zeros(2, np.int64)
         for records in _all_of(self._events):
-            blocks = self._events.unpacked(records).rows >> SLOT_BITS
+            self._events.unpacked(records)
+            blocks = records.rows >> SLOT_BITS
             starts = np.flatnonzero(np.diff(blocks, prepend=-1))
             earliest = np.minimum.reduceat(self._times(records), starts)
             expected += np.fmod([blocks[starts], earliest], _PRIME).sum(axis=1)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from streameval.accumulators.bins import Floats
+from streameval.accumulators.sparse import ScoreRows
 from streameval.pipeline.events import ABSENT, NO_SEGMENT, ClassCodes, Events
 
 
@@ -55,10 +55,11 @@ class Era:
 
 
 def _decided(
-    given: ClassCodes | None, scores: Floats | None, threshold: float | list[float] | None
+    given: ClassCodes | None, scores: ScoreRows | None, threshold: float | list[float] | None
 ) -> ClassCodes | None:
     if threshold is None or scores is None:
         return given
+    assert isinstance(scores, np.ndarray)  # a multiclass task has no threshold
     decided = np.where(np.isnan(scores), ABSENT, scores > threshold).astype(np.int8)
     return decided if given is None else np.where(given == ABSENT, decided, given)
 

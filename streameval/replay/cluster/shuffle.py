@@ -22,10 +22,10 @@ from streameval.pipeline.encoding import Encoder
 from streameval.pipeline.spec import Input
 from streameval.replay.cluster.reading import Cluster, opening_of
 from streameval.replay.cluster.tasks import Account, Assignment, Scored, reading
-from streameval.replay.join.partitions import Answers, answered
+from streameval.replay.join.partitions import Answers, SpilledAnswers, answered
 from streameval.replay.join.runs import RunKeys, SpilledRun, SpillSummary, spilled
 from streameval.replay.join.shuffle import count_outcomes
-from streameval.replay.join.spill import Spilled, shared_spill
+from streameval.replay.join.spill import shared_spill
 from streameval.replay.reading import Logs
 from streameval.replay.spec import ReplaySpec
 
@@ -156,8 +156,8 @@ def match_group(
     return answered(logs, edges, wait, shared_spill(), 1)
 
 
-def cut_answers(starts: Ints, stops: Ints, answers: Answers) -> list[Spilled]:
-    return list(map(Spilled.cut, answers.records, starts.tolist(), stops.tolist()))
+def cut_answers(starts: Ints, stops: Ints, answers: Answers) -> list[SpilledAnswers]:
+    return list(map(SpilledAnswers.cut, answers.records, starts.tolist(), stops.tolist()))
 
 
 def count_part(
@@ -166,7 +166,7 @@ def count_part(
     edges: Sequence[int],
     now: int | None,
     runs: Sequence[SpilledRun],
-    *answers: Sequence[Spilled],
+    *answers: Sequence[SpilledAnswers],
 ) -> Scored:
     board = Board(assignment.spec, assignment.task, deepcopy(encoder))
     try:

@@ -11,6 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from streameval.accumulators import sparse
 from streameval.pipeline.events import Events, concatenated
 from streameval.pipeline.join.matching import NOWHERE
 
@@ -29,6 +30,10 @@ def with_challengers(
     cases = np.bincount(ids[stands], minlength=id_count)
     is_known = np.bincount(ids, minlength=id_count) > 0
     rows = np.where(stands & (cases[ids] == 1), first_rows[ids], NOWHERE)
+    scores = challengers.challenger_scores
+    are_few = sparse.is_wasteful(len(challengers), len(rows))
+    if are_few and scores is not None and challengers.width > 1:  # which only multiclass ones have
+        challengers = replace(challengers, challenger_scores=sparse.as_sparse(scores))
     theirs = concatenated([replace(challengers, ids=None), Events(1)])[rows]  # NOWHERE is blank
     found = {
         "matched_challengers": rows != NOWHERE,

@@ -5,13 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streameval.accumulators.bins import Ints
 from streameval.pipeline.events import NO_TIME, Events
 from streameval.pipeline.join.join import Matcher
+from streameval.pipeline.records import event_starts
 from streameval.pipeline.spec import Input
 from streameval.replay.join.challengers import with_challengers
 from streameval.replay.join.runs import (
@@ -22,15 +23,29 @@ from streameval.replay.join.runs import (
     events_in,
     numbered_keys,
 )
-from streameval.replay.join.spill import Spill, Spilled
+from streameval.replay.join.spill import Spill, Spilled, gathered
 
 PARTITION_BYTES = 12 << 20
+
+
+class SpilledAnswers(NamedTuple):
+    """If a challenger's scores take some answers several records, it has their `event_starts`."""
+
+    records: Spilled
+    starts: Spilled | None
+
+    def cut(self, first: int, stop: int) -> "SpilledAnswers":
+        if (starts := self.starts) is None:
+            return SpilledAnswers(self.records.cut(first, stop), None)
+        base, start, end = gathered([starts.cut(at, at + 1) for at in (0, first, stop)]).tolist()
+        records = self.records.cut(start - base, end - base)
+        return SpilledAnswers(records, starts.cut(first, stop + 1))
 
 
 class Answers(NamedTuple):
     """For each of some partitions, records for its predictions; and the fates of their events."""
 
-    records: list[Spilled]
+    records: list[SpilledAnswers]
     counts: Counter[str]
 
 
@@ -49,7 +64,7 @@ def answered(
 ) -> Answers:
     """Match the partitions between these edges. The keys start with the first of them."""
 
-    def match(buckets: tuple[int, int]) -> tuple[Spilled, Counter[str]]:
+    def match(buckets: tuple[int, int]) -> tuple[SpilledAnswers, Counter[str]]:
         first, stop = (bucket - edges[0] for bucket in buckets)
         pieces = {role: [keys.cut(first, stop) for keys in log] for role, log in logs.items()}
         sides = dict(zip(pieces, numbered_keys(list(pieces.values())), strict=True))
@@ -58,7 +73,9 @@ def answered(
         answers = matcher.of_whole_logs(sides["predictions"], labels)
         challengers = sides.get("challenger", Events())
         answers = with_challengers(answers, sides["predictions"], challengers, counts)
-        return spill.put(answers.records()), counts
+        starts = event_starts(records := answers.records())
+        kept = SpilledAnswers(spill.put(records), None if starts is None else spill.put(starts))
+        return kept, counts
 
     answers = Answers([], Counter())
     with ThreadPoolExecutor(threads, "streameval-join") as pool:
@@ -73,19 +90,20 @@ def rows_by_partition(keys: RunKeys, edges: Sequence[int]) -> Ints:
 
 
 def outcomes(
-    runs: Sequence[SpilledRun], edges: Sequence[int], answers: Sequence[Spilled]
+    runs: Sequence[SpilledRun], edges: Sequence[int], answers: Sequence[SpilledAnswers]
 ) -> Iterator[Events]:
     """The predictions that stand, in their own order. The answers start with the first run's."""
     starts = np.zeros(len(answers), np.int64)
     for keys, records in runs:
         assert records is not None
         stops = starts + rows_by_partition(keys, edges)
-        theirs = events_in(map(Spilled.cut, answers, starts.tolist(), stops.tolist()))
+        pieces = map(SpilledAnswers.cut, answers, starts.tolist(), stops.tolist())
+        theirs = events_in(piece.records for piece in pieces)
         events, starts = events_in([records]), stops
         assert events.ids is not None
         theirs = theirs[events.ids.astype(np.intp)]
-        given = theirs.columns() | {"ids": None, "filtered": None}
-        yield replace(events, **given).where(~theirs.are_filtered)  # type: ignore[arg-type]
+        given: dict[str, Any] = theirs.columns() | {"ids": None, "filtered": None}
+        yield replace(events, **given).where(~theirs.are_filtered)
 
 
 def _with_dates_shown(labels: Events, pieces: Sequence[RunKeys]) -> Events:

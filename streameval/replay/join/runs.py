@@ -14,6 +14,7 @@ from streameval.accumulators.bins import Ints
 from streameval.accumulators.engine import COMPILED
 from streameval.logs.values import arrays
 from streameval.pipeline.events import NO_TIME, Events, concatenated
+from streameval.pipeline.records import event_starts
 from streameval.pipeline.spec import Input
 from streameval.pipeline.times import LatestTimes
 from streameval.replay.join.spill import Spill, Spilled, gathered
@@ -65,7 +66,7 @@ class SpilledRun(NamedTuple):
 
 @dataclass
 class SpillSummary:
-    """Of some runs: each bucket's rows, the bytes that matching it takes, and any times."""
+    """Of some runs: each bucket's records, the bytes that matching it takes, and any times."""
 
     rows: Ints = field(default_factory=lambda: np.zeros(BUCKETS, np.int64))
     sizes: Ints = field(default_factory=lambda: np.zeros(BUCKETS, np.int64))
@@ -210,8 +211,11 @@ def _run(
             keys = replace(events, places=shown)
     lengths = np.diff(offsets)
     keys = replace(keys[order], ids=lengths.astype(np.min_scalar_type(lengths.max())))
-    starts = np.column_stack([rows, offsets[rows]]).astype(np.int32)
-    return SpilledRun(RunKeys(spill.put(keys.records()), spill.put(text), starts, latest), rest)
+    firsts = event_starts(records := keys.records())
+    starts = np.column_stack([rows if firsts is None else firsts[rows], offsets[rows]])
+    return SpilledRun(
+        RunKeys(spill.put(records), spill.put(text), starts.astype(np.int32), latest), rest
+    )
 
 
 def _buffers(ids: pa.Array) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:

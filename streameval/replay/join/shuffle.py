@@ -10,9 +10,9 @@ from streameval.pipeline.intake import pointing_to_labels
 from streameval.pipeline.join.join import Join
 from streameval.pipeline.spec import Input
 from streameval.replay.counting import count, in_slices
-from streameval.replay.join.partitions import answered, outcomes, partition_edges
+from streameval.replay.join.partitions import SpilledAnswers, answered, outcomes, partition_edges
 from streameval.replay.join.runs import SpilledRun, SpillSummary, spilled
-from streameval.replay.join.spill import Spill, Spilled
+from streameval.replay.join.spill import Spill
 from streameval.replay.reading import Logs
 from streameval.replay.spec import ReplaySpec
 
@@ -52,7 +52,7 @@ def count_outcomes(
     board: Board,
     runs: Sequence[SpilledRun],
     edges: Sequence[int],
-    answers: Sequence[Spilled],
+    answers: Sequence[SpilledAnswers],
     now: int | None,
 ) -> None:
     join = Join(board)
