@@ -2,7 +2,8 @@
 
 A sketch is largest while AUC is asked after every sample, so the rows that say "asked" end with a
 thousand samples taken that way. For top scores, one `update_many` is given a dict for each row; the
-figure is the peak during the call, beside that for a tenth of the classes.
+figure is the peak during the call, beside that for a tenth of the classes, and with one row that
+scores every class.
 """
 
 import gc
@@ -86,11 +87,13 @@ def segments(each: int, max_bins: int = 16_384) -> se.Segmented[se.BinaryEvaluat
     return segmented
 
 
-def top_five_peak(count: int) -> int:
+def top_five_peak(count: int, *, one_is_full: bool = False) -> int:
     rng = np.random.default_rng(0)
     names = [rng.choice(count, 6, replace=False).tolist() for _ in range(60_000)]
     scores = rng.dirichlet([1] * 6, len(names)).tolist()
     rows = [dict(zip(own[:5], row, strict=False)) for own, row in zip(names, scores, strict=True)]
+    if one_is_full:
+        rows[len(rows) // 2] = dict.fromkeys(range(count), 1 / count)
     labels = [own[rng.integers(6)] for own in names]
     tracemalloc.start()
     se.MulticlassEvaluator().update_many(labels, rows)
@@ -125,8 +128,14 @@ def main() -> None:
             [name, size(kept), verdict(f"under {size(limit)}", kept < limit) if limit else ""]
         )
     few, many = top_five_peak(100), top_five_peak(1000)
+    mixed = top_five_peak(1000, one_is_full=True)
     rows += [
         ["60,000 rows, each the top 5 scores of 100 classes; peak", size(few), ""],
         ["the same of 1,000 classes", size(many), verdict("at most twice that", many <= 2 * few)],
+        [
+            "the same, and one row gives all 1,000",
+            size(mixed),
+            verdict("at most a tenth more", mixed <= 1.1 * many),
+        ],
     ]
     table("Memory", ["evaluator", "memory", "target"], rows)
