@@ -202,9 +202,11 @@ def _npy_header(layout: np.dtype[np.void], size: int) -> bytes:
 def _pools_sparsely(parts: list[Events], name: str) -> bool:
     """Whether some of these scores are sparse, or are multiclass and would be mostly blanks."""
     given = [column for part in parts if (column := getattr(part, name)) is not None]
+    if not given:
+        return False
     if any(isinstance(column, SparseScores) for column in given):
         return True
-    cells = sum(map(len, parts)) * max((column.shape[1] for column in given), default=0)
+    cells = sum(map(len, parts)) * max(column.shape[1] for column in given)
     if not sparse.is_wasteful(sum(column.size for column in given), cells):
         return False
     # In the other tasks, all these columns are dense and of one width.
