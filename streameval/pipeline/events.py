@@ -13,7 +13,7 @@ from streameval.accumulators import sparse
 from streameval.accumulators.bins import Bools, Floats, Ints
 from streameval.accumulators.sparse import ScoreRows, SparseScores
 from streameval.accumulators.state import Rows
-from streameval.pipeline.records import Records, columns_of, records_of
+from streameval.pipeline.records import EventRecords, columns_of, records_of
 
 ABSENT = -1
 """In place of a label or a decision."""
@@ -148,7 +148,7 @@ class Events:
         elif self.size:
             yield self
 
-    def records(self) -> Records:
+    def records(self) -> EventRecords:
         return records_of(self.columns(), self.size)
 
     def to_npy(self) -> bytes:
@@ -157,7 +157,7 @@ class Events:
         return _npy_header(records.dtype, len(records)) + records.tobytes()
 
     @classmethod
-    def of_records(cls, records: Records) -> Self:
+    def of_records(cls, records: EventRecords) -> Self:
         columns, size = columns_of(records)
         return cls(size, **columns)
 

@@ -14,14 +14,14 @@ from streameval.accumulators import sparse
 from streameval.accumulators.bins import Ints
 from streameval.accumulators.sparse import ScoreRows, SparseScores
 
-Records = NDArray[np.void]
+EventRecords = NDArray[np.void]
 
 _CONTINUES = "continues"  # marks the further records; a field only where there are some
 _ENTRY = np.dtype([("place", "<i2"), ("score", "<f8")])
 _NO_PLACE = -2  # of an entry that only fills its record up
 
 
-def records_of(columns: Mapping[str, ScoreRows], size: int) -> Records:
+def records_of(columns: Mapping[str, ScoreRows], size: int) -> EventRecords:
     """Of `size` events. With one sparse column, at most about twice as many records."""
     fields = {name: c for name, c in columns.items() if isinstance(c, np.ndarray)}
     ragged = {name: c for name, c in columns.items() if isinstance(c, SparseScores)}
@@ -41,7 +41,7 @@ def records_of(columns: Mapping[str, ScoreRows], size: int) -> Records:
     return records
 
 
-def columns_of(records: Records) -> tuple[dict[str, Any], int]:
+def columns_of(records: EventRecords) -> tuple[dict[str, Any], int]:
     """What `records_of` was given."""
     starts, columns = event_starts(records), dict[str, ScoreRows]()
     for name in records.dtype.names or ():
@@ -55,7 +55,7 @@ def columns_of(records: Records) -> tuple[dict[str, Any], int]:
     return columns, len(records) if starts is None else len(starts) - 1
 
 
-def event_starts(records: Records) -> Ints | None:
+def event_starts(records: EventRecords) -> Ints | None:
     """Where each event starts, and where the last ends. None says that each has one record."""
     if _CONTINUES not in (records.dtype.names or ()):
         return None
@@ -70,7 +70,7 @@ def _room(scores: SparseScores) -> int:
     return widest
 
 
-def _padded(scores: SparseScores, starts: Ints, room: int) -> Records:
+def _padded(scores: SparseScores, starts: Ints, room: int) -> EventRecords:
     entries = np.zeros(starts[-1] * room, _ENTRY)
     is_full = len(entries) == scores.size
     filled = slice(None) if is_full else sparse.ranges(starts[:-1] * room, scores.counts)

@@ -18,7 +18,7 @@ from streameval.monitor.store.database import Database, encoded
 from streameval.monitor.store.index import Keys, distinct
 from streameval.pipeline.events import Events
 from streameval.pipeline.join.join import Held
-from streameval.pipeline.records import Records, event_starts
+from streameval.pipeline.records import EventRecords, event_starts
 
 SLOT_BITS = 8
 """A row's number is its block's, and then its slot in that block."""
@@ -112,7 +112,7 @@ class BlockTable:
             )
             self.write(old.at(~among(old.rows, rows)))
 
-    def packed(self, rows: Ints, fields: Records) -> Stored:
+    def packed(self, rows: Ints, fields: EventRecords) -> Stored:
         """With a row for each record."""
         if fields.dtype not in self._layouts:
             self._layouts.append(fields.dtype)
@@ -152,7 +152,7 @@ class BlockTable:
         """An older SQLite ends the result of `group_concat` at a zero byte."""
         return bool(self._database.run("SELECT CAST(group_concat(x'0001') AS BLOB) = x'0001'"))
 
-    def _fields(self, records: Stored) -> Records:
+    def _fields(self, records: Stored) -> EventRecords:
         return records.data[:, :-_TAIL].view(self._layouts[records.layout])[:, 0]
 
     def _read(self, wanted: Ints) -> Iterator[Stored]:
