@@ -21,7 +21,8 @@ _HEADER = struct.Struct("<8sIQQ")  # magic, format, bytes of JSON, bytes of bins
 _CHECKSUM = struct.Struct("<I")  # CRC-32 of all that comes before it
 
 
-def encode(dump: Dump) -> bytes:
+def taken_apart(dump: Dump) -> tuple[bytes, BinTable]:
+    """Its JSON, and the bins of all its sketches, to which that points."""
     bins = bytearray()
 
     def place(table: BinTable) -> dict[str, int]:
@@ -30,6 +31,19 @@ def encode(dump: Dump) -> bytes:
         return {"first_bin": first, "bin_count": len(table)}
 
     text = json.dumps(dump, default=place, allow_nan=False, separators=(",", ":")).encode()
+    return text, np.frombuffer(bins, SAVED_BIN)
+
+
+def put_together(text: bytes, bins: BinTable) -> Any:
+    def with_bins(node: Dump) -> object:
+        return bins[node["first_bin"] :][: node["bin_count"]] if "first_bin" in node else node
+
+    return json.loads(text, object_hook=with_bins)
+
+
+def encode(dump: Dump) -> bytes:
+    text, table = taken_apart(dump)
+    bins = table.view(np.uint8).data
     start = _HEADER.pack(MAGIC, FORMAT, len(text), len(bins)) + text
     return b"".join([start, bins, _CHECKSUM.pack(zlib.crc32(bins, zlib.crc32(start)))])
 
@@ -61,11 +75,7 @@ def decode(data: bytes, source: str) -> Any:
     if len(data) > size or version < 1 or _CHECKSUM.pack(zlib.crc32(body)) != checksum:
         raise SavedFileError(f"{source} is damaged: its checksum does not match")
     bins = np.frombuffer(body[_HEADER.size + text_size :], SAVED_BIN)
-
-    def with_bins(node: Dump) -> object:
-        return bins[node["first_bin"] :][: node["bin_count"]] if "first_bin" in node else node
-
-    return json.loads(bytes(body[_HEADER.size :][:text_size]), object_hook=with_bins)
+    return put_together(bytes(body[_HEADER.size :][:text_size]), bins)
 
 
 def read(path: str | os.PathLike[str]) -> bytes:

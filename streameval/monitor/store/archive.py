@@ -15,7 +15,7 @@ from streameval.evaluators.baseline import Baseline
 from streameval.evaluators.loading import from_bytes
 from streameval.evaluators.reference import Reference
 from streameval.monitor.state import MonitorState
-from streameval.monitor.store import format1, format2
+from streameval.monitor.store import format1, format2, snapshots
 from streameval.monitor.store.database import Database, encoded, read
 from streameval.monitor.store.folder import FILE
 from streameval.monitor.store.settings import FIXED, Difference, described, differences, empty_board
@@ -95,7 +95,7 @@ class Archive:
             else:
                 state.restore(progress)
                 for name in database.names("scope/*"):
-                    dump = savefile.decode(database.get(name), name)
+                    dump = snapshots.decode(database.get(name), name)
                     board.restore_scope(name.removeprefix("scope/"), dump)
                 if database.names("strays"):
                     board.strays.restore(self._get("strays"))
@@ -188,7 +188,7 @@ class Archive:
                 database.drop(name)
         for name, scope in scopes.items():
             if not scope.is_saved:
-                database.put(f"scope/{name}", savefile.encode(scope.dump()))
+                database.put(f"scope/{name}", snapshots.encode(scope.dump()))
                 scope.is_saved = True
         self._put("strays", board.strays.dump())
         self._entries, self._journal_cost, self._journal_since = 0, 0.0, None
