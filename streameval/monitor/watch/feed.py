@@ -10,7 +10,7 @@ from streameval.logs.values.plan import Plan
 from streameval.monitor.sources import Delivery, Source
 from streameval.pipeline.spec import Feed
 
-_MOST_KEPT = 6  # deliveries, which is about a full batch of short rows
+_MOST_KEPT = 4  # deliveries; more would take memory, and save little time
 
 
 class PlacedDelivery(NamedTuple):
