@@ -18,6 +18,7 @@ from streameval.accumulators.engine import (
     COMPILED,
     SketchCore,
     fewest_overfilling,
+    overlap,
     share_interval,
     summarise,
 )
@@ -351,3 +352,12 @@ def test_both_engines_find_how_many_sketches_overfill_one(shift):
         wanted = next((n for n, size in enumerate(sizes, 1) if size > max_bins), None)
         assert fewest_overfilling(sketches, shift, max_bins) == wanted
         assert filling.fewest_overfilling(sketches, shift, max_bins) == wanted
+
+
+@pytest.mark.parametrize("size", [0, 1, 239, 240, 241, 5000])
+@pytest.mark.parametrize("share", [0.3, 1])
+def test_overlap_counts_columns_of_any_length_and_stride(size, share):
+    first, second = (np.random.default_rng(size).random((size, 2)) < share).T
+    pairs = list(zip(first.tolist(), second.tolist(), strict=True))
+    expected = sum(a for a, _ in pairs), sum(b for _, b in pairs), pairs.count((True, True))
+    assert overlap(first, second) == expected

@@ -3,12 +3,10 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
-import numpy as np
-
 from streameval.accumulators import checks, columns, parallel, tallies
 from streameval.accumulators.bins import Bools
 from streameval.accumulators.checks import BinaryLabels
-from streameval.accumulators.engine import Tally
+from streameval.accumulators.engine import Tally, overlap
 from streameval.accumulators.sketch import Sketch
 from streameval.accumulators.state import Batch, Dump, Sample, State
 from streameval.errors import InputError
@@ -20,7 +18,6 @@ Counts = tuple[float, float, float, float]
 # that came with y_pred=. The compiled front relies on this order.
 TN, FP, FN, TP, WEIGHTLESS, DECIDED = range(6)
 _SAVED_NAMES = ("tn", "fp", "fn", "tp", "weightless", "decided")
-_CACHED_ROWS = 1 << 18
 
 
 def require_output(score: object, y_pred: object) -> None:
@@ -200,13 +197,7 @@ class BinaryState(State):
     def _cells_of(self, batch: Batch) -> Iterable[tuple[int, Tally]]:
         if batch.weights is not None:
             return tallies.tallied(2 * batch.truths + self.predictions(batch), batch.weights)
-        positives = predicted = tp = 0
-        for start in range(0, len(batch), _CACHED_ROWS):
-            part = batch[start : start + _CACHED_ROWS]
-            predictions = self.predictions(part)
-            positives += int(np.count_nonzero(part.truths))
-            predicted += int(np.count_nonzero(predictions))
-            tp += int(np.count_nonzero(part.truths & predictions))
+        positives, predicted, tp = overlap(batch.truths, self.predictions(batch))
         counts = (len(batch) - positives - predicted + tp, predicted - tp, positives - tp, tp)
         return enumerate(Tally(count, float(count), float(count)) for count in counts)
 

@@ -26,6 +26,7 @@ MIN_WEIGHT, MAX_WEIGHT = 1e-100, 1e100
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
 SECOND = 1_000_000
+NO_TIME = -(1 << 63)  # among microseconds from 1970
 EARLIEST, LATEST = -62_135_596_800.0, 253_402_300_799.0  # the years 1 to 9999, in epoch seconds
 
 _PLAIN_LABELS: dict[Hashable, bool] = {1: True, 0: False, -1: False}

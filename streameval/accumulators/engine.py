@@ -20,6 +20,7 @@ if TYPE_CHECKING or not COMPILED:
     from streameval.accumulators.pure.fronts import PairFront as PairFront
     from streameval.accumulators.pure.fronts import PairLane as PairLane
     from streameval.accumulators.pure.joint import JointCore as JointCore
+    from streameval.accumulators.pure.overlap import overlap as overlap
     from streameval.accumulators.pure.sketch import SketchCore as SketchCore
     from streameval.accumulators.pure.summary import summarise as summarise
     from streameval.accumulators.pure.tally import Tally as Tally

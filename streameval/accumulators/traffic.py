@@ -1,6 +1,6 @@
 """The state that counts every prediction, with a label or without, by what was decided."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import compress
 from typing import Any, NamedTuple, Self
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from streameval.accumulators import tallies
 from streameval.accumulators.bins import Bools, Floats
-from streameval.accumulators.engine import Tally
+from streameval.accumulators.engine import Tally, overlap
 from streameval.accumulators.state import Batch, Dump, Sample, State
 
 # What a sample stands for: a new prediction without or with its label, or a label that came later.
@@ -65,15 +65,14 @@ class TrafficState(State):
             tally.remove(sample[-1])
 
     def add_many(self, batch: Batch) -> None:
-        rows = [batch.truths != other_kind for other_kind in (LATER_LABEL, UNLABELLED)]
-        first = _tallied(batch, rows[0])
-        second = first if (rows[0] == rows[1]).all() else _tallied(batch, rows[1])
-        for side, (all_of_them, parts) in enumerate((first, second)):
-            self.whole[side].absorb(all_of_them)
-            if batch.decisions is not None:
-                self.known[side].absorb(all_of_them)
-            for place, tally in parts:
-                self._class(batch.names[place])[side].absorb(tally)
+        for kind, part in _by_kind(batch):
+            all_of_them, decided = _tallied(part)
+            for side in range(*_SIDES[kind]):
+                self.whole[side].absorb(all_of_them)
+                if batch.decisions is not None:
+                    self.known[side].absorb(all_of_them)
+                for place, tally in decided:
+                    self._class(batch.names[place])[side].absorb(tally)
 
     def absorb(self, other: Self, factor: float = 1.0) -> None:
         own = [self.whole, self.known, *map(self._class, other.by_class)]
@@ -125,18 +124,28 @@ class TrafficState(State):
         return found
 
 
-def _tallied(batch: Batch, counted: Bools) -> tuple[Tally, list[tuple[int, Tally]]]:
-    """Of the counted rows, and of those with each decision."""
+def _by_kind(batch: Batch) -> Iterator[tuple[int, Batch]]:
+    """Most are of one kind. Bytes tell that without handing the GIL over, as numpy would."""
+    kinds, size = batch.truths.tobytes(), batch.truths.itemsize
+    if kinds and kinds.startswith(kinds[size:]):
+        yield int(batch.truths[0]), batch
+        return
+    for kind in range(len(_SIDES)):
+        if len(rows := np.flatnonzero(batch.truths == kind)):
+            yield kind, batch[rows]
+
+
+def _tallied(batch: Batch) -> tuple[Tally, list[tuple[int, Tally]]]:
+    """Of all the rows, and of those with each decision."""
     decisions, weights = batch.decisions, batch.weights
-    if not (whole := _tally(counted, weights)).count or decisions is None:
+    whole = Tally(len(batch), float(len(batch) if weights is None else weights.sum()))
+    if decisions is None:
         return whole, []
     if decisions.ndim == 2:
-        return whole, list(enumerate(_tally(counted & column, weights) for column in decisions.T))
-    if whole.count < len(batch):
-        decisions, weights = decisions[counted], None if weights is None else weights[counted]
+        return whole, list(enumerate(_tally(column, weights) for column in decisions.T))
     return whole, list(tallies.tallied(decisions, weights))
 
 
 def _tally(counted: Bools, weights: Floats | None) -> Tally:
-    count = int(np.count_nonzero(counted))
+    count = overlap(counted, counted)[0]
     return Tally(count, float(count if weights is None else weights.sum(where=counted)))

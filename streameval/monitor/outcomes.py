@@ -11,8 +11,9 @@ from fractions import Fraction
 
 import numpy as np
 
+from streameval.accumulators.checks import NO_TIME
 from streameval.monitor.store.database import Database
-from streameval.pipeline.events import NO_TIME, Events, concatenated
+from streameval.pipeline.events import Events, concatenated
 
 QUIET = 1.5  # seconds without outcomes, after which no more are expected with those held
 

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streameval.accumulators import sparse
-from streameval.accumulators.bins import Bools, Floats, Ints
-from streameval.accumulators.checks import SECOND
+from streameval.accumulators.bins import Bools
 from streameval.accumulators.classes import ClassConstraints, ClassReader
 from streameval.accumulators.columns import Coded
 from streameval.accumulators.given_labels import GivenLabels
@@ -20,7 +19,7 @@ from streameval.evaluators.segment_keys import OVERFLOW, SegmentIndex, SegmentKe
 from streameval.evaluators.tasks import Task
 from streameval.logs import CodedText, LogBatch
 from streameval.logs.values.batch import ChallengerColumns
-from streameval.pipeline.events import ABSENT, NO_SEGMENT, NO_TIME, ClassCodes, Events
+from streameval.pipeline.events import ABSENT, NO_SEGMENT, ClassCodes, Events
 from streameval.pipeline.spec import Spec
 
 N = TypeVar("N", bound=np.number)
@@ -50,7 +49,7 @@ class Encoder:
         labels = None if batch.labels is None else self._logged_codes(batch.labels)
         if labels is not None and not batch.labelled.all():
             labels = np.where(batch.labelled[:, None], labels, ABSENT)
-        times = None if batch.times is None else in_microseconds(batch.times)
+        times = batch.microseconds
         events = Events(
             len(batch),
             times=None if labels_only else times,
@@ -193,12 +192,6 @@ def renumbering(was: SegmentIndex, index: SegmentIndex) -> dict[int, int]:
     values = (dict(zip(was.by, key, strict=True)) for key in was.keys)
     numbers = (index.number(tuple(map(each.get, index.by))) for each in values)
     return dict(enumerate(numbers)) | {OVERFLOW: OVERFLOW, NO_SEGMENT: NO_SEGMENT}
-
-
-def in_microseconds(seconds: Floats) -> Ints:
-    times = np.rint(seconds * SECOND)
-    times[np.isnan(times)] = NO_TIME
-    return times.astype(np.int64)
 
 
 def _without_nan(scores: ScoreRows) -> ScoreRows:

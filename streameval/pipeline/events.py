@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from streameval.accumulators import sparse
 from streameval.accumulators.bins import Bools, Floats, Ints
+from streameval.accumulators.checks import NO_TIME
 from streameval.accumulators.sparse import ScoreRows, SparseScores
 from streameval.accumulators.state import Rows
 from streameval.pipeline.records import EventRecords, columns_of, records_of
@@ -22,8 +23,6 @@ NO_SEGMENT = -2
 """For a prediction from before there were these segments."""
 
 BASELINE_ARM, CANDIDATE_ARM = range(2)
-
-NO_TIME = np.iinfo(np.int64).min
 
 ClassCodes = NDArray[np.signedinteger]
 """A row for each event: 0 or 1 for each label, or the number of one class."""

@@ -9,6 +9,7 @@ from typing import get_args
 import numpy as np
 import pyarrow as pa
 
+from streameval.accumulators.checks import NO_TIME
 from streameval.accumulators.classes import MAX_CLASSES, ClassConstraints, is_probability
 from streameval.errors import InputError, option, quoted
 from streameval.logs import CodedText, Column, LogBatch, LogSettings, Rejection
@@ -21,8 +22,8 @@ from streameval.logs.values.labels import class_key, class_name
 from streameval.logs.values.vocabulary import Vocabulary
 from streameval.pipeline.board import Board
 from streameval.pipeline.cautions import NONE_MET
-from streameval.pipeline.encoding import Encoder, in_microseconds
-from streameval.pipeline.events import NO_TIME, Events, concatenated
+from streameval.pipeline.encoding import Encoder
+from streameval.pipeline.events import Events, concatenated
 from streameval.pipeline.examples import lack_ids
 from streameval.pipeline.mistakes import clear_ids
 from streameval.pipeline.outputs import KeepRejected
@@ -69,7 +70,7 @@ class Intake:
         if batch.ids is None or not self._spec.has_several_logs:
             return events, ids
         rows = ~batch.wanted & (to_numpy(pc.binary_length(batch.ids), np.int32, 0) > 0)
-        times = None if batch.times is None else in_microseconds(batch.times)
+        times = batch.microseconds
         if times is not None and horizon is not None:
             rows &= times != NO_TIME
             rows[rows] = ~horizon.refused(times[rows])
@@ -239,8 +240,7 @@ def without(batch: LogBatch, refusals: dict[int, tuple[str, str]]) -> LogBatch:
 
 
 def _after(batch: LogBatch, horizon: Horizon | None) -> Iterator[tuple[int, tuple[str, str]]]:
-    if horizon is not None and batch.times is not None:
-        times = in_microseconds(batch.times)
+    if horizon is not None and (times := batch.microseconds) is not None:
         for row in np.flatnonzero(horizon.refused(times)).tolist():
             reason = why_future(time := int(times[row]), horizon.wall, horizon.skew)
             yield row, (f"dated {reason}", f"{iso_time(time)}")

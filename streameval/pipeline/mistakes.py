@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 
 from streameval.accumulators import sparse
 from streameval.accumulators.bins import Bools, Floats
+from streameval.accumulators.checks import NO_TIME
 from streameval.accumulators.examples import Example
 from streameval.accumulators.state import Batch
 from streameval.evaluators.tasks import Task
 from streameval.pipeline.encoding import Encoder
-from streameval.pipeline.events import NO_SEGMENT, NO_TIME, Events
+from streameval.pipeline.events import NO_SEGMENT, Events
 
 MAX_ID_BYTES = 128
 

@@ -53,7 +53,7 @@ class TimePeriods:
     span = name  # which leaves out the zone, where there is one
 
     def index(self, time: _Whole) -> _Whole:
-        return (time - self.start(0)) // self.length
+        return (time - origin if (origin := self.start(0)) else time) // self.length
 
     def start(self, index: int) -> int:
         return index * self.length + (0 if self.length % _WEEK else _FIRST_MONDAY)
@@ -91,7 +91,7 @@ class CalendarPeriods:
 
     def index(self, time: _Whole) -> _Whole:
         if 0 < self.length <= _HOUR:
-            return (time - self.start(0)) // self.length
+            return (time - origin if (origin := self.start(0)) else time) // self.length
         return self._indexes(time) if isinstance(time, np.ndarray) else self._index(time)
 
     def start(self, index: int) -> int:

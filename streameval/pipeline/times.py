@@ -6,9 +6,8 @@ from typing import Self
 import numpy as np
 
 from streameval.accumulators.bins import Bools, Ints
-from streameval.accumulators.checks import SECOND
+from streameval.accumulators.checks import NO_TIME, SECOND
 from streameval.errors import option
-from streameval.pipeline.events import NO_TIME
 
 DAY = 86_400 * SECOND
 MOST_SKEW = 300 * SECOND
@@ -46,15 +45,15 @@ class Horizon:
     def refused(self, times: Ints) -> Bools:
         """Of the rows that come next."""
         ahead = times > self.wall + self.skew
-        if self.live or not len(dated := times[times != NO_TIME]):
+        if self.live or (latest := int(times.max(initial=NO_TIME))) == NO_TIME:
             return ahead
         if self._start is None:
-            self._start = int(np.quantile(dated, 0.5, method="lower"))
+            self._start = int(np.quantile(times[times != NO_TIME], 0.5, method="lower"))
         if not ahead.any():
-            self._reached = max(self._reached, int(times.max()))
+            self._reached = max(self._reached, latest)
             return ahead
         if not self._starts_ahead:
-            ahead = times > self._end_of_run(np.unique(dated))
+            ahead = times > self._end_of_run(np.sort(times[times != NO_TIME]))
         ahead &= not self._starts_ahead
         self._reached = int(times.max(where=~ahead, initial=self._reached))
         return ahead
@@ -71,6 +70,7 @@ class Horizon:
         return self._start is not None and self._start > self.wall + self.skew
 
     def _end_of_run(self, times: Ints) -> int:
+        """Of sorted times."""
         limit = max(self._reached, self.wall + self.skew)
         past = times[times <= limit]
         step = np.clip(2 * np.diff(past).max(initial=0), DAY, _LONGEST_STEP)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from streameval.accumulators.checks import EARLIEST, EPOCH, LATEST, MICROSECOND, SECOND
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 SCHEMA = 1
 
 
+@lru_cache(2)  # one period ends where the next starts
 def iso_time(microseconds: int | None) -> str | None:
     """ISO 8601 in UTC, kept within the years 1 to 9999."""
     if microseconds is None:

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from streameval.accumulators.checks import NO_TIME, SECOND
 from streameval.accumulators.sparse import ScoreRows
 from streameval.errors import InputError, option, quoted
 from streameval.logs.values.arrays import from_integers, select
@@ -155,6 +157,15 @@ class LogBatch:
 
     def __len__(self) -> int:
         return len(self.lines)
+
+    @cached_property
+    def microseconds(self) -> NDArray[np.int64] | None:
+        """The `times`, with NO_TIME for none."""
+        if self.times is None:
+            return None
+        times = self.times * SECOND
+        times[np.isnan(times)] = NO_TIME
+        return np.rint(times, out=times).astype(np.int64)
 
     def __getitem__(self, kept: NDArray[np.bool_]) -> Self:
         """Only these of the accepted rows."""

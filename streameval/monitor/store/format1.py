@@ -13,13 +13,14 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from streameval.accumulators.checks import NO_TIME
 from streameval.accumulators.state import Dump
 from streameval.evaluators import savefile
 from streameval.evaluators.segment_keys import OVERFLOW
 from streameval.monitor.state import MonitorState
 from streameval.monitor.store.database import Database
 from streameval.pipeline.board import Board
-from streameval.pipeline.events import ABSENT, NO_TIME, Changes, Events
+from streameval.pipeline.events import ABSENT, Changes, Events
 
 _BYTES_AT_ONCE = 8 << 20
 

@@ -10,10 +10,11 @@ from dataclasses import replace
 import numpy as np
 
 from streameval.accumulators.bins import Ints
+from streameval.accumulators.checks import NO_TIME
 from streameval.monitor.store.blocks import SLOT_BITS, BlockTable, Stored, among
 from streameval.monitor.store.database import Database
 from streameval.monitor.store.index import KeyFilter, KeyIndex, distinct
-from streameval.pipeline.events import ABSENT, NO_TIME, Events, concatenated
+from streameval.pipeline.events import ABSENT, Events, concatenated
 from streameval.pipeline.join.join import Held
 from streameval.pipeline.records import event_starts
 

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Self
 
+from streameval.accumulators.checks import NO_TIME
 from streameval.accumulators.state import Dump
-from streameval.pipeline.events import NO_TIME, Changes, Events, concatenated
+from streameval.pipeline.events import Changes, Events, concatenated
 from streameval.pipeline.times import LatestTimes
 
 

@@ -13,8 +13,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from streameval.accumulators.bins import Bools, Ints
+from streameval.accumulators.checks import NO_TIME
 from streameval.pipeline.board import Board
-from streameval.pipeline.events import ABSENT, NO_TIME, Changes, Events, concatenated
+from streameval.pipeline.events import ABSENT, Changes, Events, concatenated
 from streameval.pipeline.join.ids import numbered
 from streameval.pipeline.join.matching import NOWHERE, Indexes, Matches, Side, match
 

@@ -16,7 +16,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streameval.accumulators.bins import Bools, Ints
-from streameval.pipeline.events import NO_TIME, ClassCodes
+from streameval.accumulators.checks import NO_TIME
+from streameval.pipeline.events import ClassCodes
 
 LABEL_FATES = ("matched", "repeated", "corrected", "unmatched")
 

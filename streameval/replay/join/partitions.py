@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streameval.accumulators.bins import Ints
-from streameval.pipeline.events import NO_TIME, Events
+from streameval.accumulators.checks import NO_TIME
+from streameval.pipeline.events import Events
 from streameval.pipeline.join.join import Matcher
 from streameval.pipeline.records import event_starts
 from streameval.pipeline.spec import Input

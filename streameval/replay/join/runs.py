@@ -11,9 +11,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streameval.accumulators.bins import Ints
+from streameval.accumulators.checks import NO_TIME
 from streameval.accumulators.engine import COMPILED
 from streameval.logs.values import arrays
-from streameval.pipeline.events import NO_TIME, Events, concatenated
+from streameval.pipeline.events import Events, concatenated
 from streameval.pipeline.records import event_starts
 from streameval.pipeline.spec import Input
 from streameval.pipeline.times import LatestTimes
