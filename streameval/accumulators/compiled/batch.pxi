@@ -1,5 +1,6 @@
 # Large batches. Once the shift has settled, nearly every sample lands in a bin that the batch has
 # met before. So a batch is counted in a hash table, and only its bins go to the store.
+# A batch of a few hundred that outnumbers the bins is sorted instead.
 
 cdef enum:
     LEAST_HASHED = 2048  # samples, beyond as many as there are bins
@@ -95,6 +96,30 @@ cdef int empty_into(Hashed* hashed, Store* store) except -1:
             memset(slot, 0, sizeof(Slot))
     hashed.used = 0
     return 0
+
+
+cdef int add_sorted(
+    Store* store, BatchSums* sums, const uint8_t* truths, const double* scores, Py_ssize_t count
+) except -1:
+    """Unweighted samples, too few to hash. Other threads can read on while they are sorted."""
+    cdef Bin* bins = <Bin*>allocated(count * (sizeof(Bin) + sizeof(Item)))
+    cdef Item* items = <Item*>(bins + count)
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(count):
+            items[i].key, items[i].value = key_of(scores[i]), truths + i
+        sort_items(items, <Item*>bins, count)
+        for i in range(count):
+            bins[i] = bin_of(items[i].key, items[i].value[0] != 0, 1.0)
+        i = 0
+        while i < count:
+            sum_unweighted(sums, truths + i, scores + i, min(<Py_ssize_t>CHUNK, count - i))
+            i += CHUNK
+    try:
+        sort_in(store)
+        return rebuild(store, bins, count, 0, False)
+    finally:
+        PyMem_Free(bins)
 
 
 cdef int add_batch(

@@ -88,7 +88,7 @@ cdef inline const uint8_t* read_unsorted(const uint8_t* at, Bin* entry) noexcept
     return at + 9
 
 
-cdef inline Bin bin_of(uint64_t key, int side, double weight) noexcept:
+cdef inline Bin bin_of(uint64_t key, int side, double weight) noexcept nogil:
     cdef Bin entry
     entry.low = entry.high = key
     entry.count[0], entry.count[1] = 1 - side, side

@@ -56,7 +56,10 @@ cdef class SketchCore:
         cdef uint64_t key
         cdef Store* store = &self.store
         memset(&sums, 0, sizeof(sums))
-        if count <= LEAST_HASHED + store.tree.bins:
+        if each == NULL and 2 * (store.tree.bins + store.added) < count <= LEAST_HASHED:
+            add_sorted(store, &sums, &truth_view[0], &score_view[0], count)
+            store, count = NULL, 0
+        elif count <= LEAST_HASHED + store.tree.bins:
             expect_additions(store, count)
             for i in range(count):
                 key = key_of(score_view[i])

@@ -9,7 +9,7 @@ cdef struct Item:
     const uint8_t* value
 
 
-cdef inline void sort_few(Item* items, Py_ssize_t count) noexcept:
+cdef inline void sort_few(Item* items, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t i, place
     cdef Item item
     for i in range(1, count):
@@ -22,7 +22,7 @@ cdef inline void sort_few(Item* items, Py_ssize_t count) noexcept:
 
 cdef void sort_by_digit(
     const Item* items, Item* out, Py_ssize_t count, uint64_t least, int dropped, int bits
-) noexcept:
+) noexcept nogil:
     cdef Py_ssize_t[1 << MAX_DIGIT] places
     cdef Py_ssize_t i, start = 0
     cdef uint64_t digit, mask = (1 << bits) - 1
@@ -37,7 +37,7 @@ cdef void sort_by_digit(
         places[digit] += 1
 
 
-cdef void sort_items(Item* items, Item* spare, Py_ssize_t count) noexcept:
+cdef void sort_items(Item* items, Item* spare, Py_ssize_t count) noexcept nogil:
     if count <= FEW_TO_SORT:
         sort_few(items, count)
         return
