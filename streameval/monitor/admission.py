@@ -9,7 +9,7 @@ from streameval.errors import InputError, listed
 from streameval.logs import LogBatch
 from streameval.logs.fields import texts
 from streameval.monitor.core import Core
-from streameval.monitor.store.digests import digests
+from streameval.monitor.store.digests import Digested, digests
 from streameval.pipeline.events import Events
 from streameval.pipeline.intake import Intake
 from streameval.pipeline.spec import Feed
@@ -17,7 +17,12 @@ from streameval.pipeline.times import Horizon
 
 
 def admitted(
-    core: Core, intake: Intake, batch: LogBatch, feed: Feed, counts: Counter[str]
+    core: Core,
+    intake: Intake,
+    batch: LogBatch,
+    feed: Feed,
+    counts: Counter[str],
+    ahead: Digested | None = None,
 ) -> Events:
     """A prediction without a time is dated on arrival."""
     task, wall = core.board.task, core.wall()
@@ -33,4 +38,4 @@ def admitted(
         events = replace(events, times=np.full(len(events), wall))
     if ids is None or not core.spec.joined:
         return events
-    return replace(events, ids=digests(ids))
+    return replace(events, ids=ahead.digests if ahead and ahead.ids is ids else digests(ids))

@@ -3,6 +3,7 @@
 cdef enum:
     ABREAST = 8
     BLAKE_BLOCK = 64
+    MANY_IDS = 4096  # fewer take less time than getting the GIL back can
 
 cdef uint32_t[8] BLAKE_START = [
     0x6A09E667, 0xBB67AE85U, 0x3C6EF372, 0xA54FF53AU,
@@ -98,6 +99,15 @@ cdef void hash_lanes(
         done += BLAKE_BLOCK
 
 
+cdef void hash_all(
+    const uint8_t* text, const int64_t* edges, int64_t count, uint8_t* out
+) noexcept nogil:
+    cdef int64_t first = 0
+    while first < count:
+        hash_lanes(text, edges + first, min(count - first, ABREAST), out + 16 * first)
+        first += ABREAST
+
+
 def digests_between(const uint8_t[::1] text, const int64_t[::1] edges):
     cdef Py_ssize_t first, count = max(len(edges) - 1, 0)
     for first in range(count):
@@ -105,6 +115,10 @@ def digests_between(const uint8_t[::1] text, const int64_t[::1] edges):
             raise ValueError("the edges must rise, within the text")
     digests = PyByteArray_FromStringAndSize(NULL, 16 * count)
     cdef uint8_t* out = <uint8_t*>PyByteArray_AS_STRING(digests)
-    for first in range(0, count, ABREAST):
-        hash_lanes(&text[0], &edges[first], min(count - first, ABREAST), out + 16 * first)
+    cdef const uint8_t* start = &text[0]
+    if count < MANY_IDS:
+        hash_all(start, &edges[0], count, out)
+    else:
+        with nogil:
+            hash_all(start, &edges[0], count, out)
     return digests

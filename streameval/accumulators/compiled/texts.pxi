@@ -51,7 +51,7 @@ cdef wide_void find_edges(
 def field_edges(const uint8_t[::1] text, uint8_t delimiter, int64_t rows, int64_t width):
     """Where each field starts, and then the text's end; None unless every row has that width.
 
-    The text has no quotes, and no more line feeds than `rows`.
+    Quotes are not heeded. The text has no more line feeds than `rows`.
     """
     cdef int64_t row, size = len(text), count = rows * width
     if not (0 < rows <= size and 0 < width <= size // rows):

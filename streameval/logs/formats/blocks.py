@@ -196,6 +196,8 @@ def _scan_quotes(data: bytes, delimiter: str | None, *, final: bool) -> _Quotes:
 
 def _quotes_are_simple(data: bytes, delimiter: str) -> bool:
     """A quick proof that quotes come in pairs that open a field and close on the same line."""
+    if COMPILED:
+        return bool(core.quotes_are_simple(data, ord(delimiter)))
     codes = np.frombuffer(data, np.uint8)
     marks = np.flatnonzero((codes == _QUOTE) | (codes == _LF) | (codes == _CR))
     quotes = np.flatnonzero(codes[marks] == _QUOTE)

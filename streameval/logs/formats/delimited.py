@@ -18,7 +18,7 @@ from pyarrow import csv
 from streameval.errors import InputError
 from streameval.logs.formats.blocks import Block, BlockCutter, Records, decode
 from streameval.logs.formats.dialect import Header, split_fields
-from streameval.logs.formats.unquoted import unquoted_columns
+from streameval.logs.formats.splitting import split_columns
 from streameval.logs.values.arrays import distinct, may_contain, take, whole
 from streameval.logs.values.batch import Rejection
 from streameval.logs.values.cells import NOT_UTF8, Cells
@@ -89,18 +89,18 @@ class DelimitedLayout:
         """With a number in every row, no line is blank or a header."""
         if not block.plain or pa.float64() not in types.values() or _has_comment(block):
             return None
-        if columns := self._unquoted(block, types, decimal):
+        if columns := self._split(block, types, decimal):
             return columns
         with suppress(pa.ArrowInvalid):
             if len(table := self._parse(block.data, types, decimal=decimal)) == block.line_count:
                 return _columns_of(table)
         return None
 
-    def _unquoted(
+    def _split(
         self, block: Block, types: dict[str, pa.DataType], decimal: str = "."
     ) -> dict[str, pa.Array] | None:
         header = self.header
-        return unquoted_columns(block, header.delimiter, len(header.names), types, decimal)
+        return split_columns(block, header.delimiter, len(header.names), types, decimal)
 
     def _parse(
         self,
@@ -150,7 +150,7 @@ class DelimitedLayout:
             return "skip"
 
         try:
-            columns = self._unquoted(block, types) if kept.all() else None
+            columns = self._split(block, types) if kept.all() else None
             table = (
                 pa.table(columns)
                 if columns

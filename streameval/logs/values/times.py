@@ -179,6 +179,8 @@ class TimeStyle:
                 return np.round((numbers - _DAY_OF_EPOCH) * 86_400, 3)
         if self.pattern is not None:
             return numbers / _PER_SECOND[self.pattern]
+        if len(numbers) and numbers.min() >= 1e8 and numbers.max() < 1e11:  # as most logs have
+            return numbers
         # Between 1973 and 5138 the four units do not overlap.
         size = np.abs(numbers)
         per_second = np.select([size < 1e11, size < 1e14, size < 1e17], [1, 1e3, 1e6], 1e9)

@@ -1,12 +1,20 @@
 """Ids as a monitor keeps them: 128 bits each, too many for two to be the same by chance."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from streameval.accumulators.engine import digests_between
+
+
+class Digested(NamedTuple):
+    """Ids with their digests, which another thread had time to work out."""
+
+    ids: pa.Array
+    digests: NDArray[np.void]
 
 
 def digests(ids: Sequence[bytes] | pa.Array) -> NDArray[np.void]:

@@ -8,9 +8,10 @@ from typing import NamedTuple
 from streameval.logs import LogSettings
 from streameval.logs.values.plan import Plan
 from streameval.monitor.sources import Delivery, Source
+from streameval.monitor.store.digests import Digested, digests
 from streameval.pipeline.spec import Feed
 
-_MOST_KEPT = 4  # deliveries; more would take memory, and save little time
+_MOST_KEPT = 8  # deliveries; more would take memory, and save little time
 
 
 class PlacedDelivery(NamedTuple):
@@ -19,6 +20,7 @@ class PlacedDelivery(NamedTuple):
     delivery: Delivery
     plan: Plan | None
     position: object
+    digested: Digested | None = None
 
     @property
     def rows(self) -> int:
@@ -52,6 +54,8 @@ class FeedReader:
         """Read on, but keep what was read for `read` to return."""
         fetched = self._fetch()
         if fetched.delivery != Delivery():
+            if (batch := fetched.delivery.batch) is not None and batch.ids is not None:
+                fetched = fetched._replace(digested=Digested(batch.ids, digests(batch.ids)))
             self._kept.append(fetched)
         return fetched.delivery
 

@@ -185,7 +185,7 @@ class Watch:
         positions = self._core.state.positions
         if not feed.is_open:
             feed.open(positions.get(feed.name))
-        delivery, plan, position = feed.read()
+        delivery, plan, position, digested = feed.read()
         feed.is_behind = delivery.is_behind
         if (batch := delivery.batch) is None:
             self._intake.reject(delivery.rejected, feed.name, arrivals.counts)
@@ -200,7 +200,7 @@ class Watch:
             has_lists = task.name == "multilabel" and plan and plan.lists
             if has_lists and batch.classes != (labels := texts(task.classes)):
                 raise InputError(f"{batch.file}: the lists are no longer of {listed(labels)}")
-            events = admitted(self._core, self._intake, batch, feed.name, arrivals.counts)
+            events = admitted(self._core, self._intake, batch, feed.name, arrivals.counts, digested)
             if len(events):
                 feed.latest = math.inf if events.latest is None else events.latest
             self._note_rows(feed, len(batch) + len(rejected), arrivals)

@@ -1,4 +1,4 @@
-"""The compiled engine's quicker way through a block of delimited text that has no quotes."""
+"""The compiled engine's quicker way through delimited text whose quotes, if any, hide nothing."""
 
 from codecs import BOM_UTF8
 from collections.abc import Mapping
@@ -15,20 +15,25 @@ if COMPILED:
     import streameval.accumulators.compiled.core as core
 
 
-def unquoted_columns(
+def split_columns(
     block: Block, delimiter: str, width: int, types: Mapping[str, pa.DataType], decimal: str
 ) -> dict[str, pa.Array] | None:
     """What Arrow's parser makes of the columns at these places; or None, to leave it to that."""
     data = block.data
-    if not COMPILED or b'"' in data or data.startswith(BOM_UTF8):
+    if not COMPILED or data.startswith(BOM_UTF8):
         return None
     if (edges := core.field_edges(data, ord(delimiter), block.line_count, width)) is None:
         return None
-    columns = {}
+    if (has_quotes := b'"' in data) and not core.quotes_only_wrap(data, edges):
+        return None
+    columns, codes = {}, np.frombuffer(data, np.uint8)
     for name, kind in types.items():
         starts, stops = edges[int(name) : -1 : width], edges[int(name) + 1 :: width] - 1
         if int(name) == width - 1 and b"\r" in data:
-            stops -= np.frombuffer(data, np.uint8)[stops - 1] == ord("\r")
+            stops -= codes[stops - 1] == ord("\r")
+        if has_quotes:
+            quoted = codes[starts] == ord('"')
+            starts, stops = starts + quoted, stops - quoted
         try:
             columns[name] = _column(data, starts, stops, kind, decimal)
         except ValueError:

@@ -1,6 +1,7 @@
 """The compiled engine's loops over text, beside Arrow's parser and Python's own types."""
 
 import random
+import re
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -10,7 +11,7 @@ from pyarrow import csv
 
 from streameval.accumulators.engine import COMPILED
 from streameval.logs.formats.blocks import BlockCutter
-from streameval.logs.formats.unquoted import unquoted_columns
+from streameval.logs.formats.splitting import split_columns
 
 if not COMPILED:
     pytest.skip("the pure engine has only Arrow's parser", allow_module_level=True)
@@ -20,6 +21,8 @@ from streameval.accumulators.compiled import core
 KINDS = [pa.float64(), pa.string(), pa.dictionary(pa.int32(), pa.string())]
 ODD = ' - . -0 5. .5 +1 1e3 1.2.3 nan 0x1 1,5 ; é "1"'.encode().split(b" ")
 ODD += [b" 1", b"\xff", b"\0", b"\r", b"\n", b"\xef\xbb\xbf1", b"9" * 16, b"0." + b"3" * 15]
+ODD += [b'"', b'""', b'"""', b'""""', b'"1', b'1"', b'"1;2"', b'";"', b'"a""b"', b'"1" ', b' "1"']
+ODD += [b'"\r"', b'"\r', b'"1"\r', b'"\n"', b'"1"2', b'"a"b"']
 
 
 def random_cell(rng, kind, decimal):
@@ -43,18 +46,20 @@ def arrows_columns(data, width, types, decimal):
 
 def test_a_block_is_read_as_arrow_reads_it_or_left_to_arrow():
     rng, odd_but_read = random.Random(0), 0
-    for _ in range(1500):
+    for _ in range(3000):
         width, decimal, ending = rng.randint(1, 4), rng.choice("..,"), rng.choice([b"\n", b"\r\n"])
         kinds = rng.sample([pa.float64(), *rng.choices(KINDS, k=width - 1)], width)
         rows = [[random_cell(rng, k, decimal) for k in kinds] for _ in range(rng.randint(1, 12))]
-        if is_odd := rng.random() < 0.7:
+        quoted = rng.choice([0, 0, 0.5, 1])
+        rows = [[b'"%b"' % cell if rng.random() < quoted else cell for cell in row] for row in rows]
+        for _ in range(is_odd := rng.choice([0, 1, 1, 2])):
             rng.choice(rows)[rng.randrange(width)] = rng.choice(ODD)
         block = BlockCutter("log", None).feed(b"".join(b";".join(row) + ending for row in rows))
         types = {str(at): kind for at, kind in enumerate(kinds)}
-        if (columns := unquoted_columns(block, ";", width, types, decimal)) is None:
+        if (columns := split_columns(block, ";", width, types, decimal)) is None:
             assert is_odd
             continue
-        odd_but_read += is_odd
+        odd_but_read += bool(is_odd)
         found = {name: column.to_pylist() for name, column in columns.items()}
         assert repr(found) == repr(arrows_columns(block.data, width, types, decimal))
         assert [column.type for column in columns.values()] == kinds
@@ -91,6 +96,13 @@ def test_lines_are_counted_as_python_splits_them():
     texts = [bytes(rng.choices(b"a\r\n", k=rng.randrange(700))) for _ in range(300)]
     for text in [b"", b"\r\n", b"\n" * 999, *texts]:
         assert core.line_count(text) == len(text.splitlines())
+
+
+def test_quotes_are_simple_where_a_pattern_says_so():
+    rng, simple = random.Random(0), re.compile(rb'(?:[^"]|(?<![^;"\r\n])"[^"\r\n]*")*')
+    texts = [bytes(rng.choices(b'a!;;""\r\n', k=rng.randrange(9))) for _ in range(5000)]
+    for text in texts:
+        assert core.quotes_are_simple(text, ord(";")) == bool(simple.fullmatch(text))
 
 
 def iso_seconds(*texts):
