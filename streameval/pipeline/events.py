@@ -153,7 +153,7 @@ class Events:
     def to_npy(self) -> bytes:
         """As `np.save` writes the records, which for a few spends its time on the header."""
         records = self.records()
-        return _npy_header(records.dtype, len(records)) + records.tobytes()
+        return b"".join([_npy_header(records.dtype, len(records)), records.data])
 
     @classmethod
     def of_records(cls, records: EventRecords) -> Self:

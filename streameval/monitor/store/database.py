@@ -19,7 +19,7 @@ T = TypeVar("T")
 APPLICATION = int.from_bytes(b"SEVL")
 FORMAT = 3
 
-_PART = 32 << 20  # SQLite limits the size of a value
+_PART = 1 << 20  # SQLite copies a value twice over, and limits its size
 _SMALLEST_PAGE = 512
 _CACHE_KIB = 12 << 10  # room for the pages of a full batch; the system caches the rest
 _LOG_SIZE = 128 << 20  # a page that changes at every commit is copied from the log only this often

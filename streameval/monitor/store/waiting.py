@@ -23,6 +23,7 @@ TABLES = ("predictions", "labels")
 _BLOCK_BYTES = 4000  # two fill a page
 _PRIME = 16_777_619
 _SCANNED = 1024  # blocks at a time
+_WRITTEN = 1 << 16  # scores at a time, as their records are copied several times on the way
 
 
 class WaitingTable:
@@ -56,8 +57,11 @@ class WaitingTable:
         self._index.close()
 
     def put(self, events: Events) -> None:
-        if not len(events):
-            return
+        step = 1 + _WRITTEN // events.width
+        for start in range(0, len(events), step):
+            self._append(events[start : start + step])
+
+    def _append(self, events: Events) -> None:
         starts = event_starts(bare := replace(events, labels=None, label_times=None).records())
         slots = min(max(_BLOCK_BYTES // (bare.itemsize + 5), 1), 1 << SLOT_BITS)
         blocks, places = np.divmod(np.arange(len(events)) if starts is None else starts[:-1], slots)

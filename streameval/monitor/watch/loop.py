@@ -116,13 +116,22 @@ class Watch:
     def _pause(self) -> None:
         time.sleep(POLL_INTERVAL / 10 if self._once else POLL_INTERVAL)
 
+    @property
+    def _batch_size(self) -> int:
+        """A backlog in files goes in fewer commits, since a kill loses none of it.
+
+        Each commit visits every block and pane that its labels fall in, however few they are.
+        """
+        has_only_files = not self._has_callers and all(f.source.reads_ahead for f in self._feeds)
+        return self._core.batch_size * (2 if has_only_files else 1)
+
     def _take_a_batch(self, is_stopping: Callable[[], bool]) -> None:
         """Read from the feed that is furthest back, so that few ids have to wait."""
-        arrivals = Arrivals()
+        arrivals, size = Arrivals(), self._batch_size
         for feed in self._feeds:
             feed.is_behind = True
         try:
-            while not is_stopping() and arrivals.size < self._core.batch_size:
+            while not is_stopping() and arrivals.size < size:
                 if not (behind := [feed for feed in self._feeds if feed.is_behind]):
                     break
                 self._read(min(behind, key=lambda feed: feed.latest), arrivals)
@@ -134,7 +143,7 @@ class Watch:
     @contextmanager
     def _reading_ahead(self) -> Iterator[None]:
         """Parsing and committing both let go of the interpreter, so a second core can help."""
-        is_over, rows = Event(), self._core.batch_size
+        is_over, rows = Event(), self._batch_size
 
         def read() -> None:
             feeds = [feed for feed in self._feeds if feed.is_behind]
