@@ -3,8 +3,8 @@
 The log has ten million rows of id, time, country (100 values), label and score, in order of time
 over a year. Each contestant is a fresh process, timed from start to exit, with the files in the
 page cache. They take turns, and the best run counts: of three for CSV, of five for groups, of
-seven for workers, of fifteen for the sample log, and otherwise of one. Memory is the peak resident
-size.
+fifteen for the sample log, and otherwise of one. Workers get 21, since their figure is a ratio of
+small differences. Memory is the peak resident size.
 
 The peers read only the columns that they need, and may use every core. The pandas script computes
 AUC, average precision, precision, recall and F1 with scikit-learn, and its short form only AUC and
@@ -113,11 +113,11 @@ def within(process: Run, megabytes: int) -> str:
     return verdict(f"{megabytes} MB", process.megabytes <= megabytes)
 
 
-def two_workers(work: str, *arguments: str | Path) -> list[str]:
+def two_workers(work: str, *arguments: str | Path, rounds: int = 7) -> list[str]:
     """A row under WORKERS."""
     logs, routes = ([*arguments, *JSON], [SAMPLE_LOG]), ([], ["--workers", "2"])
     commands = [replay(*log, *route) for log in logs for route in routes]
-    one, two, *starts = best_runs({str(command): command for command in commands}, 7).values()
+    one, two, *starts = best_runs({str(command): command for command in commands}, rounds).values()
     check_agreement(one, two)
     ratio = (two.seconds - starts[1].seconds) / (one.seconds - starts[0].seconds)
     cells = (
@@ -228,5 +228,5 @@ def main() -> None:
         _formats(log, folder := Path(name))
         _groups(folder / "log.csv")
         _variants(log, folder)
-        row = two_workers(f"{ROWS:,} rows of CSV", folder / "log.csv")
+        row = two_workers(f"{ROWS:,} rows of CSV", folder / "log.csv", rounds=21)
         table(f"Replay on Dask, with {os.cpu_count()} cores", WORKERS, [row])

@@ -142,6 +142,7 @@ def _local(stack: ExitStack, workers: int) -> DaskConnection:
     command += ["--local-directory", folder]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
     environment["DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED"] = "False"  # no dashboard shows it
+    environment.setdefault("OPENBLAS_NUM_THREADS", "1")  # as Dask's nanny would; idle ones spin
     log, processes = Path(folder, "workers.log"), []
     with log.open("ab") as output:
         for _ in range(workers):
