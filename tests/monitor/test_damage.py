@@ -9,6 +9,7 @@ import sys
 import pytest
 
 import streameval as se
+from streameval.monitor.store import database
 from streameval.monitor.store.archive import read_state
 from tests.monitor.pieces import Monitor, Wall
 from tests.monitor.test_state import execute
@@ -99,6 +100,18 @@ def test_the_columns_of_a_waiting_id_must_agree_with_its_record(states, tmp_path
     execute(folder, f"UPDATE {table}{change} WHERE block = (SELECT min(block) FROM {table})")
     with pytest.raises(se.StateError, match=f"one of its waiting {table} is changed"):
         opened(folder)
+
+
+@pytest.mark.parametrize("lost", ["0", "1", "max(part)"])
+def test_a_period_that_has_lost_a_part_is_refused(tmp_path, monkeypatch, lost):
+    monkeypatch.setattr(database, "_PART", 256)
+    with opened(tmp_path) as monitor:
+        monitor.log_prediction(1, 0.5, time=START)
+    assert len(read_state(tmp_path).board.periods) == 1
+    rows = "FROM documents WHERE name GLOB 'scope/period/*'"
+    execute(tmp_path, f"DELETE {rows} AND part = (SELECT {lost} {rows})")
+    with pytest.raises(se.StateError, match="damaged"):
+        read_state(tmp_path)
 
 
 def test_a_document_whose_type_is_changed_is_read_all_the_same(states, tmp_path):

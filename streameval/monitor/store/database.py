@@ -107,14 +107,19 @@ class Database:
             )
 
     def get(self, name: str) -> bytes:
-        query = "SELECT checksum, CAST(data AS BLOB) FROM documents WHERE name = ? ORDER BY part"
-        parts = self.rows(query, name)
-        if not parts or any(zlib.crc32(data) != checksum for checksum, data in parts):
+        parts = self.rows(
+            "SELECT part, checksum, CAST(data AS BLOB) FROM documents WHERE name = ? ORDER BY part",
+            name,
+        )
+        if not parts or any(
+            (part, checksum) != (place, zlib.crc32(data))
+            for place, (part, checksum, data) in enumerate(parts)
+        ):
             raise self.damaged(f"its {name} is missing or fails its checksum")
-        return b"".join(data for _, data in parts)
+        return b"".join(data for *_, data in parts)
 
     def names(self, pattern: str) -> list[str]:
-        query = "SELECT name FROM documents WHERE name GLOB ? AND part = 0 ORDER BY name"
+        query = "SELECT DISTINCT name FROM documents WHERE name GLOB ? ORDER BY name"
         return [name for (name,) in self.rows(query, pattern)]
 
     def drop(self, pattern: str) -> None:
