@@ -104,6 +104,7 @@ def test_replay_and_its_join(tmp_path, small_batches, mix):  # noqa: F811
         assert_right(result.report().to_dict(), rows, challenged)
 
 
+@pytest.mark.slow
 def test_dask(tmp_path, address, small_batches):  # noqa: F811
     rows = cases({*WIDE["scattered"], *range(100, 130)})
     for result, challenged in replays(tmp_path, rows, scheduler=address):
