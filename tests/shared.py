@@ -13,6 +13,10 @@ def shared(fixture, start):
     return _running[fixture][0]
 
 
+def stop(fixture):
+    _running.pop(fixture)[1].close()
+
+
 def stop_all_but(fixtures):
     for fixture in _running.keys() - set(fixtures):
-        _running.pop(fixture)[1].close()
+        stop(fixture)

@@ -22,10 +22,12 @@ import streameval as se
 from streameval.replay.cluster import connection, driver
 from streameval.replay.join import partitions
 from tests.replay.helpers import DAY, assert_refused, assert_scores, random_log, table
-from tests.shared import shared
+from tests.shared import shared, stop
 from tests.streams import assert_same_report
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+RESTART_SECONDS = 20
 
 
 def loopback_cluster(workers):
@@ -58,6 +60,12 @@ def connected_cluster():
 
 @pytest.fixture
 def dask_client():
+    """With two workers. Dask does not always replace one that a test has killed."""
+    client = shared("dask_client", connected_cluster)
+    try:
+        client.wait_for_workers(2, timeout=RESTART_SECONDS)
+    except TimeoutError:
+        stop("dask_client")
     return shared("dask_client", connected_cluster)
 
 
@@ -67,7 +75,6 @@ def address(dask_client, monkeypatch, tmp_path):
     monkeypatch.setattr(driver, "PART_BYTES", (3000, 3000))
     monkeypatch.setattr(connection, "CONNECT_SECONDS", 120)
     monkeypatch.chdir(tmp_path)
-    dask_client.wait_for_workers(2)
     return dask_client.scheduler.address
 
 
@@ -400,7 +407,8 @@ def losing_a_worker(dask_client, step, mark):
     dask_client.register_plugin(DieOnce(), name="die-once")
     yield
     assert mark.exists()
-    wait_until(lambda: len(set(dask_client.nthreads()) - before) == 1)  # its successor
+    patience = time.monotonic() + RESTART_SECONDS  # for a successor, which gets the plugin too
+    wait_until(lambda: set(dask_client.nthreads()) - before or time.monotonic() > patience)
     dask_client.unregister_worker_plugin("die-once")
 
 
