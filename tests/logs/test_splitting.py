@@ -63,7 +63,7 @@ def test_a_block_is_read_as_arrow_reads_it_or_left_to_arrow():
         found = {name: column.to_pylist() for name, column in columns.items()}
         assert repr(found) == repr(arrows_columns(block.data, width, types, decimal))
         assert [column.type for column in columns.values()] == kinds
-    assert odd_but_read > 200
+    assert odd_but_read > 400
 
 
 @pytest.mark.parametrize("data", [b"1;2;3\n4\n", b"1\n2;3;4\n", b";" * 500 + b"\n\n", b"1;2\n3;4"])

@@ -60,7 +60,7 @@ def connected_cluster():
 
 @pytest.fixture
 def dask_client():
-    """With two workers. Dask does not always replace one that a test has killed."""
+    """With two workers. The cluster can be left one short after a test has killed one."""
     client = shared("dask_client", connected_cluster)
     try:
         client.wait_for_workers(2, timeout=RESTART_SECONDS)
@@ -407,8 +407,7 @@ def losing_a_worker(dask_client, step, mark):
     dask_client.register_plugin(DieOnce(), name="die-once")
     yield
     assert mark.exists()
-    patience = time.monotonic() + RESTART_SECONDS  # for a successor, which gets the plugin too
-    wait_until(lambda: set(dask_client.nthreads()) - before or time.monotonic() > patience)
+    wait_until(lambda: len(set(dask_client.nthreads()) - before) == 1)  # its successor
     dask_client.unregister_worker_plugin("die-once")
 
 
