@@ -11,7 +11,8 @@ from streameval.accumulators import checks, columns, sparse
 from streameval.accumulators.binary import require_output
 from streameval.accumulators.bins import Floats
 from streameval.accumulators.matrices import named_columns, named_values, rows_of, score_matrix
-from streameval.accumulators.multiclass import MulticlassState, by_precedence, in_name_order
+from streameval.accumulators.multiclass import MulticlassState
+from streameval.accumulators.name_order import by_precedence, in_name_order
 from streameval.accumulators.sparse import ScoreRows, SparseScores
 from streameval.accumulators.state import Batch, Sample
 from streameval.accumulators.tensors import row_of

@@ -14,6 +14,7 @@ from streameval.accumulators.binary import DECIDED, FN, FP, TN, TP, WEIGHTLESS, 
 from streameval.accumulators.bins import Floats
 from streameval.accumulators.columns import groups
 from streameval.accumulators.engine import Tally
+from streameval.accumulators.name_order import by_precedence, in_name_order
 from streameval.accumulators.sketch import Sketch
 from streameval.accumulators.sparse import SparseScores
 from streameval.accumulators.state import Batch, Dump, Sample, State
@@ -35,23 +36,6 @@ def _dumped(owner: object, names: Sequence[str]) -> Dump:
 def _restore(owner: object, names: Sequence[str], dump: Dump) -> None:
     for name in names:
         getattr(owner, name).absorb(tallies.restored(dump[name]))
-
-
-def name_rank(name: object) -> tuple[int, float | str]:
-    """Sorts numbers by value, then text, then anything else."""
-    if isinstance(name, int | float):
-        return 0, name
-    return (1, name) if isinstance(name, str) else (2, repr(name))
-
-
-def in_name_order(names: Iterable[Hashable]) -> list[Hashable]:
-    return sorted(names, key=name_rank)
-
-
-def by_precedence(names: Sequence[Hashable], declared: Sequence[Hashable]) -> list[int]:
-    """Positions in `names`, in the order in which they win ties."""
-    places = {name: place for place, name in enumerate(names)}
-    return [places[name] for name in declared or in_name_order(names) if name in places]
 
 
 def _by_column(scores: Floats) -> Floats:

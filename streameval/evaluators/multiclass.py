@@ -9,7 +9,8 @@ from streameval.accumulators.bins import Floats
 from streameval.accumulators.checks import DEFAULT_MAX_BINS, check_whole
 from streameval.accumulators.classes import ClassConstraints, ClassReader, check_names
 from streameval.accumulators.engine import COMPILED, ClassFront, ClassLane
-from streameval.accumulators.multiclass import MulticlassState, by_precedence
+from streameval.accumulators.multiclass import MulticlassState
+from streameval.accumulators.name_order import by_precedence
 from streameval.accumulators.state import Batch, Dump, Sample
 from streameval.errors import InputError, quoted
 from streameval.evaluators.averaged import AveragedEvaluator

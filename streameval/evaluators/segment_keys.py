@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from streameval.accumulators import columns
 from streameval.accumulators.checks import check_printable, check_whole, is_missing
 from streameval.accumulators.matrices import named_columns
-from streameval.accumulators.multiclass import name_rank
+from streameval.accumulators.name_order import name_rank
 from streameval.accumulators.tensors import scalar_of
 from streameval.errors import InputError, listed, option, quoted
 

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from streameval.accumulators.binary import BinaryState
-from streameval.accumulators.multiclass import in_name_order
+from streameval.accumulators.name_order import in_name_order
 from streameval.accumulators.traffic import TrafficState, Volume
 from streameval.errors import option, quoted
 from streameval.evaluators.tasks import Task

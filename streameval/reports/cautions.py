@@ -13,8 +13,9 @@ from contextlib import suppress
 from streameval.accumulators.binary import DECIDED, FN, FP, TN, TP, BinaryState
 from streameval.accumulators.bins import BinTable
 from streameval.accumulators.given_labels import GivenLabels, Meanings
-from streameval.accumulators.multiclass import MulticlassState, in_name_order
+from streameval.accumulators.multiclass import MulticlassState
 from streameval.accumulators.multilabel import MultilabelState
+from streameval.accumulators.name_order import in_name_order
 from streameval.accumulators.state import State
 from streameval.errors import CALLER, listed, option, quoted
 from streameval.metrics.ranking import Ranking, roc_auc
