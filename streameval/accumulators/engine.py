@@ -11,7 +11,6 @@ COMPILED = (
 ENGINE = "compiled" if COMPILED else "pure Python"
 
 if TYPE_CHECKING or not COMPILED:
-    from streameval.accumulators.pure.digests import digests_between as digests_between
     from streameval.accumulators.pure.filling import fewest_overfilling as fewest_overfilling
     from streameval.accumulators.pure.fronts import BinaryFront as BinaryFront
     from streameval.accumulators.pure.fronts import BinaryLane as BinaryLane

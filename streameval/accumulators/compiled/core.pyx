@@ -15,7 +15,7 @@ from cpython.tuple cimport PyTuple_GET_ITEM as AT
 from libc.float cimport DBL_EPSILON
 from libc.math cimport NAN, fabs, log, sqrt
 from libc.stdint cimport UINT64_MAX, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
-from libc.string cimport memchr, memcpy, memset
+from libc.string cimport memcpy, memset
 
 import numpy as np
 
@@ -23,10 +23,6 @@ from streameval.accumulators.bins import BIN, table_of
 
 include "compiler.pxi"
 include "tally.pxi"
-include "digests.pxi"
-include "texts.pxi"
-include "quotes.pxi"
-include "iso_times.pxi"
 include "keys.pxi"
 include "tree.pxi"
 include "shortcuts.pxi"

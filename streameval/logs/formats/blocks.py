@@ -12,11 +12,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from streameval.accumulators.engine import COMPILED
 from streameval.errors import InputError
-
-if COMPILED:
-    import streameval.accumulators.compiled.core as core
 
 MAX_RECORD = 8 << 20
 TOO_LONG = f"a record is longer than the limit of {MAX_RECORD >> 20} MiB"
@@ -97,7 +93,7 @@ class BlockCutter:
         if not data:
             return None
         ended = data.endswith((b"\n", b"\r"))
-        count = core.line_count(data) if COMPILED else 1 + np.count_nonzero(_line_ends(data)[:-1])
+        count = 1 + np.count_nonzero(_line_ends(data)[:-1])
         warnings: tuple[str, ...] = ()
         if not ended and self._delimiter:
             last = self._line + count - 1
@@ -196,8 +192,6 @@ def _scan_quotes(data: bytes, delimiter: str | None, *, final: bool) -> _Quotes:
 
 def _quotes_are_simple(data: bytes, delimiter: str) -> bool:
     """A quick proof that quotes come in pairs that open a field and close on the same line."""
-    if COMPILED:
-        return bool(core.quotes_are_simple(data, ord(delimiter)))
     codes = np.frombuffer(data, np.uint8)
     marks = np.flatnonzero((codes == _QUOTE) | (codes == _LF) | (codes == _CR))
     quotes = np.flatnonzero(codes[marks] == _QUOTE)

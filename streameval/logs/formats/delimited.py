@@ -18,7 +18,6 @@ from pyarrow import csv
 from streameval.errors import InputError
 from streameval.logs.formats.blocks import Block, BlockCutter, Records, decode
 from streameval.logs.formats.dialect import Header, split_fields
-from streameval.logs.formats.splitting import split_columns
 from streameval.logs.values.arrays import distinct, may_contain, take, whole
 from streameval.logs.values.batch import Rejection
 from streameval.logs.values.cells import NOT_UTF8, Cells
@@ -89,18 +88,10 @@ class DelimitedLayout:
         """With a number in every row, no line is blank or a header."""
         if not block.plain or pa.float64() not in types.values() or _has_comment(block):
             return None
-        if columns := self._split(block, types, decimal):
-            return columns
         with suppress(pa.ArrowInvalid):
             if len(table := self._parse(block.data, types, decimal=decimal)) == block.line_count:
                 return _columns_of(table)
         return None
-
-    def _split(
-        self, block: Block, types: dict[str, pa.DataType], decimal: str = "."
-    ) -> dict[str, pa.Array] | None:
-        header = self.header
-        return split_columns(block, header.delimiter, len(header.names), types, decimal)
 
     def _parse(
         self,
@@ -150,12 +141,7 @@ class DelimitedLayout:
             return "skip"
 
         try:
-            columns = self._split(block, types) if kept.all() else None
-            table = (
-                pa.table(columns)
-                if columns
-                else self._parse(records.joined(kept), types, on_ragged=skip)
-            )
+            table = self._parse(records.joined(kept), types, on_ragged=skip)
         except pa.ArrowInvalid as error:
             raise InputError(f"{self.file}, from {self.unit} {block.line}: {error}") from None
         rows = np.delete(rows, ragged)

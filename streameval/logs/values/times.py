@@ -12,7 +12,6 @@ import numpy as np
 import pyarrow as pa
 
 from streameval.accumulators.bins import Floats
-from streameval.accumulators.engine import COMPILED
 from streameval.errors import option
 from streameval.logs.settings import quoted_option
 from streameval.logs.values import compute as pc
@@ -27,9 +26,6 @@ from streameval.logs.values.arrays import (
 )
 from streameval.logs.values.numbers import read_number
 from streameval.logs.values.zones import from_local
-
-if COMPILED:
-    import streameval.accumulators.compiled.core as core
 
 _EARLIEST = -62_135_596_800.0  # the start of the year 1
 _LATEST = 253_402_300_800.0  # the end of the year 9999
@@ -131,8 +127,6 @@ class TimeStyle:
 
     def _read_by_column(self, text: pa.Array) -> Floats:
         """The common spellings, quickly; NaN for the rest."""
-        if (plain := _plain_iso_seconds(text)) is not None:
-            return plain
         first = (text[0].as_py() or "") if len(text) else ""
         for shape, kind in _ARROW_READS:
             if re.fullmatch(shape, first):  # a cast that fails on every row is slow
@@ -220,16 +214,6 @@ def is_ambiguous_date(text: str) -> bool:
 
 def _seconds(moment: datetime) -> float:
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-
-
-def _plain_iso_seconds(text: pa.Array) -> Floats | None:
-    """The compiled engine's quicker way, for ISO times that all have seconds and no offset."""
-    if not COMPILED or not len(text) or text.null_count or text.buffers()[2] is None:
-        return None
-    _, offsets, data = text.buffers()
-    edges = np.frombuffer(offsets, np.int32, text.offset + len(text) + 1)[text.offset :]
-    seconds: Floats | None = core.iso_seconds(np.frombuffer(data, np.uint8), edges)
-    return seconds
 
 
 def _timestamp_seconds(array: pa.Array) -> Floats:

@@ -1,13 +1,12 @@
 """Ids as a monitor keeps them: 128 bits each, too many for two to be the same by chance."""
 
 from collections.abc import Sequence
+from hashlib import blake2s
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-
-from streameval.accumulators.engine import digests_between
 
 
 class Digested(NamedTuple):
@@ -18,11 +17,8 @@ class Digested(NamedTuple):
 
 
 def digests(ids: Sequence[bytes] | pa.Array) -> NDArray[np.void]:
-    """Of UTF-8 texts, or of a string array without nulls."""
+    """Hash UTF-8 texts, or a string array without nulls, to the first half of BLAKE2s-256."""
     if isinstance(ids, pa.Array):
-        _, offsets, data = ids.buffers()
-        edges = np.frombuffer(offsets, np.int32, ids.offset + len(ids) + 1)[ids.offset :]
-        text: bytes | memoryview = memoryview(data or b"").cast("B")
-    else:
-        text, edges = b"".join(ids), np.cumsum([0, *map(len, ids)])
-    return np.frombuffer(digests_between(text, edges.astype(np.int64)), "V16")
+        ids = ids.view(pa.binary()).to_pylist()
+    whole = b"".join(map(blake2s.digest, map(blake2s, ids)))
+    return np.frombuffer(whole, "V16")[::2].copy()

@@ -12,16 +12,12 @@ from numpy.typing import NDArray
 
 from streameval.accumulators.bins import Ints
 from streameval.accumulators.checks import NO_TIME
-from streameval.accumulators.engine import COMPILED
 from streameval.logs.values import arrays
 from streameval.pipeline.events import Events, concatenated
 from streameval.pipeline.records import event_starts
 from streameval.pipeline.spec import Input
 from streameval.pipeline.times import LatestTimes
 from streameval.replay.join.spill import Spill, Spilled, gathered
-
-if COMPILED:
-    import streameval.accumulators.compiled.core as core
 
 _BUCKET_BITS = 10
 BUCKETS = 1 << _BUCKET_BITS
@@ -150,24 +146,9 @@ def buckets_of(ids: pa.Array) -> NDArray[np.uint16]:
 
 
 def _numbered(text: NDArray[np.uint8], offsets: Ints) -> NDArray[np.int32]:
-    if COMPILED:
-        numbers: NDArray[np.int32] = core.numbered_pieces(text, offsets[:-1], offsets[1:])[0]
-        return numbers
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(text)]
     ids = pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
     return arrays.to_numpy(ids.dictionary_encode().indices, np.int32, 0)
-
-
-def _reordered(ids: pa.Array, order: Ints) -> tuple[NDArray[np.integer], NDArray[np.uint8]]:
-    """As `_buffers` gives them."""
-    if not COMPILED:
-        return _buffers(arrays.take(ids, order))
-    offsets, text = _buffers(ids)
-    edges = offsets.astype(np.int64)
-    joined: tuple[Ints, NDArray[np.uint8]] = core.joined_pieces(
-        text, edges[order], edges[1:][order]
-    )
-    return joined
 
 
 def _pooled(
@@ -195,7 +176,7 @@ def _run(
 ) -> SpilledRun:
     buckets = np.concatenate(list(map(buckets_of, chunks)))
     order = np.argsort(buckets, kind="stable")
-    offsets, text = _reordered(pa.concat_arrays(chunks), order)
+    offsets, text = _buffers(arrays.take(pa.concat_arrays(chunks), order))
     chunks.clear()
     rows = np.append(0, np.bincount(buckets, minlength=BUCKETS).cumsum())
     keys, rest, latest = events, None, NO_TIME
