@@ -146,6 +146,7 @@ FLAGS = {
     "rejects": _reading("FILE", "Write the skipped rows here, as CSV."),
     "time_format": _reading("FORMAT", "A pattern such as %d/%m/%Y, or s, ms, us, ns or days."),
     "decimal": _reading("MARK", "The decimal mark: a point or a comma."),
+    "encoding": _reading("NAME", "The encoding of text, such as cp1252; UTF-8 unless told."),
     "query": _sources("SQL", "The SELECT for a log that is a URL such as postgresql://host/db."),
     "cursor": _sources("COL", "Its column that grows with each new or changed row."),
     "labels_query": _sources("SQL", "The SELECT for a database in --labels-from."),

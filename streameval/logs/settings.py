@@ -98,6 +98,8 @@ class LogOptions:
         The zone of times that name none, such as ``Europe/Berlin``.
     decimal
         The decimal mark, for a log that leaves open what ``1,234`` means.
+    encoding
+        The encoding of text that has no byte order mark, such as ``gbk``; UTF-8 unless told.
     """
 
     task: Literal["binary", "multiclass", "multilabel"] = "binary"
@@ -121,6 +123,7 @@ class LogOptions:
     time_format: str | None = None
     tz: Converted[str | tzinfo | None, str | None] = Converted(text)
     decimal: str | None = None
+    encoding: str | None = None
 
 
 @frozen_options
@@ -241,6 +244,7 @@ class LogSettings(LogOptions):
             if (value := getattr(self, name)) not in choices:
                 offered = " or ".join(repr(choice) for choice in choices if choice)
                 raise InputError(f"{option(name)} is {offered}, not {quoted(value)}")
+        self._check_encoding()
         self._check_ids()
         self._check_scores()
         multiclass, multilabel = option("task", "multiclass"), option("task", "multilabel")
@@ -257,6 +261,15 @@ class LogSettings(LogOptions):
         if self.task == "binary" and len(self.score) > 1:
             raise InputError(f"several {option('score')} columns need {multiclass} or {multilabel}")
         self._check_challenger()
+
+    def _check_encoding(self) -> None:
+        try:
+            "a".encode("utf-8" if self.encoding is None else self.encoding)
+        except (LookupError, TypeError, ValueError):
+            raise InputError(
+                f"{option('encoding')} takes the name of an encoding, such as cp1252 or gbk; "
+                f"not {quoted(self.encoding)}"
+            ) from None
 
     def _check_challenger(self) -> None:
         challenger, count = option("challenger"), len(self.challenger)

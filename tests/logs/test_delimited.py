@@ -42,12 +42,22 @@ def test_every_dialect_gives_the_same_rows(write, text, block_size):
     assert (log.labels, log.scores, log.warnings) == ([True, False], [0.75, 0.25], [])
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
-def test_encodings(write, encoding):
+@pytest.mark.parametrize(
+    ("encoding", "named"),
+    [
+        *[
+            (marked, named)
+            for marked in ("utf-8-sig", "utf-16", "utf-32")
+            for named in (None, "gbk")
+        ],
+        *[(name, name) for name in ("utf-16-le", "utf-16-be", "cp1252", "gb18030", "UTF8")],
+    ],
+)
+def test_encodings(write, encoding, named):
     name = write("città\tlabel\tscore\r\nZürich €\t1\t0.5\r\n", encoding=encoding)
-    log = read(name, 5, by="città")
+    log = read(name, 5, by="città", encoding=named)
     assert log.segment("città") == ["Zürich €"]
-    assert any("Windows-1252" in warning for warning in log.warnings) == (encoding == "cp1252")
+    assert not log.warnings
 
 
 def test_a_bad_row_is_named_by_its_physical_line(write):

@@ -59,11 +59,15 @@ def plain_text_cutter(
     """A cutter at the first row, for a log whose stored bytes can be cut at any record."""
     with _reporting_damage(source), source.open() as file:
         magic, pieces = streams.peek(streams.read_pieces(file, source, block_size))
-        is_packed = streams.compression_of(magic) or streams.wide_encoding_of(magic)
-        if is_packed or magic.startswith((PARQUET, _ARROW, _ARROW_STREAM, _ZIP, _XLS)):
+        if (
+            streams.compression_of(magic)
+            or streams.encoding_of(magic, settings.encoding) != "utf-8"
+        ):
+            return None
+        if magic.startswith((PARQUET, _ARROW, _ARROW_STREAM, _ZIP, _XLS)):
             return None
         splitter = _Splitter(source, settings, block_size, lambda _: None)
-        _, decoder = splitter._sniff(streams.to_utf8(pieces), "line")
+        _, decoder = splitter._sniff(streams.to_utf8(pieces, None), "line")
     if decoder is None or not isinstance(cutter := decoder.cutter(), BlockCutter):
         return None
     offset, line = cutter.position
@@ -111,7 +115,7 @@ class _Splitter:
             if magic.startswith(_XLS):
                 raise InputError(f"{self.source.name}: save it as xlsx or CSV, without a password")
             if not magic.startswith((PARQUET, _ARROW, _ARROW_STREAM, _ZIP)):
-                text, part = streams.to_utf8(pieces), self.source.part
+                text, part = streams.to_utf8(pieces, self.settings.encoding), self.source.part
                 yield from self._range(text, file, part) if part else self._text(text, "line")
                 return
             if compression or self.source.size is None:  # these formats are read from their end

@@ -7,7 +7,7 @@ import re
 import select
 import time
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 from typing import TYPE_CHECKING, BinaryIO, cast
 
 import pyarrow as pa
@@ -25,11 +25,10 @@ _COMPRESSIONS = {
     rb"\x04\x22\x4d\x18": "lz4",
     rb"\xfd7zXZ\x00": "xz",
 }
-_WIDE_ENCODINGS = {
+_BYTE_ORDER_MARKS = {
+    rb"\xef\xbb\xbf": "utf-8",
     rb"\xff\xfe\0\0|\0\0\xfe\xff": "utf-32",
     rb"\xff\xfe|\xfe\xff": "utf-16",
-    rb"(?:[^\0]\0){3}": "utf-16-le",
-    rb"(?:\0[^\0]){3}": "utf-16-be",
 }
 
 
@@ -65,9 +64,9 @@ def compression_of(magic: bytes) -> str | None:
     return _first_match(_COMPRESSIONS, magic)
 
 
-def wide_encoding_of(magic: bytes) -> str | None:
-    """The kind of UTF-16 or UTF-32 that these first bytes show."""
-    return _first_match(_WIDE_ENCODINGS, magic)
+def encoding_of(start: bytes, named: str | None) -> str:
+    """The encoding that a text's byte order mark shows, or else the named one, or else UTF-8."""
+    return codecs.lookup(_first_match(_BYTE_ORDER_MARKS, start) or named or "utf-8").name
 
 
 def decompress(pieces: Iterator[bytes], compression: str, size: int) -> Iterator[bytes]:
@@ -82,18 +81,23 @@ def decompress(pieces: Iterator[bytes], compression: str, size: int) -> Iterator
             yield piece
 
 
-def to_utf8(pieces: Iterator[bytes]) -> Iterator[bytes]:
-    """The text without a byte order mark, and converted if it is UTF-16 or UTF-32."""
-    magic, pieces = peek(pieces)
-    if encoding := wide_encoding_of(magic):
-        decoder = codecs.getincrementaldecoder(encoding)()
-        for piece in pieces:
-            if (text := decoder.decode(piece)) or not piece:
-                yield text.encode()
-        decoder.decode(b"", final=True)
-    elif first := next(pieces, None):
-        yield first.removeprefix(codecs.BOM_UTF8)
+def to_utf8(pieces: Iterator[bytes], named: str | None) -> Iterator[bytes]:
+    """Convert text to UTF-8 without a byte order mark.
+
+    Bytes that are not in its encoding come out as bytes that are not UTF-8. They are refused later,
+    and only in a column that is read.
+    """
+    start, pieces = peek(pieces)
+    if (encoding := encoding_of(start, named)) == "utf-8":
+        yield from (first.removeprefix(codecs.BOM_UTF8) for first in islice(pieces, 1))
         yield from pieces
+        return
+    decoder = codecs.getincrementaldecoder(encoding)("surrogateescape")
+    for piece in pieces:
+        if (text := decoder.decode(piece)) or not piece:
+            yield text.encode(errors="surrogatepass")
+    if text := decoder.decode(b"", final=True):
+        yield text.encode(errors="surrogatepass")
 
 
 def _first_match(names: dict[bytes, str], magic: bytes) -> str | None:
