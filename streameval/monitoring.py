@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from datetime import tzinfo
 from typing import TYPE_CHECKING, Any, Self
 
-from streameval.accumulators.checks import Id, Number, Time
+from streameval.accumulators.checks import Id, Number, Time, check_time
 from streameval.errors import InputError, quoted
 from streameval.evaluators.base import Evaluator
 from streameval.evaluators.comparison import Comparison
@@ -17,6 +17,7 @@ from streameval.evaluators.tasks import Task
 from streameval.evaluators.windows import Duration, Sliding
 from streameval.monitor.alerts.status import Alert
 from streameval.monitor.calls.recorder import UNIT_WEIGHT, Recorder
+from streameval.monitor.clock import wall_time
 from streameval.monitor.core import Core
 from streameval.monitor.spec import (
     DEFAULT_BUDGET,
@@ -78,6 +79,9 @@ class Monitor:
         A rule such as ``"precision where recall >= 0.95"``, for the best threshold of each part.
     state
         The folder that keeps the state across restarts. Without it, the state is in memory.
+    clock
+        A function that gives the present in epoch seconds, in place of `time.time`. With one, a
+        test or a simulation decides when waits end and windows move.
 
     Examples
     --------
@@ -117,6 +121,7 @@ class Monitor:
         metrics: str | Iterable[str] = (),
         choose: str | None = None,
         state: str | os.PathLike[str] | None = None,
+        clock: Callable[[], float] | None = None,
     ) -> None:
         if not isinstance(evaluator, Evaluator):
             raise InputError(f"a monitor takes an evaluator, not {quoted(evaluator)}")
@@ -158,7 +163,12 @@ class Monitor:
             raise InputError(f"baseline={quoted(baseline)} needs that column in by=")
         spec.check_challengers_threshold(task := Task(evaluator))
         spec.check_gates(task, spec.by, None)
-        self._recorder = Recorder(Core(spec, task, "wall"))
+        if clock is not None:
+            if not callable(clock):
+                raise InputError(f"clock= must be a function like time.time, not {quoted(clock)}")
+            check_time(clock())
+        wall = wall_time if clock is None else lambda: check_time(clock())
+        self._recorder = Recorder(Core(spec, task, "wall", wall))
         if spec.growth_warning:
             logging.getLogger("streameval").warning(
                 "The monitor has started: %s", spec.growth_warning

@@ -17,7 +17,7 @@ from streameval.replay.cluster import driver
 from streameval.server.dashboard import dashboard_data
 from streameval.server.queries import PageQuery
 from tests.browser import chromium, open_page  # noqa: F401 - fixtures
-from tests.monitor.pieces import Monitor
+from tests.monitor.pieces import recorder_of
 from tests.replay.test_cluster import dask_client  # noqa: F401 - a fixture
 
 TRUTH = [1, 0, 1, 0, 0, 1, 0, 1, 0, 0]
@@ -157,7 +157,7 @@ def test_segments_that_look_alike(other):
 
 
 def test_ids_that_repeat_or_never_meet():
-    with Monitor(binary()) as monitor:
+    with se.Monitor(binary()) as monitor:
         for id_ in range(10):
             monitor.log_label(id_, 1)
         assert not monitor.report().cautions  # their predictions may be yet to come
@@ -166,7 +166,10 @@ def test_ids_that_repeat_or_never_meet():
         cautions = monitor.report().cautions
         assert cautions["duplicates"].startswith("16 of 20 predictions")
         assert cautions["unmatched"].startswith("6 of 10 labels")
-        assert dashboard_data(monitor, PageQuery())["warnings"][:2] == monitor.report().notes[:2]
+        assert (
+            dashboard_data(recorder_of(monitor), PageQuery())["warnings"][:2]
+            == monitor.report().notes[:2]
+        )
 
 
 def test_logs_that_never_meet_are_warned_of_once():

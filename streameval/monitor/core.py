@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from threading import RLock
 
+from streameval.accumulators.checks import SECOND
 from streameval.accumulators.state import Dump
 from streameval.errors import StateError
 from streameval.evaluators.tasks import Task
@@ -31,6 +32,8 @@ from streameval.pipeline.events import Changes, Events, concatenated
 from streameval.pipeline.join.join import StreamJoin
 from streameval.pipeline.spec import Feed
 from streameval.replay.baseline import with_baseline
+
+BATCH_SIZE = 100_000  # about the events of a feed in a full commit
 
 _KEPT_GAPS = 20
 _PUT_OFF = 4  # the board may lag by this part of a batch, which a reader then waits for
@@ -70,7 +73,8 @@ class Core:
         self.board = Board(spec, task)
         self.state = MonitorState(self.board)
         self.failure: str | None = None
-        self._alerts, settings = Alerts(spec, task), settings_of(spec, task)
+        self._alerts = Alerts(spec, task, lambda: wall() / SECOND)
+        settings = settings_of(spec, task)
         spec.check_rules([*spec.rules, *self._alerts.rules], task.name)
         self.changed: list[Difference] = []  # the settings, since the last run
         self._closed = False
@@ -234,7 +238,7 @@ class Core:
         archive.save_progress(self.state, self._alerts.dump())
 
     def _batch_size_at(self, scores: float) -> int:
-        return min(self.spec.batch_size, 1 + int(_BATCH_BYTES // (_EVENT_BYTES + 8 * scores)))
+        return min(BATCH_SIZE, 1 + int(_BATCH_BYTES // (_EVENT_BYTES + 8 * scores)))
 
     def _changes(self, predictions: Events, labels: Events) -> tuple[Changes, Events]:
         clock, wall = self.state.clock, self.wall()

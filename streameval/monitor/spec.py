@@ -42,7 +42,6 @@ class MonitorSpec(Spec):
     public_url: str | None = None
     on_alert: Callable[[Data], object] | None = None
     model: str | None = None  # its name among several, which its notifications carry
-    batch_size: int = 100_000  # about the events of a feed in a full commit; it has no flag
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,16 +1,16 @@
-"""The monitor's pieces, put together with a clock or a batch size of the test's own."""
+"""A clock and a batch size of the test's own, and a monitor's pieces alone."""
 
 import time
+from unittest import mock
 
 import numpy as np
 
+from streameval.accumulators.checks import check_time
 from streameval.accumulators.columns import several
 from streameval.evaluators.segment_keys import SegmentIndex, SegmentKeys
 from streameval.evaluators.tasks import Task
+from streameval.monitor import core
 from streameval.monitor.alerts.manager import Alerts
-from streameval.monitor.calls.recorder import Recorder
-from streameval.monitor.clock import wall_time
-from streameval.monitor.core import Core
 from streameval.monitor.spec import MonitorSpec, WatchSpec
 from streameval.monitor.watch.run import watch as run_watch
 
@@ -22,25 +22,23 @@ class Wall:
         self.seconds = seconds
 
     def __call__(self):
-        return int(self.seconds * 10**6)
+        return self.seconds
 
 
-class Monitor(Recorder):
-    """What `se.Monitor` is made of. The options are a `MonitorSpec`'s."""
-
-    def __init__(self, evaluator, wall=wall_time, every="1d", **options):
-        super().__init__(Core(MonitorSpec(every=every, **options), Task(evaluator), "wall", wall))
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *ending):
-        self.close()
+def batches_of(size):
+    """While this is entered, a monitor commits about so many events at a time."""
+    return mock.patch.object(core, "BATCH_SIZE", size)
 
 
-def watched_once(source, wall=wall_time, **options):
+def recorder_of(monitor):
+    """For the few tests that must hold the writer up, or make it fail."""
+    return monitor._recorder
+
+
+def watched_once(source, clock=time.time, batch_size=core.BATCH_SIZE, **options):
     spec = WatchSpec(source=str(source), once=True, **options)
-    return run_watch(spec, warn=print, wall=wall).report().to_dict()
+    with batches_of(batch_size):
+        return run_watch(spec, warn=print, wall=lambda: check_time(clock())).report().to_dict()
 
 
 class FedAlerts(Alerts):

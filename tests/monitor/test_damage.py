@@ -11,7 +11,7 @@ import pytest
 import streameval as se
 from streameval.monitor.store import database
 from streameval.monitor.store.archive import read_state
-from tests.monitor.pieces import Monitor, Wall
+from tests.monitor.pieces import Wall, recorder_of
 from tests.monitor.test_state import execute
 from tests.monitor.traffic import START
 
@@ -21,7 +21,7 @@ IDS, PAGE = 1200, 8192  # enough that tables have inner pages
 def opened(folder, wall=None):
     wall = wall or Wall(START + IDS)
     options = {"wait": "1h", "missing": False, "every": "10m"}
-    return Monitor(se.BinaryEvaluator(), wall, state=folder, **options)
+    return se.Monitor(se.BinaryEvaluator(), clock=wall, state=folder, **options)
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +35,7 @@ def states(tmp_path_factory):
                 monitor.log_label(number + IDS * (number % 20 > 0), True, time=START + number)
             if number % 400 == 399:
                 monitor.flush()
-        with monitor.core.lock:
+        with recorder_of(monitor).core.lock:
             shutil.copytree(root / "stopped", root / "killed")
     return root
 
@@ -43,7 +43,7 @@ def states(tmp_path_factory):
 def carried_on(folder):
     """The report once most ids have been looked up, and half have expired."""
     # The lock keeps the writer from cutting a batch by the clock, which would round sums otherwise.
-    with opened(folder, wall := Wall(START + IDS)) as monitor, monitor.core.lock:
+    with opened(folder, wall := Wall(START + IDS)) as monitor, recorder_of(monitor).core.lock:
         for number in range(IDS):
             if number % 4:
                 monitor.log_label(number, number % 3 == 0, time=START + IDS)

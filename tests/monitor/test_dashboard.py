@@ -15,10 +15,9 @@ from starlette.applications import Starlette
 from starlette.routing import Mount
 
 import streameval as se
-from streameval.server.app import app_of
 from streameval.server.serving import serving
 from tests.browser import PATIENCE, charted, chromium, drawn, firefox, open_page, texts, violations  # noqa: F401
-from tests.monitor.pieces import Monitor
+from tests.monitor.pieces import recorder_of
 from tests.monitor.served import binary_monitor, fetch, log_all
 
 
@@ -58,11 +57,11 @@ def test_the_routes(filled):
 
 
 def test_a_monitor_that_has_failed_is_unhealthy():
-    with Monitor(se.BinaryEvaluator()) as monitor, serving(app_of(monitor)) as url:
-        monitor.core.failure = "the disk is full"
+    with se.Monitor(se.BinaryEvaluator()) as monitor, monitor.serve() as url:
+        recorder_of(monitor).core.failure = "the disk is full"
         for path in ("healthz", "metrics"):
             assert fetch(url + path)[::2] == (503, "the disk is full\n")
-        monitor.core.failure = None
+        recorder_of(monitor).core.failure = None
 
 
 def test_a_port_in_use_is_a_clear_error_and_is_free_afterwards():
@@ -140,16 +139,16 @@ def test_the_page_keeps_itself_fresh_under_a_prefix(filled, open_page):  # noqa:
 
 
 def test_the_page_says_when_it_is_out_of_date(chromium):  # noqa: F811
-    with Monitor(se.BinaryEvaluator()) as monitor, serving(app_of(monitor)) as url:
+    with se.Monitor(se.BinaryEvaluator()) as monitor, monitor.serve() as url:
         page = chromium.new_page()
         page.set_default_timeout(PATIENCE)
         page.goto(url)
         assert "No events yet" in page.inner_text("#facts")
-        monitor.core.failure = "the disk is full"
+        recorder_of(monitor).core.failure = "the disk is full"
         page.wait_for_selector("text=Out of date: the disk is full")
-        monitor.core.failure = None
+        recorder_of(monitor).core.failure = None
         page.wait_for_selector("#status >> text=Live")
-        with monitor.view():  # which freezes it
+        with recorder_of(monitor).view():  # which freezes it
             page.wait_for_selector("text=Out of date: the monitor is slow", timeout=30_000)
         page.wait_for_selector("#status >> text=Live")
         page.close()

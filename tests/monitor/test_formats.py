@@ -12,7 +12,7 @@ import pytest
 
 import streameval as se
 from tests.monitor import traffic
-from tests.monitor.pieces import Monitor, Wall
+from tests.monitor.pieces import Wall
 from tests.monitor.test_state import execute, fill
 from tests.monitor.traffic import MISSING, TASKS, WAIT, reported
 
@@ -20,8 +20,16 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 def opened(folder, task):
-    options = {"by": "shop", "every": "20m", "window": "1h", "wait": WAIT, "missing": MISSING[task]}
-    return Monitor(traffic.evaluator(task), Wall(traffic.START + 10**6), state=folder, **options)
+    options = {
+        "by": "shop",
+        "every": "20m",
+        "windows": "1h",
+        "wait": WAIT,
+        "missing": MISSING[task],
+    }
+    return se.Monitor(
+        traffic.evaluator(task), clock=Wall(traffic.START + 10**6), state=folder, **options
+    )
 
 
 def make_unfinished_state(folder, task, target):

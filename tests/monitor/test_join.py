@@ -9,7 +9,7 @@ import pytest
 import streameval as se
 from streameval.monitor.sources import files
 from tests.monitor import traffic
-from tests.monitor.pieces import Monitor, Wall, watched_once
+from tests.monitor.pieces import Wall, watched_once
 from tests.monitor.traffic import MISSING, TASKS, WAIT, assert_same, flags_of, reported
 
 RULES = ["for ever", "wait", "missing"]
@@ -32,9 +32,9 @@ def test_the_library_agrees_with_replay_through_restarts(tmp_path, task, rule):
     wait = None if rule == "for ever" else WAIT
     missing = MISSING[task] if rule == "missing" else None
     settings = {"by": "shop", "every": "20m", "wait": wait, "missing": missing}
-    settings |= {"state": tmp_path / "state", "wall": Wall(time.time())}
+    settings |= {"state": tmp_path / "state", "clock": Wall(time.time())}
     for part in (events[:300], events[300:700], events[700:]):
-        with Monitor(traffic.evaluator(task), **settings) as monitor:
+        with se.Monitor(traffic.evaluator(task), **settings) as monitor:
             for event in part:
                 traffic.log(monitor, event)
                 if rng.random() < 0.03:

@@ -14,7 +14,7 @@ from sklearn import metrics
 import streameval as se
 from streameval.monitor.spec import WatchSpec
 from streameval.monitor.watch import run as watching
-from tests.monitor.pieces import FedAlerts, Monitor, Wall, watched_once
+from tests.monitor.pieces import FedAlerts, Wall, batches_of, recorder_of, watched_once
 from tests.monitor.waiting import eventually
 
 START, DAY, DAILY = 1_600_000_000, 86_400, 1500
@@ -48,8 +48,8 @@ def expected_states(log):
 @pytest.mark.parametrize("gaps", [(2, 2, 2), (2, 1, 1)])
 def test_daily_exports_sorted_by_class(gaps, together):
     log, changes = days(*gaps), []
-    options = {"alert": RULES, "on_alert": changes.append, "batch_size": 400}
-    with Monitor(se.BinaryEvaluator(), Wall(START + 9 * DAY), **options) as monitor:
+    options = {"alerts": RULES, "on_alert": changes.append, "clock": Wall(START + 9 * DAY)}
+    with batches_of(400), se.Monitor(se.BinaryEvaluator(), **options) as monitor:
         for _, day in log.groupby("time"):
             for row in day.itertuples():
                 monitor.log_prediction(row.id, row.score, time=row.time)
@@ -107,13 +107,16 @@ def sorted_export():
 @pytest.mark.parametrize("interruption", ["wait", "reader"])
 def test_a_run_of_labels_is_not_cut_by_the_end_of_a_wait_or_by_a_reader(interruption):
     changes, wall = [], Wall(START + 1)
-    options = {"alert": RULES[0], "on_alert": changes.append, "wait": "1h"}
+    options = {"alerts": RULES[0], "on_alert": changes.append, "wait": "1h"}
 
     def look():
-        with monitor.view():
+        with recorder_of(monitor).view():
             pass
 
-    with Monitor(se.BinaryEvaluator(), wall, **options) as monitor, ThreadPoolExecutor() as pool:
+    with (
+        se.Monitor(se.BinaryEvaluator(), clock=wall, **options) as monitor,
+        ThreadPoolExecutor() as pool,
+    ):
         monitor.log_prediction("old", 0.9, time=START - 3599.9)
         for row in range(DAILY):
             monitor.log_prediction(row, 0.9, time=START)
@@ -121,7 +124,7 @@ def test_a_run_of_labels_is_not_cut_by_the_end_of_a_wait_or_by_a_reader(interrup
         for number, (row, label) in enumerate(sorted_export()):
             monitor.log_label(row, label, time=START + number / DAILY)
             if number == 200 and interruption == "wait":
-                monitor.flush(patient=True)  # as the writer does
+                recorder_of(monitor).flush(patient=True)  # as the writer does
             elif number == 200:
                 pool.submit(look)
             time.sleep(0.001 * (200 <= number < 400))

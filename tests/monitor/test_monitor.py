@@ -17,7 +17,7 @@ from sklearn import metrics
 import streameval as se
 from streameval.monitor.clock import Clock
 from streameval.monitor.store.archive import read_state
-from tests.monitor.pieces import Monitor, Wall
+from tests.monitor.pieces import Wall, batches_of, recorder_of
 from tests.monitor.waiting import eventually
 
 HOUR = 3600
@@ -35,7 +35,7 @@ def summary(monitor):
 def test_a_report_follows_corrections_and_not_the_edits_of_an_earlier_one(wall):
     """Two swapped labels leave every count as it was."""
     truths, scores = [0, 1, 0, 1], [0.1, 0.2, 0.3, 0.9]
-    with Monitor(se.BinaryEvaluator(), wall, by="shop") as monitor:
+    with se.Monitor(se.BinaryEvaluator(), clock=wall, by="shop") as monitor:
         for id_, score in enumerate(scores):
             monitor.log_prediction(id_, score, segment={"shop": "a"})
         for _ in range(2):
@@ -102,6 +102,8 @@ def test_a_bad_label_is_refused_and_counted():
         ({"missing": False}, "needs wait="),
         ({"missing": "no", "wait": "1d"}, "positive="),
         ({"history": 0}, "history="),
+        ({"clock": 1e9}, "clock= must be a function"),
+        ({"clock": time.time_ns}, "time"),
         ({"alerts": ["recall"]}, "an alert reads like"),
         ({"evaluator": se.BinaryEvaluator(window=se.Last(5))}, "windows="),
         ({"evaluator": se.BinaryEvaluator}, "takes an evaluator"),
@@ -137,7 +139,9 @@ def test_enums_are_stored_as_their_values(tmp_path):
 
 def test_waits_and_windows_age_while_nothing_happens(wall):
     windows = [timedelta(hours=1), se.Sliding("1d", step="1h")]
-    with Monitor(se.BinaryEvaluator(), wall, window=windows, wait="2h", missing=False) as monitor:
+    with se.Monitor(
+        se.BinaryEvaluator(), clock=wall, windows=windows, wait="2h", missing=False
+    ) as monitor:
         monitor.log_prediction("labelled", 0.9)
         monitor.log_prediction("never", 0.9)
         monitor.log_label("labelled", True)
@@ -165,8 +169,10 @@ def test_the_clock_stays_with_old_events_until_they_pause():
 
 def test_with_a_missing_label_alerts_wait_for_the_end_of_the_wait(wall):
     changes = []
-    settings = {"wait": "1h", "missing": False, "alert": "recall < 0.8 by shop", "by": "shop"}
-    with Monitor(se.BinaryEvaluator(), wall, on_alert=changes.append, **settings) as monitor:
+    settings = {"wait": "1h", "missing": False, "alerts": "recall < 0.8 by shop", "by": "shop"}
+    with se.Monitor(
+        se.BinaryEvaluator(), clock=wall, on_alert=changes.append, **settings
+    ) as monitor:
         for number in range(60):
             monitor.log_prediction(number, 0.1, segment={"shop": "a"})
             monitor.log_label(number, True)
@@ -178,14 +184,14 @@ def test_with_a_missing_label_alerts_wait_for_the_end_of_the_wait(wall):
 
 def test_a_restart_leaves_a_minute_for_the_backlog(wall, tmp_path):
     start, settings = wall.seconds, {"wait": "1h", "missing": False, "state": tmp_path}
-    with Monitor(se.BinaryEvaluator(), wall, **settings) as monitor:
+    with se.Monitor(se.BinaryEvaluator(), clock=wall, **settings) as monitor:
         monitor.log_prediction("labelled", 0.9)
         monitor.log_prediction("not labelled", 0.1)
     wall.seconds += 2 * HOUR
-    with Monitor(se.BinaryEvaluator(), wall, **settings) as monitor:
+    with se.Monitor(se.BinaryEvaluator(), clock=wall, **settings) as monitor:
         monitor.log_label("stray", True, time=start)
         eventually(lambda: read_state(tmp_path).board.counts["unmatched"])
-        with monitor.core.lock:  # the writer has had a whole turn
+        with recorder_of(monitor).core.lock:  # the writer has had a whole turn
             monitor.log_label("labelled", True, time=start + 1)
         eventually(lambda: read_state(tmp_path).board.counts["labelled"])
         wall.seconds += 2 * HOUR
@@ -194,14 +200,14 @@ def test_a_restart_leaves_a_minute_for_the_backlog(wall, tmp_path):
 
 def test_old_periods_and_further_segments_are_bounded(wall, tmp_path):
     settings = {"every": "1h", "history": 3, "by": "user", "max_segments": 2, "state": tmp_path}
-    with Monitor(se.BinaryEvaluator(), wall, **settings) as monitor:
+    with se.Monitor(se.BinaryEvaluator(), clock=wall, **settings) as monitor:
         for number in range(6):
             wall.seconds += HOUR
             monitor.log_prediction(number, 0.9, segment={"user": number})
             monitor.flush()
         for number in range(6):
             monitor.log_label(number, True)
-    with Monitor(se.BinaryEvaluator(), wall, **settings) as monitor:
+    with se.Monitor(se.BinaryEvaluator(), clock=wall, **settings) as monitor:
         report = summary(monitor)
     assert [period["start"][11:16] for period in report["periods"]] == ["02:00", "03:00", "04:00"]
     assert [(p["n"], "overflow" in p) for p in report["segments"]] == [(1, 0), (1, 0), (4, 1)]
@@ -231,10 +237,10 @@ def test_a_reader_holds_up_no_caller_until_five_batches_are_queued():
             monitor.log_prediction(number, 0.5)
             logged.append(number)
 
-    with Monitor(se.BinaryEvaluator(), batch_size=100) as monitor:
-        with monitor.view():
+    with batches_of(100), se.Monitor(se.BinaryEvaluator()) as monitor:
+        with recorder_of(monitor).view():
             (server := threading.Thread(target=serve)).start()
-            eventually(lambda: monitor.queued == 500)
+            eventually(lambda: recorder_of(monitor).queued == 500)
             assert len(logged) == 499
         server.join()
         assert summary(monitor)["rows"]["read"] == 2000
@@ -244,8 +250,8 @@ def test_a_reader_holds_up_no_caller_until_five_batches_are_queued():
 def test_a_reader_leaves_the_collector_as_it_was(is_enabled):
     (gc.enable if is_enabled else gc.disable)()
     try:
-        with Monitor(se.BinaryEvaluator()) as monitor:
-            with pytest.raises(ZeroDivisionError), monitor.view():
+        with se.Monitor(se.BinaryEvaluator()) as monitor:
+            with pytest.raises(ZeroDivisionError), recorder_of(monitor).view():
                 1 / gc.isenabled()
             assert gc.isenabled() == is_enabled
     finally:
@@ -259,10 +265,10 @@ def test_the_collector_scans_a_large_report_a_part_at_a_time():
         if phase == "start":
             scans.append((details["generation"], len(gc.get_objects(0))))
 
-    with Monitor(se.BinaryEvaluator(), by="shop") as monitor:
+    with se.Monitor(se.BinaryEvaluator(), by="shop") as monitor:
         for each in range(3000):
             monitor.log_prediction(each, 0.5, segment={"shop": each % 100}, time=now - each * 864)
-        with monitor.view() as view:
+        with recorder_of(monitor).view() as view:
             gc.callbacks.append(note)
             try:
                 report = view.report()
@@ -274,12 +280,13 @@ def test_the_collector_scans_a_large_report_a_part_at_a_time():
     assert max(sizes) < sum(sizes) / 3
 
 
+@batches_of(10)
 def test_a_caller_that_waits_for_room_hears_of_a_failure():
-    monitor = Monitor(se.BinaryEvaluator(), batch_size=10)
-    with ThreadPoolExecutor(1) as pool, monitor.core.lock:
+    monitor = se.Monitor(se.BinaryEvaluator())
+    with ThreadPoolExecutor(1) as pool, recorder_of(monitor).core.lock:
         served = pool.submit(lambda: [monitor.log_prediction(each, 0.5) for each in range(10)])
-        eventually(lambda: monitor.queued == 10)
-        monitor.core.failure = "the disk is full"
+        eventually(lambda: recorder_of(monitor).queued == 10)
+        recorder_of(monitor).core.failure = "the disk is full"
     with pytest.raises(se.StateError, match="disk is full"):
         served.result()
     with pytest.raises(se.StateError, match="disk is full"):

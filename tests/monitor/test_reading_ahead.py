@@ -9,7 +9,7 @@ from streameval.monitor.sources import files
 from streameval.monitor.spec import WatchSpec
 from streameval.monitor.store.archive import read_state
 from streameval.monitor.watch.run import watch
-from tests.monitor.pieces import watched_once
+from tests.monitor.pieces import batches_of, watched_once
 
 ROWS = 600
 
@@ -22,14 +22,15 @@ def log(tmp_path, monkeypatch):
     return path
 
 
+@batches_of(50)
 def test_rows_that_were_read_ahead_of_a_stop_are_read_again(log, tmp_path):
-    options, counted = {"state": str(tmp_path / "state"), "batch_size": 50}, [0]
+    options, counted = {"state": str(tmp_path / "state")}, [0]
     for _ in range(4):
         spec, looks = WatchSpec(source=str(log), once=True, **options), itertools.count()
         watch(spec, warn=print, is_stopping=lambda looks=looks: next(looks) > 5)
         counted.append(read_state(options["state"]).board.counts["accepted"])
     assert sorted({*counted, ROWS}) == [*counted, ROWS]
-    report = watched_once(log, **options)
+    report = watched_once(log, **options, batch_size=50)
     assert report["confusion"] == {"tn": 251, "fp": 49, "fn": 250, "tp": 50}
 
 

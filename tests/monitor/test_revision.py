@@ -12,7 +12,7 @@ from sklearn import metrics
 import streameval as se
 from streameval.reports.page import page_data
 from tests.monitor import traffic
-from tests.monitor.pieces import Monitor, Wall
+from tests.monitor.pieces import Wall
 from tests.monitor.test_formats import FIXTURES
 from tests.monitor.traffic import START, WAIT, reported
 
@@ -23,7 +23,7 @@ def settings_drawn(rng):
     return {
         "threshold": rng.choice([0.3, 0.5, 0.7]),
         "max_bins": rng.choice([200, None]),
-        "window": rng.sample(["20h", "30h"], rng.randrange(3)),
+        "windows": rng.sample(["20h", "30h"], rng.randrange(3)),
         "by": rng.sample(["shop", "os"], rng.randrange(3)),
         "every": rng.choice(["1h", "2h", None]),
         "wait": rng.choice(["50h", "60h", None]),
@@ -50,9 +50,11 @@ def test_any_changes_leave_each_prediction_counted_as_it_was_made(tmp_path, seed
     rng, rows = random.Random(seed), []
     runs = [settings_drawn(rng) for _ in range(4)]
     for run, given in enumerate(runs):
-        options = {key: given[key] for key in ("window", "by", "every", "wait")}
+        options = {key: given[key] for key in ("windows", "by", "every", "wait")}
         evaluator = se.BinaryEvaluator(threshold=given["threshold"], max_bins=given["max_bins"])
-        with Monitor(evaluator, Wall(START + 5 * HOUR), state=tmp_path, **options) as monitor:
+        with se.Monitor(
+            evaluator, clock=Wall(START + 5 * HOUR), state=tmp_path, **options
+        ) as monitor:
             for number in range(RUN * run, RUN * (run + 1)):
                 score, time = rng.randrange(100) / 100, START + 60 * number
                 segment = {name: rng.choice("ab") for name in given["by"]}
@@ -71,8 +73,8 @@ def test_any_changes_leave_each_prediction_counted_as_it_was_made(tmp_path, seed
 
     assert_counts(report, log)
     assert reported("show", tmp_path)["confusion"] == report["confusion"]
-    for name in last["window"]:
-        first = since_when(runs, lambda run, name=name: name in run["window"])
+    for name in last["windows"]:
+        first = since_when(runs, lambda run, name=name: name in run["windows"])
         assert_counts(report["windows"][name], log[log.run >= first])
     for period in report.get("periods", ()):
         start, end = (pd.Timestamp(period[key]).timestamp() for key in ("start", "end"))
@@ -110,15 +112,15 @@ def test_a_new_threshold_for_labels_and_the_marks_on_the_charts(tmp_path):
 
 def test_lower_limits_pool_and_drop_and_later_labels_still_fit(tmp_path):
     wall, evaluator = Wall(START + 10 * HOUR), se.BinaryEvaluator()
-    with Monitor(evaluator, wall, by="shop", every="1h", state=tmp_path) as monitor:
+    with se.Monitor(evaluator, clock=wall, by="shop", every="1h", state=tmp_path) as monitor:
         for number in range(6):
             monitor.log_prediction(
                 number, 0.9, segment={"shop": number}, time=START + HOUR * number
             )
             monitor.log_label(number, 0, time=START + 6 * HOUR)
     options = {"by": "shop", "every": "1h", "state": tmp_path}
-    Monitor(evaluator, wall, max_segments=2, history=2, **options).close()
-    with Monitor(evaluator, wall, max_segments=3, wait="20h", **options) as monitor:
+    se.Monitor(evaluator, clock=wall, max_segments=2, history=2, **options).close()
+    with se.Monitor(evaluator, clock=wall, max_segments=3, wait="20h", **options) as monitor:
         monitor.log_prediction("late", 0.9, segment={"shop": 9}, time=START)
         for number in range(6):
             monitor.log_label(number, 1, time=START + 7 * HOUR)
@@ -131,10 +133,10 @@ def test_lower_limits_pool_and_drop_and_later_labels_still_fit(tmp_path):
 
 def test_a_shorter_wait_takes_no_label_back(tmp_path):
     wall = Wall(START + 2 * HOUR)
-    with Monitor(se.BinaryEvaluator(), wall, state=tmp_path) as monitor:
+    with se.Monitor(se.BinaryEvaluator(), clock=wall, state=tmp_path) as monitor:
         monitor.log_prediction(1, 0.9, time=START + HOUR)
         monitor.log_label(1, True, time=START - HOUR)
-    with Monitor(se.BinaryEvaluator(), wall, wait="90m", state=tmp_path) as monitor:
+    with se.Monitor(se.BinaryEvaluator(), clock=wall, wait="90m", state=tmp_path) as monitor:
         monitor.log_prediction(1, 0.9, time=START + HOUR)
     assert monitor.report().to_dict()["rows"]["used"] == 1
 
@@ -142,8 +144,10 @@ def test_a_shorter_wait_takes_no_label_back(tmp_path):
 def test_a_state_of_format_1_takes_a_change_as_it_migrates(tmp_path):
     shutil.copy(FIXTURES / "monitor-1" / "binary.sqlite", tmp_path / "monitor.sqlite")
     events = traffic.traffic("binary", seed=1, size=120)
-    options = {"by": "shop", "wait": WAIT, "missing": 0, "window": "2h", "state": tmp_path}
-    with Monitor(se.BinaryEvaluator(threshold=2), Wall(START + 10**6), **options) as monitor:
+    options = {"by": "shop", "wait": WAIT, "missing": 0, "windows": "2h", "state": tmp_path}
+    with se.Monitor(
+        se.BinaryEvaluator(threshold=2), clock=Wall(START + 10**6), **options
+    ) as monitor:
         for event in events[180:]:
             traffic.log(monitor, event)
     pairs = traffic.outcomes(events, WAIT, 0)

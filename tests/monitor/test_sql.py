@@ -20,7 +20,7 @@ import streameval as se
 from streameval.monitor.store.archive import read_state
 from tests.cli.conftest import run  # noqa: F401 - a fixture
 from tests.monitor.following import following
-from tests.monitor.pieces import watched_once
+from tests.monitor.pieces import batches_of, watched_once
 from tests.monitor.waiting import eventually
 from tests.postgres import PASSWORD, postgres, postgres_server  # noqa: F401 - fixtures
 
@@ -305,7 +305,7 @@ def test_a_connection_that_is_lost_in_the_middle_of_a_poll(postgres):
     postgres.execute("""create table log as
         select i / 7 as at, i % 2 as label, 0.5 as score from generate_series(1, 80000) as i""")
     end = "select pg_terminate_backend(pid) from pg_stat_activity where query ~ '^FETCH'"
-    with following(postgres.url, query=LOG, cursor="at", batch_size=5000) as watch:
+    with batches_of(5000), following(postgres.url, query=LOG, cursor="at") as watch:
         eventually(lambda: watch.report()["rows"]["read"])
         eventually(lambda: postgres.execute(end))
         assert watch.has_read(80_000)

@@ -10,7 +10,7 @@ import pytest
 import streameval as se
 from streameval.monitor.store.archive import read_state
 from tests.monitor import traffic
-from tests.monitor.pieces import Monitor, Wall
+from tests.monitor.pieces import Wall, recorder_of
 from tests.monitor.traffic import WAIT
 
 SETTINGS = {"by": "shop", "every": "20m", "windows": "1h", "wait": WAIT}
@@ -59,7 +59,7 @@ def test_another_task_is_refused_and_nothing_is_lost(tmp_path, evaluator, cause)
 
 def test_a_quiet_monitors_journal_does_not_grow_for_months(tmp_path):
     wall, lengths = Wall(traffic.START), []
-    with Monitor(se.BinaryEvaluator(), wall, state=tmp_path, wait="1d") as monitor:
+    with se.Monitor(se.BinaryEvaluator(), clock=wall, state=tmp_path, wait="1d") as monitor:
         for id_ in range(150):
             wall.seconds += 3600
             monitor.log_prediction(id_, 0.5)
@@ -118,11 +118,11 @@ def test_a_file_is_no_folder_for_a_state(tmp_path):
 
 
 def test_a_full_disk_stops_the_monitor_and_keeps_what_was_committed(tmp_path):
-    monitor = Monitor(se.BinaryEvaluator(), state=tmp_path)
+    monitor = se.Monitor(se.BinaryEvaluator(), state=tmp_path)
     monitor.log_prediction("kept", 0.9)
     monitor.flush()
-    with monitor.core.lock:
-        monitor.core.database.run("PRAGMA max_page_count = 1")  # no more than it has
+    with recorder_of(monitor).core.lock:
+        recorder_of(monitor).core.database.run("PRAGMA max_page_count = 1")  # no more than it has
         for number in range(5000):
             monitor.log_prediction(number, 0.5)
     for call in (

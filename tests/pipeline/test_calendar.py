@@ -9,7 +9,7 @@ import pytest
 
 import streameval as se
 from streameval.pipeline.periods import parse_time, periods_of
-from tests.monitor.pieces import Monitor, Wall, watched_once
+from tests.monitor.pieces import Wall, watched_once
 
 ZONES = ["UTC", "Europe/Berlin", "America/New_York", "Asia/Kolkata", "Australia/Lord_Howe"]
 
@@ -105,9 +105,9 @@ def test_timestamps_without_a_zone_are_dated_as_by_pandas(zone):
 def test_a_monitor_keeps_calendar_periods_across_a_change_of_zone(tmp_path):
     wall = Wall(pd.Timestamp("2026-05-01").timestamp())
     options = {"every": "1mo", "state": tmp_path}
-    with Monitor(se.BinaryEvaluator(), wall, tz="Europe/Berlin", **options) as monitor:
+    with se.Monitor(se.BinaryEvaluator(), clock=wall, tz="Europe/Berlin", **options) as monitor:
         monitor.log_prediction("a", 0.9, time=datetime(2026, 2, 28, 23, 30))
-    with Monitor(se.BinaryEvaluator(), wall, tz="Asia/Tokyo", **options) as monitor:
+    with se.Monitor(se.BinaryEvaluator(), clock=wall, tz="Asia/Tokyo", **options) as monitor:
         monitor.log_prediction("b", 0.9, time=datetime(2026, 4, 1))
         monitor.log_label("a", True)
         report = monitor.report().to_dict()

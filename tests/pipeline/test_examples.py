@@ -9,7 +9,7 @@ import pytest
 import streameval as se
 from streameval.monitor.pooling import pool_states
 from streameval.pipeline.selection import ShowSpec
-from tests.monitor.pieces import Monitor, Wall, watched_once
+from tests.monitor.pieces import Wall, watched_once
 
 HOUR = 3600
 
@@ -34,10 +34,10 @@ def only(cases, test):
 def test_a_list_is_right_wherever_it_claims_to_be(tmp_path, seed):
     """Reviewers correct the cases that are shown, which uses the reserve up."""
     rng, cases, claims, wall = random.Random(seed), {}, [], Wall(0)
-    options = {"by": "shop", "window": se.Sliding("3h", step="1h"), "every": "1h", "examples": 20}
+    options = {"by": "shop", "windows": se.Sliding("3h", step="1h"), "every": "1h", "examples": 20}
     for hour in range(6):
         wall.seconds = (hour + 1) * HOUR - 1
-        with Monitor(se.BinaryEvaluator(), wall, state=tmp_path, **options) as monitor:
+        with se.Monitor(se.BinaryEvaluator(), clock=wall, state=tmp_path, **options) as monitor:
             for number in range(300 if hour < 3 else 8):
                 id_, time = f"{hour}-{'x' * (number % 20)}{number}", hour * HOUR + rng.randrange(9)
                 case = cases[id_] = {"score": round(rng.random(), 2), "time": time}

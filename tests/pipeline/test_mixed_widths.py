@@ -12,7 +12,7 @@ from streameval.accumulators import sparse
 from streameval.monitor.store.folder import FILE
 from streameval.pipeline.events import Changes, Events, concatenated
 from streameval.replay.join.spill import Spill
-from tests.monitor.pieces import Monitor, watched_once
+from tests.monitor.pieces import recorder_of, watched_once
 from tests.pipeline.test_sparse_scores import START, column, written
 from tests.replay.conftest import small_batches  # noqa: F401 - a fixture
 from tests.replay.test_cluster import address, dask_client  # noqa: F401 - fixtures
@@ -114,7 +114,7 @@ def test_dask(tmp_path, address, small_batches):  # noqa: F811
 @each_mix
 def test_a_monitor_that_restarts_from_its_journal(tmp_path, mix):
     rows = cases(WIDE[mix])
-    with Monitor(se.MulticlassEvaluator(), state=tmp_path / "first") as monitor:
+    with se.Monitor(se.MulticlassEvaluator(), state=tmp_path / "first") as monitor:
         for number, row in enumerate(rows):
             monitor.log_prediction(row["id"], row["score"], challenger=row["rival"])
             if number % 2:
@@ -122,9 +122,9 @@ def test_a_monitor_that_restarts_from_its_journal(tmp_path, mix):
             if number % 60 == 0:
                 monitor.flush()
         monitor.flush()
-        with monitor.core.lock:
+        with recorder_of(monitor).core.lock:
             shutil.copytree(tmp_path / "first", tmp_path / "killed")
-    with Monitor(se.MulticlassEvaluator(), state=tmp_path / "killed") as monitor:
+    with se.Monitor(se.MulticlassEvaluator(), state=tmp_path / "killed") as monitor:
         for row in rows[::2]:
             monitor.log_label(row["id"], row["label"])
         assert_right(monitor.report().to_dict(), rows, rows)
@@ -216,13 +216,13 @@ def test_one_wide_row_takes_no_more_memory_or_disk_than_its_own(tmp_path, monkey
 
 def test_batches_shrink_for_many_wide_events_but_not_for_one():
     wide, narrow = dict.fromkeys(range(300), 0.001), {0: 0.5, 1: 0.5}
-    with Monitor(se.MulticlassEvaluator()) as monitor:
+    with se.Monitor(se.MulticlassEvaluator()) as monitor:
 
         def size_after(ids, score):
             for id_ in ids:
                 monitor.log_prediction(id_, score)
             monitor.flush()
-            return monitor.core.batch_size
+            return recorder_of(monitor).core.batch_size
 
         assert size_after([0], wide) > 50_000
         assert size_after(range(1, 100), narrow) > 50_000

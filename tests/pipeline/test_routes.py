@@ -15,7 +15,7 @@ from streameval.errors import called_from
 from streameval.replay.cluster import driver
 from streameval.replay.join import partitions
 from tests.monitor import traffic
-from tests.monitor.pieces import Monitor, Wall, watched_once
+from tests.monitor.pieces import Wall, watched_once
 from tests.monitor.traffic import NAMES, TASKS, WAIT, Label
 from tests.replay.test_cluster import dask_client  # noqa: F401 - a fixture
 
@@ -93,9 +93,9 @@ def test_replay_a_restarted_monitor_and_dask_agree(tmp_path, monkeypatch, dask_c
         options |= shared
         with called_from("replay_log"):
             watched = watched_once(log, **options, state=tmp_path / "watch", batch_size=50)
-    settings = {"wall": Wall(time.time()), "by": "shop", "state": tmp_path / "monitor"}
+    settings = {"clock": Wall(time.time()), "by": "shop", "state": tmp_path / "monitor"}
     for piece in in_pieces(events, rng):
-        with Monitor(traffic.evaluator(task), **settings, **shared) as monitor:
+        with se.Monitor(traffic.evaluator(task), **settings, **shared) as monitor:
             for event in piece:
                 traffic.log(monitor, event)
                 if rng.random() < 0.02:

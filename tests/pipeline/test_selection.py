@@ -9,7 +9,7 @@ from sklearn.metrics import recall_score, roc_auc_score
 
 import streameval as se
 from streameval.cli import main
-from tests.monitor.pieces import Monitor, Wall, watched_once
+from tests.monitor.pieces import Wall, recorder_of, watched_once
 from tests.monitor.served import fetch
 
 
@@ -180,10 +180,12 @@ def test_what_a_state_cannot_answer_is_refused(state, show):
 
 def test_the_overflow_and_forgotten_periods_are_not_guessed_at():
     day = 86_400
-    with Monitor(se.BinaryEvaluator(), Wall(9 * day), by="os", max_segments=2, history=3) as mon:
+    with se.Monitor(
+        se.BinaryEvaluator(), clock=Wall(9 * day), by="os", max_segments=2, history=3
+    ) as mon:
         for number in range(8):
             mon.log_prediction(number, 0.9, segment={"os": "abcd"[number % 4]}, time=number * day)
-        with mon.view() as view:
+        with recorder_of(mon).view() as view:
             assert view.narrowed(where=["os=a"]).report().context["traffic"]["n"] == 2
             assert view.narrowed(where=["os!=a"]).report().context["traffic"]["n"] == 6
             with pytest.raises(se.InputError, match="some of the overflow"):

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import streameval as se
-from tests.monitor.pieces import Monitor, Wall, watched_once
+from tests.monitor.pieces import Wall, watched_once
 from tests.replay.helpers import DAY, HOUR, assert_scores, table
 from tests.replay.test_cluster import agreed, dask_client  # noqa: F401 - a fixture
 
@@ -106,7 +106,7 @@ def backfill(state, log, flush_every):
     events.sort(key=lambda event: event[0])
     for part in (events[:700], events[700:]):
         options = {"wait": "7d", "history": 30, "state": state}
-        with Monitor(se.BinaryEvaluator(), Wall(START + 2 * YEAR), **options) as monitor:
+        with se.Monitor(se.BinaryEvaluator(), clock=Wall(START + 2 * YEAR), **options) as monitor:
             for number, (moment, kind, row) in enumerate(part):
                 if kind == "label":
                     monitor.log_label(row.id, row.label, time=moment)
@@ -142,9 +142,9 @@ def test_after_a_real_gap_windows_move_and_waits_end(tmp_path):
 
 
 def test_the_first_live_events_after_a_pause_are_in_the_windows_at_once(tmp_path):
-    wall, options = Wall(START), {"window": ["1h"], "state": tmp_path}
+    wall, options = Wall(START), {"windows": ["1h"], "state": tmp_path}
     for run, label in enumerate([True, False, True]):  # the second and third correct a label
-        with Monitor(se.BinaryEvaluator(), wall, **options) as monitor:
+        with se.Monitor(se.BinaryEvaluator(), clock=wall, **options) as monitor:
             if not run:
                 for number in range(50):
                     monitor.log_prediction(number, 0.2)

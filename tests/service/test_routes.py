@@ -17,7 +17,7 @@ from sklearn import metrics
 import streameval as se
 from streameval.monitor.service.posts import Post
 from streameval.server.serving import serving
-from tests.monitor.pieces import Monitor, Wall
+from tests.monitor.pieces import Wall, recorder_of
 from tests.monitor.waiting import eventually
 from tests.service.servers import CSV, JSON, LINES, Caller, service
 
@@ -109,7 +109,7 @@ def test_every_row_of_junk_is_accounted_for(evaluator):
     rng, fields = random.Random(0), ["id", "score", "label", "prediction", "weight", "time", "shop"]
     values = [0, 1, 1, 0.3, -2, 1e308, 10**400, "a", "", "\ud800", "\0", True, None, float("nan")]
     values += [[], [0.2, 0.8], ["a"], [[1]], {}, {"a": 0.5, "b": 0.5}, {"c": 7}, {"": None}]
-    with Monitor(evaluator, by="shop", window="1h", wait="1d") as monitor:
+    with se.Monitor(evaluator, by="shop", windows="1h", wait="1d") as monitor:
         accepted = 0
         for feed in ["predictions", "labels"] * 3:
             rows = [{f: rng.choice(values) for f in rng.sample(fields, 3)} for _ in range(400)]
@@ -171,15 +171,15 @@ def test_a_spreadsheets_day_number_needs_a_format(time_format, rejected, day):
 
 def committed(monitor, *posts):
     """Their answers, from one commit."""
-    with monitor.core.lock:
+    with recorder_of(monitor).core.lock:
         for post in posts:
-            monitor.open_to_posts().submit(post)
+            recorder_of(monitor).open_to_posts().submit(post)
     return [json.loads(post.answer.result(60)) for post in posts]
 
 
 def test_a_key_is_kept_for_a_day(tmp_path):
     wall, body = Wall(1e9), b'{"score": 0.9, "label": 1}'
-    with Monitor(se.BinaryEvaluator(), wall, state=tmp_path) as monitor:
+    with se.Monitor(se.BinaryEvaluator(), clock=wall, state=tmp_path) as monitor:
         for hours, key, count in [(0, "a", 1), (0, "b", 2), (23.9, "a", 2), (24.1, "a", 3)]:
             wall.seconds = 1e9 + 3600 * hours
             committed(monitor, Post("predictions", body, "json", key))
@@ -193,7 +193,7 @@ def test_each_of_many_keys_is_known_after_a_restart(tmp_path, monkeypatch):
     keys = ["plumless", "buckeroo", *map(str, range(40))]  # the first two have one CRC-32
     for count in (1, 20, 42, 42):
         posts = [Post("predictions", b'{"score": 1, "label": 1}', "json", k) for k in keys[:count]]
-        with Monitor(se.BinaryEvaluator(), state=tmp_path) as monitor:
+        with se.Monitor(se.BinaryEvaluator(), state=tmp_path) as monitor:
             committed(monitor, *posts)
             assert monitor.report().n == count
 
@@ -203,7 +203,7 @@ def test_requests_that_share_a_commit_get_their_own_answers():
         [{"id": f"{n}.{k}", "score": 0.5 if k < n else "x"} for k in range(3)] for n in range(4)
     ]
     posts = [Post("predictions", json.dumps(body).encode(), "json") for body in bodies]
-    with Monitor(se.BinaryEvaluator()) as monitor:
+    with se.Monitor(se.BinaryEvaluator()) as monitor:
         answers = committed(monitor, *posts)
     rows = [[row["row"] for row in answer["rejected"]] for answer in answers]
     assert rows == [[1, 2, 3], [2, 3], [3], []]
