@@ -25,6 +25,7 @@ from streameval.logs.formats.delimited import DelimitedLayout
 from streameval.logs.formats.dialect import Header, split_fields
 from streameval.logs.formats.jsonlines import AS_TEXT, parse_line
 from streameval.logs.settings import CHALLENGER_ROLES, LogSettings
+from streameval.logs.sources.streams import encoding_of
 from streameval.logs.values import arrays
 from streameval.logs.values.batch import LogBatch, Rejection
 from streameval.logs.values.cells import Cells
@@ -108,10 +109,11 @@ class BodyReader:
         """Raises `InputError` for a body that cannot be parsed."""
         if len(body) > MAX_ROWS and _rough_rows(body, form) > MAX_ROWS:
             raise _too_many_rows()
+        encoding = encoding_of(body, self._settings.encoding if form == "csv" else None)
         try:
-            text = body.decode().removeprefix("\ufeff")
+            text = body.decode(encoding).removeprefix("\ufeff")
         except UnicodeDecodeError:
-            raise InputError("the body is not UTF-8") from None
+            raise InputError(f"the body is not {encoding.upper()}") from None
         if not text or text.isspace():
             raise InputError("the body is empty")
         if "\n" not in text:  # an old Mac's line ends
@@ -159,7 +161,7 @@ class BodyReader:
         batches = []
         for shape in np.flatnonzero(np.bincount(np.asarray(shapes)[kept])).tolist():
             lacking = {role for bit, role in enumerate(marks) if not shape >> bit & 1}
-            batches.append(self._batch(_only(cells, kept & (shapes == shape)), lacking))
+            batches.append(self._batch(cells.only(kept & (shapes == shape)), lacking))
         return batches, rejected
 
     def _batch(self, cells: Cells, lacking: set[str]) -> LogBatch:
@@ -327,18 +329,6 @@ def _lines(text: str) -> list[BodyRow]:
 def _cells(objects: Sequence[object], lines: Ints, values: dict[int, pa.Array]) -> Cells:
     return Cells(
         file=_BODY, unit="row", lines=lines, arrays=values, raw=lambda row: _raw(objects[row])
-    )
-
-
-def _only(cells: Cells, kept: arrays.Mask) -> Cells:
-    if kept.all():
-        return cells
-    rows = np.flatnonzero(kept)
-    return replace(
-        cells,
-        lines=cells.lines[rows],
-        arrays={index: arrays.select(array, kept) for index, array in cells.arrays.items()},
-        raw=lambda row: cells.raw(rows[row]),
     )
 
 

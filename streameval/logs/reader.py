@@ -11,7 +11,8 @@ from dataclasses import replace
 from functools import partial
 
 from streameval.errors import InputError, listed, option, quoted
-from streameval.logs.formats.detection import SAMPLE_BYTES, ReadJob, jobs_of
+from streameval.logs.formats.decoder import SAMPLE_BYTES
+from streameval.logs.formats.detection import ReadJob, jobs_of
 from streameval.logs.settings import LogSettings
 from streameval.logs.sources.files import LogSource, expand
 from streameval.logs.values.batch import LogBatch

@@ -123,9 +123,3 @@ def test_ids_as_keys_do_not_become_columns(write, monkeypatch):
     records = ({"y": "a", "score": {"a": 0.75, "b": 0.25}, "x": {n: 1}} for n in range(3000))
     log = read(write("\n".join(map(json.dumps, records)) + "\n"), task="multiclass")
     assert log.scores == [[0.75, 0.25]] * 3000
-
-
-def test_windows_1252_gets_a_warning(write):
-    log = read(write('{"y": 1, "score": 0.5, "shop": "é"}', encoding="cp1252"), by="shop")
-    assert log.segment("shop") == ["é"]
-    assert "Windows-1252" in log.warnings[0]

@@ -148,15 +148,8 @@ class Records:
 
 
 def decode(data: bytes) -> str:
-    """Text from UTF-8, with any byte that is not UTF-8 read as Windows-1252."""
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return re.sub(
-            "[\udc80-\udcff]+",
-            lambda run: run[0].encode(errors="surrogateescape").decode("cp1252", "replace"),
-            data.decode(errors="surrogateescape"),
-        )
+    """Decode UTF-8, with a replacement character for any other bytes."""
+    return data.decode(errors="replace")
 
 
 @dataclass

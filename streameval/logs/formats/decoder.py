@@ -3,8 +3,9 @@
 import re
 from dataclasses import dataclass, replace
 
-from streameval.errors import InputError
-from streameval.logs.formats.blocks import Block, BlockCutter
+from streameval.errors import InputError, quoted
+from streameval.logs.formats import undecodable
+from streameval.logs.formats.blocks import MAX_RECORD, TOO_LONG, Block, BlockCutter
 from streameval.logs.formats.delimited import DelimitedLayout
 from streameval.logs.formats.dialect import find_header
 from streameval.logs.formats.jsonarray import JsonArrayCutter
@@ -17,6 +18,8 @@ from streameval.logs.values.classes import unnamed_length, with_names_noticed
 from streameval.logs.values.columns import in_file, repeated_names
 from streameval.logs.values.plan import Plan
 from streameval.logs.values.planning import make_plan
+
+SAMPLE_BYTES = 128 << 10
 
 _JSON_ACROSS_LINES = re.compile(rb'\s*(?:\[\s*[{\]]|\{[ \t]*[\r\n]\s*")')
 # The first lines may be comments, or the tail of a record that rotation cut.
@@ -44,7 +47,45 @@ class BlockDecoder:
 
     def decode(self, block: Block) -> LogBatch:
         """The block's rows. Bad ones are in the batch's `rejected`, whatever `on_error` says."""
-        return check(self.layout.cells(block, self.plan), self.plan)
+        if undecodable.is_utf8(block.data):
+            return check(self.layout.cells(block, self.plan), self.plan)
+        cells = self.layout.cells(undecodable.with_marks(block), self.plan)
+        return check(undecodable.refuse_marked_rows(cells, self.plan), self.plan)
+
+
+def sniff_start(
+    file: str,
+    text: bytes,
+    settings: LogSettings,
+    *,
+    final: bool,
+    preamble: int = 50,
+    unit: str = "line",
+) -> BlockDecoder | None:
+    """Find the decoder from as little of a log's start as shows its columns and a row.
+
+    Unless the text is `final`, None asks for more of it. The header may still come while there are
+    no more than `preamble` lines, comments aside.
+    """
+    size = SAMPLE_BYTES
+    while True:
+        sample, is_all = text[:size], len(text) <= size
+        is_complete = final and is_all
+        is_last_try = is_complete or size > MAX_RECORD
+        try:
+            decoder = sniff(file, sample, settings, complete=is_complete, unit=unit)
+            if decoder.sampled or is_last_try:
+                return decoder
+        except InputError:
+            lines = sample.splitlines()
+            if size > MAX_RECORD and len(lines) == 1:
+                raise InputError(f"{file}, line 1: {TOO_LONG}") from None
+            ended = lines if sample.endswith((b"\n", b"\r")) else lines[:-1]
+            if is_last_try or sum(line[:1] not in (b"", b"#") for line in ended) > preamble:
+                raise
+        if is_all:
+            return None
+        size = min(4 * size, MAX_RECORD + SAMPLE_BYTES)
 
 
 def sniff(
@@ -54,6 +95,27 @@ def sniff(
 
     `complete` says that there is no more; otherwise a last, partial line is not looked at.
     """
+    whole_lines = head if complete else head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1]
+    is_utf8, advice = (
+        undecodable.is_utf8(whole_lines),
+        undecodable.encoding_advice(settings.encoding),
+    )
+    try:
+        decoder = _sniff(file, head, settings, complete, unit)
+    except InputError as error:
+        if b"\0" in head[:1024]:
+            raise InputError(f"{file}: not a format that can be read, or it {advice}") from None
+        if not is_utf8:
+            error.args = (f"{error}; the log {advice}",)
+        raise
+    if not is_utf8 and (names := undecodable.marked_names(decoder.plan.columns)):
+        raise InputError(f"{file}: the name {quoted(names[0])} {advice}")
+    return decoder
+
+
+def _sniff(
+    file: str, head: bytes, settings: LogSettings, complete: bool, unit: str
+) -> BlockDecoder:
     layout: DelimitedLayout | JsonLayout
     settings, delimiter = settings.for_file(file), None
     spans_lines = bool(_JSON_ACROSS_LINES.match(head))
@@ -75,13 +137,12 @@ def sniff(
         try:
             header = find_header(head, settings)
         except InputError as error:
-            if b"\0" in head[:1024]:
-                raise InputError(f"{file}: not a format that can be read") from None
             raise in_file(file, error) from None
         delimiter = header.delimiter if unit == "line" else None
         layout, columns, offset = DelimitedLayout(file, header, unit), header.columns, header.offset
         sample = Block(head[offset:], offset, header.line)
         warnings = [*header.warnings, *repeated_names(header.names, columns)]
+    sample = undecodable.with_marks(sample)
     cells = layout.cells(sample, None)
     plan = make_plan(settings, columns, cells, delimiter)
     if unnamed_length(plan, cells):

@@ -16,11 +16,11 @@ from numpy.typing import NDArray
 from pyarrow import csv
 
 from streameval.errors import InputError
-from streameval.logs.formats.blocks import Block, BlockCutter, Records, decode
+from streameval.logs.formats.blocks import Block, BlockCutter, Records
 from streameval.logs.formats.dialect import Header, split_fields
 from streameval.logs.values.arrays import distinct, may_contain, take, whole
 from streameval.logs.values.batch import Rejection
-from streameval.logs.values.cells import NOT_UTF8, Cells
+from streameval.logs.values.cells import Cells
 from streameval.logs.values.columns import Column, folded, stored
 from streameval.logs.values.plan import Plan
 
@@ -52,9 +52,6 @@ class DelimitedLayout:
             lines = np.arange(block.line, block.line + block.line_count)
             records = cache(partial(Records, block, self.header.delimiter))
             return self._cells(block, columns, lines, lambda row: records().text(row), [])
-        if not block.data.isascii() and (data := decode(block.data).encode()) != block.data:
-            note = f"{self.file} {NOT_UTF8}"
-            block = replace(block, data=data, warnings=(*block.warnings, note))
         text = {at: _CATEGORY if kind == _CATEGORY else pa.string() for at, kind in types.items()}
         return self._record_by_record(block, text)
 

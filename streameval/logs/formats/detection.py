@@ -13,8 +13,8 @@ from typing import BinaryIO
 import pyarrow as pa
 
 from streameval.errors import InputError, quoted
-from streameval.logs.formats.blocks import MAX_RECORD, TOO_LONG, Block, BlockCutter
-from streameval.logs.formats.decoder import BlockDecoder, sniff
+from streameval.logs.formats.blocks import Block, BlockCutter
+from streameval.logs.formats.decoder import SAMPLE_BYTES, BlockDecoder, sniff_start
 from streameval.logs.formats.jsonarray import JsonArrayCutter
 from streameval.logs.formats.rows import table_of
 from streameval.logs.formats.sheets import sheets_of
@@ -28,7 +28,6 @@ from streameval.logs.values.classes import unnamed_length, with_names_noticed
 from streameval.logs.values.plan import Plan
 from streameval.logs.values.planning import make_plan
 
-SAMPLE_BYTES = 128 << 10
 SAMPLE_ROWS = 1000
 _BYTES_PER_ROW = 32  # turns a block size into a number of rows of a typed table
 PARQUET, _ARROW, _ZIP, _XLS = b"PAR1", b"ARROW1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
@@ -167,27 +166,17 @@ class _Splitter:
 
     def _sniff(self, pieces: Iterator[bytes], unit: str) -> tuple[bytes, BlockDecoder | None]:
         """Read until the start of the log shows its columns and a row, but no longer."""
-        name, head, size = self.source.name, bytearray(), SAMPLE_BYTES
-        while True:
-            piece: bytes | None = b"more"
-            while piece and len(head) <= size:
-                head += (piece := next(pieces, None)) or b""
-            complete, sample = piece is None, bytes(head[:size])
-            if complete and sample.strip() in (b"", b"[]"):
-                return b"", None
-            seen_enough = complete or size > MAX_RECORD
-            try:
-                decoder = sniff(name, sample, self.settings, complete=complete, unit=unit)
-                if decoder.sampled or seen_enough:
-                    return bytes(head), decoder
-            except InputError:
-                lines = max(sample.count(b"\n"), sample.count(b"\r"))
-                if size > MAX_RECORD and not lines:
-                    raise InputError(f"{name}, line 1: {TOO_LONG}") from None
-                if seen_enough or lines > 50:
-                    raise
-            if piece:
-                size = min(4 * size, MAX_RECORD + SAMPLE_BYTES)
+        sniff = partial(sniff_start, self.source.name, settings=self.settings, unit=unit)
+        head, wanted = bytearray(), SAMPLE_BYTES
+        for piece in pieces:
+            head += piece
+            if len(head) > wanted or not piece:
+                if decoder := sniff(text := bytes(head), final=False):
+                    return text, decoder
+                wanted = max(wanted, 2 * len(head))
+        if (text := bytes(head)).strip() in (b"", b"[]"):
+            return b"", None
+        return text, sniff(text, final=True)
 
     def _workbook(self, file: BinaryIO) -> Iterator[ReadJob | None]:
         """Read the first sheet that has the wanted columns."""

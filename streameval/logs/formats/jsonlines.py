@@ -28,7 +28,7 @@ from streameval.logs.values.arrays import (
     to_text,
 )
 from streameval.logs.values.batch import Rejection
-from streameval.logs.values.cells import NOT_UTF8, Cells
+from streameval.logs.values.cells import Cells
 from streameval.logs.values.columns import (
     Column,
 )
@@ -90,10 +90,7 @@ class JsonLayout:
                 return self._typed(records, records.nonempty())
             with suppress(pa.ArrowException):
                 return self._sifted(records)
-        cells = self._line_by_line(lines_of(block), records.lines.tolist())
-        if decode(block.data).encode() != block.data:
-            return replace(cells, warnings=[f"{self.file} {NOT_UTF8}"])
-        return cells
+        return self._line_by_line(lines_of(block), records.lines.tolist())
 
     def lists_in(self, block: Block) -> dict[str, pa.Array]:
         """The fields that were not chosen, and have lists of text in them, by name."""
@@ -130,8 +127,6 @@ class JsonLayout:
         )
         if len(table) != len(rows):
             raise pa.ArrowInvalid("a line holds two objects")
-        if not records.data.isascii():
-            table.validate(full=True)  # older releases of pyarrow take any bytes for UTF-8
         arrays = {index: field_at(table, path) for index, path in self.paths.items()}
         for index, array in arrays.items():
             if array.null_count:

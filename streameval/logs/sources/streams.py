@@ -100,6 +100,13 @@ def to_utf8(pieces: Iterator[bytes], named: str | None) -> Iterator[bytes]:
         yield text.encode(errors="surrogatepass")
 
 
+def recode(text: bytes, encoding: str) -> bytes:
+    """Convert text that is all at hand, as `to_utf8` does."""
+    if encoding == "utf-8":
+        return text
+    return text.decode(encoding, "surrogateescape").encode(errors="surrogatepass")
+
+
 def _first_match(names: dict[bytes, str], magic: bytes) -> str | None:
     return next((name for pattern, name in names.items() if re.match(pattern, magic)), None)
 

@@ -1,18 +1,17 @@
 """The form that every format is brought to before its values are checked."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streameval.logs.values.arrays import from_values, take
+from streameval.logs.values.arrays import Mask, from_values, select, take
 from streameval.logs.values.batch import Rejection
 from streameval.logs.values.columns import Column
 from streameval.logs.values.lists import inside
-
-NOT_UTF8 = "is not UTF-8; it was read as Windows-1252"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,3 +35,15 @@ class Cells:
         if column.constant is not None:
             return take(from_values([column.constant]), np.zeros(len(self.lines), np.intp))
         return inside(self.arrays[column.index], column.inside, is_number=column.is_number)
+
+    def only(self, kept: Mask) -> Self:
+        """Select some of the rows."""
+        if kept.all():
+            return self
+        rows = np.flatnonzero(kept)
+        return replace(
+            self,
+            lines=self.lines[rows],
+            arrays={index: select(array, kept) for index, array in self.arrays.items()},
+            raw=lambda row: self.raw(rows[row]),
+        )

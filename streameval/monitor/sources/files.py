@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from streameval.errors import InputError
-from streameval.logs import Block, BlockDecoder, LogSettings
+from streameval.logs import LogSettings
 from streameval.logs.formats.blocks import MAX_RECORD
+from streameval.logs.formats.decoder import SAMPLE_BYTES
 from streameval.logs.formats.delimited import DelimitedLayout
-from streameval.logs.formats.detection import SAMPLE_BYTES
 from streameval.monitor.sources import rotation
 from streameval.monitor.sources.base import BLOCK_SIZE, Delivery, Source, SourceStatus, check_kind
 from streameval.monitor.sources.logfile import ALL, TAIL, Cursor, LogFile
 from streameval.monitor.sources.rotation import Listing, Openings
-from streameval.monitor.sources.text import Cutter, decoder_for, first_line, too_long
+from streameval.monitor.sources.text import GrowingText, too_long
 
 _KEPT_ROWS = 2048  # bytes after a header, to learn the format from again
 _RECENT = 16  # rotated files that stay open, as a writer may not have left them yet
@@ -37,7 +37,7 @@ class FileSource(Source):
         self._older: set[LogFile] = set()  # rotated, and open only while they are read
         self._cursors: dict[Cursor, dict[str, Any]] = {}  # each with its part of the position
         self._cursor_of: dict[LogFile, Cursor] = {}
-        self._readers: dict[LogFile, tuple[BlockDecoder, Cutter]] = {}
+        self._readers: dict[LogFile, GrowingText] = {}
         self._listing: Listing | None = None  # when the files were last told apart
         self._next_look = 0.0
         self._header = ""
@@ -55,7 +55,7 @@ class FileSource(Source):
 
     @property
     def may_block(self) -> bool:
-        return any(cutter.is_stuck for _, cutter in self._readers.values())
+        return any(log.is_stuck for log in self._readers.values())
 
     def open(self, settings: LogSettings, position: Any) -> None:
         self._settings, self._is_first_look = settings, position is None
@@ -214,7 +214,7 @@ class FileSource(Source):
         tail = cursor.tail.encode("latin-1")
         text, is_all = _lines_at(file, cursor.offset - len(tail), len(tail))
         has_news = len(text) > len(tail)
-        head = _head_of(file) if has_news and file not in self._readers else b""
+        head = _lines_at(file, 0, 0)[0] if has_news and file not in self._readers else b""
         if is_live and not file.is_packed:  # checked last, so that all that was read is vouched for
             file.opening = file.read_opening()
             if not (text.startswith(tail) and file.opening.startswith(cursor.opening)):
@@ -228,15 +228,15 @@ class FileSource(Source):
             return False
         if file not in self._readers and not self._learn(file, cursor, head, final, delivery):
             return False
-        decoder, cutter = self._readers[file]
-        text = text[len(tail) :]
-        if not cursor.offset and decoder.offset:
-            cursor.start = cursor.offset = decoder.offset
-            text, cursor.line = text[cursor.start :], first_line(decoder)
-        if block := cutter.cut(cursor.name, text, cursor.line, final=final and is_all):
-            delivery.batch = decoder.decode(block)
-            self._advance(file, cursor, len(block.data), block.line_count, block.data)
-            delivery.is_behind = not (is_live and is_all and len(block.data) == len(text))
+        log, text = self._readers[file], text[len(tail) :]
+        if not cursor.offset and log.start:
+            cursor.start = cursor.offset = log.start
+            text, cursor.line = text[cursor.start :], log.first_line
+        if taken := log.take(text, cursor.line, final=final and is_all):
+            delivery.batch = taken.batch
+            last_bytes = text[max(taken.size - TAIL, 0) : taken.size]
+            self._advance(file, cursor, taken.size, taken.lines, last_bytes)
+            delivery.is_behind = not (is_live and is_all and taken.size == len(text))
         elif len(text) > MAX_RECORD and (size := _line_size(file, cursor.offset)):
             delivery.rejected.append(too_long(cursor.name, cursor.line, text))
             self._advance(file, cursor, size, 1, file.read(cursor.offset + size - TAIL, TAIL))
@@ -261,39 +261,44 @@ class FileSource(Source):
 
         JSON Lines have none, and a new file may show just one odd row, so their last keys hold.
         """
+        name = cursor.name
+        settings = replace(self._settings, encoding=None) if file.has_mark else self._settings
         try:
-            decoder = decoder_for(cursor.name, head, self._settings, final=final)
-            if decoder is None and self._header and b"\n" in head:  # a header, or a lone row?
-                decoder_for(cursor.name, head, self._settings, final=True)
+            log = GrowingText.learn(name, head, settings, final=final)
+            if log is None and self._header and b"\n" in head:  # a header, or a lone row?
+                GrowingText.learn(name, head, settings, final=True)
         except InputError:
-            if (decoder := self._inherited(cursor.name, head)) is None:
+            if (log := self._inherited(name, head, settings)) is None:
                 raise
-            if not _is_json(decoder):
+            if not _is_json(log):
                 delivery.warnings.append(f"{self.name} has no header now, so its last one holds")
-        if decoder is None:
+        if log is None:
             return False
-        if _is_json(decoder) and not decoder.plan.of("time"):
-            last = self._inherited(cursor.name, head)
-            decoder = last if last and _is_json(last) and last.plan.of("time") else decoder
-        if decoder.offset or not self._header:
-            end = head.find(b"\n", decoder.offset + _KEPT_ROWS) + 1 or head.rfind(b"\n") + 1
+        if _is_json(log) and not log.decoder.plan.of("time"):
+            last = self._inherited(name, head, settings)
+            log = last if last and _is_json(last) and last.decoder.plan.of("time") else log
+        if log.start or not self._header:
+            end = head.find(b"\n", log.start + _KEPT_ROWS) + 1 or head.rfind(b"\n") + 1
             self._header = head[:end].decode("latin-1")
-        self.plan, self._readers[file] = decoder.plan, (decoder, Cutter(decoder))
-        delivery.warnings += [*decoder.warnings, *decoder.plan.warnings]
+        self.plan, self._readers[file] = log.decoder.plan, log
+        delivery.warnings += log.warnings
         return True
 
-    def _inherited(self, name: str, head: bytes) -> BlockDecoder | None:
-        """The last header's decoder, unless `head` starts with what looks like another header."""
-        decoder = decoder_for(name, self._header.encode("latin-1"), self._settings, final=True)
-        if decoder is None or _is_json(decoder):
-            return decoder
+    def _inherited(self, name: str, head: bytes, settings: LogSettings) -> GrowingText | None:
+        """The last header's format, unless `head` starts with what looks like another header."""
+        log = GrowingText.learn(name, self._header.encode("latin-1"), settings, final=True)
+        if log is None or _is_json(log):
+            return log
         line = head.partition(b"\n")[0]
-        is_row = re.search(rb"\d", line) or not decoder.decode(Block(line)).rejected
-        return replace(decoder, offset=0) if is_row else None
+        if not re.search(rb"\d", line):
+            taken = log.take(line, 1, final=True)
+            if taken and taken.batch.rejected:
+                return None
+        return replace(log, start=0)
 
 
-def _is_json(decoder: BlockDecoder) -> bool:
-    return not isinstance(decoder.layout, DelimitedLayout)
+def _is_json(log: GrowingText) -> bool:
+    return not isinstance(log.decoder.layout, DelimitedLayout)
 
 
 def _seen(path: Path) -> LogFile:
@@ -308,12 +313,6 @@ def _lines_at(file: LogFile, offset: int, skipped: int) -> tuple[bytes, bool]:
     if len(text) == size and text.count(b"\n", skipped, skipped + SAMPLE_BYTES) < 2:
         text = file.read(offset, size := MAX_RECORD + BLOCK_SIZE)
     return text, len(text) < size
-
-
-def _head_of(file: LogFile) -> bytes:
-    text = _lines_at(file, 0, 0)[0]
-    second_line = text.find(b"\n") + 1
-    return text[: text.find(b"\n", max(second_line, SAMPLE_BYTES)) + 1 or None]
 
 
 def _line_size(file: LogFile, offset: int) -> int | None:

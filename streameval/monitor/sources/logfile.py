@@ -47,7 +47,8 @@ class LogFile:
     """Offsets count in the text: unpacked, and after any byte order mark or hole.
 
     A log may have more files than a process can open. So one that is not held is opened for each
-    read, which raises FileNotFoundError if it has left its path.
+    read, which raises FileNotFoundError if it has left its path. `has_mark` says that it starts
+    with the byte order mark of UTF-8.
     """
 
     def __init__(self, path: Path) -> None:
@@ -55,6 +56,7 @@ class LogFile:
         self._file: IO[bytes] = path.open("rb", buffering=0)
         self._unpacked: IO[bytes] | None = None
         self._origin = 0
+        self.has_mark = False
         try:
             self.first_status = self.status()
             self.inode = self.first_status.st_ino
@@ -97,7 +99,8 @@ class LogFile:
             head = b""
             with suppress(*_UNPACKING):  # it may be being written
                 head = next(self._unpack(4 * _PIECE), b"")
-            self._origin = len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8)
+            self.has_mark = head.startswith(codecs.BOM_UTF8)
+            self._origin = len(codecs.BOM_UTF8) * self.has_mark
             head = head[self._origin :]
         else:
             self._find_origin()
@@ -165,7 +168,8 @@ class LogFile:
             piece = self.read(0, _PIECE)
             self._origin += len(piece) - len(piece.lstrip(b"\0"))
             start = self.read(0, 3)
-        self._origin += len(start) * (start == codecs.BOM_UTF8)
+        self.has_mark = start == codecs.BOM_UTF8
+        self._origin += len(start) * self.has_mark
 
     def _unpack(self, size: int) -> Iterator[bytes]:
         assert self._packing is not None

@@ -1,17 +1,15 @@
 """Rows from standard input or a named pipe. What has been read cannot be read again."""
 
-import codecs
 import os
 from pathlib import Path
 from threading import Condition, Thread
 from typing import Any
 
 from streameval.errors import InputError
-from streameval.logs import BlockDecoder, LogSettings
+from streameval.logs import LogSettings
 from streameval.logs.formats.blocks import MAX_RECORD
-from streameval.logs.formats.detection import SAMPLE_BYTES
 from streameval.monitor.sources.base import BLOCK_SIZE, Delivery, Source, SourceStatus
-from streameval.monitor.sources.text import Cutter, decoder_for, first_line, too_long
+from streameval.monitor.sources.text import GrowingText, too_long
 
 
 class PipeSource(Source):
@@ -24,7 +22,7 @@ class PipeSource(Source):
         self._is_closed = self._is_stopped = self._is_skipping = False
         self._fault: OSError | None = None
         self._text, self._line = b"", 1
-        self._reading: tuple[BlockDecoder, Cutter] | None = None
+        self._log: GrowingText | None = None
 
     @property
     def status(self) -> SourceStatus:
@@ -49,13 +47,11 @@ class PipeSource(Source):
         if self._is_skipping:
             _, line_end, self._text = self._text.partition(b"\n")
             self._is_skipping = not line_end
-        self._reading = self._reading or self._start(final, delivery)
-        if self._reading is not None:
-            decoder, cutter = self._reading
-            if block := cutter.cut(self.name, self._text, self._line, final=final):
-                delivery.batch = decoder.decode(block)
-                self._text, self._line = self._text[len(block.data) :], block.end[1]
-                delivery.is_behind |= final or b"\n" in self._text
+        self._log = self._log or self._start(final, delivery)
+        if self._log and (taken := self._log.take(self._text, self._line, final=final)):
+            delivery.batch = taken.batch
+            self._text, self._line = self._text[taken.size :], self._line + taken.lines
+            delivery.is_behind |= final or b"\n" in self._text
         if len(self._text) > MAX_RECORD and b"\n" not in self._text:
             delivery.rejected.append(too_long(self.name, self._line, self._text))
             self._text, self._line, self._is_skipping = b"", self._line + 1, True
@@ -72,21 +68,15 @@ class PipeSource(Source):
 
     def close(self) -> list[str]:
         self.stop()
-        is_cut = self._reading is not None and self._text
+        is_cut = self._log is not None and self._text
         return [f"{self.name}, line {self._line}: unfinished, and not counted"] if is_cut else []
 
-    def _start(self, final: bool, delivery: Delivery) -> tuple[BlockDecoder, Cutter] | None:
-        text = self._text.removeprefix(codecs.BOM_UTF8)
-        head = text[: text.find(b"\n", SAMPLE_BYTES) + 1 or None]
-        if (decoder := decoder_for(self.name, head, self._settings, final=final)) is None:
-            return None
-        self.plan, self._text, self._line = (
-            decoder.plan,
-            text[decoder.offset :],
-            first_line(decoder),
-        )
-        delivery.warnings += [*decoder.warnings, *decoder.plan.warnings]
-        return decoder, Cutter(decoder)
+    def _start(self, final: bool, delivery: Delivery) -> GrowingText | None:
+        if log := GrowingText.learn(self.name, self._text, self._settings, final=final):
+            self.plan, self._line = log.decoder.plan, log.first_line
+            self._text = self._text[log.start :]
+            delivery.warnings += log.warnings
+        return log
 
     def _gather(self) -> None:
         try:

@@ -1,74 +1,109 @@
-"""Learn the format of a text log that has only just begun, and cut it while it grows."""
+"""Read a text log while it grows: learn its format, then take the records that are whole."""
 
 import time
-from dataclasses import replace
+from codecs import BOM_UTF8
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 from streameval.errors import InputError
-from streameval.logs import Block, BlockCutter, BlockDecoder, LogSettings, Rejection, sniff
+from streameval.logs import BlockCutter, BlockDecoder, LogBatch, LogSettings, Rejection
 from streameval.logs.formats.blocks import TOO_LONG, decode
-from streameval.logs.formats.delimited import DelimitedLayout
+from streameval.logs.formats.decoder import sniff_start
+from streameval.logs.sources.streams import encoding_of, recode
 
 QUOTE_PATIENCE = 2.0  # seconds for a quoted field that spans lines to be closed
 
 
-def decoder_for(
-    name: str, head: bytes, settings: LogSettings, *, final: bool
-) -> BlockDecoder | None:
-    """None while `head` shows no whole row. It is `final` if no more will be written."""
-    if not final:
-        head = head[: head.rfind(b"\n") + 1]
-    if not head.strip():
-        return None
-    if head.startswith((b"PAR1", b"ARROW1", b"PK\x03\x04", b"\xff\xfe", b"\xfe\xff")):
-        raise _not_lines(name)
-    try:
-        decoder = sniff(name, head, settings, complete=final)
-    except InputError:
-        if final or any(line and not line.startswith(b"#") for line in head.splitlines()[1:]):
-            raise
-        return None
-    if not isinstance(decoder.cutter(), BlockCutter):
-        raise _not_lines(name)
-    if settings.holds != "labels":  # where predictions have times, each must have one
-        timed = replace(settings, need_time="required")
-        decoder = replace(decoder, plan=replace(decoder.plan, settings=timed))
-    return decoder if decoder.sampled or final else None
+class Taken(NamedTuple):
+    """The rows in the first `size` bytes of a text, which hold so many `lines`."""
+
+    batch: LogBatch
+    size: int
+    lines: int
 
 
-def first_line(decoder: BlockDecoder) -> int:
-    return decoder.layout.header.line if isinstance(decoder.layout, DelimitedLayout) else 1
+@dataclass
+class GrowingText:
+    """A log whose text is offered again, with more, until it is taken.
+
+    Sizes count the bytes as they are stored, in `encoding`. The rows begin at byte `start`.
+    """
+
+    decoder: BlockDecoder
+    cutter: BlockCutter
+    encoding: str
+    start: int
+    _stuck_since: float | None = None
+
+    @classmethod
+    def learn(cls, name: str, head: bytes, settings: LogSettings, *, final: bool) -> Self | None:
+        """Find the format, or None while `head` shows no whole row and is not `final`."""
+        encoding = followed_encoding(name, head, settings.encoding)
+        if head.startswith((b"PAR1", b"ARROW1", b"PK\x03\x04")):
+            raise _not_lines(name)
+        stored = head.removeprefix(BOM_UTF8)
+        text = recode(stored if final else stored[: stored.rfind(b"\n") + 1], encoding)
+        if not text.strip():
+            return None
+        if (decoder := sniff_start(name, text, settings, final=final, preamble=1)) is None:
+            return None
+        if not isinstance(cutter := decoder.cutter(), BlockCutter):
+            raise _not_lines(name)
+        if settings.holds != "labels":  # where predictions have times, each must have one
+            timed = replace(settings, need_time="required")
+            decoder = replace(decoder, plan=replace(decoder.plan, settings=timed))
+        start = len(head) - len(stored) + _size_of_lines(stored, cutter.position[1] - 1)
+        return cls(decoder, cutter, encoding, start)
+
+    @property
+    def first_line(self) -> int:
+        return self.cutter.position[1]
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*self.decoder.warnings, *self.decoder.plan.warnings]
+
+    @property
+    def is_stuck(self) -> bool:
+        """Whether it is waiting for a quote to close."""
+        return self._stuck_since is not None
+
+    def take(self, stored: bytes, line: int, *, final: bool) -> Taken | None:
+        """Read the whole records in some text that starts at `line`; or all, if it is `final`."""
+        cutter = self.cutter.resumed(0, line)
+        block = cutter.feed(recode(stored, self.encoding))
+        if block is None and final:
+            block = cutter.finish()
+        elif block is None and (end := stored.find(b"\n") + 1):
+            # A quote is open. A stray one must not hold up the rows after it for long.
+            self._stuck_since = self._stuck_since or time.monotonic()
+            if time.monotonic() - self._stuck_since < QUOTE_PATIENCE:
+                return None
+            return self.take(stored[:end], line, final=True)
+        self._stuck_since = None
+        if block is None:
+            return None
+        size = len(block.data)
+        if self.encoding != "utf-8":
+            size = _size_of_lines(stored, block.line_count)
+        return Taken(self.decoder.decode(block), size, block.line_count)
+
+
+def followed_encoding(name: str, head: bytes, named: str | None) -> str:
+    """The encoding of a growing log. It must extend ASCII, so that any line can be read alone."""
+    encoding = encoding_of(head, named)
+    if any(bytes([code]).decode(encoding, "replace") != chr(code) for code in range(128)):
+        raise InputError(f"{name}: watch cannot follow text in {encoding}; replay reads it")
+    return encoding
 
 
 def too_long(name: str, line: int, start: bytes) -> Rejection:
     return Rejection(name, line, None, None, TOO_LONG, decode(start[:100]))
 
 
-class Cutter:
-    """Finds the whole records in text that is offered again, with more, until it is taken."""
-
-    def __init__(self, decoder: BlockDecoder) -> None:
-        layout = decoder.layout
-        self._delimiter = layout.header.delimiter if isinstance(layout, DelimitedLayout) else None
-        self._stuck_since: float | None = None
-
-    def cut(self, name: str, text: bytes, line: int, *, final: bool) -> Block | None:
-        cutter = BlockCutter(name, self._delimiter, 0, line)
-        block = cutter.feed(text)
-        if block is None and final:
-            block = cutter.finish()
-        elif block is None and (end := text.find(b"\n") + 1):
-            # A quote is open. A stray one must not hold up the rows after it for long.
-            self._stuck_since = self._stuck_since or time.monotonic()
-            if time.monotonic() - self._stuck_since < QUOTE_PATIENCE:
-                return None
-            return self.cut(name, text[:end], line, final=True)
-        self._stuck_since = None
-        return block
-
-    @property
-    def is_stuck(self) -> bool:
-        return self._stuck_since is not None
+def _size_of_lines(text: bytes, count: int) -> int:
+    return sum(map(len, text.splitlines(keepends=True)[:count]))
 
 
 def _not_lines(name: str) -> InputError:
-    return InputError(f"{name}: watch follows CSV or JSON Lines in UTF-8; replay reads the rest")
+    return InputError(f"{name}: watch follows CSV or JSON Lines; replay reads the rest")

@@ -9,8 +9,9 @@ import numpy as np
 
 from streameval.logs import Block, BlockDecoder, LogSettings, Rejection
 from streameval.logs.formats.blocks import decode
+from streameval.logs.sources.streams import recode
 from streameval.monitor.sources.base import Delivery
-from streameval.monitor.sources.text import decoder_for
+from streameval.monitor.sources.text import GrowingText, followed_encoding
 
 SAMPLE = 1000  # messages from which the fields are learned
 
@@ -20,29 +21,32 @@ _SHOWN = 1000  # bytes of a message that is no JSON at all
 
 class MessageReader:
     def __init__(self, name: str, settings: LogSettings) -> None:
-        self._name, self._settings = name, settings
+        self._name, self._settings = name, replace(settings, encoding=None)  # once recoded
+        self._encoding = followed_encoding(name, b"", settings.encoding)
         self.decoder: BlockDecoder | None = None
         self.sample: list[bytes] = []
 
     def notice(self, values: Iterable[bytes]) -> None:
         """Add to the sample, until the fields are known."""
         if self.decoder is None:
-            self.sample += filter(_is_record, map(_line_of, values))
+            self.sample += filter(_is_record, map(self._line_of, values))
 
     def learn(self, *, final: bool) -> list[str]:
         """Find the fields, if the sample shows them. It is `final` if no more will come."""
         head = b"\n".join([*self.sample[:SAMPLE], b""])
-        decoder = decoder_for(self._name, head, self._settings, final=False)
-        if decoder is None and final:
-            decoder = decoder_for(self._name, head, self._settings, final=True)
-        self.decoder = decoder
-        return [] if decoder is None else [*decoder.warnings, *decoder.plan.warnings]
+        log = GrowingText.learn(self._name, head, self._settings, final=False)
+        if log is None and final:
+            log = GrowingText.learn(self._name, head, self._settings, final=True)
+        if log is None:
+            return []
+        self.decoder = log.decoder
+        return log.warnings
 
     def read(self, partition: int, messages: Sequence[tuple[int, bytes]], into: Delivery) -> None:
         """A message without a value, such as a tombstone, is passed over like a blank line."""
         place, offsets, lines = f"{self._name}, partition {partition}", [], []
         for offset, value in messages:
-            if (line := _line_of(value)).startswith(b"{") and self.decoder is not None:
+            if (line := self._line_of(value)).startswith(b"{") and self.decoder is not None:
                 offsets.append(offset)
                 lines.append(line)
             elif line:
@@ -59,9 +63,12 @@ class MessageReader:
         numbers = np.array(offsets, np.int64)[batch.lines - 1]
         into.batch = replace(batch, file=place, unit=_UNIT, lines=numbers, rejected=())
 
-
-def _line_of(value: bytes) -> bytes:
-    return value.removeprefix(codecs.BOM_UTF8).replace(b"\n", b" ").replace(b"\r", b" ").strip()
+    def _line_of(self, value: bytes) -> bytes:
+        if value.startswith(codecs.BOM_UTF8):
+            value = value.removeprefix(codecs.BOM_UTF8)
+        else:
+            value = recode(value, self._encoding)
+        return value.replace(b"\n", b" ").replace(b"\r", b" ").strip()
 
 
 def _is_record(line: bytes) -> bool:
