@@ -18,8 +18,9 @@ from streameval.monitor.reference import with_reference
 from streameval.monitor.revision import revise
 from streameval.monitor.spec import MonitorSpec
 from streameval.monitor.state import MonitorState
+from streameval.monitor.store import legacy
 from streameval.monitor.store.archive import Archive
-from streameval.monitor.store.database import FORMAT, Database
+from streameval.monitor.store.database import Database
 from streameval.monitor.store.ledger import Ledger
 from streameval.monitor.store.receipts import Receipt, Receipts
 from streameval.monitor.store.settings import Difference, empty_board, settings_of
@@ -87,7 +88,7 @@ class Core:
                 self._open(settings)
                 self._archive.keep_reference(spec.loaded_reference)
                 self._archive.keep_baseline(self.board.baseline)
-                with self._archive.parsing():
+                with database.parsing():
                     self.outcomes = OutcomeQueue(database)
                     self.receipts = Receipts(database)
         except BaseException:
@@ -217,23 +218,21 @@ class Core:
             for table in self._tables:
                 table.create(expires=self.spec.wait is not None)
         else:
+            legacy.upgrade(self.database)
             self.changed = archive.differences(settings)
             if self.changed:
-                with archive.parsing():
+                with self.database.parsing():
                     self.state.board = empty_board(archive.settings(), archive.reference())
             alerts = archive.load(self.state)
-            with archive.parsing():
+            with self.database.parsing():
                 self._alerts.restore(alerts)
-            for table in self._tables if self.database.format == FORMAT else ():
+            for table in self._tables:
                 table.load()
-            if self.database.format != FORMAT:
-                archive.migrate(self.state.board, self._tables)
-            elif not self.changed:
+            if not self.changed:
                 return
-            if self.changed:
-                revise(self.state, self.board, self.changed, self.wall())
-                for table in self._tables:
-                    table.set_expiring(self.spec.wait is not None)
+            revise(self.state, self.board, self.changed, self.wall())
+            for table in self._tables:
+                table.set_expiring(self.spec.wait is not None)
             archive.rewrite(self.board, settings)
         archive.save_progress(self.state, self._alerts.dump())
 

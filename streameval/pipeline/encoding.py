@@ -146,7 +146,7 @@ class Encoder:
         for key in dump["segments"]:
             self.segments.number(tuple(key))
         self._numbers(dump["classes"])
-        self.given.restore(dump.get("given_labels", {}))
+        self.given.restore(dump["given_labels"])
         classes, fewest, outside = dump["constraints"]
         self.constraints = ClassConstraints(frozenset(classes), fewest or math.inf, outside)
 

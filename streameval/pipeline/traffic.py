@@ -59,7 +59,7 @@ def describe_traffic(report: Report, state: TrafficState, task: Task) -> None:
     if (unknown := state.n - state.known.predictions.count) and state.n:
         report.notes.append(
             f"The rate of flags or classes leaves out {unknown:,} of {state.n:,} predictions, "
-            "which an earlier release counted without their decisions."
+            "which were counted without their decisions."
         )
 
 

@@ -19,7 +19,7 @@ from tests.monitor.traffic import MISSING, TASKS, WAIT, reported
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
-def opened(folder, task):
+def opened(folder, task, now=traffic.START + 10**6):
     options = {
         "by": "shop",
         "every": "20m",
@@ -27,9 +27,7 @@ def opened(folder, task):
         "wait": WAIT,
         "missing": MISSING[task],
     }
-    return se.Monitor(
-        traffic.evaluator(task), clock=Wall(traffic.START + 10**6), state=folder, **options
-    )
+    return se.Monitor(traffic.evaluator(task), clock=Wall(now), state=folder, **options)
 
 
 def make_unfinished_state(folder, task, target):
@@ -48,7 +46,7 @@ def assert_carries_on(folder, task):
         fill(monitor, task, slice(180, None))
     pairs = traffic.outcomes(traffic.traffic(task, seed=1, size=120), WAIT, MISSING[task])
     traffic.assert_agrees_with_sklearn(monitor.report().to_dict(), task, pairs)
-    assert execute(folder, "PRAGMA user_version") == [(3,)]
+    assert execute(folder, "PRAGMA user_version") == [(4,)]
     traffic.assert_agrees_with_sklearn(reported("show", folder), task, pairs)
 
 
@@ -61,6 +59,18 @@ def test_an_unfinished_state_carries_on(tmp_path, task, origin):
         shutil.copy(FIXTURES / origin / f"{task}.sqlite", tmp_path / "monitor.sqlite")
     assert execute(tmp_path, "SELECT 1 FROM documents WHERE name = 'journal/0'")
     assert_carries_on(tmp_path, task)
+
+
+@pytest.mark.parametrize("origin", ["monitor-1", "monitor-2", "monitor-3"])
+def test_a_reader_sees_an_earlier_format_as_a_monitor_does_and_changes_nothing(tmp_path, origin):
+    shutil.copy(FIXTURES / origin / "binary.sqlite", path := tmp_path / "monitor.sqlite")
+    before, shown = path.read_bytes(), reported("show", tmp_path)
+    assert path.read_bytes() == before
+    with opened(tmp_path, "binary", traffic.START) as monitor:
+        report = monitor.report().to_dict()
+    for key in ("rows", "labels", "traffic", "confusion"):
+        assert shown[key] == report[key]
+    assert "changes" not in report
 
 
 @pytest.mark.parametrize("name", ["overflow", "growing"])

@@ -21,7 +21,7 @@ def dump_of(size, max_bins=None, weighted=False):
 @pytest.mark.parametrize("weighted", [False, True])
 def test_every_bit_comes_back(sizes, max_bins, weighted):
     dump = {"sketches": [dump_of(size, max_bins, weighted) for size in sizes]}
-    restored = snapshots.decode(snapshots.encode(dump), "scope")
+    restored = snapshots.decode(snapshots.encode(dump))
     assert savefile.encode(restored) == savefile.encode(dump)
 
 
@@ -33,4 +33,4 @@ def test_one_that_is_cut_short_is_refused():
     data = snapshots.encode(dump_of(50, 10, weighted=True))
     for size in range(0, len(data), 7):
         with pytest.raises(ValueError):  # noqa: PT011
-            Sketch(10).restore(snapshots.decode(data[:size], "scope"))
+            Sketch(10).restore(snapshots.decode(data[:size]))

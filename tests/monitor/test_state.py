@@ -97,7 +97,7 @@ def overwrite(path, start, data):
             ),
             "missing",
         ),
-        (lambda path: execute(path.parent, "PRAGMA user_version = 4"), "newer streameval"),
+        (lambda path: execute(path.parent, "PRAGMA user_version = 5"), "newer streameval"),
         (lambda path: execute(path.parent, "PRAGMA application_id = 7"), "some other database"),
     ],
 )

@@ -137,7 +137,7 @@ def test_predictions_of_format_1_have_no_flag_rate_and_say_why(tmp_path):
     shutil.copy(FIXTURES / "monitor-1" / "binary.sqlite", tmp_path / "monitor.sqlite")
     period = reported("show", tmp_path)["periods"][0]
     assert period["traffic"]["flag_rate"] is None
-    assert "an earlier release counted without their decisions" in period["notes"][-1]
+    assert "were counted without their decisions" in period["notes"][-1]
     assert_carries_on(tmp_path, "binary")
     traffic = reported("show", tmp_path)["traffic"]
     assert 0 < traffic["flag_rate"] < 1

@@ -51,7 +51,7 @@ class Alarm:
     def breach(self) -> Breach:
         """The one that goes on, or the last one up to the likely start of its recovery."""
         run, time = self._breach, self.event_time
-        if run.start is None or time is None:  # an earlier release may have fired it
+        if run.start is None or time is None:
             return Breach(event_time=time)
         # Labels may come in another order than their predictions.
         return Breach(self._value_at(run.mean), run.n, min(run.start, time), time)
@@ -100,9 +100,8 @@ class Alarm:
         self._enter(dump["state"], dump["since"])
         self._missing, self.spare = dump["missing"], np.array(dump["spare"], float)
         self._detector.restore(dump["wealth"])
-        if "runs" in dump:  # format 1 has none
-            self._detector.runs = [Run(*run) for run in dump["runs"]]
-            self._breach, self.event_time = Run(*dump["breach"]), dump["event_time"]
+        self._detector.runs = [Run(*run) for run in dump["runs"]]
+        self._breach, self.event_time = Run(*dump["breach"]), dump["event_time"]
 
     def _enter(self, state: str, since: int | None) -> None:
         self.state, self.since = state, since

@@ -191,7 +191,7 @@ class Alerts:
                 alarms[name].restore(dump["rules"][name])
             for name in self._feeds.keys() & dump["feeds"]:
                 self._feeds[name].restore(dump["feeds"][name])
-            self._history.extend(dump.get("history", ()))
+            self._history.extend(dump["history"])
             for notifier in self._notifiers:
                 notifier.post(dump["undelivered"].get(notifier.name, ()))
 

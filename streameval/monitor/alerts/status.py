@@ -64,7 +64,7 @@ def view_query(alert: Alert) -> str:
     fields = [
         ("metric", rule.metric),
         ("limit", limit),
-        ("onset", alert.get("onset")),
+        ("onset", alert["onset"]),
         ("class", rule.subject),
         *(("where", f"{column}={as_text(value)}") for column, value in segment.items()),
     ]
@@ -91,7 +91,7 @@ def extent(alert: Alert) -> str:
     >>> extent(alert_of("recall < 0.8", None, FIRING, 9, Breach(0.25, 40, 0)))
     'It is 0.2500 over 40 outcomes from 1970-01-01T00:00:00Z.'
     """
-    if alert.get("value") is None:  # an earlier release may have left the change undelivered
+    if alert["value"] is None:
         return ""
     tense, value = "is" if alert["state"] == FIRING else "was", number(alert["value"])
     if alert["onset"] is None:  # a difference, which is of all time

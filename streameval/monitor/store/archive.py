@@ -1,10 +1,7 @@
 """Keep a state in a database: a snapshot of its scopes, and a journal of the changes since."""
 
-import json
 import os
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 
 from streameval.accumulators.checks import SECOND
@@ -15,11 +12,10 @@ from streameval.evaluators.baseline import Baseline
 from streameval.evaluators.loading import from_bytes
 from streameval.evaluators.reference import Reference
 from streameval.monitor.state import MonitorState
-from streameval.monitor.store import format1, format2, snapshots
-from streameval.monitor.store.database import Database, encoded, read
+from streameval.monitor.store import legacy, snapshots
+from streameval.monitor.store.database import Database, read
 from streameval.monitor.store.folder import FILE
 from streameval.monitor.store.settings import FIXED, Difference, described, differences, empty_board
-from streameval.monitor.store.waiting import TABLES, WaitingTable
 from streameval.pipeline.board import Board
 from streameval.pipeline.events import Changes, concatenated
 
@@ -33,7 +29,7 @@ _REPLAYED_SCORES = 100_000  # at a time
 
 
 class Archive:
-    """Its methods run inside a transaction, but for `catch_up`."""
+    """Reads and writes today's format. All methods but `catch_up` run inside a transaction."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -44,16 +40,15 @@ class Archive:
 
     def create(self, settings: Dump) -> None:
         self._database.create()
-        self._put("settings", settings)
+        self._database.put_json("settings", settings)
 
     def settings(self) -> Dump:
-        with self.parsing():
-            stored = self._get("settings")
-            return format1.settings(stored) if self._database.format == 1 else stored
+        with self._database.parsing():
+            return self._database.get_json("settings")
 
     def reference(self) -> Reference | None:
-        with self.parsing():
-            if not self.settings().get("reference"):
+        with self._database.parsing():
+            if not self.settings()["reference"]:
                 return None
             return Reference.restored(savefile.decode(self._database.get("reference"), "reference"))
 
@@ -65,14 +60,14 @@ class Archive:
         self._database.drop("baseline")
         if baseline is not None and self._database.folder is not None:
             self._database.put("baseline", baseline.to_bytes())
-            self._put("remarks", {"baseline": baseline.remarks})
+            self._database.put_json("remarks", {"baseline": baseline.remarks})
 
     def baseline(self) -> Baseline | None:
         if not self._database.names("baseline"):
             return None
-        with self.parsing():
+        with self._database.parsing():
             evaluator = from_bytes(self._database.get("baseline"), "baseline")
-            return Baseline(evaluator, None, self._get("remarks")["baseline"])
+            return Baseline(evaluator, None, self._database.get_json("remarks")["baseline"])
 
     def differences(self, settings: Dump) -> list[Difference]:
         """From the stored settings. It raises for those that no state can be carried over."""
@@ -88,59 +83,32 @@ class Archive:
         """Fill a new state, and return the dump of the alerts."""
         board, database, start = state.board, self._database, time.perf_counter()
         database.check_documents()
-        with self.parsing():
-            progress = self._get("progress")
-            if database.format == 1:
-                format1.load(database, progress, state)
-            else:
-                state.restore(progress)
-                for name in database.names("scope/*"):
-                    dump = snapshots.decode(database.get(name), name)
-                    board.restore_scope(name.removeprefix("scope/"), dump)
-                if database.names("strays"):
-                    board.strays.restore(self._get("strays"))
-                self._snapshot_cost = time.perf_counter() - start
-                self._entries = progress["journal"]
-                for entry in range(self._entries):
-                    changes = Changes.from_bytes(database.get(f"journal/{entry}"))
-                    scores = max(len(board.task.classes), len(board.encoder.classes), 1)
-                    self._put_off(board, changes, _REPLAYED_SCORES // scores)
-                self.catch_up(board)
-                board.restore(progress)  # whose counts include the journal's
+        with self._database.parsing():
+            progress = database.get_json("progress")
+            state.restore(progress)
+            for name in database.names("scope/*"):
+                dump = snapshots.decode(database.get(name))
+                board.restore_scope(name.removeprefix("scope/"), dump)
+            if database.names("strays"):
+                board.strays.restore(database.get_json("strays"))
+            self._snapshot_cost = time.perf_counter() - start
+            self._entries = progress["journal"]
+            for entry in range(self._entries):
+                changes = Changes.from_bytes(database.get(f"journal/{entry}"))
+                scores = max(len(board.task.classes), len(board.encoder.classes), 1)
+                self._put_off(board, changes, _REPLAYED_SCORES // scores)
+            self.catch_up(board)
+            board.restore(progress)  # whose counts include the journal's
             if board.total.whole.traffic.n != board.counts["accepted"]:
                 raise ValueError("some predictions are missing")
             if database.names("alert_history"):
-                state.alert_history = self._get("alert_history")["changes"]
+                state.alert_history = self._database.get_json("alert_history")["changes"]
             alerts: Dump = progress["alerts"] | {"history": state.alert_history}
         self._journal_cost = time.perf_counter() - start - self._snapshot_cost
         return alerts
 
-    def migrate(self, board: Board, tables: Sequence[WaitingTable]) -> None:
-        """Move the waiting ids of an older format into new tables, and leave the rest to a rewrite.
-
-        `board` was loaded from it.
-        """
-        database = self._database
-        for name, table in zip(TABLES, tables, strict=True):
-            database.run(f"DROP INDEX {name}_by_key")
-            database.run(f"DROP INDEX IF EXISTS {name}_by_time")
-            database.run(f"ALTER TABLE {name} RENAME TO old")
-            with self.parsing():
-                batches = (
-                    format1.waiting(database, name, board)
-                    if database.format == 1
-                    else format2.waiting(database, name)
-                )
-                table.create(expires=board.spec.wait is not None)
-                for events in batches:
-                    table.put(events)
-            database.run("DROP TABLE old")
-        for pattern in ("evaluator/*", "coverage/*"):
-            database.drop(pattern)
-        database.mark_format()
-
     def rewrite(self, board: Board, settings: Dump) -> None:
-        self._put("settings", settings)
+        self._database.put_json("settings", settings)
         self._database.drop("scope/*")
         for scope in board.scopes().values():
             scope.is_saved = False
@@ -190,23 +158,18 @@ class Archive:
             if not scope.is_saved:
                 database.put(f"scope/{name}", snapshots.encode(scope.dump()))
                 scope.is_saved = True
-        self._put("strays", board.strays.dump())
+        self._database.put_json("strays", board.strays.dump())
         self._entries, self._journal_cost, self._journal_since = 0, 0.0, None
         self._snapshot_cost = time.perf_counter() - start
 
     def save_progress(self, state: MonitorState, alerts: Dump) -> None:
         if self._database.folder is not None:
             if (history := alerts.pop("history")) != state.alert_history:  # which is seldom
-                self._put("alert_history", {"changes": history})
+                self._database.put_json("alert_history", {"changes": history})
                 state.alert_history = history
-            self._put("progress", state.dump() | {"journal": self._entries, "alerts": alerts})
-
-    @contextmanager
-    def parsing(self) -> Iterator[None]:
-        try:
-            yield
-        except (LookupError, TypeError, ValueError) as error:
-            raise self._database.damaged(f"its contents make no sense ({error})") from error
+            self._database.put_json(
+                "progress", state.dump() | {"journal": self._entries, "alerts": alerts}
+            )
 
     def _is_snapshot_due(self, age: int) -> bool:
         if self._entries < _SHORT_JOURNAL and self._journal_cost < _QUICK_JOURNAL:
@@ -224,13 +187,6 @@ class Archive:
         if size > room or len(self._pending) >= _MOST_PENDING:
             self.catch_up(board)
 
-    def _put(self, name: str, value: Dump) -> None:
-        self._database.put(name, encoded(value).encode())
-
-    def _get(self, name: str) -> Dump:
-        dump: Dump = json.loads(self._database.get(name))
-        return dump
-
 
 def read_state(folder: str | os.PathLike[str]) -> MonitorState:
     """The last commit in a state's folder, whether or not its monitor is running."""
@@ -238,8 +194,8 @@ def read_state(folder: str | os.PathLike[str]) -> MonitorState:
 
 
 def state_in(database: Database) -> MonitorState:
-    archive = Archive(database)
-    with archive.parsing():
+    archive = _upgraded(database)
+    with database.parsing():
         state = MonitorState(empty_board(archive.settings(), archive.reference()))
     state.board.baseline = archive.baseline()
     archive.load(state)
@@ -249,10 +205,15 @@ def state_in(database: Database) -> MonitorState:
 def stored_reference(folder: str | os.PathLike[str]) -> Reference | None:
     if not Path(folder, FILE).exists():
         return None
-    return read(folder, lambda database: None if database.is_new else Archive(database).reference())
+    return read(folder, lambda found: None if found.is_new else _upgraded(found).reference())
 
 
 def stored_settings(folder: str | os.PathLike[str]) -> Dump | None:
     if not Path(folder, FILE).exists():
         return None
-    return read(folder, lambda database: None if database.is_new else Archive(database).settings())
+    return read(folder, lambda found: None if found.is_new else _upgraded(found).settings())
+
+
+def _upgraded(database: Database) -> Archive:
+    legacy.upgrade(database)
+    return Archive(database)

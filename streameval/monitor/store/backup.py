@@ -5,8 +5,9 @@ from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from pathlib import Path
 
 from streameval.errors import InputError, StateError
+from streameval.monitor.store import legacy
 from streameval.monitor.store.archive import state_in
-from streameval.monitor.store.database import FORMAT, Database, read
+from streameval.monitor.store.database import Database, read
 from streameval.monitor.store.folder import DRAFT, FILE, LOCK, claim, publish
 from streameval.monitor.store.waiting import TABLES, WaitingTable
 
@@ -46,5 +47,5 @@ def _check(source: str | os.PathLike[str], copy: Path) -> None:
     with closing(Database(source, write=False, copy=copy)) as database, database.transaction():
         database.check_pages()
         state_in(database)
-        for name in TABLES if database.format == FORMAT else ():
+        for name in TABLES if legacy.has_blocks(database) else ():
             WaitingTable(database, name).verify()

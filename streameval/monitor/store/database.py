@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+from streameval.accumulators.state import Dump
 from streameval.errors import StateError
 from streameval.monitor.store import folder as files
 from streameval.monitor.store.connection import Connection, is_inherited
@@ -17,7 +18,7 @@ from streameval.monitor.store.folder import FILE, INDEX, LOG, PAGE, RECEIPT
 T = TypeVar("T")
 
 APPLICATION = int.from_bytes(b"SEVL")
-FORMAT = 3
+FORMAT = 4
 
 _PART = 1 << 20  # SQLite copies a value twice over, and limits its size
 _SMALLEST_PAGE = 512
@@ -37,7 +38,7 @@ class Database:
     ) -> None:
         self.folder = None if folder is None else Path(folder).absolute()
         self.name = "the state" if folder is None else f"the state in {os.fspath(folder)}"
-        self._write, self._commits = write, 0
+        self.is_writer, self._commits = write, 0
         self._log: os.stat_result | None = None  # the writer's
         if sqlite3.sqlite_version_info < (3, 33):
             raise StateError(f"a monitor needs SQLite 3.33 or later, not {sqlite3.sqlite_version}")
@@ -55,6 +56,7 @@ class Database:
                 self._check_commits(receipt)
             if write:
                 self._configure()
+            self.run("PRAGMA temp_store = MEMORY")  # there may be no folder for temporary files
             self._opened = opened.pop_all()
 
     def rows(self, statement: str, /, *values: object, **named: object) -> list[Any]:
@@ -72,7 +74,7 @@ class Database:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         with self.explaining():
-            self.run("BEGIN IMMEDIATE" if self._write else "BEGIN")
+            self.run("BEGIN IMMEDIATE" if self.is_writer else "BEGIN")
             try:
                 self.format = self.run("PRAGMA user_version")  # a writer may just have migrated it
                 yield
@@ -118,6 +120,13 @@ class Database:
             raise self.damaged(f"its {name} is missing or fails its checksum")
         return b"".join(data for *_, data in parts)
 
+    def put_json(self, name: str, value: Dump) -> None:
+        self.put(name, encoded(value).encode())
+
+    def get_json(self, name: str) -> Dump:
+        dump: Dump = json.loads(self.get(name))
+        return dump
+
     def names(self, pattern: str) -> list[str]:
         query = "SELECT DISTINCT name FROM documents WHERE name GLOB ? ORDER BY name"
         return [name for (name,) in self.rows(query, pattern)]
@@ -138,7 +147,7 @@ class Database:
 
     def check_documents(self) -> None:
         """Their checksums do not cover their names, but the index has those a second time."""
-        self._check("integrity_check(documents)")
+        self._check("main.integrity_check(documents)")
 
     def copy_to(self, path: Path) -> None:
         path.unlink(missing_ok=True)
@@ -154,6 +163,14 @@ class Database:
         return StateError(
             f"{self.name} is damaged: {reason}; restore a backup, or start in a new folder"
         )
+
+    @contextmanager
+    def parsing(self) -> Iterator[None]:
+        """Report contents that cannot be understood as damage."""
+        try:
+            yield
+        except (LookupError, TypeError, ValueError) as error:
+            raise self.damaged(f"its contents make no sense ({error})") from error
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
@@ -220,7 +237,7 @@ class Database:
             )
 
     def _check_commits(self, receipt: int) -> None:
-        if not self.is_new and self.format > 1:
+        if not self.is_new and self.names("commits"):
             self._commits = int(self.get("commits"))
         if self._commits < receipt:
             raise StateError(
@@ -262,7 +279,6 @@ class Database:
             ) from None
         self.run("PRAGMA synchronous = FULL")
         self.run("PRAGMA secure_delete = FAST")  # some builds would overwrite every freed page
-        self.run("PRAGMA temp_store = MEMORY")  # for the pages that a statement may have to restore
         self.run(f"PRAGMA cache_size = -{_CACHE_KIB}")
         self.run(f"PRAGMA wal_autocheckpoint = {_LOG_SIZE // PAGE}")
         self.run(f"PRAGMA journal_size_limit = {_LOG_SIZE}")

@@ -78,13 +78,13 @@ def settings_of(spec: MonitorSpec, task: Task) -> Dump:
 def empty_board(settings: Dump, reference: Reference | None = None) -> Board:
     spec = StoredSpec(
         settings=settings,
-        tz=settings.get("tz"),
-        examples=settings.get("examples"),
+        tz=settings["tz"],
+        examples=settings["examples"],
         reference=reference,
-        baseline=settings.get("arm"),
-        challenger_threshold=settings.get("challenger_threshold"),
+        baseline=settings["arm"],
+        challenger_threshold=settings["challenger_threshold"],
         **{
-            name: settings.get("columns", {}).get(name.replace("_", "-"))
+            name: settings["columns"].get(name.replace("_", "-"))
             for name in ("challenger", "challenger_prediction")
         },
         missing=None if settings["missing"] is None else settings["missing_as_given"],

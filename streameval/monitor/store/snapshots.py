@@ -32,10 +32,8 @@ def encode(dump: Dump) -> bytes:
     return file.getvalue()
 
 
-def decode(data: bytes, name: str) -> Any:
+def decode(data: bytes) -> Any:
     """Malformed contents raise ValueError."""
-    if data.startswith(savefile.MAGIC):  # from format 2
-        return savefile.decode(data, name)
     file, parts = io.BytesIO(data), [np.empty(0, SAVED_BIN)]
     text = _load(file).tobytes()
     while file.tell() < len(data):

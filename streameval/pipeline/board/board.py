@@ -21,7 +21,14 @@ from streameval.evaluators.tasks import AnyEvaluator, Task
 from streameval.pipeline.board.compared import BaselineArm, CandidateArm, Pairs
 from streameval.pipeline.board.eras import Era, by_era
 from streameval.pipeline.board.scope import Cell, Scope, Update
-from streameval.pipeline.board.states import Examples, Outcomes, Scores, StateKind, Traffic
+from streameval.pipeline.board.states import (
+    Counting,
+    Examples,
+    Outcomes,
+    Scores,
+    StateKind,
+    Traffic,
+)
 from streameval.pipeline.board.strays import Strays
 from streameval.pipeline.encoding import Encoder, renumbering
 from streameval.pipeline.events import Changes, Events, concatenated
@@ -222,7 +229,7 @@ class Board:
 
     def restore(self, dump: Dump) -> None:
         self.encoder.restore(dump)
-        if dump.get("has_pairs"):
+        if dump["has_pairs"]:
             self.start_pairs()
         self.eras = [Era(*fields) for fields in dump["eras"]]
         self.counts.clear()
@@ -244,35 +251,28 @@ class Board:
             for part, era in by_era(events, self.eras):
                 cut = self.spec.periods if era is None else era.periods and periods_of(era.periods)
                 for alike in part.alike():
-                    self._spread(
-                        self.encoder.decided(alike, self.task),
-                        scopes,
-                        (periods and cut) or None,
-                        are_new,
-                        reverts,
-                    )
+                    decided = self.encoder.decided(alike, self.task)
+                    counting = Counting(are_new, reverts, era)
+                    self._spread(decided, scopes, (periods and cut) or None, counting)
 
     def _spread(
-        self,
-        events: Events,
-        scopes: Sequence[Scope],
-        periods: Periods | None,
-        are_new: bool,
-        reverts: bool,
+        self, events: Events, scopes: Sequence[Scope], periods: Periods | None, counting: Counting
     ) -> None:
         """States that take the same events share one split into cells."""
         numbers = None if periods is None else self._numbers_in(periods, events)
         shares: dict[int, tuple[Bools | None, list[StateKind]]] = {id(None): (None, [])}
         for kind in self._kinds:
-            for taken in kind.selections(events) if are_new or kind.takes_later_labels else ():
+            if not (counting.is_new or kind.takes_later_labels):
+                continue
+            for taken in kind.selections(events):
                 taken = None if taken is None or taken.all() else taken
                 if taken is None or taken.any():
                     shares.setdefault(id(taken), (taken, []))[1].append(kind)
         for taken, kinds in shares.values():
             part = events if taken is None else events[taken]
             indexes = numbers if numbers is None or taken is None else numbers[taken]
-            batches = {kind.name: kind.batch(part, are_new=are_new) for kind in kinds}
-            update = Update(batches, part.times, part.segments, part.places, reverts)
+            batches = {kind.name: kind.batch(part, counting) for kind in kinds}
+            update = Update(batches, part.times, part.segments, part.places, counting.reverts)
             for scope in scopes:
                 scope.take(update)
                 self.give_way()

@@ -13,7 +13,7 @@ from streameval.evaluators.keepers import keeper_for
 from streameval.evaluators.tasks import Task
 from streameval.evaluators.windows import Window
 from streameval.metrics.outcomes import Samples
-from streameval.pipeline.board.states import AnyKeeper, Outcomes, StateKind
+from streameval.pipeline.board.states import AnyKeeper, Counting, Outcomes, StateKind
 from streameval.pipeline.encoding import Encoder
 from streameval.pipeline.events import ABSENT, BASELINE_ARM, CANDIDATE_ARM, Events
 
@@ -41,7 +41,7 @@ class Pairs(StateKind):
         decided = none if decisions is None else events.labelled & (decisions[:, 0] != ABSENT)
         yield from (scored & decided, scored & ~decided, decided & ~scored)
 
-    def batch(self, events: Events, *, are_new: bool) -> Batch:
+    def batch(self, events: Events, counting: Counting) -> Batch:
         (challenged,) = replace(
             events, scores=events.challenger_scores, decisions=events.challenger_decisions
         ).alike()
@@ -60,8 +60,8 @@ class BaselineArm(Outcomes):
         if events.arms is not None:
             yield events.labelled & (events.arms == self.arm)
 
-    def batch(self, events: Events, *, are_new: bool) -> Batch:
-        return _decided(super().batch(events, are_new=are_new), self._task.threshold)
+    def batch(self, events: Events, counting: Counting) -> Batch:
+        return _decided(super().batch(events, counting), self._task.threshold)
 
 
 class CandidateArm(BaselineArm):

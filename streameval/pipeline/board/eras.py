@@ -27,6 +27,8 @@ class Era:
         As `threshold`, for their challenger.
     is_compared
         Whether their challenger, or the meaning of their arms, is still today's.
+    has_decisions
+        Whether the traffic counted them by decision, as it must then count their labels.
     """
 
     stop: int
@@ -35,6 +37,7 @@ class Era:
     periods: str | None
     challenger_threshold: float | None = None
     is_compared: bool = True
+    has_decisions: bool = True
 
     def revised(self, events: Events) -> Events:
         *kept, overflow = self.segments

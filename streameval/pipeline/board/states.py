@@ -8,7 +8,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -20,12 +20,21 @@ from streameval.evaluators.keepers import Keeper, keeper_for
 from streameval.evaluators.tasks import Task
 from streameval.evaluators.windows import Window
 from streameval.metrics.outcomes import Samples
+from streameval.pipeline.board.eras import Era
 from streameval.pipeline.encoding import Encoder
 from streameval.pipeline.events import Events
 from streameval.pipeline.mistakes import mistakes_in
 
 AnyKeeper = Keeper[Any]
 """The keeper of any kind of state."""
+
+
+class Counting(NamedTuple):
+    """How some events count: as new predictions, or as earlier ones whose label comes or goes."""
+
+    is_new: bool
+    reverts: bool
+    era: Era | None  # None for the present one
 
 
 class StateKind(ABC):
@@ -44,8 +53,8 @@ class StateKind(ABC):
         yield events.labelled if self.needs_labels else None
 
     @abstractmethod
-    def batch(self, events: Events, *, are_new: bool) -> Batch:
-        """Of `alike` events: new predictions, or earlier ones with a label to add or to revert."""
+    def batch(self, events: Events, counting: Counting) -> Batch:
+        """Prepare the state's input from events that are `alike`."""
 
 
 class Outcomes(StateKind):
@@ -56,7 +65,7 @@ class Outcomes(StateKind):
     def keeper(self, window: Window | None) -> AnyKeeper:
         return self._task.keeper(window)
 
-    def batch(self, events: Events, *, are_new: bool) -> Batch:
+    def batch(self, events: Events, counting: Counting) -> Batch:
         return self._encoder.batch(events, self._task)
 
 
@@ -72,7 +81,7 @@ class Examples(StateKind):
     def keeper(self, window: Window | None) -> AnyKeeper:
         return keeper_for(window, ExampleState(self._size), None)
 
-    def batch(self, events: Events, *, are_new: bool) -> Batch:
+    def batch(self, events: Events, counting: Counting) -> Batch:
         return mistakes_in(events, self._task, self._encoder)
 
 
@@ -81,7 +90,7 @@ class Scores(Outcomes):
 
     name, needs_labels, takes_later_labels = "scores", False, False
 
-    def batch(self, events: Events, *, are_new: bool) -> Batch:
+    def batch(self, events: Events, counting: Counting) -> Batch:
         batch = self._encoder.batch(events, self._task)
         decisions = Samples(batch, self._task.threshold).decisions
         return replace(batch, truths=decisions, decisions=decisions)
@@ -95,13 +104,13 @@ class Traffic(StateKind):
     def keeper(self, window: Window | None) -> AnyKeeper:
         return keeper_for(window, TrafficState(), None)
 
-    def batch(self, events: Events, *, are_new: bool) -> Batch:
-        kinds = events.labelled.view(np.int8) if are_new else np.full(len(events), LATER_LABEL)
+    def batch(self, events: Events, counting: Counting) -> Batch:
+        kinds = (
+            events.labelled.view(np.int8) if counting.is_new else np.full(len(events), LATER_LABEL)
+        )
         task, scores, decisions = self._task, events.scores, events.decisions
-        # Format 1 kept no decisions of new predictions, so their labels must not count by one.
-        if (scores is None and decisions is None) or (
-            events.places is not None and events.places[0] < 0
-        ):
+        era = counting.era
+        if (scores is None and decisions is None) or (era and not era.has_decisions):
             return Batch(kinds, None, None, None)
         if decisions is not None and task.name == "multiclass":
             return Batch(kinds, None, decisions[:, 0], None, tuple(self._encoder.classes))

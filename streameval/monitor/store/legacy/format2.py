@@ -1,4 +1,4 @@
-"""Migrate a database of format 2, which has a row of SQLite for each waiting id."""
+"""Format 2, which has a row of SQLite for each waiting id."""
 
 from collections.abc import Iterator
 from itertools import groupby
@@ -13,7 +13,7 @@ from streameval.pipeline.events import Events
 _BYTES_AT_ONCE = 8 << 20
 
 
-def waiting(database: Database, name: str) -> Iterator[Events]:
+def waiting_events(database: Database, name: str) -> Iterator[Events]:
     """The events of a table that has been renamed "old". Its layouts are read at once."""
     layouts = layouts_of(database, name)
     step = 1 + _BYTES_AT_ONCE // max((layout.itemsize for layout in layouts), default=1)

@@ -1,0 +1,44 @@
+"""Format 3, whose documents lack the keys that came after they were written."""
+
+from streameval.accumulators.state import Dump
+from streameval.evaluators import savefile
+from streameval.monitor.store import snapshots
+from streameval.monitor.store.database import Database
+
+_LATER_SETTINGS = ("tz", "examples", "reference", "baseline", "arm", "challenger_threshold")
+_NO_BREACH = dict.fromkeys(("value", "n", "onset", "event_time"))
+_NO_RUN = [None, 0, 0, 0]
+
+
+def upgrade_documents(database: Database) -> None:
+    database.put_json("settings", dict.fromkeys(_LATER_SETTINGS) | database.get_json("settings"))
+    progress: Dump = {"has_pairs": False, "given_labels": {}} | database.get_json("progress")
+    progress["eras"] = [_upgrade_era(*fields) for fields in progress["eras"]]
+    _upgrade_alerts(progress["alerts"])
+    database.put_json("progress", progress)
+    for name in database.names("scope/*"):
+        if (data := database.get(name)).startswith(savefile.MAGIC):  # as format 2 wrote it
+            database.put(name, snapshots.encode(savefile.decode(data, name)))
+
+
+def _upgrade_era(
+    stop: int,
+    threshold: object,
+    segments: list[int],
+    periods: str | None,
+    challenger_threshold: float | None = None,
+    is_compared: bool = True,
+) -> list[object]:
+    has_decisions = stop > 0  # only the predictions of format 1 have places below 0
+    return [stop, threshold, segments, periods, challenger_threshold, is_compared, has_decisions]
+
+
+def _upgrade_alerts(alerts: Dump) -> None:
+    for entries in alerts["rules"].values():
+        alarms = [entry[1] for entry in entries if isinstance(entry, list)]  # not on a difference
+        for alarm in alarms:
+            alarm.setdefault("runs", [_NO_RUN] * len(alarm["wealth"]))
+            alarm.setdefault("breach", _NO_RUN)
+            alarm.setdefault("event_time", None)
+    for changes in alerts["undelivered"].values():
+        changes[:] = [_NO_BREACH | change for change in changes]
