@@ -35,9 +35,15 @@ def test_other_bytes_are_refused_only_where_they_are_read(write, form):
     assert read(name, 7, by="city", encoding="gbk").segment("city") == CITIES
     assert "column 'city'" in (message := refusal(name, by="city"))
     assert "--encoding" in message
-    assert read(name, by="city", on_error="skip").segment("city") == ["Oslo"]
+    assert refusal(name, by="city", on_error="skip") == message
+    assert read(name, by="city", on_error="skip", encoding="utf-8").segment("city") == ["Oslo"]
     log = read(write("label,score,city\n1,0.5,北京\n0,0.25,上海\n", encoding="gbk"))
     assert (log.scores, log.warnings) == ([0.5, 0.25], [])
+
+
+def test_a_row_of_garbage_is_only_a_bad_row(write):
+    log = read(write(b"label,score\n1,0.5\n0,\xff\n"), on_error="skip")
+    assert (log.scores, [row.line for row in log.rejected]) == ([0.5], [3])
 
 
 def test_a_filter_does_not_pass_over_other_bytes(write):

@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from streameval.errors import option
+from streameval.errors import InputError, option
 from streameval.logs.formats.blocks import Block, decode
 from streameval.logs.values import arrays
 from streameval.logs.values.cells import Cells
+from streameval.logs.values.checks import check
 from streameval.logs.values.columns import Column, stored
 from streameval.logs.values.plan import Plan
 from streameval.logs.values.refusals import CellReader
@@ -33,12 +34,21 @@ def with_marks(block: Block) -> Block:
 
 
 def refuse_marked_rows(cells: Cells, plan: Plan) -> Cells:
-    """Move the rows that have `MARK` in a cell to the broken ones."""
+    """Move the rows that have `MARK` in a cell to the broken ones.
+
+    If nobody has named the encoding and such a row is otherwise sound, the fault is likely in the
+    settings. That raises, since to skip the rows would leave out every name with an accent.
+    """
     reader = CellReader(cells, plan)
     for column in stored(plan.columns):
         if not arrays.is_number((array := cells.of(column)).type):
             marked = arrays.matches(array, f"(?s).*{MARK}.*")
             reader.refuse(marked, column, encoding_advice(plan.settings.encoding))
+    if plan.settings.encoding is None and reader.refused.any():
+        sound = set(check(cells.only(reader.refused), plan).lines.tolist())
+        if faults := [row for row in reader.rejected if row.line in sound]:
+            first = min(faults, key=lambda row: row.line)
+            raise InputError(f"{first}; if it is utf-8, name that, and such rows are bad rows")
     return replace(cells.only(~reader.refused), broken=reader.rejected)
 
 

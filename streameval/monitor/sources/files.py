@@ -262,7 +262,7 @@ class FileSource(Source):
         JSON Lines have none, and a new file may show just one odd row, so their last keys hold.
         """
         name = cursor.name
-        settings = replace(self._settings, encoding=None) if file.has_mark else self._settings
+        settings = replace(self._settings, encoding="utf-8") if file.has_mark else self._settings
         try:
             log = GrowingText.learn(name, head, settings, final=final)
             if log is None and self._header and b"\n" in head:  # a header, or a lone row?

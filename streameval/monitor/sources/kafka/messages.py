@@ -21,7 +21,8 @@ _SHOWN = 1000  # bytes of a message that is no JSON at all
 
 class MessageReader:
     def __init__(self, name: str, settings: LogSettings) -> None:
-        self._name, self._settings = name, replace(settings, encoding=None)  # once recoded
+        self._name = name
+        self._settings = replace(settings, encoding=settings.encoding and "utf-8")  # once recoded
         self._encoding = followed_encoding(name, b"", settings.encoding)
         self.decoder: BlockDecoder | None = None
         self.sample: list[bytes] = []
