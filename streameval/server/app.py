@@ -5,6 +5,7 @@ from importlib.resources import files
 from threading import Lock
 
 from plotly.offline import get_plotlyjs
+from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -22,7 +23,6 @@ from streameval.reports.text import printable
 from streameval.server.access import Access, Handler
 from streameval.server.answers import answer
 from streameval.server.dashboard import dashboard_data
-from streameval.server.exposition import exposition
 from streameval.server.intake import intake_routes
 from streameval.server.prometheus import MonitorCollector
 from streameval.server.queries import PageQuery, bad_request, narrowed_by
@@ -99,7 +99,8 @@ def app_of(monitor: Viewable, posts: Submitting | None = None) -> Starlette:
 
 def scraping(collector: Collector) -> Handler:
     def metrics(request: Request) -> Response:
-        return answer(*exposition(collector.collect(), request.headers.get("accept", "")))
+        encode, media_type = choose_encoder(request.headers.get("accept", ""))
+        return answer(encode(collector), media_type)
 
     return metrics
 

@@ -15,7 +15,6 @@ from sklearn import metrics as sk
 
 import streameval as se
 from streameval.server import prometheus
-from streameval.server.exposition import exposition
 from tests.monitor.served import binary_monitor, fetch, log_all
 from tests.monitor.waiting import eventually
 
@@ -98,10 +97,13 @@ def test_the_text_is_that_of_the_client_library(accept):
             monitor.log_prediction(id_, id_ / 2, weight=10.0 ** (9 * id_ - 9), segment=segment)
             monitor.log_label(id_, id_ > 0)
         families = monitor.collector().collect()
+        with monitor.serve() as url:
+            _, headers, text = fetch(f"{url}metrics", Accept=accept)
     encode, media_type = choose_encoder(accept)
-    text, own_type = exposition(families, accept)
-    assert text == encode(SimpleNamespace(collect=lambda: families)).decode()
-    assert own_type.split(";")[:2] == media_type.split(";")[:2]
+    expected = encode(SimpleNamespace(collect=lambda: families)).decode()
+    lag = re.compile(r"(?m)^(streameval_lag_seconds\S+) .*")  # which grows meanwhile
+    assert lag.sub(r"\1", text) == lag.sub(r"\1", expected)
+    assert headers["Content-Type"] == media_type
 
 
 def test_a_correction_lowers_a_gauge_and_an_undefined_metric_has_no_series():
