@@ -1,7 +1,6 @@
 """The client's queue, and the thread that sends it."""
 
 import atexit
-import http.client
 import json
 import logging
 import os
@@ -11,12 +10,13 @@ import time
 from collections import deque
 from contextlib import suppress
 from threading import Condition, Event, Thread
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 from uuid import uuid4
 from weakref import WeakSet
 
 from streameval.accumulators.checks import is_missing
 from streameval.errors import InputError, StateError, quoted
+from streameval.posting import HttpAnswer, Poster, split_http_url
 
 TOKEN = "STREAMEVAL_TOKEN"
 CLIENT_HEADER = "Streameval-Client"
@@ -34,49 +34,26 @@ _log = logging.getLogger("streameval")
 
 
 class Endpoint:
-    """One connection to a server, made when it is needed. It follows no redirect and no proxy."""
+    """A server's routes that take events. No proxy is used."""
 
     def __init__(self, url: str, token: str, model: str | None) -> None:
-        try:
-            parts = urlsplit(url)
-            self._address = parts.hostname or "", parts.port
-        except (AttributeError, TypeError, ValueError):
-            parts = urlsplit("")
-        if parts.scheme not in ("http", "https") or not parts.hostname:
+        if (parts := split_http_url(url)) is None:
             raise InputError(f"the URL must read like http://127.0.0.1:8000, not {quoted(url)}")
         if parts.username is not None or parts.query:
             raise InputError("the URL takes no password and no query; a token goes in token=")
         if not (token.isascii() and token.isprintable()):
             raise InputError("a token must be printable ASCII")
-        self._is_secure, path = parts.scheme == "https", quote(parts.path.rstrip("/"), "/%")
-        self._path = path if model is None else f"{path}/models/{quote(model, '')}"
-        self.name = f"{parts.scheme}://{parts.netloc}{self._path}"
-        self._headers = {"Content-Type": "application/json", CLIENT_HEADER: "1"}
+        self.url = f"{parts.scheme}://{parts.netloc}{quote(parts.path.rstrip('/'), '/%')}"
+        if model is not None:
+            self.url += f"/models/{quote(model, '')}"
+        headers = {CLIENT_HEADER: "1"}
         if token:
-            self._headers["Authorization"] = f"Bearer {token}"
-        self._connection: http.client.HTTPConnection | None = None
+            headers["Authorization"] = f"Bearer {token}"
+        self._poster = Poster(headers, _TIMEOUT, uses_proxy=False)
 
-    def post(self, feed: str, body: bytes, key: str) -> tuple[int, str, bytes]:
-        """The status, `Retry-After` and body of the answer."""
-        if self._connection is None:
-            kind = http.client.HTTPSConnection if self._is_secure else http.client.HTTPConnection
-            host, port = self._address
-            self._connection = kind(host, port or kind.default_port, timeout=_TIMEOUT)
-        headers = self._headers | {"Idempotency-Key": key}
-        with suppress(BrokenPipeError, ConnectionResetError):  # a refusal may have come already
-            self._connection.request("POST", f"{self._path}/api/{feed}", body, headers)
-        with self._connection.getresponse() as answer:
-            return answer.status, answer.getheader("Retry-After", ""), answer.read(_LONGEST_ANSWER)
-
-    def disconnect(self) -> None:
-        connection, self._connection = self._connection, None
-        if connection is not None:
-            connection.close()
-
-    def forget(self) -> None:
-        """After a fork. To close the connection could wait for a thread that the child lacks."""
-        _inherited.append(self._connection)
-        self._connection = None
+    def post(self, feed: str, body: bytes, key: str) -> HttpAnswer:
+        headers = {"Idempotency-Key": key}
+        return self._poster.post(f"{self.url}/api/{feed}", body, headers, _LONGEST_ANSWER)
 
 
 class Sender:
@@ -143,7 +120,6 @@ class Sender:
                 idle_until = time.monotonic() + _IDLE
             self._tell_of_drops()
             if self._is_closed or time.monotonic() > idle_until:
-                self._endpoint.disconnect()
                 with self._changed:
                     self._is_running = False  # first, so that no caller's event goes unnoticed
                     if self._is_closed or not self._queue:
@@ -185,24 +161,21 @@ class Sender:
         """Try until closed. Gives how many rows were rejected and why, or why the body was."""
         key, pause = uuid4().hex, 0.05
         while not self._is_closed:
-            retry_after = ""
+            retry_after = 0.0
             try:
                 status, retry_after, answer = self._endpoint.post(feed, body, key)
                 if status == 200:
                     return _rejections(answer, count)
                 problem = f"{status} {quoted(answer.decode(errors='replace'), 300)}"
                 if status == 413 or (status == 400 and answer.startswith(b'{"error"')):
-                    self._endpoint.disconnect()
                     return problem
             except Exception as error:  # whatever a server does, the events are kept
                 problem = quoted(error, 300)
-            self._endpoint.disconnect()
-            if pause > 0.05:  # a connection that has gone stale is no news
+            if pause > 0.05:  # one failure is no news
                 self._warn("failed", f"did not take events, which are kept for now: {problem}")
             self._tell_of_drops()
-            asked = min(float(retry_after), _QUIET) if retry_after.isdecimal() else 0
             with self._changed:
-                wait = max(pause * random.uniform(0.5, 1), asked)
+                wait = max(pause * random.uniform(0.5, 1), min(retry_after, _QUIET))
                 self._changed.wait_for(lambda: self._is_closed, wait)
             pause = min(2 * pause, _LONGEST_PAUSE)
         return None
@@ -221,7 +194,7 @@ class Sender:
         now = time.monotonic()
         if is_due := now >= self._told.get(kind, now):
             self._told[kind] = now + _QUIET
-            _log.warning("The monitor at %s %s", self._endpoint.name, message)
+            _log.warning("The monitor at %s %s", self._endpoint.url, message)
         return is_due
 
 
@@ -247,7 +220,6 @@ _ENCODER = json.JSONEncoder(
     separators=(",", ":"), skipkeys=True, check_circular=False, default=_plain
 )
 _senders: WeakSet[Sender] = WeakSet()
-_inherited: list[object] = []
 _finalized: set[int] = set()
 
 
@@ -270,7 +242,6 @@ def _start_afresh() -> None:
     """The parent sends what it has queued."""
     for sender in _senders:
         sender._reset()
-        sender._endpoint.forget()
 
 
 if hasattr(os, "register_at_fork"):
