@@ -251,33 +251,11 @@ def test_a_reader_leaves_the_collector_as_it_was(is_enabled):
     (gc.enable if is_enabled else gc.disable)()
     try:
         with se.Monitor(se.BinaryEvaluator()) as monitor:
-            with pytest.raises(ZeroDivisionError), recorder_of(monitor).view():
-                1 / gc.isenabled()
+            with recorder_of(monitor).view():
+                assert gc.isenabled() == is_enabled
             assert gc.isenabled() == is_enabled
     finally:
         gc.enable()
-
-
-def test_the_collector_scans_a_large_report_a_part_at_a_time():
-    scans, now = [], time.time()
-
-    def note(phase, details):
-        if phase == "start":
-            scans.append((details["generation"], len(gc.get_objects(0))))
-
-    with se.Monitor(se.BinaryEvaluator(), by="shop") as monitor:
-        for each in range(3000):
-            monitor.log_prediction(each, 0.5, segment={"shop": each % 100}, time=now - each * 864)
-        with recorder_of(monitor).view() as view:
-            gc.callbacks.append(note)
-            try:
-                report = view.report()
-            finally:
-                gc.callbacks.remove(note)
-    assert sum(len(period.segments) for period in report.periods) == 3000
-    generations, sizes = zip(*scans, strict=True)
-    assert set(generations) == {0}
-    assert max(sizes) < sum(sizes) / 3
 
 
 @batches_of(10)

@@ -59,8 +59,7 @@ class Recorder:
         spec, task = core.spec, core.board.task
         self.core, self._wall, self._skew = core, core.wall, spec.skew
         self._zone = spec.zone
-        self._turns = Turns()
-        core.board.give_way = self._turns.give_way
+        core.board.give_way = Turns().give_way
         self._check_label, self._check_score = task.check_label, task.check_score
         self._key_of = SegmentKeys(spec.by).of_sample if spec.by else _no_segment
         self._has_classes, self._constraints = (
@@ -210,7 +209,7 @@ class Recorder:
         self.flush(more=True)
         if self.core.outcomes.is_due(more=False, last=False) and not self._labels_keep_coming():
             self.core.take(Arrivals())
-        with self.core.lock, self._turns.holding_collector(), self.core.view() as view:
+        with self.core.lock, self.core.view() as view:
             with self._lock:
                 self._make_room(_STRETCH * self._capacity)
             yield view
@@ -339,7 +338,6 @@ class Recorder:
         """In a forked child, leave the state to the parent."""
         self._forked, self._lock = True, Lock()
         self._has_room = Condition(self._lock)
-        self._turns.release_collector()
         self._refusal = "the monitor belongs to the parent process; create one after the fork"
 
 
