@@ -196,12 +196,7 @@ def test_a_kill_at_any_point_of_the_first_start_leaves_a_usable_folder(tmp_path)
         assert read_state(folder).board.counts["accepted"] == 1
 
 
-def test_sqlite_without_json_is_refused_by_name(monkeypatch):
-    def without_json(*arguments, connect=sqlite3.connect, **options):
-        connection = connect(*arguments, **options)
-        connection.execute("CREATE TEMP TABLE json_each (hidden)")  # which hides the function
-        return connection
-
-    monkeypatch.setattr(sqlite3, "connect", without_json)
-    with pytest.raises(se.StateError, match="needs SQLite's JSON functions"):
+def test_an_old_sqlite_is_refused_by_name(monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 36, 0))
+    with pytest.raises(se.StateError, match=r"needs SQLite 3\.37 or later"):
         se.Monitor(se.BinaryEvaluator())

@@ -64,12 +64,11 @@ def listed(events):
     return [list(row) for row in zip(*(each.tolist() for each in columns), labels, strict=True)]
 
 
-@pytest.mark.parametrize("joins_bytes", [True, False])
 @pytest.mark.parametrize("on_disk", [True, False])
-def test_the_store_agrees_with_a_list(tmp_path, monkeypatch, on_disk, joins_bytes):
+def test_the_store_agrees_with_a_list(tmp_path, monkeypatch, on_disk):
     for module, name, value in [
         *((index, "_IN_MEMORY", 64), (index, "_FEW", 4)),
-        *((blocks, "_AT_ONCE", 3), (blocks.BlockTable, "_joins_bytes", joins_bytes)),
+        (blocks, "_AT_ONCE", 3),
         *((waiting, "_BLOCK_BYTES", 300), (waiting, "_SCANNED", 5)),
     ]:
         monkeypatch.setattr(module, name, value)

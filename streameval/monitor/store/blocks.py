@@ -147,26 +147,20 @@ class BlockTable:
     def _layouts(self) -> list[np.dtype[np.void]]:
         return layouts_of(self._database, self.name)
 
-    @cached_property
-    def _joins_bytes(self) -> bool:
-        """An older SQLite ends the result of `group_concat` at a zero byte."""
-        return bool(self._database.run("SELECT CAST(group_concat(x'0001') AS BLOB) = x'0001'"))
-
     def _fields(self, records: Stored) -> EventRecords:
         return records.data[:, :-_TAIL].view(self._layouts[records.layout])[:, 0]
 
     def _read(self, wanted: Ints) -> Iterator[Stored]:
-        joined = "CAST(group_concat(records, '') AS BLOB)"
         *numbers, found = self._database.rows(
             "SELECT group_concat(block), group_concat(layout), "
             "group_concat(length(CAST(records AS BLOB))), "
-            + (joined if self._joins_bytes else "group_concat(hex(records), '')")
-            + f" FROM json_each(?) AS given CROSS JOIN {self.name} ON block = given.value",
+            "CAST(group_concat(records, '') AS BLOB) "
+            f"FROM json_each(?) AS given CROSS JOIN {self.name} ON block = given.value",
             encoded(wanted.tolist()),
         )[0]
         if found is None:
             return
-        data = np.frombuffer(found if self._joins_bytes else bytes.fromhex(found), np.uint8)
+        data = np.frombuffer(found, np.uint8)
         blocks, layouts, lengths = (np.fromstring(text, np.int64, sep=",") for text in numbers)
         for layout in set(layouts.tolist()):
             own, size = layouts == layout, self._layouts[layout].itemsize + _TAIL

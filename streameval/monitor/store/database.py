@@ -40,8 +40,8 @@ class Database:
         self.name = "the state" if folder is None else f"the state in {os.fspath(folder)}"
         self.is_writer, self._commits = write, 0
         self._log: os.stat_result | None = None  # the writer's
-        if sqlite3.sqlite_version_info < (3, 33):
-            raise StateError(f"a monitor needs SQLite 3.33 or later, not {sqlite3.sqlite_version}")
+        if sqlite3.sqlite_version_info < (3, 37):  # whose group_concat stops at a zero byte
+            raise StateError(f"a monitor needs SQLite 3.37 or later, not {sqlite3.sqlite_version}")
         with self.explaining(), ExitStack() as opened:
             if self.folder is None:
                 self._connect(opened, None)
@@ -270,13 +270,6 @@ class Database:
             raise self.damaged(f"there is no format {self.format}")
 
     def _configure(self) -> None:
-        try:
-            self.run("SELECT 1 FROM json_each('[]')")
-        except sqlite3.OperationalError:
-            raise StateError(
-                f"a monitor needs SQLite's JSON functions, which this build of "
-                f"{sqlite3.sqlite_version} lacks; they are standard from 3.38"
-            ) from None
         self.run("PRAGMA synchronous = FULL")
         self.run("PRAGMA secure_delete = FAST")  # some builds would overwrite every freed page
         self.run(f"PRAGMA cache_size = -{_CACHE_KIB}")
