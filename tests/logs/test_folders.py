@@ -70,11 +70,20 @@ def test_a_decoder_knows_the_folder_of_a_log_that_grows():
 def test_a_table_is_no_heap_of_files(write, tmp_path, mark, kind):
     part = write("label,score\n1,0.9\n", "lake/t/data/city=Oslo/part-0.csv")
     write("{}", f"lake/t/{mark}")
-    for source in ("lake", "lake/t", "lake/t/data/city=Oslo", f"file://{tmp_path}/lake/t"):
+    folders = ["lake", "lake/t", "lake/t/data/city=Oslo"]
+    for source in (*folders, *(f"file://{tmp_path}/{folder}" for folder in folders)):
         message = refusal(source)
         assert kind in message
         assert "replay_log" in message
     assert read(part).scores == [0.9]
+
+
+def test_a_path_and_a_url_list_the_same_logs(write, tmp_path):
+    for number, name in enumerate(["a/2.csv", "a/10.csv", "metadata", "_tmp/1.csv", "a/.1.csv"]):
+        write(f"label,score\n1,0.{number}\n", f"logs/{name}")
+    (tmp_path / "logs/latest").symlink_to("a")
+    (tmp_path / "logs/broken.csv").symlink_to("nowhere")
+    assert read("logs").scores == read(f"file://{tmp_path}/logs").scores == [0, 0.1]
 
 
 SECRETS = ["hunter2", "hun/ter2", "hun%2Fter2", "hun ter2@é", "hun?ter2"]

@@ -3,12 +3,10 @@
 import glob
 import io
 import os
-import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 from urllib.parse import unquote
@@ -18,19 +16,6 @@ import pyarrow as pa
 from streameval.errors import InputError, option, quoted
 from streameval.logs.sources import urls
 from streameval.logs.sources.queries import Query, is_database
-
-_LOG_NAME = re.compile(
-    r"\.(csv|tsv|tab|psv|txt|log|json|jsonl|ndjson|parquet|parq|pq|arrows?|feather|xlsx)"
-    r"([._-]\d[\dT:._-]*)?(\.(gz|gzip|zst|zstd|bz2|xz|lz4|snappy))?$"
-    r"|^part-[\w-]+(\.c\d+)?(\.(gz|zst|bz2))?$",
-    re.IGNORECASE,
-)
-_HIDDEN = re.compile(r"(?:^|/)(?:[._]|~\$)")
-_TABLES = {
-    "a Delta": ("_delta_log/", "deltalake.DeltaTable(path).to_pyarrow_table()"),
-    "an Iceberg": (r"metadata/.*\.metadata\.json", "pyiceberg's table.scan().to_arrow()"),
-    "a Hudi": (r"\.hoodie/", "spark.read.format('hudi').load(path).toArrow()"),
-}
 
 
 @dataclass(frozen=True)
@@ -95,29 +80,17 @@ def needs_database(role: str) -> InputError:
 
 def logs_now(name: str) -> list[str]:
     """The paths of the logs in a local folder, or that a glob matches, in order; perhaps none."""
+    from streameval.logs.sources import listing  # pyarrow's file systems are slow to import
+
     if Path(name).is_dir():
-        _refuse_table(name, _around(Path(name)))
         folder = str(Path(name) / "_")[:-1]  # a Path for each file would take most of the time
-        return [folder + each for each in _logs(name, _inside(name))]
-    matched = sorted(glob.glob(name, recursive=True), key=_natural)  # noqa: PTH207 - may be absolute
+        return [folder + each for each in listing.list_local_logs(name)]
+    matched = glob.glob(name, recursive=True)  # noqa: PTH207 - may be absolute
+    matched.sort(key=listing.natural_order)
     folders = set(filter(os.path.isdir, matched))
     if "**" in name:  # the pattern has gone into the folders already
         return [each for each in matched if each not in folders]
     return [path for each in matched for path in (logs_now(each) if each in folders else [each])]
-
-
-def _inside(folder: str) -> list[str]:
-    inside = []
-    for parent, _, names in os.walk(folder, onerror=_raise_if_logs_are_missed):
-        way = Path(parent).relative_to(folder).as_posix()
-        inside += names if way == "." else [f"{way}/{name}" for name in names]
-    return inside
-
-
-def _raise_if_logs_are_missed(error: OSError) -> None:
-    name = Path(error.filename).name
-    if not (isinstance(error, FileNotFoundError) or _HIDDEN.search(name) or name == "lost+found"):
-        raise error
 
 
 def _expand(sources: object, query: str | None, role: str) -> list[LogSource]:
@@ -161,6 +134,8 @@ def _files(name: str) -> list[LogSource]:
 def _remote_files(url: str) -> list[LogSource]:
     from pyarrow import fs
 
+    from streameval.logs.sources.listing import list_logs
+
     name = urls.shown(url)
     # A folder may be named New%20York, as Spark writes it, and be given either way.
     for spelling in dict.fromkeys([urls.encoded(url), urls.encoded(url, literally=True)]):
@@ -173,53 +148,13 @@ def _remote_files(url: str) -> list[LogSource]:
         name = unquote(urls.shown(spelling))
     if info.is_file:
         return [LogSource(name, info.size, spelling)]
-    listing = system.get_file_info(fs.FileSelector(path, recursive=True))
-    sizes = {
-        each.path.removeprefix(path).lstrip("/"): each.size for each in listing if each.is_file
-    }
-    if not (logs := _logs(name, list(sizes))):
+    if not (sizes := list_logs(system, path, name)):
         raise _no_logs(name)
     return [
-        LogSource(f"{name.rstrip('/')}/{each}", sizes[each], urls.below(spelling, each))
-        for each in logs
+        LogSource(f"{name.rstrip('/')}/{each}", size, urls.below(spelling, each))
+        for each, size in sizes.items()
     ]
-
-
-def _around(folder: Path) -> Iterator[str]:
-    """What would mark as a table the folder that this one is a partition of."""
-    root = folder.absolute()
-    while ("=" in root.name or root.name == "data") and root != root.parent:
-        root = root.parent
-        for pattern in ("_delta_log/*", ".hoodie/*", "metadata/*.metadata.json"):
-            yield from (each.relative_to(root).as_posix() for each in islice(root.glob(pattern), 1))
-
-
-def _refuse_table(folder: str, files: Iterable[str]) -> None:
-    """Such a table keeps the files that it has replaced, and only its own log knows which."""
-    listing = "\n".join(files)
-    for kind, (mark, call) in _TABLES.items():
-        if re.search(rf"(?m)(?:^|/){mark}", listing):
-            raise InputError(
-                f"{folder} holds {kind} table, whose files include removed rows; "
-                f"export the table to Parquet, or pass {call} to replay_log in Python"
-            )
-
-
-def _logs(folder: str, inside: list[str]) -> list[str]:
-    """The files of a folder that are logs, without hidden ones and markers such as _SUCCESS."""
-    _refuse_table(folder, inside)
-    logs = [
-        name
-        for name in inside
-        if _LOG_NAME.search(name.rpartition("/")[2]) and not _HIDDEN.search(name)
-    ]
-    return sorted(logs, key=_natural)
 
 
 def _no_logs(folder: str) -> InputError:
     return InputError(f"{folder}: the folder has no logs; a glob such as '*.dat' takes any name")
-
-
-def _natural(name: str) -> list[str | int]:
-    """Sorts part-2 before part-10."""
-    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"([0-9]+)", name))]

@@ -162,7 +162,8 @@ class FolderSource(Source):
             if not files and not _root(self.name).is_dir():
                 return self._fail("missing", f"{self.name}: no such folder")
         except OSError as error:
-            return self._fail("outage", f"cannot read {error.filename}: {error.strerror}")
+            place, reason = error.filename or self.name, error.strerror or error
+            return self._fail("outage", f"cannot read {place}: {reason}")
         if not files and self._once and self._is_first_run and not self._looked:
             raise InputError(f"{self.name}: there are no logs")
         inodes = {stamp.inode for stamp in files.values()}
