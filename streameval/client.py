@@ -15,15 +15,13 @@ from streameval.accumulators.checks import (
     check_name,
     check_score,
     check_time,
-    check_weight,
     check_whole,
 )
 from streameval.accumulators.columns import is_single
 from streameval.errors import InputError, quoted
 from streameval.evaluators.event_columns import checked_rows, label_rows, prediction_rows
+from streameval.roles import OPTIONAL_KEYWORDS, UNIT_WEIGHT, Role
 from streameval.sending import EXIT_PATIENCE, TOKEN, Endpoint, Sender, WireEvent
-
-_ONE = 1.0
 
 
 class Client:
@@ -66,16 +64,21 @@ class Client:
         score: object = None,
         *,
         y_pred: object = None,
-        weight: Number = _ONE,
+        weight: Number = UNIT_WEIGHT,
         segment: Mapping[str, object] | None = None,
         time: Time | None = None,
         challenger: object = None,
         challenger_pred: object = None,
     ) -> None:
         """Note a prediction, made now unless told. The arguments are as for a `Monitor`."""
-        self._sender.put(
-            _prediction(id, score, y_pred, weight, segment, time, challenger, challenger_pred)
-        )
+        further: dict[str, object] = {}  # only those given, which keeps the usual call quick
+        if weight is not UNIT_WEIGHT:
+            further["weight"] = weight
+        if challenger is not None:
+            further["challenger"] = challenger
+        if challenger_pred is not None:
+            further["challenger_pred"] = challenger_pred
+        self._sender.put(_prediction(id, score, y_pred, segment, time, further))
 
     def log_label(self, id: Id, y_true: object, *, time: Time | None = None) -> None:
         """Note the true label of a prediction, which any process may have logged."""
@@ -87,16 +90,15 @@ class Client:
         score: object = None,
         *,
         y_pred: object = None,
-        weight: object = _ONE,
+        weight: object = UNIT_WEIGHT,
         segment: object = None,
         time: object = None,
         challenger: object = None,
         challenger_pred: object = None,
     ) -> None:
         """Note many predictions, given as for an `update_many`. If one is bad, none is noted."""
-        rows = prediction_rows(
-            ids, score, y_pred, weight, segment, time, challenger, challenger_pred
-        )
+        further = {"weight": weight, "challenger": challenger, "challenger_pred": challenger_pred}
+        rows = prediction_rows(ids, score, y_pred, segment, time, further)
         for event in checked_rows(_prediction, rows):
             self._sender.put(event)
 
@@ -124,11 +126,9 @@ def _prediction(
     id_: object,
     score: object,
     y_pred: object,
-    weight: object,
     segment: Any,
     moment: object,
-    challenger: object,
-    challenger_pred: object,
+    further: Mapping[str, object],
 ) -> WireEvent:
     # One flat dict of plain values is nothing for Python's collector to scan.
     try:
@@ -145,13 +145,16 @@ def _prediction(
         event["$score"] = _each(score, check_score)
     if y_pred is not None:
         event["$prediction"] = _each(y_pred, lambda name: _name(name, "y_pred"))
-    if challenger is not None:
-        event["$challenger"] = _each(challenger, check_score)
-    if challenger_pred is not None:
-        event["$challenger_prediction"] = _name(challenger_pred, "challenger_pred")
-    if weight is not _ONE:
-        event["$weight"] = check_weight(weight)
+    for keyword in further:
+        if (value := further[keyword]) is not (role := OPTIONAL_KEYWORDS[keyword]).default:
+            event[f"${role.name}"] = _checked(value, role)
     return event
+
+
+def _checked(value: object, role: Role) -> object:
+    if role.numbers is not None:
+        return role.numbers.check(value)
+    return _each(value, check_score) if role.holds == "score" else _name(value, str(role.keyword))
 
 
 def _label(id_: object, y_true: object, moment: object) -> WireEvent:

@@ -16,7 +16,7 @@ from streameval.evaluators.segment_keys import DEFAULT_MAX_SEGMENTS
 from streameval.evaluators.tasks import Task
 from streameval.evaluators.windows import Duration, Sliding
 from streameval.monitor.alerts.status import Alert
-from streameval.monitor.calls.recorder import UNIT_WEIGHT, Recorder
+from streameval.monitor.calls.recorder import Recorder
 from streameval.monitor.clock import wall_time
 from streameval.monitor.core import Core
 from streameval.monitor.spec import (
@@ -29,6 +29,7 @@ from streameval.monitor.spec import (
     WebhookFormat,
 )
 from streameval.reports.report import Report
+from streameval.roles import UNIT_WEIGHT
 
 if TYPE_CHECKING:  # these are slow to import, so only those who use them wait
     from prometheus_client.registry import Collector
@@ -191,9 +192,14 @@ class Monitor:
         `challenger` and `challenger_pred` are a second model's score and decision for the case.
         Bad input raises `InputError`, and changes nothing but the count of rejected rows.
         """
-        self._recorder.log_prediction(
-            id, score, y_pred, weight, segment, time, challenger, challenger_pred
-        )
+        further: dict[str, object] = {}  # only those given, which keeps the usual call quick
+        if weight is not UNIT_WEIGHT:
+            further["weight"] = weight
+        if challenger is not None:
+            further["challenger"] = challenger
+        if challenger_pred is not None:
+            further["challenger_pred"] = challenger_pred
+        self._recorder.log_prediction(id, score, y_pred, segment, time, further)
 
     def log_label(self, id: Id, y_true: object, *, time: Time | None = None) -> None:
         """Note the true label of a prediction. It may come first, or correct an earlier one."""
@@ -212,9 +218,8 @@ class Monitor:
         challenger_pred: object = None,
     ) -> None:
         """Note many predictions, given as for an `update_many`. If one is bad, none is noted."""
-        rows = prediction_rows(
-            ids, score, y_pred, weight, segment, time, challenger, challenger_pred
-        )
+        further = {"weight": weight, "challenger": challenger, "challenger_pred": challenger_pred}
+        rows = prediction_rows(ids, score, y_pred, segment, time, further)
         self._recorder.log_many("predictions", rows)
 
     def log_labels(self, ids: object, y_true: object, *, time: object = None) -> None:

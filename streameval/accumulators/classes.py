@@ -40,10 +40,14 @@ def check_names(names: Any, role: str) -> tuple[Hashable, ...]:
 
 def check_class_count(names: Collection[Hashable]) -> None:
     if len(names) > MAX_CLASSES:
-        raise InputError(
-            f"there would be {len(names):,} classes, and the limit is {MAX_CLASSES:,}; "
-            f"are these ids rather than labels? ({listed(names, 3)})"
-        )
+        raise InputError(why_too_many(names))
+
+
+def why_too_many(names: Collection[Hashable]) -> str:
+    return (
+        f"there would be {len(names):,} classes, and the limit is {MAX_CLASSES:,}; "
+        f"are these ids rather than labels? ({listed(names, 3)})"
+    )
 
 
 def _check_told_apart(names: Collection[Hashable]) -> None:
@@ -115,21 +119,6 @@ class ClassConstraints(NamedTuple):
                 "in every sample: only among probabilities does a missing class score 0"
             )
         return ClassConstraints(classes, fewest_named, outside)
-
-    def admitting(
-        self, names: Iterable[Hashable]
-    ) -> tuple["ClassConstraints", dict[Hashable, str]]:
-        """These with as many of `names` as may join, and the reason for each that may not."""
-        new = [name for name in names if name is not None and name not in self.classes]
-        room = max(MAX_CLASSES - len(self.classes), 0)
-        admitted, refused = self, {}
-        for some in filter(None, (new[:room], new[room : room + 1])):
-            try:
-                admitted = admitted.joined(ClassConstraints(frozenset(some)))
-            except InputError as error:
-                refused = dict.fromkeys(new[new.index(some[0]) :], str(error))
-                break
-        return admitted, refused
 
 
 class ClassReader:

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from streameval.accumulators.columns import as_array, checked_at, common_length, is_single
 from streameval.accumulators.matrices import named_columns, rows_of
+from streameval.roles import OPTIONAL_KEYWORDS
 
 EventArguments = tuple[object, ...]
 Checked = TypeVar("Checked")
@@ -14,21 +15,25 @@ def prediction_rows(
     ids: object,
     score: object,
     y_pred: object,
-    weight: object,
     segment: object,
     time: object,
-    challenger: object = None,
-    challenger_pred: object = None,
+    further: Mapping[str, object],
 ) -> list[EventArguments]:
-    """One weight, one time or one value of a segment column serves all the rows.
+    """Split columns into rows, each of which ends with a dict of the `further` keywords given.
 
-    >>> prediction_rows([1, 2], [0.9, 0.2], None, 1.0, {"os": "mac"}, None)[1]
-    (2, 0.2, None, 1.0, {'os': 'mac'}, None, None, None)
+    One weight, one time or one value of a segment column serves all the rows.
+
+    >>> prediction_rows([1, 2], [0.9, 0.2], None, {"os": "mac"}, None, {"weight": 2})[1]
+    (2, 0.2, None, {'os': 'mac'}, None, {'weight': 2})
     """
-    outputs = {"score": score, "y_pred": y_pred}
-    shared = {"weight": weight, "segment": segment, "time": time}
-    given = outputs | shared | {"challenger": challenger, "challenger_pred": challenger_pred}
-    return _rows(ids, given, [k for k, v in given.items() if v is None or k in shared])
+    further = {k: v for k, v in further.items() if v is not OPTIONAL_KEYWORDS[k].default}
+    usual = {"score": score, "y_pred": y_pred, "segment": segment, "time": time}
+    shared = ["segment", "time", *(k for k in further if OPTIONAL_KEYWORDS[k].numbers)]
+    rows = _rows(ids, usual | further, [*shared, *(k for k, v in usual.items() if v is None)])
+    if not further:
+        return [(*row, further) for row in rows]
+    cut = 1 + len(usual)
+    return [(*row[:cut], dict(zip(further, row[cut:], strict=True))) for row in rows]
 
 
 def label_rows(ids: object, y_true: object, time: object) -> list[EventArguments]:

@@ -19,19 +19,18 @@ import pyarrow.compute as pc
 from streameval.accumulators.bins import Ints
 from streameval.accumulators.classes import MAX_CLASSES
 from streameval.errors import InputError, listed, option, quoted
-from streameval.logs.fields import texts
 from streameval.logs.formats.blocks import Block
 from streameval.logs.formats.delimited import DelimitedLayout
 from streameval.logs.formats.dialect import Header, split_fields
 from streameval.logs.formats.jsonlines import AS_TEXT, parse_line
-from streameval.logs.settings import CHALLENGER_ROLES, LogSettings
+from streameval.logs.settings import LogSettings
 from streameval.logs.sources.streams import encoding_of
 from streameval.logs.values import arrays
 from streameval.logs.values.batch import LogBatch, Rejection
 from streameval.logs.values.cells import Cells
 from streameval.logs.values.challenger import with_challenger
 from streameval.logs.values.checks import check
-from streameval.logs.values.columns import Column
+from streameval.logs.values.columns import Column, requested
 from streameval.logs.values.numbers import read_number
 from streameval.logs.values.plan import Plan
 from streameval.logs.values.planning import make_plan
@@ -47,10 +46,6 @@ BodyFormat = Literal["json", "lines", "csv"]
 BodyRow = dict[str, object] | Rejection
 
 _BODY = "the body"
-_ROLES = (
-    *("id", "label", "time"),  # all that a label has
-    *("score", "prediction", "confidence", "classes_from", "weight", "by", *CHALLENGER_ROLES),
-)
 _BY_NAME, _THEIRS_BY_NAME = "scores by name", "the challenger's by name"
 
 
@@ -72,21 +67,13 @@ class BodyReader:
     def __init__(self, fields: Fields, classes: Sequence[str]) -> None:
         self._fields, self._settings = fields, replace(fields.settings, classes=tuple(classes))
         settings, self._holds_labels = self._settings, self._settings.holds == "labels"
-        named = [
-            (role, name)
-            for role in (_ROLES[:3] if self._holds_labels else _ROLES)
-            for name in texts(getattr(settings, role))
-        ]
-        for role, conditions in (("where", settings.where), ("arm", settings.arm)):
-            named += [(role, name) for name in (() if self._holds_labels else conditions.columns)]
-        columns = tuple(
-            Column(role, name, index).in_role() for index, (role, name) in enumerate(named)
-        )
+        named = [(role, name) for role, names in requested(settings).items() for name in names]
+        columns = tuple(Column(role, name, index) for index, (role, name) in enumerate(named))
         style = TimeStyle(settings.time_format, zone=zone_named(settings.tz))
         plan = Plan(settings, columns, settings.decimal, time_style=style, classes=settings.classes)
         scores = plan.of("score")
         self._lone_score = scores[0] if len(scores) == 1 else None
-        theirs = [column for column in columns if column.option == "challenger"]
+        theirs = plan.of("challenger")
         self._lone_challenger = theirs[0] if len(theirs) == 1 else None
         if settings.task == "multilabel" and len(classes) > 1:
             roles = map(plan.of, ("label", "score", "prediction"))
@@ -179,7 +166,7 @@ class BodyReader:
         )
         batch = check(cells, with_challenger(plan, cells, _THEIRS_BY_NAME not in lacking))
         batch = _without_day_numbers(batch, cells, plan)
-        classes = (*batch.classes, *(batch.challenger.classes if batch.challenger else ()))
+        classes = [name for model in batch.models for name in model.classes]
         if too_long := [name for name in classes if len(name.encode()) > MAX_NAME]:
             raise InputError(f"the class {quoted(too_long[0])} is over {MAX_NAME} bytes long")
         if batch.ids is not None and not self._holds_labels:

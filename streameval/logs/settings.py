@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import field, replace
 from datetime import tzinfo
-from typing import Literal, Self
+from typing import Any, Literal, Self
 from urllib.parse import unquote
 
 from streameval.accumulators.columns import several
@@ -20,8 +20,7 @@ from streameval.logs.fields import (
     texts,
 )
 from streameval.logs.filters import Filter
-
-CHALLENGER_ROLES = {"challenger": "score", "challenger_prediction": "prediction"}
+from streameval.roles import CHALLENGER_ROLES, MODEL_ROLES, ROLES
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _CHOICES = {
@@ -197,17 +196,15 @@ class LogSettings(LogOptions):
             optional=(),
         )
 
+    def with_roles(self, *kept: str, **columns: object) -> Self:
+        """With no columns but those in the `kept` roles, and the `columns` that are given."""
+        named: dict[str, Any] = {role: None for role in ROLES if role not in kept} | columns
+        return replace(self, **named)
+
     def for_challenger(self) -> Self:
-        """With the challenger's columns in place of the first model's."""
-        return replace(
-            self,
-            score=self.challenger,
-            prediction=self.challenger_prediction,
-            challenger=(),
-            challenger_prediction=None,
-            confidence=(),
-            classes_from=None,
-        )
+        """With the challenger's columns in place of the first model's, and no others but the id."""
+        theirs = {like: getattr(self, role) for role, like in CHALLENGER_ROLES.items()}
+        return self.with_roles("id", **theirs)
 
     def for_challengers_log(self, classes: Sequence[str]) -> Self:
         """For a second model's own log, of which only ids, outputs and any labels are read.
@@ -216,12 +213,9 @@ class LogSettings(LogOptions):
         """
         is_alike = not (self.challenger or self.challenger_prediction)
         return replace(
-            self if is_alike else self.for_challenger(),
+            self.with_roles("id", *MODEL_ROLES) if is_alike else self.for_challenger(),
             # Among other columns, a label's number would mean another one.
             label=tuple(name for name in self.label if is_alike or not name.isdecimal()),
-            weight=None,
-            time=None,
-            by=(),
             need_time="no",
             classes=tuple(classes),
             optional=("label",),
@@ -234,7 +228,6 @@ class LogSettings(LogOptions):
     def option_for(self, role: str) -> str:
         """The option that names this log's column in a role, for a message."""
         is_own = role == "time" or (role == "id" and self.label_id is not None)
-        role = "baseline" if role == "arm" else role
         if self.is_challengers:
             role = next((name for name, own in CHALLENGER_ROLES.items() if own == role), role)
         return option(f"label_{role}" if self.holds == "labels" and is_own else role)

@@ -241,7 +241,7 @@ class Core:
 
     def _changes(self, predictions: Events, labels: Events) -> tuple[Changes, Events]:
         clock, wall = self.state.clock, self.wall()
-        if predictions.scores is not None or predictions.challenger_scores is not None:
+        if predictions.scores is not None or predictions.has_challenger:
             share = len(predictions) / self._batch_size_at(max(predictions.width, self._scores))
             self._scores += min(share, 1) * (predictions.width - self._scores)
         places = (~predictions.are_filtered).cumsum() - 1

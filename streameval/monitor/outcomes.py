@@ -44,7 +44,7 @@ class OutcomeQueue:
         if len(outcomes):
             self._last = time.monotonic()
             self._since = self._since if self._held else self._last
-            self._held.append(replace(outcomes, ids=None, weights=None, clear_ids=None))
+            self._held.append(replace(outcomes, ids=None, numbers={}, clear_ids=None))
             self._are_tied, self._fullness = False, self._fullness + _share(outcomes)
 
     def is_due(self, *, more: bool, last: bool) -> bool:

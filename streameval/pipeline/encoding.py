@@ -1,7 +1,7 @@
 """From a log's batch or a caller's values to events, and from events to a state's batch."""
 
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any, Self, TypeVar
 
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from streameval.accumulators import sparse
 from streameval.accumulators.bins import Bools
-from streameval.accumulators.classes import ClassConstraints, ClassReader
+from streameval.accumulators.classes import ClassReader
 from streameval.accumulators.columns import Coded
 from streameval.accumulators.given_labels import GivenLabels
 from streameval.accumulators.sparse import ScoreRows, SparseScores
@@ -18,7 +18,8 @@ from streameval.accumulators.state import Batch, Dump
 from streameval.evaluators.segment_keys import OVERFLOW, SegmentIndex, SegmentKeys
 from streameval.evaluators.tasks import Task
 from streameval.logs import CodedText, LogBatch
-from streameval.logs.values.batch import ChallengerColumns
+from streameval.logs.values.batch import ModelColumns
+from streameval.pipeline.classes import ClassIndex
 from streameval.pipeline.events import ABSENT, NO_SEGMENT, ClassCodes, Events
 from streameval.pipeline.spec import Spec
 
@@ -30,22 +31,19 @@ class Encoder:
 
     Attributes
     ----------
-    constraints
-        What the multiclass events so far demand of further ones.
     given
         The values that were read as true or false.
     """
 
     def __init__(self, spec: Spec, task: str) -> None:
         self.segments = SegmentIndex(spec.by, spec.max_segments if spec.by else 1)
-        self.classes: dict[Hashable, int] = {}
-        self.constraints = ClassConstraints()
+        self.classes = ClassIndex()
         self.given = GivenLabels()
         self._is_multiclass = task == "multiclass"
 
     def of_log(self, batch: LogBatch, *, labels_only: bool = False) -> Events:
         """Without the ids, which each join takes in a form of its own."""
-        scores = None if batch.scores is None else self._by_number(batch.scores, batch.classes)
+        scores = self._logged_scores(batch)
         labels = None if batch.labels is None else self._logged_codes(batch.labels)
         if labels is not None and not batch.labelled.all():
             labels = np.where(batch.labelled[:, None], labels, ABSENT)
@@ -54,20 +52,23 @@ class Encoder:
             len(batch),
             times=None if labels_only else times,
             label_times=times if labels_only else None,
-            weights=batch.weights,
+            numbers=batch.numbers,
             segments=self._logged_segments(batch) if batch.segments else None,
             labels=labels,
-            decisions=None if batch.predictions is None else self._logged_codes(batch.predictions),
+            decisions=self._logged_decisions(batch),
             scores=scores,
             arms=None if batch.in_arm is None else (~batch.in_arm).view(np.int8),
         )
-        return events if batch.challenger is None else self._challenged(events, batch.challenger)
+        if (model := batch.challenger) is None:
+            return events
+        scores, decisions = self._logged_scores(model), self._logged_decisions(model)
+        return replace(events, challenger=Events(len(batch), scores=scores, decisions=decisions))
 
     def codes(self, labels: Sequence[object]) -> ClassCodes | None:
         """Of labels or decisions that a `Task` has checked, among which may be None."""
         if not self._is_multiclass:
             return _matrix(labels, ABSENT, np.int8)
-        codes = np.array(self._numbers(labels), np.int16).reshape(-1, 1)
+        codes = np.array(self.classes.numbers(labels), np.int16).reshape(-1, 1)
         return None if (codes == ABSENT).all() else codes
 
     def scores(self, scores: Sequence[Any]) -> ScoreRows | None:
@@ -77,7 +78,7 @@ class Encoder:
         given = [(row, score[0], score[1]) for row, score in enumerate(scores) if score is not None]
         if not given:
             return None
-        places = self._numbers(name for _, names, _ in given for name in names)
+        places = self.classes.numbers(name for _, names, _ in given for name in names)
         return sparse.compact(
             np.array([row for row, names, _ in given for _ in names]),
             np.array(places),
@@ -125,53 +126,51 @@ class Encoder:
         if not self._is_multiclass:
             return events
         names, columns = list(theirs.classes), events.columns()
-        codes = np.array([*self._numbers(names), ABSENT], np.int16)
-        for name in columns.keys() & {"labels", "decisions", "challenger_decisions"}:
-            columns[name] = codes[columns[name]]
-        for name in columns.keys() & {"scores", "challenger_scores"}:
-            width = None if isinstance(columns[name], SparseScores) else columns[name].shape[1]
-            columns[name] = self._by_number(columns[name], names[:width])
-        return Events(len(events), **columns)
+        codes = np.array([*self.classes.numbers(names), ABSENT], np.int16)
+        for name, column in columns.items():  # of either model
+            if name.endswith(("labels", "decisions")):
+                columns[name] = codes[column]
+            elif name.endswith("scores"):
+                width = None if isinstance(column, SparseScores) else column.shape[1]
+                columns[name] = self._by_number(column, names[:width])
+        return Events.of_columns(columns, len(events))
 
     def dump(self) -> Dump:
-        classes, fewest, outside = self.constraints
-        return {
+        return self.classes.dump() | {
             "segments": self.segments.keys,
-            "classes": list(self.classes),
-            "constraints": [list(classes), None if fewest == math.inf else fewest, outside],
             "given_labels": self.given.dump(),
         }
 
     def restore(self, dump: Dump) -> None:
         for key in dump["segments"]:
             self.segments.number(tuple(key))
-        self._numbers(dump["classes"])
+        self.classes.restore(dump)
         self.given.restore(dump["given_labels"])
-        classes, fewest, outside = dump["constraints"]
-        self.constraints = ClassConstraints(frozenset(classes), fewest or math.inf, outside)
 
-    def _challenged(self, events: Events, challenger: ChallengerColumns) -> Events:
-        given, scores, decisions = challenger.given[:, None], None, None
-        if challenger.scores is not None:
-            scores = self._by_number(challenger.scores, challenger.classes)
-            scores = sparse.only(scores, challenger.given, math.nan)
-            if self._is_multiclass and sparse.is_wasteful(int(given.sum()), len(given)):
-                scores = sparse.as_sparse(scores)
-        if challenger.predictions is not None:
-            decisions = np.where(given, self._logged_codes(challenger.predictions), ABSENT)
-        return replace(events, challenger_scores=scores, challenger_decisions=decisions)
+    def _logged_scores(self, model: ModelColumns) -> ScoreRows | None:
+        if model.scores is None:
+            return None
+        scores = self._by_number(model.scores, model.classes)
+        if (given := model.given) is None:
+            return scores
+        scores = sparse.only(scores, given, math.nan)
+        if self._is_multiclass and sparse.is_wasteful(int(given.sum()), len(given)):
+            return sparse.as_sparse(scores)
+        return scores
 
-    def _numbers(self, names: Iterable[Hashable]) -> list[int]:
-        known = self.classes
-        return [ABSENT if name is None else known.setdefault(name, len(known)) for name in names]
+    def _logged_decisions(self, model: ModelColumns) -> ClassCodes | None:
+        if model.predictions is None:
+            return None
+        codes = self._logged_codes(model.predictions)
+        return codes if model.given is None else np.where(model.given[:, None], codes, ABSENT)
 
     def _logged_codes(self, column: Bools | CodedText) -> ClassCodes:
         if isinstance(column, CodedText):
-            return np.array(self._numbers(column.names), np.int16)[column.codes, None]
+            return np.array(self.classes.numbers(column.names), np.int16)[column.codes, None]
         return column.view(np.int8).reshape(len(column), -1)
 
     def _by_number(self, scores: ScoreRows, classes: Sequence[Hashable]) -> ScoreRows:
-        places = self._numbers(classes) if self._is_multiclass else []
+        places = self.classes.numbers(classes) if self._is_multiclass else []
         if places != list(range(len(places))):
             return sparse.renumbered(scores, places)
         return scores[:, None] if isinstance(scores, np.ndarray) and scores.ndim == 1 else scores

@@ -1,9 +1,10 @@
 """Predictions and labels as checked columns, and what a batch of them changes."""
 
 import io
-from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, lru_cache
+from itertools import repeat
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from streameval.accumulators.checks import NO_TIME
 from streameval.accumulators.sparse import ScoreRows, SparseScores
 from streameval.accumulators.state import Rows
 from streameval.pipeline.records import EventRecords, columns_of, records_of
+from streameval.roles import NUMBER_ROLES
 
 ABSENT = -1
 """In place of a label or a decision."""
@@ -27,20 +29,19 @@ BASELINE_ARM, CANDIDATE_ARM = range(2)
 ClassCodes = NDArray[np.signedinteger]
 """A row for each event: 0 or 1 for each label, or the number of one class."""
 
-_SCORES = ("scores", "challenger_scores")
-_BY_CLASS = ("labels", "decisions", "challenger_decisions", *_SCORES)
+_OF_CHALLENGER = "challenger_"  # before the names of its columns
+_SCORES = ("scores", f"{_OF_CHALLENGER}scores")
+_NUMBERS = {f"{role}s": role for role in NUMBER_ROLES}  # by the names that they are stored under
+_BY_CLASS = ("labels", "decisions", "scores")
 _BLANKS = {
     "labels": ABSENT,
     "decisions": ABSENT,
     "scores": np.nan,
-    "challenger_decisions": ABSENT,
-    "challenger_scores": np.nan,
     "arms": ABSENT,
-    "weights": 1.0,
     "segments": NO_SEGMENT,
     "clear_ids": b"",
     "filtered": False,
-}
+} | {name: NUMBER_ROLES[role].blank for name, role in _NUMBERS.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,13 +56,15 @@ class Events:
         Microseconds from 1970, or NO_TIME. A label that waits for its prediction has both.
     places
         The order in which a monitor got its predictions, for those that share a time.
+    numbers
+        The columns of plain numbers, such as weights, by their roles.
     segments
         Numbers from the `Encoder`, as multiclass labels and decisions are.
     scores
         A column for a binary task, or one for each label or class. NaN is a score not given.
         Multiclass scores may be sparse instead.
-    challenger_decisions, challenger_scores
-        The same for a second model.
+    challenger
+        A second model's scores and decisions, as events that have no other column.
     arms
         BASELINE_ARM or CANDIDATE_ARM, where some rows are compared with the others.
     clear_ids
@@ -76,16 +79,15 @@ class Events:
     times: Ints | None = None
     label_times: Ints | None = None
     places: Ints | None = None
-    weights: Floats | None = None
+    numbers: Mapping[str, Floats] = field(default_factory=dict)
     segments: NDArray[np.integer] | None = None
     labels: ClassCodes | None = None
     decisions: ClassCodes | None = None
     scores: ScoreRows | None = None
     clear_ids: NDArray[np.bytes_] | None = None
     filtered: Bools | None = None
-    challenger_decisions: ClassCodes | None = None
-    challenger_scores: ScoreRows | None = None
     arms: NDArray[np.int8] | None = None
+    challenger: "Events | None" = None
 
     def __len__(self) -> int:
         return self.size
@@ -93,13 +95,13 @@ class Events:
     def __getitem__(self, rows: Rows) -> Self:
         if isinstance(rows, slice):
             cut = {name: column[rows] for name, column in self.columns().items()}
-            return type(self)(len(range(self.size)[rows]), **cut)
+            return self.of_columns(cut, len(range(self.size)[rows]))
         places = np.flatnonzero(rows) if rows.dtype == np.bool_ else rows
         cut = {
             name: column[places] if isinstance(column, SparseScores) else column.take(places, 0)
             for name, column in self.columns().items()
         }
-        return type(self)(len(places), **cut)
+        return self.of_columns(cut, len(places))
 
     def where(self, kept: Bools) -> Self:
         return self if kept.all() else self[kept]
@@ -113,8 +115,12 @@ class Events:
         return np.zeros(self.size, np.bool_) if self.filtered is None else self.filtered
 
     @property
+    def weights(self) -> Floats | None:
+        return self.numbers.get("weight")
+
+    @property
     def has_challenger(self) -> bool:
-        return self.challenger_scores is not None or self.challenger_decisions is not None
+        return self.challenger is not None
 
     @property
     def dates(self) -> Ints:
@@ -130,11 +136,30 @@ class Events:
     @property
     def width(self) -> int:
         """About how many scores an event has, from the model that gives more. At least 1."""
-        given = (each.size for each in (self.scores, self.challenger_scores) if each is not None)
-        return max(round(max(given, default=0) / max(self.size, 1)), 1)
+        own = 0 if self.scores is None else round(self.scores.size / max(self.size, 1))
+        return max(own, 1 if self.challenger is None else self.challenger.width)
 
     def columns(self) -> dict[str, Any]:
-        return {name: column for name in COLUMNS if (column := getattr(self, name)) is not None}
+        """Every column that is given, by the name that it is stored under."""
+        columns = {name: each for name in _PLAIN if (each := getattr(self, name)) is not None}
+        for role, numbers in self.numbers.items():
+            columns[f"{role}s"] = numbers
+        if self.challenger is not None:
+            columns |= {_OF_CHALLENGER + name: c for name, c in self.challenger.columns().items()}
+        return columns
+
+    @classmethod
+    def of_columns(cls, columns: Mapping[str, Any], size: int) -> Self:
+        """The inverse of `columns`."""
+        own, numbers, theirs = {}, {}, {}
+        for name, column in columns.items():
+            if name in _PLAIN:
+                own[name] = column
+            elif name in _NUMBERS:
+                numbers[_NUMBERS[name]] = column
+            else:
+                theirs[name.removeprefix(_OF_CHALLENGER)] = column
+        return cls(size, **own, numbers=numbers, challenger=cls(size, **theirs) if theirs else None)
 
     def alike(self) -> Iterator[Self]:
         """In parts, in each of which all or none have scores, and all or none a decision."""
@@ -157,11 +182,10 @@ class Events:
 
     @classmethod
     def of_records(cls, records: EventRecords) -> Self:
-        columns, size = columns_of(records)
-        return cls(size, **columns)
+        return cls.of_columns(*columns_of(records))
 
 
-COLUMNS = tuple(field.name for field in fields(Events))[1:]
+_PLAIN = [f.name for f in fields(Events) if f.name not in ("size", "numbers", "challenger")]
 
 
 class Changes(NamedTuple):
@@ -198,46 +222,48 @@ def _npy_header(layout: np.dtype[np.void], size: int) -> bytes:
     return file.getvalue()
 
 
-def _pools_sparsely(parts: list[Events], name: str) -> bool:
+def _pools_sparsely(tables: list[dict[str, Any]], name: str, size: int) -> bool:
     """Whether some of these scores are sparse, or are multiclass and would be mostly blanks."""
-    given = [column for part in parts if (column := getattr(part, name)) is not None]
+    given = [table[name] for table in tables if name in table]
     if not given:
         return False
     if any(isinstance(column, SparseScores) for column in given):
         return True
-    cells = sum(map(len, parts)) * max(column.shape[1] for column in given)
+    cells = size * max(column.shape[1] for column in given)
     if not sparse.is_wasteful(sum(column.size for column in given), cells):
         return False
     # In the other tasks, all these columns are dense and of one width.
-    columns = [c for part in parts for each in _BY_CLASS if (c := getattr(part, each)) is not None]
+    columns = [c for table in tables for each, c in table.items() if each.endswith(_BY_CLASS)]
     return len({None if isinstance(c, SparseScores) else c.shape[1] for c in columns}) > 1
 
 
 def concatenated(parts: list[Events]) -> Events:
     """The parts end to end. It empties the list as it goes, so no dense column is held twice."""
-    parts[:] = filter(len, reversed(parts))
+    parts[:] = filter(len, parts)
     if len(parts) < 2:
         return parts.pop() if parts else Events()
-    ragged: dict[str, Any] = {}
-    for name in [name for name in _SCORES if _pools_sparsely(parts, name)]:
-        ragged[name] = sparse.end_to_end(
-            [len(part) if (own := getattr(part, name)) is None else own for part in parts[::-1]]
-        )
-    size, start, pool = sum(map(len, parts)), 0, {}
-    for name in (name for name in COLUMNS if name not in ragged):
-        if given := [column for part in parts if (column := getattr(part, name)) is not None]:
-            shape = max(column.shape[1:] for column in given)
-            pool[name] = np.empty((size, *shape), np.result_type(*{c.dtype for c in given}))
-    del given
-    while parts:
-        part = parts.pop()
-        rows = slice(start, start := start + len(part))
+    sizes, tables = list(map(len, parts)), list(map(Events.columns, parts))
+    parts.clear()
+    size, start, pool, ragged = sum(sizes), 0, {}, {}
+    for name in dict.fromkeys(name for table in tables for name in table):
+        if name in _SCORES and _pools_sparsely(tables, name, size):
+            ragged[name] = sparse.end_to_end(list(map(dict.get, tables, repeat(name), sizes)))
+        else:
+            pool[name] = _room_for([table[name] for table in tables if name in table], size)
+    tables.reverse()
+    for count in sizes:
+        table, rows = tables.pop(), slice(start, start := start + count)
         for name, whole in pool.items():
-            column = getattr(part, name)
+            column = table.get(name)
             if column is not None and column.shape[1:] == whole.shape[1:]:
                 whole[rows] = column
                 continue
-            whole[rows] = _BLANKS.get(name, NO_TIME)
+            whole[rows] = _BLANKS.get(name.removeprefix(_OF_CHALLENGER), NO_TIME)
             if column is not None:  # scores of fewer classes
                 whole[rows, : column.shape[1]] = column
-    return Events(size, **pool, **ragged)
+    return Events.of_columns(pool | ragged, size)
+
+
+def _room_for(columns: list[NDArray[Any]], size: int) -> NDArray[Any]:
+    shape = max(column.shape[1:] for column in columns)
+    return np.empty((size, *shape), np.result_type(*{column.dtype for column in columns}))

@@ -1,7 +1,7 @@
 """Take in the batches of logs: refuse what cannot be counted, and account for every row."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import get_args
@@ -10,11 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from streameval.accumulators.checks import NO_TIME
-from streameval.accumulators.classes import MAX_CLASSES, ClassConstraints, is_probability
 from streameval.errors import InputError, option, quoted
-from streameval.logs import CodedText, Column, LogBatch, LogSettings, Rejection
+from streameval.logs import Column, LogBatch, LogSettings, Rejection
 from streameval.logs.reader import has_column
-from streameval.logs.settings import CHALLENGER_ROLES, quoted_option
+from streameval.logs.settings import quoted_option
 from streameval.logs.values import compute as pc
 from streameval.logs.values.arrays import select, to_numpy
 from streameval.logs.values.columns import NoColumnError
@@ -30,6 +29,7 @@ from streameval.pipeline.outputs import KeepRejected
 from streameval.pipeline.spec import Feed, Input, LogSpec
 from streameval.pipeline.times import Horizon, why_future
 from streameval.reports.report import iso_time
+from streameval.roles import CHALLENGER_ROLES, NUMBER_ROLES
 
 REJECTED: dict[Input, str] = {
     "predictions": "rejected",
@@ -81,9 +81,11 @@ class Intake:
     def _admit(
         self, batch: LogBatch, feed: Input, counts: Counter[str], horizon: Horizon | None
     ) -> tuple[Events, pa.Array | None]:
-        batch = without(batch, dict(_after(batch, horizon)))
+        batch = batch.without(dict(_after(batch, horizon)))
         if self._spec.task == "multiclass" and len(batch):
-            batch = self.with_fitting_classes(batch)
+            classes = self.encoder.classes
+            batch = self.within_caps(classes.with_known_types(batch))
+            batch = classes.admit_rows(batch, stops_at_limit=not self._is_live)
         self.reject(batch.rejected, feed, counts)
         if not len(batch):
             return Events(), None
@@ -102,8 +104,9 @@ class Intake:
         self._first_ids = later._first_ids | self._first_ids
         self._labels_have_times |= later._labels_have_times
 
-    def with_fitting_classes(self, batch: LogBatch) -> LogBatch:
-        return without(batch, self._clashing_classes(batch))
+    def within_caps(self, batch: LogBatch) -> LogBatch:
+        """Refuse multiclass rows that pass the caps of a service. A log has none."""
+        return batch
 
     def reject(self, rejected: Sequence[Rejection], feed: Input, counts: Counter[str]) -> None:
         if rejected:
@@ -172,36 +175,6 @@ class Intake:
                 elif key in ("0", "-1"):
                     given.note(column, int(key), False)
 
-    def _clashing_classes(self, batch: LogBatch) -> dict[int, tuple[str, str]]:
-        """Admit the classes of a batch, and find the rows whose class is one too many."""
-        encoder, constraints = self.encoder, self.encoder.constraints
-        for model in (batch, batch.challenger):
-            if model is None or model.scores is None:
-                continue
-            scored = ClassConstraints(frozenset(model.classes))
-            if model is batch:  # a challenger's scores are in no sketch of a class
-                outside = not is_probability(model.scores)
-                scored = ClassConstraints(scored.classes, len(model.classes), outside)
-            try:
-                constraints = constraints.joined(scored)
-            except InputError as error:
-                if len(constraints.classes | scored.classes) > MAX_CLASSES and not self._is_live:
-                    raise InputError(f"{batch.where(0)}: {error}") from None
-                return dict.fromkeys(range(len(batch)), (str(error), ""))
-        new = first_rows(columns := batch.class_columns, constraints.classes)
-        constraints, reasons = constraints.admitting(new)
-        if reasons and len(constraints.classes) == MAX_CLASSES and not self._is_live:
-            row, reason = next((new[name], reason) for name, reason in reasons.items())
-            raise InputError(f"{batch.where(row)}: {reason}")
-        encoder.constraints = constraints
-        clashes: dict[int, tuple[str, str]] = {}
-        for column in columns if reasons else ():
-            refusals = [(reasons.get(name, ""), str(name)) for name in column.names]
-            rows = np.flatnonzero(np.array([bool(why) for why, _ in refusals])[column.codes])
-            codes = column.codes[rows].tolist()
-            clashes |= {row: refusals[code] for row, code in zip(rows.tolist(), codes, strict=True)}
-        return clashes
-
 
 @contextmanager
 def pointing_to_labels(label_logs: Sequence[object]) -> Iterator[None]:
@@ -209,34 +182,13 @@ def pointing_to_labels(label_logs: Sequence[object]) -> Iterator[None]:
     try:
         yield
     except NoColumnError as error:
-        is_sought = error.role in ("by", "weight", "where") and not error.name.isdecimal()
+        is_sought = error.role in ("by", "where", *NUMBER_ROLES) and not error.name.isdecimal()
         if not (is_sought and has_column(label_logs, error.name)):
             raise
         raise InputError(
             f"{quoted_option(error.role, error.name)} names a column of the labels' log, but it "
             "must be in the log of predictions, so that a row without a label has a value too"
         ) from None
-
-
-def first_rows(columns: Sequence[CodedText], known: Set[Hashable]) -> dict[Hashable, int]:
-    """The row in which each new class first appears, in that order."""
-    firsts: dict[Hashable, int] = {}
-    for column in columns:
-        if not known >= {*column.names} - {None}:
-            codes, rows = np.unique(column.codes, return_index=True)
-            for code, row in zip(codes.tolist(), rows.tolist(), strict=True):
-                if (name := column.names[code]) is not None and name not in known:
-                    firsts[name] = min(row, firsts.get(name, row))
-    return dict(sorted(firsts.items(), key=lambda item: item[1]))
-
-
-def without(batch: LogBatch, refusals: dict[int, tuple[str, str]]) -> LogBatch:
-    """`refusals` has the reason and the value for each row."""
-    rejections = {
-        row: Rejection(batch.file, int(batch.lines[row]), None, None, reason, value, batch.unit)
-        for row, (reason, value) in refusals.items()
-    }
-    return batch.refusing(rejections) if rejections else batch
 
 
 def _after(batch: LogBatch, horizon: Horizon | None) -> Iterator[tuple[int, tuple[str, str]]]:

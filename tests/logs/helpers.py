@@ -27,7 +27,9 @@ class Log:
     def __getattr__(self, role):
         if role not in ROLES:
             return getattr(self.reader, role)
-        arrays = [getattr(batch, role) for batch in self.batches]
+        arrays = [getattr(batch, role, None) for batch in self.batches]
+        if role == "weights":
+            arrays = [batch.numbers.get("weight") for batch in self.batches]
         if role == "scores":
             arrays = [
                 as_dense(b.scores, len(b.classes)) for b in self.batches if b.scores is not None

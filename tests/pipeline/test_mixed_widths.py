@@ -163,12 +163,14 @@ def of_widths(widths):
 )
 def test_stored_events_come_back_and_follow_the_scores_given(widths):
     scores, rivals = of_widths(widths), of_widths(widths[::-1])
-    events = Events(1000, times=np.arange(1000), scores=scores, challenger_scores=rivals)
+    events = Events(
+        1000, times=np.arange(1000), scores=scores, challenger=Events(1000, scores=rivals)
+    )
     stored = Changes(events, events[:0], events[5:6]).to_bytes()
     assert len(stored) < 3 * (scores.nbytes + rivals.nbytes + events.times.nbytes)
     back, none, one = Changes.from_bytes(stored)
     assert (len(none), one.times.tolist(), back.times.tolist()) == (0, [5], list(range(1000)))
-    for got, given in ((back.scores, scores), (back.challenger_scores, rivals)):
+    for got, given in ((back.scores, scores), (back.challenger.scores, rivals)):
         for part in ("starts", "places", "values"):
             assert np.array_equal(getattr(got, part), getattr(given, part))
 
@@ -176,8 +178,9 @@ def test_stored_events_come_back_and_follow_the_scores_given(widths):
 @pytest.mark.parametrize("name", ["scores", "challenger_scores"])
 @pytest.mark.parametrize("others", [of_widths([2] * 900), np.ones((900, 2)), None])
 def test_a_dense_row_widens_no_pool(name, others):
-    rest = Events(900, decisions=np.zeros((900, 1), np.int16), **{name: others})
-    pool = getattr(concatenated([rest, Events(1, **{name: np.ones((1, 1000))}), rest]), name)
+    rest = Events.of_columns({"decisions": np.zeros((900, 1), np.int16), name: others}, 900)
+    wide = Events.of_columns({name: np.ones((1, 1000))}, 1)
+    pool = concatenated([rest, wide, rest]).columns()[name]
     assert pool.counts.tolist() == [*(narrow := [0 if others is None else 2] * 900), 1000, *narrow]
     assert pool.nbytes < 100_000
 

@@ -8,9 +8,10 @@ import pytest
 from sklearn import metrics as sk
 
 import streameval as se
+from streameval.accumulators.classes import ClassConstraints
 from streameval.accumulators.sparse import as_dense
 from streameval.logs import LogReader, LogSettings
-from streameval.monitor.service import caps
+from streameval.pipeline.classes import ClassIndex
 
 METRICS = ["top_k_accuracy(2)", "top_k_accuracy(9)", "ece_top"]
 START = 1_700_000_000
@@ -146,7 +147,8 @@ def test_a_service_without_room_refuses_just_the_rows_that_need_a_new_class(tmp_
     scores = [{"b": 0.5}, {"a": 0.1, "c": 0.9}, {"a": 0, "d": 0.25}, {"c": 0}, {"d": 1, "b": 0}]
     path = written(tmp_path / "log.jsonl", [{"label": "b", "score": each} for each in scores])
     (batch,) = LogReader(path, LogSettings(task="multiclass"))
-    kept = caps._with_few_scores(batch, frozenset("bd"), 3)
+    (classes := ClassIndex()).admit(ClassConstraints(frozenset("bd")))
+    kept = classes.limited(batch, 3, lambda names: "there is no room for")
     assert [(row.line, row.raw) for row in kept.rejected] == [(2, "a"), (4, "c")]
     assert kept.classes == ("b", "d")
     assert as_dense(kept.scores, 2).tolist() == [[0.5, 0], [0, 0.25], [0, 1]]

@@ -1,16 +1,16 @@
 """What a reader yields: checked rows as arrays, and the rows that it refused."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from streameval.accumulators.checks import NO_TIME, SECOND
-from streameval.accumulators.sparse import ScoreRows
+from streameval.accumulators.sparse import ScoreRows, SparseScores
 from streameval.errors import InputError, option, quoted
 from streameval.logs.values.arrays import from_integers, select
 
@@ -77,27 +77,38 @@ class Rejection:
         return InputError(f"{self} ({option('on_error', 'skip')} leaves such rows out)")
 
 
-@dataclass(frozen=True, eq=False)
-class ChallengerColumns:
-    """A second model's columns, as the first's are in a `LogBatch`. They hold where `given`."""
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ModelColumns:
+    """What one model said of some rows.
 
-    given: NDArray[np.bool_]
-    scores: ScoreRows | None
-    predictions: NDArray[np.bool_] | CodedText | None
-    classes: tuple[str, ...]
+    Attributes
+    ----------
+    scores
+        Binary: one float a row. Otherwise a column for each of `classes`, unless multiclass
+        rows leave some out: then they are sparse.
+    predictions
+        Binary: booleans, true for the positive class. Multiclass: `CodedText`.
+        Multilabel: booleans, a column for each of `classes`.
+    classes
+        The multilabel label names, or the classes of the multiclass scores. Only with score
+        objects that hold probabilities can they differ from batch to batch.
+    given
+        The rows of which it said anything, unless it had to for all. The others hold fillers.
+    """
+
+    scores: ScoreRows | None = None
+    predictions: NDArray[np.bool_] | CodedText | None = None
+    classes: tuple[str, ...] = ()
+    given: NDArray[np.bool_] | None = None
 
     def __getitem__(self, kept: NDArray[np.bool_]) -> Self:
-        scores, predictions = self.scores, self.predictions
-        return type(self)(
-            self.given[kept],
-            None if scores is None else scores[kept],
-            None if predictions is None else predictions[kept],
-            self.classes,
-        )
+        """Select rows."""
+        cut = {each.name: _selected(getattr(self, each.name), kept) for each in fields(self)}
+        return type(self)(**cut)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class LogBatch:
+class LogBatch(ModelColumns):
     """Consecutive accepted rows of one log, which an evaluator will not refuse.
 
     A role that the log does not have is None. Arrays may be read-only. A batch may have no
@@ -109,15 +120,12 @@ class LogBatch:
         The physical line, or the row, of each accepted row, from 1.
     labelled
         Whether the row has a label. Where it has none, `labels` holds a filler.
-    labels, predictions
-        Binary: booleans, true for the positive class. Multiclass: `CodedText`.
-        Multilabel: booleans, a column for each of `classes`.
-    scores
-        Binary: one float a row. Otherwise a column for each of `classes`, unless multiclass
-        rows leave some out: then they are sparse.
-    classes
-        The multilabel label names, or the classes of the multiclass scores. Only with score
-        objects that hold probabilities can they differ from batch to batch.
+    labels
+        In the same form as `predictions`.
+    challenger
+        A second model's columns.
+    numbers
+        The columns of plain numbers, such as weights, by their roles.
     times
         Seconds since the epoch, UTC.
     ids
@@ -140,14 +148,11 @@ class LogBatch:
     lines: NDArray[np.int64]
     labelled: NDArray[np.bool_]
     labels: NDArray[np.bool_] | CodedText | None = None
-    scores: ScoreRows | None = None
-    predictions: NDArray[np.bool_] | CodedText | None = None
-    classes: tuple[str, ...] = ()
-    weights: NDArray[np.float64] | None = None
+    numbers: dict[str, NDArray[np.float64]] = field(default_factory=dict)
     times: NDArray[np.float64] | None = None
     ids: pa.Array | None = None
     segments: dict[str, CodedText] = field(default_factory=dict)
-    challenger: ChallengerColumns | None = None
+    challenger: ModelColumns | None = None
     in_arm: NDArray[np.bool_] | None = None
     wanted: NDArray[np.bool_] | None = None
     tested: Sequence[str] = ()
@@ -167,35 +172,44 @@ class LogBatch:
         times[np.isnan(times)] = NO_TIME
         return np.rint(times, out=times).astype(np.int64)
 
-    def __getitem__(self, kept: NDArray[np.bool_]) -> Self:
-        """Only these of the accepted rows."""
-        return replace(
-            self,
-            lines=self.lines[kept],
-            labelled=self.labelled[kept],
-            labels=None if self.labels is None else self.labels[kept],
-            scores=None if self.scores is None else self.scores[kept],
-            predictions=None if self.predictions is None else self.predictions[kept],
-            weights=None if self.weights is None else self.weights[kept],
-            times=None if self.times is None else self.times[kept],
-            ids=None if self.ids is None else select(self.ids, kept),
-            challenger=None if self.challenger is None else self.challenger[kept],
-            in_arm=None if self.in_arm is None else self.in_arm[kept],
-            wanted=None if self.wanted is None else self.wanted[kept],
-            segments={name: values[kept] for name, values in self.segments.items()},
-        )
+    @property
+    def models(self) -> list[ModelColumns]:
+        """The first model, which is the batch itself, and any challenger."""
+        return [self] if self.challenger is None else [self, self.challenger]
 
     @property
     def class_columns(self) -> list[CodedText]:
         """The labels and the predictions of a multiclass task."""
-        columns = self.labels, self.predictions, self.challenger and self.challenger.predictions
+        columns = [self.labels, *(model.predictions for model in self.models)]
         return [column for column in columns if isinstance(column, CodedText)]
+
+    def with_class_names(self, rename: Callable[[Any], Any], *, scored: bool) -> Self:
+        """Rename the classes of labels and predictions, and if told those that are `scored`."""
+
+        def renamed(column: Any) -> Any:
+            if not isinstance(column, CodedText):
+                return column
+            return column.renamed(list(map(rename, column.names)))
+
+        def renamed_model(model: Any) -> Any:
+            classes = tuple(map(rename, model.classes)) if scored else model.classes
+            return replace(model, predictions=renamed(model.predictions), classes=classes)
+
+        batch: Self = renamed_model(replace(self, labels=renamed(self.labels)))
+        return replace(batch, challenger=self.challenger and renamed_model(self.challenger))
 
     def as_challenger(self) -> Self:
         """With its scores and decisions as those of a second model."""
-        given = np.ones(len(self), np.bool_)
-        challenger = ChallengerColumns(given, self.scores, self.predictions, self.classes)
-        return replace(self, scores=None, predictions=None, classes=(), challenger=challenger)
+        model = ModelColumns(scores=self.scores, predictions=self.predictions, classes=self.classes)
+        return replace(self, scores=None, predictions=None, classes=(), challenger=model)
+
+    def without(self, faults: Mapping[int, tuple[str, str]]) -> Self:
+        """Refuse accepted rows as a whole. `faults` has the reason and the value for each."""
+        rejections = {
+            row: Rejection(self.file, int(self.lines[row]), None, None, reason, value, self.unit)
+            for row, (reason, value) in faults.items()
+        }
+        return self.refusing(rejections) if rejections else self
 
     def refusing(self, rejections: Mapping[int, Rejection]) -> Self:
         """The batch without the accepted rows at these positions, which join `rejected`."""
@@ -212,3 +226,12 @@ class LogBatch:
     def where(self, row: int) -> str:
         """Name the place of an accepted row, such as ``a.csv, line 7``."""
         return f"{self.file}, {self.unit} {self.lines[row]}"
+
+
+def _selected(value: Any, kept: NDArray[np.bool_]) -> Any:
+    """Some rows of a batch's field, if that is a column or holds columns."""
+    if isinstance(value, np.ndarray | SparseScores | CodedText | ModelColumns):
+        return value[kept]
+    if isinstance(value, dict):
+        return {name: _selected(each, kept) for name, each in value.items()}
+    return select(value, kept) if isinstance(value, pa.Array) else value

@@ -6,13 +6,14 @@ import numpy as np
 
 from streameval.accumulators import sparse
 from streameval.accumulators.classes import softmax
-from streameval.logs.values.batch import ChallengerColumns, CodedText
+from streameval.logs.values.batch import CodedText, ModelColumns
 from streameval.logs.values.cells import Cells
 from streameval.logs.values.classes import with_classes
 from streameval.logs.values.outcomes import OutcomeReader
 from streameval.logs.values.plan import Plan
 from streameval.logs.values.refusals import CellReader, are_blank
 from streameval.logs.values.scores import ScoreReader
+from streameval.roles import CHALLENGER_ROLES
 
 
 def with_challenger(plan: Plan, sample: Cells, by_name: bool | None = None) -> Plan:
@@ -20,7 +21,7 @@ def with_challenger(plan: Plan, sample: Cells, by_name: bool | None = None) -> P
 
     Unless told, the sample shows whether a lone column gives the scores `by_name`.
     """
-    columns = tuple(replace(c, of_challenger=False) for c in plan.columns if c.of_challenger)
+    columns = tuple(replace(column, option=column.role) for column in plan.of(*CHALLENGER_ROLES))
     if not columns:
         return plan
     classes = () if plan.open_classes else plan.classes
@@ -37,7 +38,7 @@ def with_challenger(plan: Plan, sample: Cells, by_name: bool | None = None) -> P
     return replace(plan, challenger=own, warnings=plan.warnings + own.warnings)
 
 
-def read_challenger(first: CellReader, spellings: dict[str, CodedText]) -> ChallengerColumns | None:
+def read_challenger(first: CellReader, spellings: dict[str, CodedText]) -> ModelColumns | None:
     """A row whose challenger's cells are all blank has none.
 
     Faults are added to `first`, and the values of its decisions to `spellings`.
@@ -58,4 +59,4 @@ def read_challenger(first: CellReader, spellings: dict[str, CodedText]) -> Chall
         scores = sparse.only(scores, given, 0.0)
     if isinstance(scores, np.ndarray) and plan.settings.softmax:
         scores = softmax(scores)
-    return ChallengerColumns(given, scores, decisions, scoring.classes)
+    return ModelColumns(scores=scores, predictions=decisions, classes=scoring.classes, given=given)

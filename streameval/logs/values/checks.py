@@ -7,7 +7,7 @@ import numpy as np
 
 from streameval.accumulators import sparse
 from streameval.accumulators.bins import Floats
-from streameval.accumulators.checks import MAX_WEIGHT, MIN_WEIGHT, SECOND
+from streameval.accumulators.checks import SECOND
 from streameval.accumulators.classes import softmax
 from streameval.errors import option, quoted
 from streameval.logs.filters import Filter
@@ -22,13 +22,14 @@ from streameval.logs.values.outcomes import OutcomeReader
 from streameval.logs.values.plan import Plan
 from streameval.logs.values.refusals import CellReader, are_missing, why_ambiguous
 from streameval.logs.values.scores import ScoreReader
+from streameval.roles import NUMBER_ROLES
 
 
 def check(cells: Cells, plan: Plan) -> LogBatch:
     """The batch that these cells hold."""
     reader = CellReader(cells, plan)
     wanted, tested = _wanted(reader)
-    in_arm = _meeting(reader, plan.settings.arm, "arm")[0] if plan.of("arm") else None
+    in_arm = _meeting(reader, plan.settings.arm, "baseline")[0] if plan.of("baseline") else None
     reader.refused |= ~wanted  # so that none of them is reported
     outcomes, scoring = OutcomeReader(reader), ScoreReader(reader)
     labels, labelled = outcomes.read("label")
@@ -45,7 +46,7 @@ def check(cells: Cells, plan: Plan) -> LogBatch:
         scores=scores,
         predictions=predictions,
         classes=scoring.classes,
-        weights=next((_weights(reader, column) for column in plan.of("weight")), None),
+        numbers={column.role: _numbers(reader, column) for column in plan.of(*NUMBER_ROLES)},
         times=next((_times(reader, column) for column in plan.of("time")), None),
         ids=read_ids(reader),
         segments={
@@ -104,16 +105,14 @@ def _segment(reader: CellReader, column: Column) -> CodedText:
     return reader.in_use(column, texts.renamed(names))
 
 
-def _weights(reader: CellReader, column: Column) -> Floats:
-    weights, array = reader.numbers(column), reader.array(column)
-    fit = (weights == 0) | ((weights >= MIN_WEIGHT) & (weights <= MAX_WEIGHT))
-    limits = f"0, or between {MIN_WEIGHT:g} and {MAX_WEIGHT:g}"
-    reader.refuse(~fit, column, partial(reader.why_no, "weight", limits))
-    if reader.plan.point_may_group and arrays.may_contain(array, b"."):
+def _numbers(reader: CellReader, column: Column) -> Floats:
+    numbers, array, rules = reader.numbers(column), reader.array(column), NUMBER_ROLES[column.role]
+    reader.refuse(~rules.allows(numbers), column, partial(reader.why_no, column.role, rules.limits))
+    if column.role in reader.plan.point_may_group and arrays.may_contain(array, b"."):
         reader.refuse(
             arrays.matches(array, r"\s*\+?[1-9]\d{0,2}\.\d{3}\s*"), column, why_ambiguous()
         )
-    return weights
+    return numbers
 
 
 def _times(reader: CellReader, column: Column) -> Floats:

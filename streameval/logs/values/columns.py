@@ -4,70 +4,41 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
 
 from streameval.errors import InputError, listed, option, quoted
 from streameval.logs.fields import texts
-from streameval.logs.settings import CHALLENGER_ROLES, LogSettings
+from streameval.logs.settings import LogSettings
+from streameval.roles import CHALLENGER_ROLES, ROLES
 
-_ROLES = (
-    "label",
-    "score",
-    "prediction",
-    "confidence",
-    "classes_from",
-    "weight",
-    "time",
-    "id",
-    "by",
-    "challenger",
-    "challenger_prediction",
-)
-WELL_KNOWN = {
-    "label": (
-        *("label", "labels", "y", "y_true", "target"),
-        *("truth", "ground_truth", "groundtruth", "actual"),
-    ),
-    "score": ("score", "y_score", "prob", "proba", "probability", "y_prob", "y_pred_proba"),
-    "time": ("time", "timestamp", "ts", "date"),
-}
+WELL_KNOWN = {name: role.well_known for name, role in ROLES.items() if role.well_known}
 
 
 @dataclass(frozen=True)
 class Column:
     """A chosen column.
 
-    `role` is the option that names it. `name` is spelled as in the log, and `index` counts from 0.
+    `option` is the option that names it. `name` is spelled as in the log; `index` counts from 0.
     `found` says that it was taken for its well-known name, and `awaited` that the start of the log
     lacks it. `inside` is a path into each cell, such as the 1 of ``probability.1``. A column with a
-    `constant` is not stored in the log, but is the name of a folder. One that is `of_challenger`
-    has the role of the first model's column.
+    `constant` is not stored in the log, but is the name of a folder.
     """
 
-    role: str
+    option: str
     name: str
     index: int
     found: bool = False
     awaited: bool = False
     inside: tuple[str, ...] = ()
     constant: str | None = None
-    of_challenger: bool = False
 
     @property
-    def option(self) -> str:
-        """The option that names it."""
-        if self.of_challenger:
-            return next(name for name, role in CHALLENGER_ROLES.items() if role == self.role)
-        return "baseline" if self.role == "arm" else self.role
-
-    def in_role(self) -> Self:
-        """For one that has an option's name as its role so far."""
-        role = CHALLENGER_ROLES.get(self.role)
-        return self if role is None else replace(self, role=role, of_challenger=True)
+    def role(self) -> str:
+        """The role whose rules it follows, which for a challenger's column is the first model's."""
+        return CHALLENGER_ROLES.get(self.option, self.option)
 
     @property
     def is_number(self) -> bool:
-        return self.role in ("score", "confidence", "weight")
+        return self.option in ROLES and ROLES[self.option].holds in ("score", "number")
 
 
 class NoColumnError(InputError):
@@ -105,16 +76,14 @@ def without_item(name: str) -> str:
 
 def requested(settings: LogSettings) -> dict[str, tuple[str, ...]]:
     """The columns that the settings name, for each role that this kind of log has."""
-    roles = {role: texts(getattr(settings, role)) for role in _ROLES}
+    named = {role: texts(getattr(settings, role)) for role in ROLES}
     if settings.holds == "labels":
-        return {
-            "label": roles["label"],
-            "time": texts(settings.label_time) or roles["time"],
-            "id": texts(settings.label_id) or roles["id"],
-        }
+        named["time"] = texts(settings.label_time) or named["time"]
+        named["id"] = texts(settings.label_id) or named["id"]
+        return {role: columns for role, columns in named.items() if ROLES[role].in_labels}
     if settings.holds == "predictions":
-        del roles["label"]
-    return roles | {"where": tuple(settings.where.columns), "arm": tuple(settings.arm.columns)}
+        del named["label"]
+    return named | {"where": tuple(settings.where.columns), "baseline": tuple(settings.arm.columns)}
 
 
 def choose_columns(
@@ -137,7 +106,7 @@ def choose_columns(
             chosen += _by_well_known_name(role, names, settings)
         if (role, wanted, settings.seeks_id) == ("id", (), True) and "id" in names:
             chosen.append(Column(role, "id", names.index("id"), found=True))
-    return tuple(column.in_role() for column in chosen)
+    return tuple(chosen)
 
 
 def repeated_names(names: Sequence[str], columns: Sequence[Column]) -> list[str]:

@@ -18,7 +18,7 @@ class Plan:
     Attributes
     ----------
     point_may_group
-        Whether a weight of ``1.234`` might mean more than a thousand.
+        The roles in which ``1.234`` might mean more than a thousand.
     score_order
         For each of `classes`, which of the score columns holds it.
     sparse_scores
@@ -39,7 +39,7 @@ class Plan:
     settings: LogSettings
     columns: tuple[Column, ...]
     decimal: str | None = None
-    point_may_group: bool = False
+    point_may_group: frozenset[str] = frozenset()
     time_style: TimeStyle = field(default_factory=TimeStyle)
     classes: tuple[str, ...] = ()
     score_order: tuple[int, ...] = ()
@@ -60,13 +60,13 @@ class Plan:
         return self.sparse_scores and settings.task == "multiclass" and not settings.classes
 
     def of(self, *roles: str) -> list[Column]:
-        """The columns in these roles, but for the challenger's."""
-        return [each for each in self.columns if each.role in roles and not each.of_challenger]
+        """The columns in these roles."""
+        return [each for each in self.columns if each.option in roles]
 
     def holds_vectors(self, column: Column) -> bool:
         """Whether a score column has more than one number in a cell."""
-        if column.of_challenger and self.challenger is not None:
-            return self.challenger.holds_vectors(replace(column, of_challenger=False))
+        if column.option != column.role and self.challenger is not None:
+            return self.challenger.holds_vectors(replace(column, option=column.role))
         return column in self.lists or self.scores_by_name
 
     def warning(self, message: str) -> Self:

@@ -19,6 +19,7 @@ from streameval.logs.values.numbers import decimal_mark
 from streameval.logs.values.plan import Plan
 from streameval.logs.values.times import TimeStyle, day_first, is_ambiguous_date, other_reading
 from streameval.logs.values.zones import zone_named
+from streameval.roles import NUMBER_ROLES
 
 
 def make_plan(
@@ -46,13 +47,18 @@ def _with_decimal_mark(plan: Plan, sample: Cells, delimiter: str | None) -> Plan
     numbers = [column for column in plan.columns if column.is_number]
     texts = (text for column in numbers for text in _texts(sample.of(column)))
     plan = replace(plan, decimal=plan.settings.decimal or decimal_mark(texts))
-    if plan.decimal or delimiter is None or not plan.of("weight"):
+    if plan.decimal or delimiter is None:
         return plan
-    weights = _texts(sample.of(plan.of("weight")[0]))
-    # Only some weights would be grouped, and commas between fields speak against decimal commas.
-    has_points = all("." in text for text in weights if not is_missing(text))
-    may_have_commas = delimiter != "," or any("," in text for text in weights)
-    return replace(plan, point_may_group=may_have_commas and not has_points)
+    columns = plan.of(*NUMBER_ROLES)
+    roles = (each.role for each in columns if _may_be_grouped(_texts(sample.of(each)), delimiter))
+    return replace(plan, point_may_group=frozenset(roles))
+
+
+def _may_be_grouped(numbers: list[str], delimiter: str) -> bool:
+    """Only some would have a point, and commas between fields speak against decimal commas."""
+    has_points = all("." in text for text in numbers if not is_missing(text))
+    may_have_commas = delimiter != "," or any("," in text for text in numbers)
+    return may_have_commas and not has_points
 
 
 def _is_true_or_false(array: pa.Array, settings: LogSettings) -> bool:

@@ -1,11 +1,10 @@
 """What can be said of labels only across a whole log."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 from streameval.errors import InputError, listed, option
 from streameval.logs.settings import LogSettings
-from streameval.logs.values.batch import CodedText, LogBatch
+from streameval.logs.values.batch import LogBatch
 from streameval.logs.values.labels import class_key, class_name
 from streameval.reports.cautions import both_negatives, never_occurs
 
@@ -31,17 +30,7 @@ class Vocabulary:
         if self._settings.task != "multiclass":
             return batch
         self._note_scored(batch.classes)
-        respelled = {
-            role: self._respelled(coded)
-            for role in ("labels", "predictions")
-            if isinstance(coded := getattr(batch, role), CodedText)
-        }
-        if (challenger := batch.challenger) and isinstance(
-            coded := challenger.predictions, CodedText
-        ):
-            challenger = replace(challenger, predictions=self._respelled(coded))
-        labels, predictions = respelled.get("labels"), respelled.get("predictions")
-        return replace(batch, labels=labels, predictions=predictions, challenger=challenger)
+        return batch.with_class_names(self.respell, scored=False)
 
     def respell(self, name: str | None) -> str | None:
         """A class as it was first spelled. A new one is noted."""
@@ -84,9 +73,6 @@ class Vocabulary:
                     raise InputError(message)
                 warnings.append(message)
         return warnings
-
-    def _respelled(self, column: CodedText) -> CodedText:
-        return column.renamed([self.respell(name) for name in column.names])
 
     def _note_values(self, column: str, texts: Iterable[str]) -> None:
         seen = self._values.setdefault(column, {})

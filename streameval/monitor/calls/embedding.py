@@ -1,7 +1,7 @@
 """Requests to a `Monitor`, which has no options to name fields and whose classes may be numbers."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from threading import Event
@@ -20,10 +20,8 @@ from streameval.pipeline.spec import Input
 from streameval.pipeline.times import Horizon
 
 
-def posts_for(
-    core: Core, woken: Event, sharing_classes: Callable[[], AbstractContextManager[object]]
-) -> Posts:
-    """`sharing_classes` is held while requests may add to the classes."""
+def posts_for(core: Core, woken: Event, callers: AbstractContextManager[object]) -> Posts:
+    """The lock of the `callers` is held while requests may add to the classes."""
     task, encoder = core.board.task, core.board.encoder
     spec = ServeSpec(
         task=cast(Literal["binary", "multiclass", "multilabel"], task.name),
@@ -36,7 +34,7 @@ def posts_for(
     )
 
     class SharedIntake(CappedIntake):
-        """A request's "7" is the class, or the segment, that the process has logged as 7."""
+        """A request's "7" is the segment that the process has logged as 7."""
 
         def admit(
             self, batch: LogBatch, feed: Input, counts: Counter[str], horizon: Horizon | None
@@ -46,9 +44,7 @@ def posts_for(
                 for place, (name, values) in enumerate(batch.segments.items())
             }
             batch = replace(batch, segments=segments)
-            with sharing_classes() if task.name == "multiclass" else nullcontext():
-                if task.name == "multiclass":
-                    batch = _with_classes(batch, encoder.constraints.classes)
+            with callers if task.name == "multiclass" else nullcontext():
                 return super().admit(batch, feed, counts, horizon)
 
     return Posts(
@@ -57,20 +53,6 @@ def posts_for(
         lambda keep: SharedIntake(spec, core.board, keep),
         woken,
     )
-
-
-def _with_classes(batch: LogBatch, known: Iterable[Hashable]) -> LogBatch:
-    labels, predictions = (
-        _as_known(each, known) if isinstance(each, CodedText) else None
-        for each in (batch.labels, batch.predictions)
-    )
-    if (theirs := batch.challenger) is not None:
-        decided = theirs.predictions
-        decided = _as_known(decided, known) if isinstance(decided, CodedText) else None
-        names = tuple(_known_names(theirs.classes, known))
-        batch = replace(batch, challenger=replace(theirs, predictions=decided, classes=names))
-    classes = tuple(_known_names(batch.classes, known))
-    return replace(batch, labels=labels, predictions=predictions, classes=classes)
 
 
 def _as_known(column: CodedText, known: Iterable[Hashable]) -> CodedText:

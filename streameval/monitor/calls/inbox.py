@@ -12,18 +12,20 @@ from streameval.evaluators.tasks import plain
 from streameval.monitor.core import Arrivals
 from streameval.monitor.store.digests import digests
 from streameval.pipeline.board import Board
+from streameval.pipeline.encoding import Encoder
 from streameval.pipeline.events import Events
 from streameval.pipeline.mistakes import clear_ids
+from streameval.roles import CHALLENGER_ROLES, NUMBER_ROLES
 
-PREDICTION_FIELDS, LABEL_FIELDS = 7, 3
+PREDICTION_FIELDS, LABEL_FIELDS = 6, 3
 _AT_ONCE = 1 << 14
 
 
 class Inbox:
     """The fields of all events lie end to end, so there is nothing for Python's collector to scan.
 
-    A prediction is id, time, segment, score, decision, weight, and any challenger's score and
-    decision. A label is id, time and label.
+    A prediction is id, time, segment, score, decision, and a dict of any further values by their
+    roles. A label is id, time and label.
     """
 
     def __init__(self) -> None:
@@ -54,14 +56,13 @@ def _taken(fields: list[Any], width: int) -> Iterator[list[list[Any]]]:
 
 
 def _predictions(board: Board, columns: list[list[Any]]) -> Events:
-    ids, times, keys, scores, decisions, weights, challengers = columns
+    ids, times, keys, scores, decisions, further = columns
     encoder, index = board.encoder, board.encoder.segments
     numbers = {key: index.number(tuple(map(plain, key))) for key in dict.fromkeys(keys) if key}
     predictions = Events(
         len(ids),
         ids=digests(ids),
         times=np.array(times, np.int64),
-        weights=None if weights.count(1.0) == len(weights) else np.array(weights),
         segments=np.array(list(map(numbers.get, keys)), np.int32) if numbers else None,
         scores=encoder.scores(scores),
         decisions=encoder.codes(decisions),
@@ -70,11 +71,20 @@ def _predictions(board: Board, columns: list[list[Any]]) -> Events:
     if (arm := board.spec.arm).columns:
         arms = {key: not arm.covers(dict(zip(index.by, key, strict=True))) for key in numbers}
         predictions = replace(predictions, arms=np.array([arms[key] for key in keys], np.int8))
-    if not any(challengers):
-        return predictions
-    scores, decisions = ([each and each[at] for each in challengers] for at in (0, 1))
-    return replace(
-        predictions,
-        challenger_scores=encoder.scores(scores),
-        challenger_decisions=encoder.codes(decisions),
-    )
+    return _with_further(predictions, further, encoder) if any(further) else predictions
+
+
+def _with_further(events: Events, rows: list[dict[str, Any] | None], encoder: Encoder) -> Events:
+    values = [row or {} for row in rows]
+    given = set[str]().union(*values)
+    numbers = {
+        role: np.array([row.get(role, rules.blank) for row in values])
+        for role, rules in NUMBER_ROLES.items()
+        if role in given
+    }
+    if given.isdisjoint(CHALLENGER_ROLES):
+        return replace(events, numbers=numbers)
+    theirs = {like: [row.get(role) for row in values] for role, like in CHALLENGER_ROLES.items()}
+    scores, decisions = encoder.scores(theirs["score"]), encoder.codes(theirs["prediction"])
+    challenger = Events(len(events), scores=scores, decisions=decisions)
+    return replace(events, numbers=numbers, challenger=challenger)

@@ -4,21 +4,19 @@ import atexit
 import logging
 import math
 import os
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from threading import Condition, Event, Lock, Thread
 from time import monotonic, sleep
-from typing import Any, cast
+from typing import Any
 from weakref import WeakSet
 
 from streameval.accumulators.binary import require_output
 from streameval.accumulators.checks import (
     Id,
-    Number,
     Time,
     check_id,
-    check_weight,
 )
 from streameval.accumulators.classes import ClassConstraints
 from streameval.errors import InputError, StateError
@@ -32,14 +30,15 @@ from streameval.monitor.core import Arrivals, Core
 from streameval.monitor.service.posts import Posts
 from streameval.monitor.store.backup import back_up
 from streameval.monitor.view import View
+from streameval.pipeline.classes import demands_of_call
 from streameval.pipeline.intake import REJECTED
 from streameval.pipeline.spec import Feed
 from streameval.pipeline.times import why_future
 from streameval.reports.report import Report, iso_time
+from streameval.roles import OPTIONAL_KEYWORDS, Role
 
 COMMIT_INTERVAL = 1.0  # seconds
 
-UNIT_WEIGHT = 1.0
 _PAUSE = 0.05  # seconds without a label, by which a reader knows that a run of them is over
 _NAP = 0.002  # seconds
 _CROWDED = 0.6  # of the room; past it each call takes a nap, so that none has to wait for long
@@ -61,13 +60,11 @@ class Recorder:
         self._zone = spec.zone
         core.board.give_way = Turns().give_way
         self._check_label, self._check_score = task.check_label, task.check_score
+        self._takes_challenger = spec.takes_challenger and task.name != "multilabel"
         self._key_of = SegmentKeys(spec.by).of_sample if spec.by else _no_segment
-        self._has_classes, self._constraints = (
-            task.name == "multiclass",
-            core.board.encoder.constraints,
-        )
+        self._has_classes, self._classes = task.name == "multiclass", core.board.encoder.classes
         if self._has_classes:
-            self._constrain(None, spec.missing_label(task))
+            self._classes.admit(self._demands(None, spec.missing_label(task)))
         # Two take turns, since Python's collector scans a new list whole, and stops every thread.
         self._inbox, self._spare, self._lock = Inbox(), Inbox(), Lock()
         self.queued, self._capacity = 0, core.batch_size
@@ -85,20 +82,17 @@ class Recorder:
     def log_prediction(
         self,
         id: Id,
-        score: object = None,
-        y_pred: object = None,
-        weight: Number = UNIT_WEIGHT,
-        segment: Mapping[str, object] | None = None,
-        time: Time | None = None,
-        challenger: object = None,
-        challenger_pred: object = None,
+        score: object,
+        y_pred: object,
+        segment: Mapping[str, object] | None,
+        time: Time | None,
+        further: Mapping[str, object],
     ) -> None:
+        """`further` has values of some of the `OPTIONAL_KEYWORDS`."""
         try:
-            fields = self._prediction(
-                id, score, y_pred, weight, segment, time, challenger, challenger_pred
-            )
+            fields = self._prediction(id, score, y_pred, segment, time, further)
             with self._lock:
-                self._admit(fields[3], fields[4], fields[6])
+                self._admit(fields[3], fields[4], fields[5])
                 self._inbox.predictions += fields
         except InputError:
             self._reject("rejected")
@@ -125,12 +119,12 @@ class Recorder:
         try:
             events = checked_rows(self._label if is_label else self._prediction, rows)
             with self._lock:
-                before = self._constraints, self.queued
+                before = self._classes.constraints, self.queued
                 try:
                     for fields in events:
-                        self._admit(*((None, fields[2]) if is_label else (*fields[3:5], fields[6])))
+                        self._admit(*((None, fields[2]) if is_label else fields[3:]))
                 except InputError:
-                    self._constraints, self.queued = before
+                    self._classes.constraints, self.queued = before
                     raise
                 getattr(self._inbox, feed).extend(chain.from_iterable(events))
             if is_label:
@@ -144,7 +138,7 @@ class Recorder:
     def open_to_posts(self) -> Posts:
         """From now on the writer takes requests too."""
         with self.core.lock:
-            self._posts = self._posts or posts_for(self.core, self._woken, self._sharing_classes)
+            self._posts = self._posts or posts_for(self.core, self._woken, self._lock)
             if self._refusal is not None:
                 self._posts.stop(self._refusal)
             return self._posts
@@ -162,7 +156,6 @@ class Recorder:
                 self._make_room(self.queued)
                 inbox, self.queued = self._inbox, 0
                 self._inbox, self._spare = self._spare, inbox
-                core.board.encoder.constraints = self._constraints
             core.board.encoder.given.absorb(core.board.task.given)
             try:
                 more = (patient or more) and core.outcomes.may_grow
@@ -225,78 +218,62 @@ class Recorder:
         id: object,
         score: object,
         y_pred: object,
-        weight: object,
         segment: object,
         time: Time | None,
-        challenger: object,
-        challenger_pred: object,
+        further: Mapping[str, object],
     ) -> tuple[object, ...]:
-        theirs = None
-        if challenger is not None or challenger_pred is not None:
-            theirs = self._challenger(challenger, challenger_pred)
-        require_output(score, y_pred)
-        score = None if score is None else self._check_score(score)
+        values = {}
+        for keyword in further:
+            if (value := further[keyword]) is not (role := OPTIONAL_KEYWORDS[keyword]).default:
+                values[role.name] = self._checked_value(value, role)
+        if score is None:
+            require_output(score, y_pred)
+        else:
+            score = self._check_score(score)
         y_pred = None if y_pred is None else self._check_label(y_pred, "y_pred")
-        weight = 1.0 if weight is UNIT_WEIGHT else check_weight(weight)
-        moment = self._wall() if time is None else self._checked(time)
+        moment = self._wall() if time is None else self._checked_time(time)
         key = self._key_of(segment)
-        return (
-            _as_bytes(id),
-            moment,
-            self._inbox.keys.setdefault(key, key),
-            score,
-            y_pred,
-            weight,
-            theirs,
-        )
+        key = self._inbox.keys.setdefault(key, key)
+        return _as_bytes(id), moment, key, score, y_pred, values or None
 
-    def _challenger(self, score: object, decision: object) -> tuple[object, object]:
-        if self.core.board.task.name == "multilabel" or not self.core.spec.takes_challenger:
+    def _checked_value(self, value: object, role: Role) -> object:
+        if role.numbers is not None:
+            return role.numbers.check(value)
+        if not self._takes_challenger:
             raise InputError("challenger= needs a binary or multiclass task, and no baseline=")
         try:
-            return (
-                None if score is None else self._check_score(score),
-                None if decision is None else self._check_label(decision, "y_pred"),
-            )
+            if role.holds == "score":
+                return self._check_score(value)
+            return self._check_label(value, "y_pred")
         except InputError as error:
             raise InputError(f"for the challenger, {error}") from None
 
     def _label(self, id: object, y_true: object, time: Time | None) -> tuple[object, ...]:
         label = self._check_label(y_true, "y_true")
-        return _as_bytes(id), self._wall() if time is None else self._checked(time), label
+        return _as_bytes(id), self._wall() if time is None else self._checked_time(time), label
 
-    @contextmanager
-    def _sharing_classes(self) -> Iterator[None]:
-        """Hold callers' events back while those of requests add to the classes."""
-        with self._lock:
-            self.core.board.encoder.constraints = self._constraints
-            yield
-            self._constraints = self.core.board.encoder.constraints
-
-    def _checked(self, time: Time) -> int:
+    def _checked_time(self, time: Time) -> int:
         moment = in_zone(self._zone, time)
         if moment > (wall := self._wall()) + self._skew:
             raise InputError(f"time {iso_time(moment)} is {why_future(moment, wall, self._skew)}")
         return moment
 
-    def _admit(self, score: object, label: object, challenger: Any = None) -> None:
+    def _admit(self, score: object, label: object, further: Any = None) -> None:
         """Count an event into the queue, under the lock."""
         if self._refusal is not None:
             raise StateError(self._refusal)
         if self._has_classes:
-            theirs, decision = challenger or (None, None)
-            self._constrain(score, label, decision, *(theirs[0] if theirs else ()))
+            theirs = further or {}
+            scored, _ = theirs.get("challenger", ((), ()))
+            decision = theirs.get("challenger_prediction")
+            self._classes.admit(self._demands(score, label, decision, *scored))
         self.queued += 1
         if self.queued == self._capacity // 2:  # callers wait only if the other half fills too
             self._woken.set()
 
-    def _constrain(self, score: object, *classes: object) -> None:
-        """Refuse a multiclass event that cannot join those before it."""
-        names, scores = cast(tuple[Sequence[Hashable], Sequence[float]], score or ((), ()))
-        mentioned = frozenset({*self.core.board.task.classes, *names, *classes} - {None})
-        outside = bool(scores) and (min(scores) < 0 or max(scores) > 1)
-        own = ClassConstraints(mentioned, len(scores) or math.inf, outside)
-        self._constraints = self._constraints.joined(own)
+    def _demands(self, score: Any, *classes: object) -> ClassConstraints:
+        names, scores = score or ((), ())
+        return demands_of_call(scores, (*self.core.board.task.classes, *names, *classes))
 
     def _make_room(self, events: int) -> None:
         """Set how many events may be queued, under the lock."""

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import accumulate, islice
 from threading import Event, Lock
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from streameval.errors import InputError, StateError, StreamEvalError
 from streameval.logs import LogBatch, LogSettings, Rejection
 from streameval.logs.bodies import BodyFormat, BodyReader, BodyRow, Fields
 from streameval.logs.fields import texts
-from streameval.logs.settings import CHALLENGER_ROLES
 from streameval.monitor.admission import admitted
 from streameval.monitor.core import Arrivals, Core
 from streameval.monitor.store.database import encoded
@@ -28,6 +27,7 @@ from streameval.pipeline.events import Events, concatenated
 from streameval.pipeline.intake import Intake
 from streameval.pipeline.outputs import KeepRejected
 from streameval.pipeline.spec import Feed
+from streameval.roles import CHALLENGER_ROLES, ROLES
 
 MAX_LISTED = 5_000  # rejected rows in one answer
 MAX_WAITING_BYTES = 64 << 20
@@ -279,11 +279,7 @@ class Posts:
         if not is_csv:  # the numbers of JSON have a point
             settings = replace(settings, decimal=None)
         if feed == "labels":
-            own_id, own_time = (
-                settings.label_id or settings.id,
-                settings.label_time or settings.time,
-            )
-            settings = replace(settings, holds="labels", id=own_id, time=own_time)
+            settings = replace(settings, holds="labels")
             fields = replace(fields, optional=())
         return BodyReader(replace(fields, settings=settings), texts(task.classes))
 
@@ -299,6 +295,7 @@ def named_fields(settings: LogSettings, takes_challenger: bool) -> Fields:
         challenger=settings.challenger
         or ("challenger" if takes_challenger and has_score else None),
         time=settings.time or "time",
+        holds="outcomes",
         need_time="optional",
     )
     optional = ("id", "label", *CHALLENGER_ROLES)
@@ -310,17 +307,13 @@ def standard_fields(
 ) -> Fields:
     """A field for each argument of `Monitor.log_prediction`."""
     takes_challenger &= settings.task != "multilabel"
-    roles = ("id", "label", "score", "prediction", "weight", *CHALLENGER_ROLES)
+    roles = [name for name, role in ROLES.items() if role.keyword]
+    columns: dict[str, Any] = {
+        role: prefix + role for role in roles if takes_challenger or role not in CHALLENGER_ROLES
+    }
     named = LogSettings(
+        **columns,
         task=settings.task,
-        id=f"{prefix}id",
-        label=f"{prefix}label",
-        score=f"{prefix}score",
-        prediction=f"{prefix}prediction",
-        weight=f"{prefix}weight",
-        challenger=f"{prefix}challenger" if takes_challenger else None,
-        challenger_prediction=f"{prefix}challenger_prediction" if takes_challenger else None,
-        time=f"{prefix}time",
         time_format=time_format,
         need_time="optional",
         by=settings.by,

@@ -145,7 +145,7 @@ class Board:
         if other.has_pairs:
             self.start_pairs()
         encoder = self.encoder
-        encoder.constraints = encoder.constraints.joined(other.encoder.constraints)
+        encoder.classes.admit(other.encoder.classes.constraints)
         encoder.given.absorb(other.encoder.given)
         numbers = dict(enumerate(map(encoder.segments.number, other.encoder.segments.keys)))
         numbers[OVERFLOW] = OVERFLOW

@@ -35,15 +35,18 @@ class Pairs(StateKind):
         return keeper_for(window, PairedState((own, theirs), max_bins), max_bins)
 
     def selections(self, events: Events) -> Iterator[Bools | None]:
-        scores, decisions = events.challenger_scores, events.challenger_decisions
+        if events.challenger is None:
+            return
+        scores, decisions = events.challenger.scores, events.challenger.decisions
         none = np.zeros(len(events), np.bool_)
         scored = none if scores is None else events.labelled & ~sparse.are_unscored(scores)
         decided = none if decisions is None else events.labelled & (decisions[:, 0] != ABSENT)
         yield from (scored & decided, scored & ~decided, decided & ~scored)
 
     def batch(self, events: Events, counting: Counting) -> Batch:
+        assert events.challenger is not None
         (challenged,) = replace(
-            events, scores=events.challenger_scores, decisions=events.challenger_decisions
+            events.challenger, labels=events.labels, numbers=events.numbers
         ).alike()
         own, theirs = (self._encoder.batch(each, self._task) for each in (events, challenged))
         if self._task.name == "multiclass":

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from streameval.accumulators.sparse import ScoreRows
-from streameval.pipeline.events import ABSENT, NO_SEGMENT, ClassCodes, Events
+from streameval.pipeline.events import ABSENT, NO_SEGMENT, Events
 
 
 @dataclass(frozen=True)
@@ -45,26 +44,23 @@ class Era:
         segments = None if events.segments is None else numbers[events.segments]
         if segments is not None and (segments == NO_SEGMENT).all():
             segments = None
+        events = replace(_decided(events, self.threshold), segments=segments)
         if not self.is_compared:
-            events = replace(events, challenger_scores=None, challenger_decisions=None, arms=None)
-        return replace(
-            events,
-            segments=segments,
-            decisions=_decided(events.decisions, events.scores, self.threshold),
-            challenger_decisions=_decided(
-                events.challenger_decisions, events.challenger_scores, self.challenger_threshold
-            ),
-        )
+            return replace(events, challenger=None, arms=None)
+        if events.challenger is None:
+            return events
+        return replace(events, challenger=_decided(events.challenger, self.challenger_threshold))
 
 
-def _decided(
-    given: ClassCodes | None, scores: ScoreRows | None, threshold: float | list[float] | None
-) -> ClassCodes | None:
-    if threshold is None or scores is None:
-        return given
+def _decided(model: Events, threshold: float | list[float] | None) -> Events:
+    """With a decision by this threshold wherever none was given."""
+    if threshold is None or (scores := model.scores) is None:
+        return model
     assert isinstance(scores, np.ndarray)  # a multiclass task has no threshold
-    decided = np.where(np.isnan(scores), ABSENT, scores > threshold).astype(np.int8)
-    return decided if given is None else np.where(given == ABSENT, decided, given)
+    decisions = np.where(np.isnan(scores), ABSENT, scores > threshold).astype(np.int8)
+    if model.decisions is not None:
+        decisions = np.where(model.decisions == ABSENT, decisions, model.decisions)
+    return replace(model, decisions=decisions)
 
 
 def by_era(events: Events, eras: Sequence[Era]) -> Iterator[tuple[Events, Era | None]]:

@@ -119,10 +119,10 @@ class DaskShuffle:
 
 def _absorb(encoder: Encoder, later: Encoder) -> bool:
     """Number what a later part has found. False if that part gave it other numbers."""
-    encoder.constraints = encoder.constraints.joined(later.constraints)
+    encoder.classes.admit(later.classes.constraints)
     encoder.given.absorb(later.given)
     segments = list(map(encoder.segments.number, later.segments.keys))
-    classes = [encoder.classes.setdefault(name, len(encoder.classes)) for name in later.classes]
+    classes = encoder.classes.numbers(later.classes)
     return all(numbers == list(range(len(numbers))) for numbers in (segments, classes))
 
 

@@ -30,11 +30,11 @@ def with_challengers(
     cases = np.bincount(ids[stands], minlength=id_count)
     is_known = np.bincount(ids, minlength=id_count) > 0
     rows = np.where(stands & (cases[ids] == 1), first_rows[ids], NOWHERE)
-    scores = challengers.challenger_scores
-    are_few = sparse.is_wasteful(len(challengers), len(rows))
-    if are_few and scores is not None and challengers.width > 1:  # which only multiclass ones have
-        challengers = replace(challengers, challenger_scores=sparse.as_sparse(scores))
-    theirs = concatenated([replace(challengers, ids=None), Events(1)])[rows]  # NOWHERE is blank
+    model, are_few = challengers.challenger, sparse.is_wasteful(len(challengers), len(rows))
+    if are_few and model and model.scores is not None and model.width > 1:  # so multiclass
+        model = replace(model, scores=sparse.as_sparse(model.scores))
+    given = replace(challengers, ids=None, challenger=model)
+    theirs = concatenated([given, Events(1)])[rows]  # NOWHERE is blank
     found = {
         "matched_challengers": rows != NOWHERE,
         "ambiguous_challengers": is_given & (cases > 1),
@@ -46,5 +46,4 @@ def with_challengers(
         found["contradicted"] = differs & predictions.labelled & theirs.labelled
     counts.update({fate: int(np.count_nonzero(marks)) for fate, marks in found.items()})
     counts["duplicate_challengers"] += len(challengers) - int(np.count_nonzero(is_given))
-    scores, decisions = theirs.challenger_scores, theirs.challenger_decisions
-    return replace(answers, challenger_scores=scores, challenger_decisions=decisions)
+    return replace(answers, challenger=theirs.challenger)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -103,8 +103,8 @@ def outcomes(
         events, starts = events_in([records]), stops
         assert events.ids is not None
         theirs = theirs[events.ids.astype(np.intp)]
-        given: dict[str, Any] = theirs.columns() | {"ids": None, "filtered": None}
-        yield replace(events, **given).where(~theirs.are_filtered)
+        both = Events.of_columns(events.columns() | theirs.columns(), len(events))
+        yield replace(both, ids=None, filtered=None).where(~theirs.are_filtered)
 
 
 def _with_dates_shown(labels: Events, pieces: Sequence[RunKeys]) -> Events:

@@ -80,7 +80,7 @@ def waiting_events(database: Database, name: str) -> Iterator[Events]:
         data = b"".join(record.ljust(layout.itemsize, b"\xff") for _, record in rows)
         events, last = _read_events(settings, np.frombuffer(data, layout)), rows[-1][0]
         is_label = name == "labels"
-        yield replace(events, places=None, weights=None, segments=None) if is_label else events
+        yield replace(events, places=None, numbers={}, segments=None) if is_label else events
 
 
 def _read_events(settings: Dump, records: NDArray[np.void]) -> Events:
@@ -93,7 +93,7 @@ def _read_events(settings: Dump, records: NDArray[np.void]) -> Events:
         ids=records["id"].copy(),
         label_times=np.where(records["label_time"] == ABSENT, NO_TIME, records["label_time"]),
         places=-1 - np.ascontiguousarray(records["id"]).view("<u4")[::4].astype(np.int64),
-        weights=records["weight"].copy(),
+        numbers={"weight": records["weight"].copy()},
         labels=records["label"].copy(),
         decisions=records["decision"].copy(),
         scores=None if np.isnan(records["score"]).all() else records["score"].copy(),
