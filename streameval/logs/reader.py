@@ -1,11 +1,8 @@
 """Read whole logs, in order, on a few threads."""
 
 import os
-from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
-from contextvars import copy_context
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
@@ -19,6 +16,7 @@ from streameval.logs.values.batch import LogBatch
 from streameval.logs.values.columns import Column, no_column
 from streameval.logs.values.ids import without_time_units
 from streameval.logs.values.vocabulary import Vocabulary
+from streameval.threads import run_in_order
 
 BLOCK_SIZE = 2 << 20
 _MAX_WARNINGS = 30
@@ -86,7 +84,7 @@ class LogReader:
         # faulting in fresh pages for each block. That saves a sixth of the time.
         bytes(24 << 20)
         notes: list[str] = []
-        with closing(self._jobs(notes)) as jobs, closing(_in_order(jobs)) as batches:
+        with closing(self._jobs(notes)) as jobs, closing(_run(jobs)) as batches:
             for batch in batches:
                 if self.settings.on_error == "stop" and batch.rejected:
                     raise batch.rejected[0].as_error()
@@ -192,24 +190,6 @@ def _with_warnings(run: Callable[[], LogBatch], earlier: tuple[str, ...]) -> Log
     return replace(batch, warnings=(*earlier, *batch.warnings))
 
 
-def _in_order(jobs: Iterator[ReadJob | None]) -> Generator[LogBatch]:
-    """Run jobs a little ahead of the consumer. None means that the input is about to wait."""
-    running: deque[Future[LogBatch]] = deque()
-    fault = None
-    with ThreadPoolExecutor(_THREADS, "streameval-logs") as pool:
-        while True:
-            try:
-                job = next(jobs)
-            except StopIteration:
-                break
-            except InputError as error:  # the rows before it come first, with their own faults
-                fault = error
-                break
-            if job is not None:
-                running.append(pool.submit(copy_context().run, job.run))  # for the messages
-            while len(running) > (0 if job is None else _THREADS + 1):
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
-    if fault:
-        raise fault
+def _run(jobs: Iterator[ReadJob | None]) -> Generator[LogBatch]:
+    runs = (None if job is None else job.run for job in jobs)
+    return run_in_order("logs", runs, threads=_THREADS, ahead=_THREADS + 1)

@@ -25,7 +25,6 @@ from streameval.monitor.store.ledger import Ledger
 from streameval.monitor.store.receipts import Receipt, Receipts
 from streameval.monitor.store.settings import Difference, empty_board, settings_of
 from streameval.monitor.store.waiting import TABLES, WaitingTable
-from streameval.monitor.threads import alongside
 from streameval.monitor.view import View
 from streameval.pipeline.board import Board
 from streameval.pipeline.board.eras import by_era
@@ -33,6 +32,7 @@ from streameval.pipeline.events import Changes, Events, concatenated
 from streameval.pipeline.join.join import StreamJoin
 from streameval.pipeline.spec import Feed
 from streameval.replay.baseline import with_baseline
+from streameval.threads import alongside
 
 BATCH_SIZE = 100_000  # about the events of a feed in a full commit
 
@@ -315,7 +315,9 @@ class Core:
             self._revision = self._alerts.revision
             self._archive.save_progress(self.state, self._alerts.dump())
             if hurried:
-                committing.enter_context(alongside(lambda: self._archive.catch_up(self.board)))
+                committing.enter_context(
+                    alongside("commit", lambda: self._archive.catch_up(self.board))
+                )
 
     @contextmanager
     def _guard(self) -> Iterator[None]:

@@ -1,11 +1,11 @@
 """Put a stream of events on a board, in pools that are large enough to be cheap."""
 
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 from streameval.pipeline.board import Board
 from streameval.pipeline.events import Changes, Events, concatenated
+from streameval.threads import run_in_order
 
 # Each visit to a cell has a fixed cost, but a pool is held about three times over.
 _ROWS_PER_CELL = 1 << 12
@@ -14,15 +14,13 @@ _SLICE, _LEAST_POOL, MAX_POOL = 1 << 15, 1 << 18, 1 << 21  # scores
 
 def count(board: Board, stream: Iterable[Events]) -> None:
     """One pool is counted while the next is read."""
-    with ThreadPoolExecutor(1, "streameval-count") as counter:
-        counted = counter.submit(lambda: None)
-        try:
-            for events in _pooled(board, stream):
-                counted.result()
-                counted = counter.submit(copy_context().run, board.apply, Changes(events))
-                del events  # or three pools would be held at once
-        finally:
-            counted.result()  # a fault in earlier rows comes before one in reading
+
+    def job_for(events: Events) -> Callable[[], object]:
+        return partial(board.apply, Changes(events))
+
+    # With a loop in place of `map`, its variable would keep a third pool in memory.
+    for _ in run_in_order("count", map(job_for, _pooled(board, stream))):
+        pass
 
 
 def in_slices(events: Events) -> Iterator[Events]:

@@ -1,8 +1,9 @@
 """Rows from standard input or a named pipe. What has been read cannot be read again."""
 
 import os
+from collections import deque
+from collections.abc import Iterator
 from pathlib import Path
-from threading import Condition, Thread
 from typing import Any
 
 from streameval.errors import InputError
@@ -10,15 +11,18 @@ from streameval.logs import LogSettings
 from streameval.logs.formats.blocks import MAX_RECORD
 from streameval.monitor.sources.base import BLOCK_SIZE, Delivery, Source, SourceStatus
 from streameval.monitor.sources.text import GrowingText, too_long
+from streameval.threads import ReadAhead
+
+_BLOCKS_AHEAD = 2
 
 
 class PipeSource(Source):
-    """A thread does the waiting, and reads about a block ahead."""
+    """A thread does the waiting, and reads a little ahead."""
 
     def __init__(self, name: str, pipe: int | Path) -> None:
-        self.name, self._pipe = name, pipe
-        self._changed = Condition()
-        self._arrived = bytearray()
+        self.name = name
+        self._pieces, self._arrived = _pieces_of(pipe), deque[bytes]()
+        self._reads = ReadAhead[bool]("pipe")
         self._is_closed = self._is_stopped = self._is_skipping = False
         self._fault: OSError | None = None
         self._text, self._line = b"", 1
@@ -36,12 +40,13 @@ class PipeSource(Source):
 
     def open(self, settings: LogSettings, position: Any) -> None:
         self._settings = settings
-        Thread(target=self._gather, name="streameval-pipe", daemon=True).start()
+        for _ in range(_BLOCKS_AHEAD):
+            self._reads.start(self._gather)
 
     def read(self) -> Delivery:
-        with self._changed:
-            arrived, self._arrived, final = self._arrived, bytearray(), self._is_closed
-            self._changed.notify()
+        self._keep_reading()
+        final = self._is_closed
+        arrived = b"".join([self._arrived.popleft() for _ in range(len(self._arrived))])
         self._text += arrived
         delivery = Delivery(is_behind=len(arrived) >= BLOCK_SIZE // 16)
         if self._is_skipping:
@@ -62,9 +67,10 @@ class PipeSource(Source):
         return delivery
 
     def stop(self) -> None:
-        with self._changed:
-            self._is_stopped = True
-            self._changed.notify()
+        self._is_stopped = True
+        self._keep_reading()  # to learn whether the pipe has ended, so that its last line is whole
+        self._reads.cancel()
+        self._reads.close()
 
     def close(self) -> list[str]:
         self.stop()
@@ -78,19 +84,30 @@ class PipeSource(Source):
             delivery.warnings += log.warnings
         return log
 
-    def _gather(self) -> None:
-        try:
-            pipe = self._pipe
-            descriptor = pipe if isinstance(pipe, int) else os.open(pipe, os.O_RDONLY)
-            while piece := os.read(descriptor, BLOCK_SIZE):
-                with self._changed:
-                    self._arrived += piece
-                    self._changed.wait_for(
-                        lambda: self._is_stopped or len(self._arrived) < BLOCK_SIZE
-                    )
-                    if self._is_stopped:
-                        return
-        except OSError as error:
-            self._fault = error
-        with self._changed:
-            self._is_closed = True
+    def _keep_reading(self) -> None:
+        """Start another read in place of each that has filled its block."""
+        for _ in range(_BLOCKS_AHEAD):
+            if self._is_closed or not self._reads.is_ready():
+                return
+            try:
+                self._is_closed = not self._reads.take()
+            except OSError as error:
+                self._is_closed, self._fault = True, error
+            if not (self._is_closed or self._is_stopped):
+                self._reads.start(self._gather)
+
+    def _gather(self) -> bool:
+        """Hand over each piece as it comes, up to a block. False at the end of the pipe."""
+        size = 0
+        for piece in self._pieces:
+            self._arrived.append(piece)
+            size += len(piece)
+            if size >= BLOCK_SIZE or self._is_stopped:
+                return True
+        return False
+
+
+def _pieces_of(pipe: int | Path) -> Iterator[bytes]:
+    descriptor = pipe if isinstance(pipe, int) else os.open(pipe, os.O_RDONLY)
+    while piece := os.read(descriptor, BLOCK_SIZE):
+        yield piece

@@ -13,7 +13,6 @@ from streameval.logs import Rejection
 from streameval.logs.fields import texts
 from streameval.monitor.admission import admitted
 from streameval.monitor.core import Arrivals, Core
-from streameval.monitor.threads import alongside
 from streameval.monitor.view import View
 from streameval.monitor.watch.feed import FeedReader
 from streameval.pipeline.cautions import of_board
@@ -21,6 +20,7 @@ from streameval.pipeline.intake import Intake
 from streameval.pipeline.outputs import KeepRejected
 from streameval.pipeline.spec import LogSpec
 from streameval.reports.cautions import Cautions
+from streameval.threads import alongside
 
 POLL_INTERVAL = 0.2  # seconds
 
@@ -150,7 +150,7 @@ class Watch:
             while feeds and not is_over.is_set():
                 feeds = [feed for feed in feeds if feed.read_ahead(rows)]
 
-        with alongside(read):
+        with alongside("files", read):
             try:
                 yield
             finally:

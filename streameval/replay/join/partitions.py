@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -25,6 +25,7 @@ from streameval.replay.join.runs import (
     numbered_keys,
 )
 from streameval.replay.join.spill import Spill, Spilled, gathered
+from streameval.threads import run_in_order
 
 PARTITION_BYTES = 12 << 20
 
@@ -79,10 +80,10 @@ def answered(
         return kept, counts
 
     answers = Answers([], Counter())
-    with ThreadPoolExecutor(threads, "streameval-join") as pool:
-        for records, counts in pool.map(match, pairwise(edges)):
-            answers.records.append(records)
-            answers.counts.update(counts)
+    jobs = (partial(match, buckets) for buckets in pairwise(edges))
+    for records, counts in run_in_order("join", jobs, threads=threads, ahead=len(edges)):
+        answers.records.append(records)
+        answers.counts.update(counts)
     return answers
 
 

@@ -1,8 +1,8 @@
 """Spill a log in runs, from each of which the ids in any range of buckets can be read alone."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import groupby
 from typing import NamedTuple, Self
 
@@ -18,6 +18,7 @@ from streameval.pipeline.records import event_starts
 from streameval.pipeline.spec import Input
 from streameval.pipeline.times import LatestTimes
 from streameval.replay.join.spill import Spill, Spilled, gathered
+from streameval.threads import run_in_order
 
 _BUCKET_BITS = 10
 BUCKETS = 1 << _BUCKET_BITS
@@ -86,7 +87,6 @@ def spilled(
 ) -> tuple[list[SpilledRun], SpillSummary]:
     """One run is written while the next is read. If waits end, the join is `timed`."""
     summary = SpillSummary()
-    written: list[Future[SpilledRun]] = []
 
     def write(parts: list[Events], ids: list[pa.Array]) -> SpilledRun:
         events = concatenated(parts)
@@ -98,12 +98,8 @@ def spilled(
         summary.sizes += rows * (run.keys.records.dtype.itemsize + _BYTES_PER_ID) + text
         return run
 
-    with ThreadPoolExecutor(1, "streameval-spill") as writer:
-        for parts, ids in _pooled(stream):
-            if written:
-                written[-1].result()
-            written.append(writer.submit(write, parts, ids))
-    return [run.result() for run in written], summary
+    jobs = (partial(write, parts, ids) for parts, ids in _pooled(stream))
+    return list(run_in_order("spill", jobs)), summary
 
 
 def events_in(pieces: Iterable[Spilled]) -> Events:

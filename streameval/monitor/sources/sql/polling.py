@@ -1,51 +1,43 @@
 """Poll a database on a thread, so that a slow or silent one holds up nothing else."""
 
 from collections.abc import Generator
-from contextlib import closing, suppress
-from queue import Empty, Full, Queue
-from threading import Event, Thread
+from functools import partial
 
 from streameval.logs.sources.queries import Query, RowChunk
+from streameval.threads import ReadAhead
 
-_BREATH = 0.1  # seconds between looks at whether the poll is still wanted
+_CHUNKS_AHEAD = 2
 
 
 class Poll:
-    """One pass over the `chunks` of a query. It keeps at most two of them ahead of its reader."""
+    """One pass over the `chunks` of a query."""
 
     def __init__(self, query: Query, chunks: Generator[RowChunk]) -> None:
-        self._answers: Queue[RowChunk | Exception | None] = Queue(1)
-        self._is_unwanted = Event()
+        self._query, self._chunks = query, chunks
+        self._fetch = partial(next, chunks, None)
+        self._fetches = ReadAhead[RowChunk | None]("sql")
         self.has_ended = False
-        Thread(target=self._run, args=[query, chunks], name="streameval-sql", daemon=True).start()
+        for _ in range(_CHUNKS_AHEAD):
+            self._fetches.start(self._fetch)
 
     def next(self, patience: float) -> RowChunk | None:
         """None if no chunk came within so many seconds. It raises what the query raised."""
-        try:
-            answer = self._answers.get(timeout=patience)
-        except Empty:
+        if not self._fetches.is_ready(patience):
             return None
-        self.has_ended = not isinstance(answer, RowChunk)
-        if isinstance(answer, Exception):
-            raise answer
-        return answer
+        chunk = None
+        try:
+            chunk = self._fetches.take()
+        finally:
+            self.has_ended = chunk is None
+            if self.has_ended:
+                self._fetches.close()
+            else:
+                self._fetches.start(self._fetch)
+        return chunk
 
     def cancel(self) -> None:
-        self._is_unwanted.set()
-
-    def _run(self, query: Query, chunks: Generator[RowChunk]) -> None:
-        try:
-            with closing(chunks):
-                all(map(self._hand_over, chunks))
-            self._hand_over(None)
-        except Exception as error:
-            self._hand_over(error)
-        if self._is_unwanted.is_set():
-            query.close()
-
-    def _hand_over(self, answer: RowChunk | Exception | None) -> bool:
-        while not self._is_unwanted.is_set():
-            with suppress(Full):
-                self._answers.put(answer, timeout=_BREATH)
-                return True
-        return False
+        """Close the query on the poll's thread, once that has had its answer."""
+        self._fetches.cancel()
+        self._fetches.start(self._chunks.close)
+        self._fetches.start(self._query.close)
+        self._fetches.close()
