@@ -145,7 +145,7 @@ def test_a_caution_leaves_with_its_samples_or_when_the_positive_class_arrives():
 
 
 @pytest.mark.parametrize(
-    "other", ["germany", " Germany", "\N{FULLWIDTH LATIN CAPITAL LETTER G}ermany"]
+    "other", ["germany", " GERMANY", "\N{FULLWIDTH LATIN CAPITAL LETTER G}ermany"]
 )
 def test_segments_that_look_alike(other):
     seg = se.Segmented(binary(), by=["os", "country"])

@@ -1,17 +1,17 @@
 """An evaluator of other cases, which a run and each of its segments is compared with."""
 
 import hashlib
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import Self
 
 from streameval.errors import InputError, listed, quoted
 from streameval.evaluators.base import Evaluator
-from streameval.evaluators.segment_keys import SegmentIndex
-from streameval.evaluators.segmented import TASKS, Segmented, with_segments
+from streameval.evaluators.filters import Filter
+from streameval.evaluators.segmented import TASKS, Segmented, segments_of, with_segments
+from streameval.evaluators.segments import Segments
 from streameval.evaluators.tasks import AnyEvaluator, Task
 from streameval.metrics.differences.contrast import TaskState
-
-Segment = Mapping[str, Hashable]
 
 _PLAIN = {"true": True, "1": True, "false": False, "0": False, "-1": False}
 
@@ -53,10 +53,10 @@ class Baseline:
         self._evaluator = evaluator = given.copy()
         self.source, self.remarks = source, list(remarks)
         self.whole: TaskState = overall_of(evaluator, "it")._keeper.current()
-        self.by: Sequence[str] = getattr(evaluator, "by", ())
-        parts = evaluator.items() if isinstance(evaluator, Segmented) else ()
-        self._segments = [(segment, part._keeper.current()) for segment, part in parts]
-        self._pools: dict[Sequence[str], dict[tuple[str, ...], TaskState]] = {}
+        parts = segments_of(evaluator).items() if isinstance(evaluator, Segmented) else ()
+        states = ((key, part._keeper.current()) for key, part in parts if key is not None)
+        by = getattr(evaluator, "by", ())
+        self.segments = Segments.of(by, partial(_pool, self.task), states)
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self._evaluator, self.source, self.remarks)
@@ -68,44 +68,27 @@ class Baseline:
     def fingerprint(self) -> str:
         return hashlib.sha256(self.to_bytes()).hexdigest()[:12]
 
-    def of_segment(self, segment: Segment) -> TaskState | None:
-        """None if it is not kept by those columns. Values are compared as text."""
-        if not set(columns := tuple(segment)) <= set(self.by):
-            return None
-        if columns not in self._pools:
-            groups: dict[tuple[str, ...], list[TaskState]] = {}
-            for own, state in self._segments:
-                groups.setdefault(tuple(str(own[name]) for name in columns), []).append(state)
-            self._pools[columns] = {key: self._pooled(states) for key, states in groups.items()}
-        return self._pools[columns].get(tuple(map(str, segment.values()))) or self._pooled([])
-
-    def only(self, columns: Sequence[str], covers: Callable[[Segment], bool]) -> Self:
-        """Just the segments that meet conditions on these columns, if it is kept by them."""
+    def only(self, where: Filter) -> Self:
+        """Keep just the segments that meet the conditions, if it is kept by their columns."""
         part, remarks = self._evaluator, list(self.remarks)
-
-        def chosen(index: SegmentIndex, has_overflow: bool) -> set[int]:
-            if has_overflow:
-                remarks.append("The baseline's overflow is left out, as its segments are unknown.")
-            segments = (dict(zip(index.by, key, strict=True)) for key in index.keys)
-            return {number for number, segment in enumerate(segments) if covers(segment)}
-
-        if not (isinstance(part, Segmented) and set(columns) <= set(self.by)):
+        if not (isinstance(part, Segmented) and self.segments.has_columns(where.columns)):
             remarks.append(
-                f"The baseline is not kept by {listed(columns)}, so all of it is compared."
+                f"The baseline is not kept by {listed(where.columns)}, so all of it is compared."
             )
         elif self.task.keeper(window := part.overall.window).depends_on_order:
             remarks.append(
                 f"The baseline's {window} cannot pool segments, so all of it is compared."
             )
         else:
-            part = with_segments(part, chosen)
+            if part.overflow is not None:
+                remarks.append("The baseline's overflow is left out, as its segments are unknown.")
+            part = with_segments(segments_of(part).where(where))
         return type(self)(part, self.source, remarks)
 
-    def _pooled(self, states: Sequence[TaskState]) -> TaskState:
-        if len(states) == 1:
-            return states[0]
-        keeper = self.task.keeper(None)
-        for state in states:
-            keeper.state.absorb(state, state.unit)
-        pool: TaskState = keeper.state
-        return pool
+
+def _pool(task: Task, states: Sequence[TaskState]) -> TaskState:
+    keeper = task.keeper(None)
+    for state in states:
+        keeper.state.absorb(state, state.unit)
+    pool: TaskState = keeper.state
+    return pool

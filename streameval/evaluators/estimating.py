@@ -138,12 +138,12 @@ class Estimation:
         """Add what only the report of the totals says, and not each of its parts."""
         if bins := self._score_bins():
             report.context["traffic"]["score_bins"] = bins
-        if not self._reference.has_segments(chosen_by := self._reference.chosen_by):
+        if not self._reference.segments.has_columns(chosen_by := self._reference.chosen_by):
             report.notes.append(
                 f"The reference has no segments by {listed(chosen_by)}, so this part is estimated "
                 "by the calibration of the whole, and has no psi or ks_distance."
             )
-        elif not self._reference.has_segments(by):
+        elif not self._reference.segments.has_columns(by):
             report.notes.append(
                 f"The reference has no segments by {listed(by)}, so each segment is estimated by "
                 "the calibration of the whole, and has no psi or ks_distance."

@@ -1,8 +1,7 @@
 """What is kept of a time when the model was known to be good."""
 
-import json
 import zlib
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,6 +10,7 @@ import numpy as np
 from streameval.accumulators import sparse
 from streameval.accumulators.binary import BinaryState
 from streameval.accumulators.bins import Floats
+from streameval.accumulators.canonical import canonical_text
 from streameval.accumulators.columns import groups
 from streameval.accumulators.multiclass import MulticlassState
 from streameval.accumulators.sketch import Sketch
@@ -18,8 +18,10 @@ from streameval.accumulators.state import Batch, Dump
 from streameval.errors import InputError, listed, option, quoted
 from streameval.evaluators import savefile
 from streameval.evaluators.base import Evaluator
+from streameval.evaluators.filters import Filter
 from streameval.evaluators.segment_keys import OVERFLOW, Codes, Key, SegmentIndex
 from streameval.evaluators.segmented import Segmented
+from streameval.evaluators.segments import Segments
 from streameval.evaluators.tasks import AnyEvaluator
 from streameval.metrics.calibration import ENOUGH_LABELS, Calibration, has_enough_labels
 from streameval.metrics.drift import Distribution
@@ -76,7 +78,6 @@ class ReferenceClass:
 
 
 ReferenceClasses = Mapping[str, ReferenceClass]
-ReferenceSegments = Mapping[tuple[str, ...], ReferenceClasses]
 
 
 class Reference:
@@ -87,7 +88,7 @@ class Reference:
     source
         The file that it was read from, if any. `remarks` are cautions on how that went.
     whole, segments
-        The classes of all samples, and of each segment by the text of its values.
+        The classes of all samples, and of each segment.
     chosen_by
         The columns by which `only` chose the segments, if it did.
     """
@@ -99,14 +100,12 @@ class Reference:
         task: str,
         positive: str | None,
         whole: ReferenceClasses,
-        by: Sequence[str] = (),
-        segments: ReferenceSegments | None = None,
+        segments: Segments[ReferenceClasses],
         source: str | None = None,
         remarks: Sequence[str] = (),
     ) -> None:
         self.task, self.positive, self.source, self.remarks = task, positive, source, remarks
-        self.whole, self.by, self.segments = whole, tuple(by), segments or {}
-        self._groupings: dict[tuple[str, ...], ReferenceSegments] = {self.by: self.segments}
+        self.whole, self.segments = whole, segments
         self.n = max((each.labelled.count for each in whole.values()), default=0)
         if not self.n:
             raise InputError("the reference has no sample with both a label and a score")
@@ -130,7 +129,7 @@ class Reference:
             raise InputError(f"a reference is an evaluator with labels, not {quoted(labelled)}")
         refuse_multilabel(whole.task)
         outcomes, scores = _parts(labelled), _parts(predicted)
-        parts = {
+        parts: dict[Key, ReferenceClasses] = {
             key: {
                 name: ReferenceClass(sketch, more if more and more.count > sketch.count else None)
                 for name, sketch in sketches.items()
@@ -141,11 +140,13 @@ class Reference:
         positive = whole._task_settings().get("positive")
         by = labelled.by if isinstance(labelled, Segmented) else ()
         named = None if positive is None else str(positive)
-        return cls(whole.task, named, parts.pop(()), by, parts, source, remarks)
+        classes = parts.pop(())
+        segments = Segments.of(by, _pool_classes, parts.items())
+        return cls(whole.task, named, classes, segments, source, remarks)
 
     def changed(self, **fields: Any) -> Self:
         """A copy with other arguments, which shares the sketches."""
-        kept = ("task", "positive", "whole", "by", "segments", "source", "remarks")
+        kept = ("task", "positive", "whole", "segments", "source", "remarks")
         return type(self)(**{name: getattr(self, name) for name in kept} | fields)
 
     @cached_property
@@ -170,30 +171,14 @@ class Reference:
 
     def own(self, by: Sequence[str], key: Key | None) -> ReferenceClasses:
         """Those of one segment, or none. The overflow, whose key is None, has none."""
-        if key is None or not self.has_segments(by):
+        if key is None or not self.segments.has_columns(by):
             return {}
-        if (columns := tuple(by)) not in self._groupings:
-            self._groupings[columns] = self._grouped(columns)
-        return self._groupings[columns].get(_texts(key), {})
+        return self.segments.look_up(by, key)
 
-    def only(
-        self,
-        columns: Sequence[str],
-        covers: Callable[[Mapping[str, Hashable]], bool],
-        live: Iterable[Key] = (),
-    ) -> Self:
-        """With just the segments whose `columns` are covered: none, if it lacks one of those.
-
-        `covers` gets each value as the `live` segments have it, such as True for "true".
-        """
-        values = {text: v for key in live for text, v in zip(_texts(key), key, strict=True)}
-        segments = {
-            key: each
-            for key, each in (self.segments if self.has_segments(columns) else {}).items()
-            if covers({c: values.get(text, text) for c, text in zip(self.by, key, strict=True)})
-        }
-        part = self.changed(segments=segments)
-        part.chosen_by = columns
+    def only(self, where: Filter) -> Self:
+        """Keep just the segments that meet the conditions: none, if it lacks a column of theirs."""
+        part = self.changed(segments=self.segments.where(where))
+        part.chosen_by = where.columns
         return part
 
     def calibrated_by(self, own: ReferenceClasses) -> ReferenceClasses:
@@ -251,8 +236,8 @@ class Reference:
             "task": self.task,
             "positive": self.positive,
             "whole": classes(self.whole),
-            "by": self.by,
-            "segments": [[key, classes(part)] for key, part in self.segments.items()],
+            "by": self.segments.index.by,
+            "segments": [[_stored_key(k), classes(part)] for k, part in self.segments.items() if k],
             "source": self.source,
             "remarks": self.remarks,
         }
@@ -262,27 +247,12 @@ class Reference:
         def classes(saved: list[tuple[str, list[Dump]]]) -> ReferenceClasses:
             return {name: ReferenceClass.restored(each) for name, each in saved}
 
-        segments = {tuple(key): classes(part) for key, part in dump["segments"]}
-        fields: Dump = dump | {"whole": classes(dump["whole"]), "segments": segments}
-        return cls(**fields)
+        parts = ((tuple(key), classes(part)) for key, part in dump["segments"])
+        whole, segments = classes(dump["whole"]), Segments.of(dump["by"], _pool_classes, parts)
+        return cls(dump["task"], dump["positive"], whole, segments, dump["source"], dump["remarks"])
 
     def __reduce__(self) -> tuple[object, ...]:
         return self.restored, (self.dump(),)
-
-    def has_segments(self, by: Sequence[str]) -> bool:
-        return set(by) <= set(self.by)
-
-    def _grouped(self, by: Sequence[str]) -> ReferenceSegments:
-        """By some of the columns, pooled over the others."""
-        pools: dict[tuple[str, ...], dict[str, list[ReferenceClass]]] = {}
-        for key, part in self.segments.items():
-            pool = pools.setdefault(tuple(key[self.by.index(column)] for column in by), {})
-            for name, each in part.items():
-                pool.setdefault(name, []).append(each)
-        return {
-            key: {name: ReferenceClass.pooled(some) for name, some in pool.items()}
-            for key, pool in pools.items()
-        }
 
 
 def refuse_multilabel(task: str) -> None:
@@ -299,18 +269,26 @@ def _pooled(sketches: Sequence[Sketch], factor: float = 1.0) -> Sketch:
     return pool
 
 
-def _texts(key: Key) -> tuple[str, ...]:
-    return tuple("" if v is None else v if isinstance(v, str) else json.dumps(v) for v in key)
+def _pool_classes(parts: Sequence[ReferenceClasses]) -> ReferenceClasses:
+    alike: dict[str, list[ReferenceClass]] = {}
+    for part in parts:
+        for name, each in part.items():
+            alike.setdefault(name, []).append(each)
+    return {name: ReferenceClass.pooled(some) for name, some in alike.items()}
 
 
-def _parts(totals: object) -> dict[tuple[str, ...], dict[str, Sketch]]:
-    """Copies of the sketches of the whole, under an empty key, and of each segment."""
+def _stored_key(key: Key) -> list[str]:
+    return [value if isinstance(value, str) else canonical_text(value) for value in key]
+
+
+def _parts(totals: object) -> dict[Key, dict[str, Sketch]]:
+    """Copy the sketches of the whole, under an empty key, and of each listed segment."""
 
     def copies(state: ScoredState) -> dict[str, Sketch]:
         return {name: _pooled([each], state.unit) for name, each in sketches_of(state).items()}
 
     if isinstance(totals, Segmented):
         with totals._lock:
-            parts = {_texts(key): one._ask(copies) for key, one in totals._parts() if key}
+            parts = {key: one._ask(copies) for key, one in totals._parts() if key}
             return parts | _parts(totals.overall)
     return {(): totals._ask(copies)} if isinstance(totals, Evaluator) else {}

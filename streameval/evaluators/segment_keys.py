@@ -1,18 +1,21 @@
 """How a sample's segment is given and checked, and which segments are kept apart."""
 
 import math
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from itertools import product
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streameval.accumulators import columns
+from streameval.accumulators.canonical import canonical_text
 from streameval.accumulators.checks import check_printable, check_whole, is_missing
 from streameval.accumulators.matrices import named_columns
 from streameval.accumulators.name_order import name_rank
 from streameval.accumulators.tensors import scalar_of
 from streameval.errors import InputError, listed, option, quoted
+from streameval.evaluators.filters import Filter
 
 Key = tuple[Hashable, ...]
 Codes = NDArray[np.integer]
@@ -22,8 +25,8 @@ OVERFLOW = -1
 """The number of all the segments past the cap."""
 
 
-def in_key_order(keys: Iterable[Key]) -> list[Key]:
-    return sorted(keys, key=lambda key: [name_rank(value) for value in key])
+def key_rank(key: Key) -> list[tuple[int, float | str]]:
+    return [name_rank(value) for value in key]
 
 
 def _check_value(value: Any, role: str) -> Hashable:
@@ -85,11 +88,11 @@ class SegmentKeys:
             )
         return codes, keys
 
-    def matcher(self, values: Mapping[str, object]) -> Callable[[Key], bool]:
+    def check_values(self, values: Mapping[str, object]) -> dict[str, Hashable]:
+        """Check the values of some of the columns."""
         if unknown := [name for name in values if name not in self.columns]:
             raise InputError(f"the segments are by {listed(self.columns)}, not {listed(unknown)}")
-        wanted = {self.columns.index(name): _check_value(v, name) for name, v in values.items()}
-        return lambda key: all(key[place] == value for place, value in wanted.items())
+        return {name: _check_value(value, name) for name, value in values.items()}
 
     def _picked(self, segment: Any) -> list[Any]:
         try:
@@ -103,52 +106,106 @@ class SegmentKeys:
 class SegmentIndex:
     """Numbers segments from 0 as they appear. Past `max_segments`, the rest share `OVERFLOW`.
 
-    >>> index = SegmentIndex(["os"], max_segments=2)
-    >>> [index.number((name,)) for name in "bacb"]
+    Values with one canonical text are one value, which keeps the spelling that came first.
+
+    >>> index = SegmentIndex(["site"], max_segments=2)
+    >>> [index.number((value,)) for value in (7, 2, "9", "7.0")]
     [0, 1, -1, 0]
-    >>> index.in_order([-1, 0, 1]), index.describe(1)
-    ([1, 0, -1], {'segment': {'os': 'a'}})
+    >>> index.in_order([-1, 0, 1]), index.values(0)
+    ([1, 0, -1], {'site': 7})
     """
 
     def __init__(self, by: Sequence[str], max_segments: int) -> None:
         self.by = tuple(by)
         self.max_segments = check_whole(max_segments, option("max_segments"), 1)
+        self.restore(())
+
+    def restore(self, keys: Iterable[Key]) -> None:
+        """Hold just these keys. Each gets a number of its own, as it had when it was stored."""
         self.keys: list[Key] = []
         self._numbers: dict[Key, int] = {}
+        self._spellings: list[dict[str, Hashable]] = [{} for _ in self.by]
+        for key in keys:
+            self._append(key)
 
     def known(self, key: Key) -> int | None:
-        """None for a key that would be a new segment."""
+        """Return the key's number, or None if it would be a new segment."""
         return None if (number := self.find(key)) == len(self.keys) else number
 
     def find(self, key: Key) -> int:
-        """The number that `key` has, or would get."""
+        """Return the number that `key` has, or would get."""
+        if (number := self._numbers.get(key)) is not None:
+            return number
         count = len(self.keys)
-        return self._numbers.get(key, count if count < self.max_segments else OVERFLOW)
+        next_number = count if count < self.max_segments else OVERFLOW
+        return self._numbers.get(self._respell(key), next_number)
 
     def number(self, key: Key | None) -> int:
-        """None is the key of the overflow."""
-        number = OVERFLOW if key is None else self.find(key)
-        if key is not None and number == len(self.keys):
-            self.keys.append(key)
-            self._numbers[key] = number
+        """Return the key's number, and give a new key one. None is the key of the overflow."""
+        if key is None:
+            return OVERFLOW
+        if (number := self.find(key)) == len(self.keys):
+            self._append(self._respell(key))
         return number
+
+    def absorb(self, other: Self) -> dict[int, int]:
+        """Add another index by the same columns, and return what its numbers are here."""
+        if not self.keys:
+            self.restore(other.keys)
+        return dict(enumerate(map(self.number, other.keys))) | {OVERFLOW: OVERFLOW}
+
+    def regroup(self, other: Self) -> dict[int, int]:
+        """As `absorb`, for other columns. A segment is blank in any column that it lacks."""
+        keys = (tuple(map(other.values(n).get, self.by)) for n in range(len(other.keys)))
+        return dict(enumerate(map(self.number, keys))) | {OVERFLOW: OVERFLOW}
 
     def key(self, number: int) -> Key | None:
         return None if number == OVERFLOW else self.keys[number]
 
+    def values(self, number: int) -> dict[str, Hashable]:
+        """Return a segment's values by column. The overflow has none."""
+        return {} if number == OVERFLOW else dict(zip(self.by, self.keys[number], strict=True))
+
+    def matching(self, where: Filter) -> set[int]:
+        """Return the numbers of the listed segments that meet the conditions."""
+        return {number for number in range(len(self.keys)) if where.covers(self.values(number))}
+
+    def overflow_meets(self, where: Filter) -> bool | None:
+        """Whether all of the overflow meets the conditions or none of it; None if some may."""
+        listed_texts = {tuple(map(canonical_text, key)) for key in self.keys}
+        if len(where.equal) == len(self.by):
+            wanted = product(*(where.equal[column] for column in self.by))
+            return False if listed_texts.issuperset(wanted) else None
+        if len(self.by) == 1 and listed_texts.issuperset(product(*where.unequal.values())):
+            return True
+        return None
+
     def in_order(self, numbers: Collection[int]) -> list[int]:
-        """As a report lists them: by value, and the overflow last."""
-        keys = in_key_order(self.keys[number] for number in numbers if number != OVERFLOW)
-        return [self._numbers[key] for key in keys] + [OVERFLOW] * (OVERFLOW in numbers)
+        """Sort as a report lists them: by value, and the overflow last."""
+        ordered = sorted(set(numbers) - {OVERFLOW}, key=lambda n: key_rank(self.keys[n]))
+        return [*ordered, OVERFLOW] if OVERFLOW in numbers else ordered
 
     def describe(self, number: int) -> dict[str, object]:
         """The keys that tell a segment in a report."""
         if number == OVERFLOW:
             return {"segment": dict.fromkeys(self.by), "overflow": True}
-        return {"segment": dict(zip(self.by, self.keys[number], strict=True))}
+        return {"segment": self.values(number)}
 
     def overflow_note(self) -> str:
         return (
             f"There are more than {self.max_segments:,} segments of {listed(self.by)}, "
             f"so the rest are pooled as the overflow; raise {option('max_segments')} to see them."
         )
+
+    def _respell(self, key: Key) -> Key:
+        spelled: Key = ()
+        for place, value in enumerate(key):
+            text = canonical_text(value)
+            spelled += (self._spellings[place].get(text, value) if text else None,)
+        return spelled
+
+    def _append(self, key: Key) -> None:
+        for place, value in enumerate(key):
+            self._spellings[place].setdefault(canonical_text(value), value)
+        self._numbers.setdefault(key, len(self.keys))
+        self.keys.append(key)

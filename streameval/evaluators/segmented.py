@@ -1,18 +1,21 @@
 """An evaluator for each segment of a stream, and one for all of it."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from threading import RLock
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
-from streameval.accumulators.checks import Number, Time
+from streameval.accumulators.canonical import canonical_text
+from streameval.accumulators.checks import Number, Time, check_whole
 from streameval.accumulators.columns import groups
 from streameval.accumulators.state import Dump
-from streameval.errors import InputError, NotFoundError, quoted
+from streameval.errors import InputError, NotFoundError, option, quoted
 from streameval.evaluators.base import Evaluator, Plottable
 from streameval.evaluators.binary import BinaryEvaluator
+from streameval.evaluators.filters import Filter
 from streameval.evaluators.multiclass import MulticlassEvaluator
 from streameval.evaluators.multilabel import MultilabelEvaluator
 from streameval.evaluators.segment_keys import (
@@ -22,6 +25,7 @@ from streameval.evaluators.segment_keys import (
     SegmentIndex,
     SegmentKeys,
 )
+from streameval.evaluators.segments import Segments
 from streameval.evaluators.storable import Storable
 from streameval.reports.cautions import add_cautions, of_segments
 from streameval.reports.report import Report
@@ -61,9 +65,7 @@ class Segmented(Storable, Plottable, Generic[E]):
         if evaluator.n:
             raise InputError("the evaluator has samples of no known segment; pass its empty_copy()")
         self._keys = SegmentKeys(by)
-        self._index = SegmentIndex(self._keys.columns, max_segments)
-        self._overall = evaluator.empty_copy()
-        self._segments: dict[int, E] = {}
+        self._hold(evaluator.empty_copy(), (), check_whole(max_segments, option("max_segments"), 1))
         self._lock = RLock()
 
     @property
@@ -86,7 +88,7 @@ class Segmented(Storable, Plottable, Generic[E]):
     @property
     def overflow(self) -> E | None:
         """The evaluator of the samples past `max_segments`, if there have been any."""
-        return self._caught_up(self._segments[OVERFLOW]) if OVERFLOW in self._segments else None
+        return self._home(OVERFLOW) if OVERFLOW in self._segments.parts else None
 
     def update(
         self,
@@ -106,7 +108,7 @@ class Segmented(Storable, Plottable, Generic[E]):
         with self._lock:
             for evaluator in (overall, *self._outlasting(key)):
                 evaluator._admit(sample)
-            self._home_of(key)._add(sample, moment)
+            self._home(self._index.number(key))._add(sample, moment)
             overall._add(sample, moment)
 
     def update_many(
@@ -131,11 +133,11 @@ class Segmented(Storable, Plottable, Generic[E]):
                     evaluator._admit(batch[rows])
             # A row that is late by another segment's clock comes once its own has caught up.
             late = False if times is None else self._overall._keeper.too_late(times)
-            homes = [self._home_of(key) for key in keys]
-            if (overflow := self.overflow) in homes:  # its rows go in together, in their own order
-                shared = homes.index(overflow)
-                places = [shared if home is overflow else i for i, home in enumerate(homes)]
-                codes = np.array(places)[codes]
+            numbers = list(map(self._index.number, keys))
+            homes = list(map(self._home, numbers))
+            if len(set(numbers)) < len(numbers):  # the rows that share a home keep their order
+                places = {number: place for place, number in enumerate(numbers)}
+                codes = np.array([places[number] for number in numbers])[codes]
             self._overall._add_many(batch, times)
             for code, rows in groups(codes + len(homes) * late if np.any(late) else codes):
                 home = (
@@ -161,7 +163,7 @@ class Segmented(Storable, Plottable, Generic[E]):
         sample, moment = overall._reader.sample(y_true, score, y_pred, weight), overall._time(time)
         with self._lock:
             home = self._caught_up(
-                self._segments.get(self._index.find(key)) or overall.empty_copy()
+                self._segments.parts.get(self._index.find(key)) or overall.empty_copy()
             )
             for evaluator in (home, overall):
                 evaluator._check_holds(sample, moment)
@@ -177,24 +179,25 @@ class Segmented(Storable, Plottable, Generic[E]):
 
         It is empty if no sample matches. Ask again after further updates.
         """
-        matches = self._keys.matcher(values)
+        wanted = self._keys.check_values(values)
         with self._lock:
-            is_whole = len(values) == len(self._keys.columns)
-            number = self._index.find(self._keys.of_sample(values)) if is_whole else OVERFLOW
-            if number != OVERFLOW and number in self._segments:
-                return self._caught_up(self._segments[number])
+            is_whole = len(wanted) == len(self._keys.columns)
+            number = self._index.find(self._keys.of_sample(wanted)) if is_whole else OVERFLOW
+            if number != OVERFLOW and number in self._segments.parts:
+                return self._home(number)
             if self.overflow is not None and self.overflow.n:
                 raise NotFoundError(
                     f"samples of {quoted(values)} may be in the overflow segment; "
                     f"raise max_segments from {self.max_segments:,}"
                 )
-            found = [ev for key, ev in self._parts() if key is not None and matches(key)]
+            # Python takes 1 for True, so the values that equal a wanted one are wanted too.
+            known = (pair for key in self._index.keys for pair in self._keys.as_dict(key).items())
+            pairs = [*wanted.items(), *(pair for pair in known if pair in wanted.items())]
+            where = Filter.of_values((name, canonical_text(value)) for name, value in pairs)
+            found = list(map(self._home, self._segments.where(where).parts))
             if len(found) > 1:
                 self._overall._check_order_free("pool segments")
-            pool = self._overall.empty_copy()
-            for evaluator in found:
-                pool._absorb(evaluator)
-            return pool
+            return _pool(self._overall, found)
 
     def items(self) -> list[tuple[dict[str, Hashable], E]]:
         """(segment, evaluator) for each segment that has samples now, sorted by value."""
@@ -205,9 +208,9 @@ class Segmented(Storable, Plottable, Generic[E]):
     def reset(self) -> None:
         """Forget every sample and every segment. The settings stay."""
         with self._lock:
-            for evaluator in (self._overall, *self._segments.values()):
+            for evaluator in (self._overall, *self._segments.parts.values()):
                 evaluator.reset()
-            self._index, self._segments = SegmentIndex(self.by, self.max_segments), {}
+            self._hold(self._overall, (), self.max_segments)
 
     def empty_copy(self) -> Self:
         """A new `Segmented` with these settings and no samples."""
@@ -235,25 +238,29 @@ class Segmented(Storable, Plottable, Generic[E]):
         evaluator._advance(self._overall._keeper.now)
         return evaluator
 
+    def _hold(self, overall: E, items: Iterable[tuple[Key | None, E]], max_segments: int) -> None:
+        self._overall = overall
+        self._segments = Segments.of(self.by, partial(_pool, overall), items, max_segments)
+        self._index = self._segments.index
+
     def _outlasting(self, key: Key) -> list[E]:
         """The key's evaluator, if it may hold samples that have left the overall one."""
-        home = self._segments.get(self._index.find(key))
-        return [home] if home is not None and home._keeper.depends_on_order else []
+        if not self._overall._keeper.depends_on_order:
+            return []
+        home = self._segments.parts.get(self._index.find(key))
+        return [] if home is None else [home]
 
-    def _home_of(self, key: Key | None) -> E:
-        if (number := self._index.number(key)) not in self._segments:
-            self._segments[number] = self._overall.empty_copy()
-        return self._caught_up(self._segments[number])
+    def _home(self, number: int) -> E:
+        return self._caught_up(self._segments.part(number))
 
     def _parts(self) -> Iterator[tuple[Key | None, E]]:
-        """Every segment in order of appearance, and then the overflow under None."""
-        for number, evaluator in self._segments.items():
-            yield self._index.key(number), self._caught_up(evaluator)
+        """Every segment in order of appearance. The key of the overflow is None."""
+        return ((key, self._caught_up(evaluator)) for key, evaluator in self._segments.items())
 
     def _listed(self) -> dict[int, E]:
         """The segments that have samples now, in the order of a report."""
-        numbers = self._index.in_order(self._segments)
-        return {n: self._segments[n] for n in numbers if self._caught_up(self._segments[n]).n}
+        numbers = self._index.in_order(self._segments.parts)
+        return {number: part for number in numbers if (part := self._home(number)).n}
 
     def _check_mergeable(self, other: object) -> None:
         if not isinstance(other, Segmented):
@@ -265,8 +272,9 @@ class Segmented(Storable, Plottable, Generic[E]):
 
     def _absorb(self, other: Self) -> None:
         with other._lock, self._lock:
-            for key, evaluator in other._parts():
-                self._home_of(key)._absorb(evaluator)
+            numbers = self._index.absorb(other._index)
+            for number in other._segments.parts:
+                self._home(numbers[number])._absorb(other._home(number))
             self._overall._absorb(other._overall)
 
     def _dump(self) -> Dump:
@@ -283,15 +291,15 @@ class Segmented(Storable, Plottable, Generic[E]):
         kind: Any = TASKS[dump["overall"]["kind"]]
         overall = kind._restored(dump["overall"])
         segmented = cls(overall.empty_copy(), **dump["settings"])
-        segmented._overall, keys = overall, segmented._keys
+        keys, parts = segmented._keys, {}
         for values, saved in dump["segments"]:
-            evaluator = kind._restored(saved)
-            if evaluator._settings() != overall._settings():
-                raise ValueError("a segment's settings are not those of the whole")
             key = None if values is None else keys.of_sample(keys.as_dict(values))
-            if (number := segmented._index.number(key)) in segmented._segments:
+            if key in parts:
                 raise ValueError("a segment is there twice")
-            segmented._segments[number] = evaluator
+            parts[key] = kind._restored(saved)
+            if parts[key]._settings() != overall._settings():
+                raise ValueError("a segment's settings are not those of the whole")
+        segmented._hold(overall, parts.items(), segmented.max_segments)
         return segmented
 
     def _names(self) -> Sequence[object]:
@@ -302,30 +310,27 @@ class Segmented(Storable, Plottable, Generic[E]):
 
 
 def segmented_from(overall: E, index: SegmentIndex, parts: Mapping[int, E]) -> Segmented[E]:
-    """A `Segmented` that takes over evaluators which were filled elsewhere."""
+    """Build a `Segmented` that takes over evaluators which were filled elsewhere."""
     segmented = Segmented(overall.empty_copy(), index.by, max_segments=index.max_segments)
-    segmented._overall = overall
-    for number in sorted(parts, key=lambda number: (number == OVERFLOW, number)):
-        segmented._segments[segmented._index.number(index.key(number))] = parts[number]
+    numbers = sorted(parts, key=lambda number: (number == OVERFLOW, number))
+    segmented._hold(overall, ((index.key(n), parts[n]) for n in numbers), index.max_segments)
     return segmented
 
 
-def with_segments(
-    segmented: Segmented[E], choose: Callable[[SegmentIndex, bool], set[int]]
-) -> Segmented[E]:
-    """Just the segments that are chosen, given their index and whether there is an overflow."""
-    index, overall = segmented._index, segmented.overall.empty_copy()
-    numbers = choose(index, segmented.overflow is not None)
-    parts = {n: part for key, part in segmented._parts() if (n := index.number(key)) in numbers}
-    for part in parts.values():
-        overall._absorb(part)
-    return segmented_from(overall, index, parts)
+def segments_of(segmented: Segmented[E]) -> Segments[E]:
+    """Return its own container, to be read, with each segment at the time of the whole."""
+    for part in segmented._segments.parts.values():
+        segmented._caught_up(part)
+    return segmented._segments
 
 
-def pooled_by(segmented: Segmented[E], columns: Sequence[str]) -> Segmented[E]:
-    """A copy whose segments are by some of the columns only."""
-    pool = Segmented(segmented.overall.empty_copy(), columns, max_segments=segmented.max_segments)
-    pool._overall._absorb(segmented.overall)
-    for key, evaluator in segmented._parts():
-        pool._home_of(key and pool._keys.of_sample(segmented._keys.as_dict(key)))._absorb(evaluator)
+def with_segments(segments: Segments[E]) -> Segmented[E]:
+    """Build a `Segmented` of just these segments, to be read."""
+    return segmented_from(segments.pooled(), segments.index, segments.parts)
+
+
+def _pool(template: E, evaluators: Sequence[E]) -> E:
+    pool = template.empty_copy()
+    for evaluator in evaluators:
+        pool._absorb(evaluator)
     return pool

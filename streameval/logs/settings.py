@@ -10,6 +10,7 @@ from urllib.parse import unquote
 
 from streameval.accumulators.columns import several
 from streameval.errors import InputError, option, quoted
+from streameval.evaluators.filters import Filter
 from streameval.logs.fields import (
     Converted,
     Names,
@@ -19,7 +20,6 @@ from streameval.logs.fields import (
     text,
     texts,
 )
-from streameval.logs.filters import Filter
 from streameval.roles import CHALLENGER_ROLES, MODEL_ROLES, ROLES
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"

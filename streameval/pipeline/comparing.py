@@ -29,8 +29,9 @@ def contrast_in(board: Board, scope: Scope, segment: int | None = None) -> Contr
     if segment is None:
         return UnpairedContrast(task.name, baseline.whole, own)
     key = index.key(segment)  # the overflow has none, and the baseline's holds other segments
-    theirs = None if key is None else baseline.of_segment(dict(zip(index.by, key, strict=True)))
-    return None if theirs is None else UnpairedContrast(task.name, theirs, own)
+    if key is None or not baseline.segments.has_columns(index.by):
+        return None
+    return UnpairedContrast(task.name, baseline.segments.look_up(index.by, key), own)
 
 
 def describe_comparison(
@@ -79,7 +80,7 @@ def comparison_notes(report: Report, board: Board) -> list[str]:
     for kind, parts in (("segments", report.segments), ("periods", report.periods)):
         if (tests := sum("comparison" in part.context for part in parts or ())) > 1:
             notes.append(many_tests(tests, kind))
-    if board.baseline and not set(board.spec.by) <= set(board.baseline.by):
+    if board.baseline and not board.baseline.segments.has_columns(board.spec.by):
         notes.append(
             f"The baseline is not kept by {listed(board.spec.by)}, so no segment is compared."
         )

@@ -142,8 +142,7 @@ class Encoder:
         }
 
     def restore(self, dump: Dump) -> None:
-        for key in dump["segments"]:
-            self.segments.number(tuple(key))
+        self.segments.restore(map(tuple, dump["segments"]))
         self.classes.restore(dump)
         self.given.restore(dump["given_labels"])
 
@@ -188,9 +187,7 @@ def renumbering(was: SegmentIndex, index: SegmentIndex) -> dict[int, int]:
     """A segment keeps its values in the columns that stay, and is blank in any new ones."""
     if not set(was.by) & set(index.by):
         return dict.fromkeys([*range(len(was.keys)), OVERFLOW, NO_SEGMENT], NO_SEGMENT)
-    values = (dict(zip(was.by, key, strict=True)) for key in was.keys)
-    numbers = (index.number(tuple(map(each.get, index.by))) for each in values)
-    return dict(enumerate(numbers)) | {OVERFLOW: OVERFLOW, NO_SEGMENT: NO_SEGMENT}
+    return index.regroup(was) | {NO_SEGMENT: NO_SEGMENT}
 
 
 def _without_nan(scores: ScoreRows) -> ScoreRows:

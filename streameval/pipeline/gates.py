@@ -139,8 +139,10 @@ def _parts_for(rule: Rule, report: Report, grouped: Grouping | None) -> Sequence
     if grouped and columns > len(rule.columns):
         parts = grouped(rule.columns)
     overflow = [part for part in parts if "overflow" in part.context]
-    named = [p for p in parts if "overflow" not in p.context and rule.covers(p.context["segment"])]
-    if named and len(rule.where) == columns:
+    named = [
+        p for p in parts if "overflow" not in p.context and rule.where.covers(p.context["segment"])
+    ]
+    if named and len(rule.where.columns) == columns:
         return named
     return [*named, *overflow] or [None]
 

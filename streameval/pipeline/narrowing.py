@@ -1,13 +1,12 @@
 """From a board to that of some of its periods and segments."""
 
 import math
-from collections.abc import Iterator, Sequence
-from itertools import product
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from streameval.errors import InputError, listed, option, quoted
+from streameval.evaluators.filters import Filter
 from streameval.evaluators.segment_keys import OVERFLOW, SegmentIndex
-from streameval.logs.filters import Filter, as_text
 from streameval.logs.values.zones import iso_in
 from streameval.pipeline.board import Board, Scope
 from streameval.pipeline.periods import Period, Periods, RowPeriods
@@ -33,10 +32,9 @@ def narrow(
     sources = list(periods.values()) if has_range else [board.total]
     numbers = _matching(board, where, sources, told) if where else None
     if where and (reference := board.spec.loaded_reference):
-        conditions, live = Filter.parse(where), board.encoder.segments.keys
-        part.reference_part = reference.only(conditions.columns, conditions.covers, live)
+        part.reference_part = reference.only(Filter.parse(where))
     if where and board.baseline:
-        part.baseline = board.baseline.only((asked := Filter.parse(where)).columns, asked.covers)
+        part.baseline = board.baseline.only(Filter.parse(where))
 
     def chosen(scope: Scope) -> Scope:
         return scope if numbers is None else scope.only(numbers)
@@ -143,25 +141,13 @@ def matching_segments(
             f"{option('where')} names {listed(unknown)}, but a state knows just its "
             f"{option('by')} columns, and this one has {kept}"
         )
-    segments = (dict(zip(index.by, key, strict=True)) for key in index.keys)
-    numbers = {number for number, segment in enumerate(segments) if where.covers(segment)}
-    if not has_overflow:
-        return numbers
-    apart = {tuple(map(as_text, key)) for key in index.keys}
-
-    def are_apart(keys: Iterator[tuple[str, ...]]) -> bool:
-        return all(key in apart for key in keys)
-
-    if len(where.equal) == len(index.by) and are_apart(
-        product(*(where.equal[c] for c in index.by))
-    ):
-        return numbers
-    if len(index.by) == 1 and not where.equal and are_apart(product(*where.unequal.values())):
-        return numbers | {OVERFLOW}
-    raise InputError(
-        f"{quoted(' and '.join(conditions))} may hold for some of the overflow, where segments "
-        f"past {option('max_segments')} are pooled; name listed segments by all their columns"
-    )
+    is_met = has_overflow and index.overflow_meets(where)
+    if is_met is None:
+        raise InputError(
+            f"{quoted(' and '.join(conditions))} may hold for some of the overflow, where segments "
+            f"past {option('max_segments')} are pooled; name listed segments by all their columns"
+        )
+    return index.matching(where) | ({OVERFLOW} if is_met else set())
 
 
 def _predictions(scopes: Sequence[Scope]) -> int:

@@ -2,11 +2,12 @@
 
 import operator
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
 from streameval.errors import InputError, listed, option, quoted
+from streameval.evaluators.filters import Filter
 from streameval.metrics.names import KEY, NUMBER
 
 _COMPARISONS = {
@@ -45,7 +46,7 @@ class Rule:
     comparison: str
     limit: float
     subject: str | None = None  # one class or label, against the rest
-    where: Mapping[str, str] = field(default_factory=dict)
+    where: Filter = field(default_factory=Filter)
     by: Sequence[str] = ()
 
     @classmethod
@@ -58,13 +59,17 @@ class Rule:
         if len({*(column for column, _ in pairs), *by}) < len(pairs) + len(by):
             raise InputError(f"{quoted(text)} names a column twice")
         subject = parts["subject"] and _unquoted(parts["subject"])
-        return cls(
-            parts["metric"], parts["comparison"], float(parts["limit"]), subject, dict(pairs), by
-        )
+        where = Filter.of_values(pairs)
+        return cls(parts["metric"], parts["comparison"], float(parts["limit"]), subject, where, by)
 
     @property
     def columns(self) -> list[str]:
-        return [*self.where, *self.by]
+        return [*self.where.columns, *self.by]
+
+    @property
+    def fixed_values(self) -> dict[str, Hashable]:
+        """Those that `where` names, as a report shows a segment's."""
+        return {column: value or None for column, _, value in self.where.conditions}
 
     def check(self, task: str, columns: Sequence[str], classes: Sequence[Hashable]) -> None:
         """`classes` are the task's classes or labels, if they are declared."""
@@ -81,16 +86,12 @@ class Rule:
         """No rule holds for an undefined value."""
         return bool(_COMPARISONS[self.comparison](value, self.limit))
 
-    def covers(self, segment: Mapping[str, Hashable]) -> bool:
-        """Values are compared as text, in which a blank one is empty."""
-        return all(
-            column in segment and ("" if segment[column] is None else str(segment[column])) == value
-            for column, value in self.where.items()
-        )
-
     def __str__(self) -> str:
         test = f"{self.metric} {self.comparison} {repr(self.limit).removesuffix('.0')}"
-        where = " and ".join(f"{_spelled(c)}={_spelled(v)}" for c, v in self.where.items())
+        where = " and ".join(
+            f"{_spelled(column)}{sign}{_spelled(value)}"
+            for column, sign, value in self.where.conditions
+        )
         by = ", ".join(map(_spelled, self.by))
         subject = "" if self.subject is None else f" for {_spelled(self.subject)}"
         return f"{test}{subject}{where and ' where '}{where}{by and ' by '}{by}"

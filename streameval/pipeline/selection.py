@@ -5,8 +5,8 @@ from datetime import date, tzinfo
 from functools import cached_property
 
 from streameval.errors import InputError, option, quoted
+from streameval.evaluators.filters import Filter
 from streameval.logs.fields import Converted, Texts, frozen_options, texts
-from streameval.logs.filters import Filter
 from streameval.pipeline.outputs import Outputs
 from streameval.pipeline.periods import parse_time
 

@@ -18,6 +18,7 @@ from streameval.accumulators.examples import MAX_EXAMPLES
 from streameval.errors import InputError, option
 from streameval.evaluators.baseline import Baseline
 from streameval.evaluators.binary import BinaryEvaluator
+from streameval.evaluators.filters import Filter
 from streameval.evaluators.multiclass import MulticlassEvaluator
 from streameval.evaluators.multilabel import MultilabelEvaluator
 from streameval.evaluators.reference import Reference
@@ -25,7 +26,6 @@ from streameval.evaluators.segment_keys import DEFAULT_MAX_SEGMENTS, SegmentInde
 from streameval.evaluators.tasks import Task
 from streameval.evaluators.windows import Decay, Duration, Sliding, Window, microseconds
 from streameval.logs.fields import Converted, frozen_options, text, texts
-from streameval.logs.filters import Filter
 from streameval.logs.settings import LogOptions, LogSettings, quoted_option
 from streameval.logs.values.labels import (
     class_key,

@@ -5,10 +5,10 @@ from typing import TypeVar
 
 from streameval.errors import InputError, option
 from streameval.evaluators.baseline import Baseline, check_alike
+from streameval.evaluators.filters import Filter
 from streameval.evaluators.loading import load
 from streameval.evaluators.storable import Storable
 from streameval.evaluators.tasks import Task
-from streameval.logs.filters import Filter
 from streameval.pipeline.selection import Selection
 from streameval.pipeline.spec import LogSpec, Spec
 from streameval.replay.reference import board_of_log, is_saved
@@ -26,7 +26,7 @@ def with_baseline(spec: RunSpec, task: Task) -> RunSpec:
         if isinstance(given, Storable) or (path is not None and is_saved(path)):
             baseline = Baseline(given if path is None else load(path), path)
             if where:
-                baseline = baseline.only((asked := Filter.parse(where)).columns, asked.covers)
+                baseline = baseline.only(Filter.parse(where))
         else:
             own = spec.threshold if isinstance(spec, LogSpec) else task.threshold
             board, remarks = board_of_log(spec, task, "baseline", where, threshold=own)

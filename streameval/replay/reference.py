@@ -9,11 +9,11 @@ from typing import Any, cast
 
 from streameval.errors import InputError, listed, option
 from streameval.evaluators import savefile
+from streameval.evaluators.filters import Filter
 from streameval.evaluators.loading import load
 from streameval.evaluators.reference import Reference, refuse_multilabel
 from streameval.evaluators.storable import Storable
 from streameval.evaluators.tasks import Task
-from streameval.logs.filters import Filter
 from streameval.logs.settings import LogOptions
 from streameval.logs.sources.files import expand
 from streameval.logs.sources.queries import is_database
@@ -68,10 +68,9 @@ def _matching(reference: Reference, where: Sequence[str]) -> Reference:
     """Some of the predictions may always have differed from the rest, so like meets like."""
     if not where:
         return reference
-    conditions = Filter.parse(where)
-    part = reference.only(conditions.columns, conditions.covers)
+    part = reference.only(Filter.parse(where))
     try:
-        return part.changed(whole=part.own((), ()))
+        return part.changed(whole=part.segments.pooled())
     except InputError:
         return _unfiltered(reference, where)
 

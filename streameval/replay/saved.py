@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Sequence
-from functools import partial
+from typing import Any
 
 from streameval.errors import InputError, listed, option
 from streameval.evaluators.comparison import Comparison
 from streameval.evaluators.labelfree import LabelFreeEvaluator
 from streameval.evaluators.loading import load
 from streameval.evaluators.segment_keys import SegmentIndex
-from streameval.evaluators.segmented import Segmented, pooled_by, with_segments
+from streameval.evaluators.segmented import Segmented, segmented_from, segments_of, with_segments
 from streameval.evaluators.tasks import Task
 from streameval.pipeline.narrowing import matching_segments
 from streameval.pipeline.outputs import FilePath
@@ -38,12 +38,7 @@ def pool_saved(paths: Sequence[FilePath], outputs: ShowSpec) -> ReplayResult:
     repeats = len(paths) - len(set(map(os.path.realpath, paths)))
     warnings = ["a file was given more than once, and counts each time"] if repeats else []
     if outputs.where:
-        chosen = partial(matching_segments, conditions=outputs.where)
-        if not isinstance(evaluator, Segmented):
-            chosen(SegmentIndex((), 1), False)  # which refuses any column
-        elif Task(evaluator.overall).keeper(window := evaluator.overall.window).depends_on_order:
-            raise InputError(f"{option('where')} pools segments, which {window} cannot")
-        evaluator = with_segments(evaluator, chosen)
+        evaluator = _only(evaluator, outputs.where)
     overall, by = getattr(evaluator, "overall", evaluator), getattr(evaluator, "by", ())
     compared = evaluator if isinstance(evaluator, Comparison) else None
     if compared:
@@ -52,7 +47,8 @@ def pool_saved(paths: Sequence[FilePath], outputs: ShowSpec) -> ReplayResult:
     metrics = outputs.metrics_for(overall.task)
 
     def grouped(columns: Sequence[str]) -> list[Report]:
-        return pooled_by(evaluator, columns).report(metrics).segments or []
+        pool = segments_of(evaluator).pooled_by(columns)
+        return segmented_from(overall, pool.index, pool.parts).report(metrics).segments or []
 
     report = (compared or evaluator).report(metrics)
     if outputs.threshold_rule:
@@ -61,3 +57,14 @@ def pool_saved(paths: Sequence[FilePath], outputs: ShowSpec) -> ReplayResult:
         report.context["where"] = list(outputs.where)
         report.notes.append(f"This covers the segments where {listed(outputs.where)}.")
     return concluded(compared or evaluator, report, outputs, grouped, warnings)
+
+
+def _only(evaluator: object, where: Sequence[str]) -> Segmented[Any]:
+    if not isinstance(evaluator, Segmented):
+        matching_segments(SegmentIndex((), 1), False, where)  # which refuses any column
+    assert isinstance(evaluator, Segmented)
+    if Task(evaluator.overall).keeper(window := evaluator.overall.window).depends_on_order:
+        raise InputError(f"{option('where')} pools segments, which {window} cannot")
+    segments = segments_of(evaluator)
+    numbers = matching_segments(segments.index, evaluator.overflow is not None, where)
+    return with_segments(segments.only(numbers))

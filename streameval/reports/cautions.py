@@ -92,7 +92,7 @@ def of_segments(by: Sequence[str], keys: Collection[Sequence[Hashable]]) -> Caut
             more = ", and so are others like them" if len(alike) > 1 else ""
             return found(
                 segments=f"the values {listed(alike[0], 4)} of {quoted(column)} differ only in "
-                f"case, outer spaces or character width, but are separate segments{more}; "
+                f"case or character width, but are separate segments{more}; "
                 "if they mean the same, spell them alike"
             )
     return {}

@@ -144,13 +144,22 @@ def test_tasks_with_classes(evaluator, truths, cells):
 
 
 def test_odd_columns_and_values_make_sound_series():
-    with se.Monitor(se.BinaryEvaluator(), by=["job", "user.os"], max_segments=5) as monitor:
+    with se.Monitor(se.BinaryEvaluator(), by=["job", "user.os"], max_segments=4) as monitor:
         for number, job in enumerate([ODD_TEXT, "\ud800", None, 1, "1", "one too many"]):
             log_all(monitor, [True], [0.9], number, segment={"job": job, "user.os": None})
         value = Scrape(monitor)
-    for labels in ({"segment_job": ODD_TEXT}, {"segment_job": "1"}, {}, {"overflow": "true"}):
+    for labels in ({"segment_job": ODD_TEXT}, {}, {"overflow": "true"}):
         assert value("segment_predictions", window="all", **labels) == 1
-    assert value("omitted", kind="segments") == 1
+    assert value("segment_predictions", window="all", segment_job="1") == 2
+    assert value("omitted", kind="segments") == 0
+    promtool("check", "metrics", text=value.text)
+
+
+def test_two_stored_segments_with_one_text_are_one_series(tmp_path):
+    shutil.copy(Path(__file__).parents[1] / "fixtures/twin-segments/monitor.sqlite", tmp_path)
+    with se.Monitor(se.BinaryEvaluator(), by="x", state=tmp_path) as monitor:
+        value = Scrape(monitor)
+    assert value("omitted", kind="segments") == 1  # of 7 and "7"
     promtool("check", "metrics", text=value.text)
 
 

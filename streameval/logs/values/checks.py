@@ -10,7 +10,7 @@ from streameval.accumulators.bins import Floats
 from streameval.accumulators.checks import SECOND
 from streameval.accumulators.classes import softmax
 from streameval.errors import option, quoted
-from streameval.logs.filters import Filter
+from streameval.evaluators.filters import Filter
 from streameval.logs.values import arrays
 from streameval.logs.values.batch import CodedText, LogBatch
 from streameval.logs.values.cells import Cells

@@ -1,7 +1,7 @@
 """The state of one rule in each of its segments."""
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from streameval.accumulators.bins import Floats, Ints
 from streameval.accumulators.columns import groups
 from streameval.accumulators.state import Dump
-from streameval.evaluators.segment_keys import Codes, Key, SegmentIndex, in_key_order
+from streameval.evaluators.segment_keys import OVERFLOW, Codes, Key, SegmentIndex, key_rank
 from streameval.metrics.outcomes import Samples, ranks
 from streameval.monitor.alerts.detector import Detector, Run
 from streameval.monitor.alerts.rules import AlertRule
@@ -114,7 +114,7 @@ class RuleAlarms:
 
     def __init__(self, rule: AlertRule, budget: float) -> None:
         self._rule, self._name, self._budget = rule, str(rule), budget
-        self._fixed: dict[str, Hashable] = {name: v or None for name, v in rule.test.where.items()}
+        self._fixed = rule.test.fixed_values
         self._alarms: dict[Key | None, Alarm] = {}
         if not rule.test.by:
             self._alarms[()] = Alarm(rule, budget)
@@ -166,7 +166,7 @@ class RuleAlarms:
             self._alarms[None if key is None else tuple(key)] = alarm
 
     def _keys(self) -> list[Key | None]:
-        keys: list[Key | None] = [*in_key_order(key for key in self._alarms if key is not None)]
+        keys: list[Key | None] = [*sorted((k for k in self._alarms if k is not None), key=key_rank)]
         return keys + [None] * (None in self._alarms)
 
     def _split(
@@ -182,12 +182,9 @@ class RuleAlarms:
         homes: dict[Key | None, int] = {}
         places = np.full(len(index.keys) + 1, -1)  # the overflow's number indexes the last
         for number in np.unique(segments).tolist():
-            key = index.key(number)
-            segment = {} if key is None else dict(zip(index.by, key, strict=True))
-            if self._rule.test.covers(segment):
-                own = (
-                    None if key is None else tuple(segment[column] for column in self._rule.test.by)
-                )
+            segment = index.values(number)
+            if self._rule.test.where.covers(segment):
+                own = None if number == OVERFLOW else tuple(map(segment.get, self._rule.test.by))
                 places[number] = homes.setdefault(own, len(homes))
         in_order = list(homes)
         for place, some in groups(places[segments]):

@@ -43,7 +43,7 @@ class DifferenceAlarms:
                 yield self._alert(segment, state, now, breach)
 
     def report(self) -> list[Alert]:
-        return list(self._alerts.values()) or [self._alert(self._rule.where, WAITING, None)]
+        return list(self._alerts.values()) or [self._alert(self._rule.fixed_values, WAITING, None)]
 
     def dump(self) -> list[Alert]:
         return list(self._alerts.values())
@@ -64,10 +64,8 @@ class DifferenceAlarms:
         if not rule.columns:
             yield None, {}
         for number in index.in_order(board.total.numbers) if rule.columns else ():
-            key = index.key(number)
-            segment = None if key is None else dict(zip(index.by, key, strict=True))
-            if rule.covers(segment or {}):
-                yield number, segment
+            if rule.where.covers(segment := index.values(number)):
+                yield number, segment or None
 
     def _alert(
         self,

@@ -4,9 +4,9 @@ from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
+from streameval.accumulators.canonical import canonical_text
 from streameval.accumulators.checks import SECOND
 from streameval.errors import InputError, quoted
-from streameval.logs.filters import as_text
 from streameval.pipeline.rules import Rule
 from streameval.reports.report import iso_time
 from streameval.reports.tables import number
@@ -66,7 +66,7 @@ def view_query(alert: Alert) -> str:
         ("limit", limit),
         ("onset", alert["onset"]),
         ("class", rule.subject),
-        *(("where", f"{column}={as_text(value)}") for column, value in segment.items()),
+        *(("where", f"{column}={canonical_text(value)}") for column, value in segment.items()),
     ]
     given = [(name, value) for name, value in fields if value is not None]
     return f"?{urlencode(given, errors='backslashreplace', quote_via=quote)}"

@@ -15,9 +15,9 @@ from streameval.errors import InputError, option
 from streameval.evaluators.baseline import Baseline
 from streameval.evaluators.estimating import Estimation
 from streameval.evaluators.reference import Reference
-from streameval.evaluators.segment_keys import OVERFLOW, SegmentIndex
 from streameval.evaluators.segmented import segmented_from
 from streameval.evaluators.tasks import AnyEvaluator, Task
+from streameval.evaluators.windows import Window
 from streameval.pipeline.board.compared import BaselineArm, CandidateArm, Pairs
 from streameval.pipeline.board.eras import Era, by_era
 from streameval.pipeline.board.scope import Cell, Scope, Update
@@ -30,7 +30,7 @@ from streameval.pipeline.board.states import (
     Traffic,
 )
 from streameval.pipeline.board.strays import Strays
-from streameval.pipeline.encoding import Encoder, renumbering
+from streameval.pipeline.encoding import Encoder
 from streameval.pipeline.events import Changes, Events, concatenated
 from streameval.pipeline.outputs import Totals
 from streameval.pipeline.periods import Period, Periods, RowPeriods, periods_of
@@ -66,8 +66,8 @@ class Board:
             self._kinds.append(Scores(task, self.encoder))
         if spec.arm.columns:
             self._kinds += [BaselineArm(task, self.encoder), CandidateArm(task, self.encoder)]
-        self.total = Scope(self._kinds, spec.total_window)
-        self.windows = {name: Scope(self._kinds, each) for name, each in spec.windows.items()}
+        self.total = self._new_scope(spec.total_window)
+        self.windows = {name: self._new_scope(each) for name, each in spec.windows.items()}
         self.periods: dict[Period, Scope] = {}
         self.strays = Strays(spec.shortest_span)
         self.eras: list[Era] = []
@@ -126,10 +126,10 @@ class Board:
         return board
 
     def pooled_by(self, columns: Sequence[str]) -> Self:
-        """A copy of the totals, whose segments are by some of the columns only."""
+        """Return a board of the totals, to be read, with segments by some of the columns."""
         pool = self.blank()
-        pool.encoder.segments = index = SegmentIndex(columns, self.spec.max_segments)
-        pool.total.absorb(self.total, renumbering(self.encoder.segments, index))
+        pool.total = self.total.pooled_by(columns)
+        pool.encoder.segments = pool.total.segments.index
         return pool
 
     def advance(self, now: int) -> None:
@@ -147,8 +147,7 @@ class Board:
         encoder = self.encoder
         encoder.classes.admit(other.encoder.classes.constraints)
         encoder.given.absorb(other.encoder.given)
-        numbers = dict(enumerate(map(encoder.segments.number, other.encoder.segments.keys)))
-        numbers[OVERFLOW] = OVERFLOW
+        numbers = encoder.segments.absorb(other.encoder.segments)
         wanted = {p: {numbers[n] for n in scope.numbers} for p, scope in other.periods.items()}
         due = self.strays.absorb(other.strays, lambda events: self._recoded(events, other))
         self._admit_periods(wanted)
@@ -188,7 +187,7 @@ class Board:
 
     def open_period(self, period: Period, first_place: int = 0) -> Scope:
         if period not in self.periods:
-            self.periods[period] = Scope(self._kinds)
+            self.periods[period] = self._new_scope(None)
             self.periods[period].first_place = first_place
         return self.periods[period]
 
@@ -238,6 +237,9 @@ class Board:
     def __reduce__(self) -> tuple[object, ...]:
         scopes = {name: scope.dump() for name, scope in self.scopes().items()}
         return _unpickled, (self.spec, self.task, self.dump(), scopes, self.strays.dump())
+
+    def _new_scope(self, window: Window | None) -> Scope:
+        return Scope(self._kinds, self.encoder.segments, window)
 
     def _moving(self) -> list[Scope]:
         return [scope for scope in (self.total, *self.windows.values()) if scope.goes_by_time]

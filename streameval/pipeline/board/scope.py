@@ -1,8 +1,9 @@
 """The cells of all time, of one window or of one period."""
 
 from collections.abc import Collection, Iterable, KeysView, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -14,6 +15,8 @@ from streameval.accumulators.examples import ExampleState
 from streameval.accumulators.state import Batch, Dump, Rows, Sample, State
 from streameval.accumulators.traffic import TrafficState
 from streameval.evaluators.keepers import Keeper
+from streameval.evaluators.segment_keys import SegmentIndex
+from streameval.evaluators.segments import Segments
 from streameval.evaluators.windows import Window
 from streameval.pipeline.board.states import AnyKeeper, Examples, Outcomes, StateKind, Traffic
 from streameval.pipeline.events import NO_SEGMENT
@@ -128,6 +131,13 @@ class Cell:
             self.latest = time
 
 
+def _pool(kinds: Sequence[StateKind], window: Window | None, cells: Sequence[Cell]) -> Cell:
+    pool = Cell(kinds, window)
+    for cell in cells:
+        pool.absorb(cell)
+    return pool
+
+
 class Scope:
     """A cell for the `whole`, and one for each segment that has had a prediction in it.
 
@@ -135,17 +145,19 @@ class Scope:
     Predictions before its `first_place` were made before it was, so it takes none of their labels.
     """
 
-    def __init__(self, kinds: Sequence[StateKind], window: Window | None = None) -> None:
+    def __init__(
+        self, kinds: Sequence[StateKind], index: SegmentIndex, window: Window | None = None
+    ) -> None:
         self._kinds, self.window = kinds, window
         self.whole = Cell(kinds, window)
-        self._segments: dict[int, Cell] = {}
+        self.segments: Segments[Cell] = Segments(index, partial(_pool, kinds, window))
         self.first_place: int = 0
         self.is_saved = False
 
     @property
     def numbers(self) -> KeysView[int]:
         """Those of its segments."""
-        return self._segments.keys()
+        return self.segments.parts.keys()
 
     @property
     def goes_by_time(self) -> bool:
@@ -153,15 +165,14 @@ class Scope:
 
     def segment(self, number: int) -> Cell:
         """A segment's time moves only when it is used, so an idle one costs nothing."""
-        if (cell := self._segments.get(number)) is None:
-            cell = self._segments[number] = Cell(self._kinds, self.window)
+        cell = self.segments.part(number)
         if (now := self.whole.traffic.now) is not None:
             for keeper in cell.keepers.values():
                 keeper.advance(now)
         return cell
 
     def cells(self) -> list[Cell]:
-        return [self.whole, *self._segments.values()]
+        return [self.whole, *self.segments.parts.values()]
 
     def start_afresh(self, name: str) -> None:
         """Give every cell an empty state of this kind."""
@@ -200,21 +211,23 @@ class Scope:
                 self.segment(numbers[number]).absorb(other.segment(number))
 
     def only(self, numbers: Collection[int]) -> Self:
-        """A scope of just these segments, to be read. It shares their cells."""
-        part = type(self)(self._kinds, self.window)
-        part._segments = {n: self.segment(n) for n in self.numbers if n in numbers}
-        for cell in part._segments.values():
-            if len(part._segments) == 1:
-                part.whole = cell
-            else:
-                part.whole.absorb(cell)
+        """Return a scope of just these segments, to be read. It shares their cells."""
+        part = copy(self)
+        part.segments = self.segments.only(numbers)
+        part.whole = part.segments.pooled()
         if (now := self.whole.traffic.now) is not None:
             part.advance(now)
         return part
 
+    def pooled_by(self, columns: Sequence[str]) -> Self:
+        """Return a scope whose segments are by some of the columns, to be read."""
+        pool = copy(self)
+        pool.segments = self.segments.pooled_by(columns)
+        return pool
+
     def without_window(self) -> Self:
-        """An empty scope with the same kinds of state."""
-        return type(self)(self._kinds)
+        """Return an empty scope with the same kinds of state."""
+        return type(self)(self._kinds, self.segments.index)
 
     def dump(self) -> Dump:
         segments = [[number, self.segment(number).dump()] for number in self.numbers]

@@ -1,0 +1,38 @@
+"""The one text of a value, whether it came from a program, a data frame, a log or a request."""
+
+import re
+import unicodedata
+from collections.abc import Hashable
+from functools import lru_cache
+
+_WHOLE = re.compile(r"(-?[0-9]+)\.0+")
+_SCIENTIFIC = re.compile(r"-?[1-9](\.[0-9]+)?[eE][+-][0-9]{1,2}")
+_CASELESS = re.compile(r"true|false|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.I | re.A)
+
+
+@lru_cache(4096, typed=True)
+def canonical_text(value: Hashable) -> str:
+    """Return the text by which a value is compared. A blank is empty.
+
+    Booleans and UUIDs are in lower case, whole numbers have no fraction, accents are composed and
+    outer spaces are dropped. All other text stays as it is.
+
+    >>> [canonical_text(value) for value in (True, "TRUE", 1, 1.0, " 1.00", None)]
+    ['true', 'true', '1', '1', '1', '']
+    >>> [canonical_text(value) for value in ("007", "1.10", "DE", "1e-7", 0.0000001)]
+    ['007', '1.10', 'DE', '1e-07', '1e-07']
+    """
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, int | float):
+        return str(int(value)) if value % 1 == 0 else repr(float(value))
+    # `str.__str__` gives an enum's member as its value.
+    text = str.__str__(value) if isinstance(value, str) else str(value)
+    text = unicodedata.normalize("NFC", text).strip()
+    if whole := _WHOLE.fullmatch(text):
+        return whole[1]
+    if _SCIENTIFIC.fullmatch(text):
+        return canonical_text(float(text))
+    return text.lower() if _CASELESS.fullmatch(text) else text
