@@ -23,10 +23,10 @@ from streameval.monitor.spec import (
     DEFAULT_BUDGET,
     DEFAULT_EVERY,
     DEFAULT_HISTORY,
-    MonitorSpec,
     Span,
     StallAfter,
     WebhookFormat,
+    monitor_spec,
 )
 from streameval.reports.report import Report
 from streameval.roles import UNIT_WEIGHT
@@ -136,7 +136,9 @@ class Monitor:
             raise InputError(
                 "a monitor takes no ignore= or softmax=; log probabilities and real labels"
             )
-        spec = MonitorSpec(
+        task = Task(evaluator)
+        spec = monitor_spec(
+            task,
             window=windows,
             by=by,
             max_segments=max_segments,
@@ -160,16 +162,12 @@ class Monitor:
             choose=choose,
             state=state,
         )
-        if not set(spec.arm.columns) <= set(spec.by):
-            raise InputError(f"baseline={quoted(baseline)} needs that column in by=")
-        spec.check_challengers_threshold(task := Task(evaluator))
-        spec.check_gates(task, spec.by, None)
         if clock is not None:
             if not callable(clock):
                 raise InputError(f"clock= must be a function like time.time, not {quoted(clock)}")
             check_time(clock())
         wall = wall_time if clock is None else lambda: check_time(clock())
-        self._recorder = Recorder(Core(spec, task, "wall", wall))
+        self._recorder = Recorder(Core(spec, task, wall))
         if spec.growth_warning:
             logging.getLogger("streameval").warning(
                 "The monitor has started: %s", spec.growth_warning

@@ -11,7 +11,7 @@ import pytest
 
 import streameval as se
 from streameval.cli import main
-from streameval.monitor.spec import WatchSpec
+from streameval.monitor.spec import watch_spec
 from streameval.monitor.watch import run as watching
 from streameval.replay.cluster import driver
 from streameval.server.dashboard import dashboard_data
@@ -223,7 +223,7 @@ def test_a_running_watch_warns_once(tmp_path):
 
     deadline = time.monotonic() + 20
     result = watching.watch(
-        WatchSpec(source=str(log)),
+        watch_spec(source=str(log)),
         warn=warn,
         is_stopping=lambda: stop.is_set() or time.monotonic() > deadline,
     )

@@ -33,7 +33,8 @@ from scripts.benchmark.harness import peer_wins, table, verdict
 from streameval.evaluators.segment_keys import SegmentIndex
 from streameval.evaluators.tasks import Task
 from streameval.monitor.alerts.manager import Alerts
-from streameval.monitor.spec import MonitorSpec
+from streameval.monitor.spec import AlertOptions
+from streameval.pipeline.counting import CountSpec
 
 MILLION = 1_000_000
 PERIOD = 1000
@@ -107,8 +108,8 @@ KINDS = [
 
 def e_detector(kind: Kind, draw: Callable[[], Stream], outcomes: int) -> Iterator[int]:
     task, no_segments = Task(se.BinaryEvaluator()), SegmentIndex((), 1)
-    spec = MonitorSpec(alert=kind.rule)
-    alerts, start = Alerts(spec, task), 0
+    options = AlertOptions(alert=kind.rule)
+    alerts, start = Alerts(options, CountSpec(), task), 0
     while start < outcomes:
         truths, scores = draw()
         positions = np.arange(start, start + len(truths)).repeat(truths.shape[1])
@@ -120,7 +121,7 @@ def e_detector(kind: Kind, draw: Callable[[], Stream], outcomes: int) -> Iterato
             if not (changes := alerts.dump()["undelivered"]["log"]):
                 break
             yield (fired := round(datetime.fromisoformat(changes[0]["since"]).timestamp()))
-            alerts, positions = Alerts(spec, task), positions[positions > fired]
+            alerts, positions = Alerts(options, CountSpec(), task), positions[positions > fired]
 
 
 def rolling(kind: Kind, stream: Stream) -> Iterator[int]:
@@ -177,7 +178,7 @@ def onset_errors(healthy: float, dropped: float) -> list[str]:
     for _ in range(300):
         hits = rng.random(BEFORE + AFTER) < np.repeat([healthy, dropped], [BEFORE, AFTER])
         alerts, batch = (
-            Alerts(MonitorSpec(alert="recall < 0.8"), task),
+            Alerts(AlertOptions(alert="recall < 0.8"), CountSpec(), task),
             task.batch(np.ones_like(hits), None, hits),
         )
         alerts.take(batch, None, SegmentIndex((), 1), np.arange(len(hits)) * MILLION)

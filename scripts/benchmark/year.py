@@ -24,7 +24,7 @@ from uuid import uuid4
 from scripts.benchmark.harness import run, table, verdict
 from scripts.benchmark.monitor import ALERT, START, predictions
 from streameval.monitor.service.models import Service
-from streameval.monitor.spec import ServeSpec
+from streameval.monitor.spec import serve_spec
 from streameval.monitor.watch.run import watch
 from streameval.server.app import app_of
 from streameval.server.serving import serving
@@ -53,7 +53,7 @@ class Simulation:
         with ThreadPoolExecutor(1) as pool:
             service = pool.submit(
                 watch,
-                ServeSpec(state=str(self.state), **options),
+                serve_spec(state=str(self.state), **options),
                 warn=lambda message: print(message, file=sys.stderr),
                 is_stopping=stop.is_set,
                 showing=showing,

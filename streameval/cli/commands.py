@@ -17,11 +17,17 @@ from streameval.cli.flags import (
 )
 from streameval.cli.signals import stopping_on_signals
 from streameval.cli.terminal import INTERRUPTED, finish, plain_errors, progress_bar, tell
-from streameval.monitor.spec import ServeSpec, WatchSpec
-from streameval.pipeline.selection import ShowSpec
+from streameval.logs.fields import defaults_of, take
+from streameval.monitor.spec import SERVE_DEFAULTS, WATCH_DEFAULTS, serve_spec, watch_spec
+from streameval.pipeline.log_spec import LOG_GROUPS
+from streameval.pipeline.outputs import Outputs
+from streameval.pipeline.selection import ShowOptions
 from streameval.replay import driver
 from streameval.replay.saved import pool_saved
-from streameval.replay.spec import ReplaySpec
+from streameval.replay.spec import ReplayOptions, replay_spec
+
+_REPLAY_DEFAULTS = defaults_of(*LOG_GROUPS, ReplayOptions)
+_SHOW_DEFAULTS = defaults_of(ShowOptions, Outputs)
 
 app = typer.Typer(
     add_completion=False,
@@ -62,7 +68,9 @@ def _root(
 
 
 @app.command()
-@with_flags(ReplaySpec, REPLAY_FLAGS, "label score positive threshold by every require format html")
+@with_flags(
+    _REPLAY_DEFAULTS, REPLAY_FLAGS, "label score positive threshold by every require format html"
+)
 def replay(
     logs: Annotated[
         list[str],
@@ -85,12 +93,14 @@ def replay(
     """
     with plain_errors():
         with progress_bar() as progress:
-            result = driver.replay(ReplaySpec(logs, **flags, progress=progress))
+            result = driver.replay(replay_spec(logs, **flags, progress=progress))
         finish(result, format)
 
 
 @app.command()
-@with_flags(WatchSpec, MONITOR_FLAGS, "label score labels_from id wait by window alert state port")
+@with_flags(
+    WATCH_DEFAULTS, MONITOR_FLAGS, "label score labels_from id wait by window alert state port"
+)
 def watch(
     source: Annotated[
         str,
@@ -118,7 +128,7 @@ def watch(
         from streameval.cli.live import showing  # the other commands start faster without these
         from streameval.monitor.watch.run import watch as run_watch
 
-        spec = WatchSpec(source=source, **flags)
+        spec = watch_spec(source=source, **flags)
         shown = partial(showing, spec=spec)
         warn = partial(tell, "warning")
         result = run_watch(spec, warn=warn, is_stopping=is_stopping, showing=shown)
@@ -128,7 +138,7 @@ def watch(
 
 
 @app.command()
-@with_flags(ServeSpec, SERVE_FLAGS, "state wait by window alert positive threshold port")
+@with_flags(SERVE_DEFAULTS, SERVE_FLAGS, "state wait by window alert positive threshold port")
 def serve(
     config: Annotated[
         str | None,
@@ -155,13 +165,13 @@ def serve(
         from streameval.cli import service  # the other commands start faster without it
 
         if config is None:
-            finish(service.serve_one(ServeSpec(**flags), is_stopping), format)
+            finish(service.serve_one(serve_spec(**flags), is_stopping), format)
         else:
             service.serve_many(config, flags, format, is_stopping)
 
 
 @app.command()
-@with_flags(ShowSpec, SAVED_FLAGS, "save require format html")
+@with_flags(_SHOW_DEFAULTS, SAVED_FLAGS, "save require format html")
 def merge(
     files: Annotated[
         list[str], typer.Argument(metavar="PATH", help="Saved evaluators, or monitors' states.")
@@ -178,16 +188,17 @@ def merge(
       streameval merge state-a/ state-b/ --html report.html
     """
     with plain_errors():
+        part, outputs = take(ShowOptions, flags), take(Outputs, flags)
         if any(Path(path).is_dir() for path in files):
             from streameval.monitor.pooling import pool_states  # the monitor is slow to import
 
-            finish(pool_states(files, ShowSpec(**flags)), format)
+            finish(pool_states(files, part, outputs), format)
         else:
-            finish(pool_saved(files, ShowSpec(**flags)), format)
+            finish(pool_saved(files, part, outputs), format)
 
 
 @app.command()
-@with_flags(ShowSpec, SAVED_FLAGS, "from_ to where require format html")
+@with_flags(_SHOW_DEFAULTS, SAVED_FLAGS, "from_ to where require format html")
 def show(
     file: Annotated[
         str, typer.Argument(metavar="PATH", help="A saved evaluator, or a monitor's state.")

@@ -3,7 +3,6 @@
 import os
 import re
 import tomllib
-from dataclasses import fields
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_args, get_origin
@@ -11,20 +10,20 @@ from typing import Any, get_args, get_origin
 from streameval.cli.flags import SERVE_FLAGS
 from streameval.errors import InputError, quoted
 from streameval.monitor.alerts.manager import Alerts
-from streameval.monitor.spec import ServeSpec
+from streameval.monitor.spec import SERVE_DEFAULTS, WatchSpec, serve_spec
 
 OF_THE_SERVER = ("host", "port")
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
 _KINDS: dict[str, Any] = {"source": str} | {
-    field.name: SERVE_FLAGS[field.name].value_type
-    for field in fields(ServeSpec)
-    if field.name in SERVE_FLAGS and field.name not in OF_THE_SERVER
+    name: flag.value_type
+    for name, flag in SERVE_FLAGS.items()
+    if name in SERVE_DEFAULTS and name not in OF_THE_SERVER
 }
 _WANTED = {bool: "true or false", int: "a whole number", float: "a number"}
 
 
-def read_models(path: str) -> dict[str, ServeSpec]:
+def read_models(path: str) -> dict[str, WatchSpec]:
     try:
         document = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
@@ -33,12 +32,13 @@ def read_models(path: str) -> dict[str, ServeSpec]:
     if document or not (isinstance(tables, dict) and tables):
         stray = f", and no {quoted(next(iter(document)))} outside them" if document else ""
         raise InputError(f"{path} must have a table for each model, such as [models.fraud]{stray}")
-    specs: dict[str, ServeSpec] = {}
+    specs: dict[str, WatchSpec] = {}
     owners: dict[str, str] = {}
     for name, table in tables.items():
         try:
             specs[name] = spec = _spec(name, table)
-            for file in filter(None, (spec.state, spec.rejects, spec.save, spec.html)):
+            outputs = spec.outputs
+            for file in filter(None, (spec.state, outputs.rejects, outputs.save, outputs.html)):
                 if owners.setdefault(real := os.path.realpath(file), name) != name:
                     raise InputError(f"the model {quoted(owners[real])} writes to {file} too")
         except InputError as error:
@@ -46,7 +46,7 @@ def read_models(path: str) -> dict[str, ServeSpec]:
     return specs
 
 
-def _spec(name: str, table: object) -> ServeSpec:
+def _spec(name: str, table: object) -> WatchSpec:
     if not _NAME.fullmatch(name):
         raise InputError("a name has only letters and digits, and then also '_', '.' and '-'")
     if not isinstance(table, dict):
@@ -65,9 +65,9 @@ def _spec(name: str, table: object) -> ServeSpec:
             options[flag] = [_value(key, each, kind) for each in values]
         else:
             options[flag] = _value(key, value, kind)
-    spec = ServeSpec(**options, model=name)
-    if spec.task != "multilabel" or spec.named_classes:
-        Alerts(spec, spec.make_task())  # a bad rule is a fault of the file
+    spec = serve_spec(**options, model=name)
+    if spec.task.is_known:
+        Alerts(spec.alerting, spec.counting, spec.task.make())  # a bad rule is a fault of the file
     return spec
 
 

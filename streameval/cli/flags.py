@@ -1,8 +1,8 @@
 """Each flag's declaration. A command has the flags whose names are fields of its options."""
 
 import inspect
-from collections.abc import Callable
-from dataclasses import MISSING, dataclass, fields, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import partial
 from typing import Annotated, TypeVar
@@ -10,7 +10,6 @@ from typing import Annotated, TypeVar
 import typer
 
 from streameval.accumulators.checks import DEFAULT_MAX_BINS
-from streameval.pipeline.outputs import Outputs
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
@@ -202,14 +201,14 @@ SAVED_FLAGS = {name: flag for name, flag in FLAGS.items() if name != "rejects"} 
 
 
 def with_flags(
-    options: type[Outputs], declared: dict[str, Flag], common: str
+    defaults: Mapping[str, object], declared: dict[str, Flag], common: str
 ) -> Callable[[Command], Command]:
-    """Show Typer a command's ``**flags`` as the declared fields of `options`, and its `format`.
+    """Show Typer a command's ``**flags`` as those declared that have `defaults`, and its `format`.
 
     The help starts with the names in `common`, and has the others by task.
     """
     first = common.split()
-    defaults = {field.name: field.default for field in fields(options)} | {"format": Formats.TEXT}
+    defaults = {**defaults, "format": Formats.TEXT}
 
     def decorate(command: Command) -> Command:
         signature = inspect.signature(command)
@@ -222,7 +221,7 @@ def with_flags(
                 annotation=declared[name].annotation(name, name in first),
             )
             for name in dict.fromkeys([*first, *declared])
-            if defaults.get(name, MISSING) is not MISSING
+            if name in defaults
         ]
         vars(command)["__signature__"] = signature.replace(parameters=own + flags)
         command.__annotations__ = {each.name: each.annotation for each in own + flags}

@@ -24,12 +24,12 @@ _SHOWN = 8  # segments, and alerts
 @contextmanager
 def showing(watch: Watch, spec: WatchSpec) -> Iterator[None]:
     with ExitStack() as stack:
-        if spec.port is not None:
+        if spec.options.port is not None:
             from streameval.server.app import app_of  # Plotly is slow to import
             from streameval.server.serving import serving
 
-            host = host_or_default(spec.host)
-            tell("dashboard", stack.enter_context(serving(app_of(watch), host, spec.port)))
+            host = host_or_default(spec.options.host)
+            tell("dashboard", stack.enter_context(serving(app_of(watch), host, spec.options.port)))
         stack.enter_context(live_view(watch, watch.name))
         yield
 

@@ -4,7 +4,6 @@ import gc
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import fields
 from functools import partial
 from threading import Event
 from typing import Any
@@ -17,7 +16,7 @@ from streameval.cli.live import live_view
 from streameval.cli.terminal import BAD_INPUT, GATE_FAILED, tell
 from streameval.errors import InputError, option
 from streameval.monitor.service.models import Model, Service, serve
-from streameval.monitor.spec import ServeSpec, host_or_default
+from streameval.monitor.spec import SERVE_DEFAULTS, WatchSpec, host_or_default
 from streameval.monitor.watch.loop import POLL_INTERVAL
 from streameval.replay.result import ReplayResult
 from streameval.server.access import Access
@@ -29,12 +28,13 @@ _START = 5  # seconds that the address is held back for, while some model is sti
 _YOUNG_OBJECTS = 50_000  # between collections; most belong to requests, and go when those end
 
 
-def serve_one(spec: ServeSpec, is_stopping: Callable[[], bool]) -> ReplayResult:
-    host = _checked_host(spec.host)
+def serve_one(spec: WatchSpec, is_stopping: Callable[[], bool]) -> ReplayResult:
+    host, port = _checked_host(spec.options.host), spec.options.port
+    assert port is not None
 
     @contextmanager
     def showing(service: Service) -> Iterator[None]:
-        with serving(app_of(service, service), host, spec.port) as url:
+        with serving(app_of(service, service), host, port) as url:
             _announce(url, [spec])
             with live_view(service, url):
                 yield
@@ -46,7 +46,7 @@ def serve_many(
     path: str, flags: Mapping[str, Any], form: Formats, is_stopping: Callable[[], bool]
 ) -> None:
     """Until told, or until every model has failed. It prints no reports."""
-    given = [f.name for f in fields(ServeSpec) if flags.get(f.name, f.default) != f.default]
+    given = [name for name, usual in SERVE_DEFAULTS.items() if flags.get(name, usual) != usual]
     if stray := [name for name in given if name not in OF_THE_SERVER]:
         raise InputError(f"with {option('config')}, {option(stray[0])} goes in a model's table")
     if form is not Formats.TEXT:
@@ -83,7 +83,7 @@ def _checked_host(host: str | None) -> str:
     return host
 
 
-def _announce(url: str, specs: list[ServeSpec]) -> None:
+def _announce(url: str, specs: list[WatchSpec]) -> None:
     gc.freeze()  # or every full collection would pause the callers to go through all the modules
     gc.set_threshold(_YOUNG_OBJECTS)
     tell("dashboard", url)

@@ -1,8 +1,8 @@
 """Fields of a frozen dataclass that take what is handy to give, and hold one plain form of it."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from typing import Generic, TypeVar, cast, dataclass_transform, get_args, get_origin
+from dataclasses import dataclass, field, fields
+from typing import Any, Generic, TypeVar, cast, dataclass_transform, get_args, get_origin
 
 from streameval.accumulators.columns import several
 
@@ -43,6 +43,22 @@ Texts = Converted[Names, tuple[str, ...]]
 def given_type(annotation: object) -> object:
     """What a field of this type takes."""
     return get_args(annotation)[0] if get_origin(annotation) is Converted else annotation
+
+
+def take(group: type[Item], keywords: dict[str, Any]) -> Item:
+    """Make a group of options from the `keywords` that it has, and remove them from the dict."""
+    names = [name for name in defaults_of(group) if name in keywords]
+    return group(**{name: keywords.pop(name) for name in names})
+
+
+def defaults_of(*groups: Any) -> dict[str, Any]:
+    """The default of each option in these groups."""
+    return {each.name: each.default for group in groups for each in fields(group)}
+
+
+def values_of(group: type[Item], options: Item) -> dict[str, Any]:
+    """The options of one group, from an instance of it or of a subclass."""
+    return {name: getattr(options, name) for name in defaults_of(group)}
 
 
 def text(value: object) -> str | None:

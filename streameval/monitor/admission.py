@@ -36,6 +36,6 @@ def admitted(
         return events
     if feed == "predictions" and events.times is None:
         events = replace(events, times=np.full(len(events), wall))
-    if ids is None or not core.spec.joined:
+    if ids is None or not core.spec.counting.joined:
         return events
     return replace(events, ids=ahead.digests if ahead and ahead.ids is ids else digests(ids))

@@ -12,7 +12,7 @@ from streameval.accumulators.state import Dump
 from streameval.errors import StateError
 from streameval.evaluators.tasks import Task
 from streameval.monitor.alerts.manager import Alerts
-from streameval.monitor.clock import Pace, wall_time
+from streameval.monitor.clock import wall_time
 from streameval.monitor.outcomes import OutcomeQueue
 from streameval.monitor.reference import with_reference
 from streameval.monitor.revision import revise
@@ -23,7 +23,7 @@ from streameval.monitor.store.archive import Archive
 from streameval.monitor.store.database import Database
 from streameval.monitor.store.ledger import Ledger
 from streameval.monitor.store.receipts import Receipt, Receipts
-from streameval.monitor.store.settings import Difference, empty_board, settings_of
+from streameval.monitor.store.settings import Difference, empty_board
 from streameval.monitor.store.waiting import TABLES, WaitingTable
 from streameval.monitor.view import View
 from streameval.pipeline.board import Board
@@ -66,17 +66,16 @@ class Core:
     `wall` gives the present in microseconds.
     """
 
-    def __init__(
-        self, spec: MonitorSpec, task: Task, pace: Pace, wall: Callable[[], int] = wall_time
-    ) -> None:
+    def __init__(self, spec: MonitorSpec, task: Task, wall: Callable[[], int] = wall_time) -> None:
         spec = with_baseline(with_reference(spec, task), task)
         self.spec, self.wall, self.lock = spec, wall, RLock()
-        self.board = Board(spec, task)
+        counting = spec.counting
+        self.board = Board(counting, task)
         self.state = MonitorState(self.board)
         self.failure: str | None = None
-        self._alerts = Alerts(spec, task, lambda: wall() / SECOND)
-        settings = settings_of(spec, task)
-        spec.check_rules([*spec.rules, *self._alerts.rules], task.name)
+        self._alerts = Alerts(spec.alerting, counting, task, lambda: wall() / SECOND)
+        settings = counting.dump(task)
+        counting.check_rules([*spec.outputs.rules, *self._alerts.rules], task.name)
         self.changed: list[Difference] = []  # the settings, since the last run
         self._closed = False
         self._scores = 0.0  # of an event, on average over about the last full batch
@@ -86,7 +85,7 @@ class Core:
         try:
             with database.transaction():
                 self._open(settings)
-                self._archive.keep_reference(spec.loaded_reference)
+                self._archive.keep_reference(counting.loaded_reference)
                 self._archive.keep_baseline(self.board.baseline)
                 with database.parsing():
                     self.outcomes = OutcomeQueue(database)
@@ -95,7 +94,7 @@ class Core:
             database.close()
             raise
         self._join = StreamJoin(self.board, *self._tables)
-        self.state.pace, self._revision = pace, self._alerts.revision
+        self.state.pace, self._revision = spec.pace, self._alerts.revision
         self._started = now = wall()
         self.resumes_until = now + self.state.clock.grace(now)
         self._alerts.start()
@@ -167,11 +166,14 @@ class Core:
             wall, state = self.wall(), self.state
             if (end := state.window_end(wall)) is not None:
                 self.board.advance(end)
-            metrics, alerts = self.spec.metrics_for(self.board.task.name), self._alerts.report()
+            metrics, alerts = (
+                self.spec.outputs.metrics_for(self.board.task.name),
+                self._alerts.report(),
+            )
             moment = self.board, state.clock.now, state.pace == "replay", metrics
             yield View(
                 *moment,
-                choose=self.spec.threshold_rule,
+                choose=self.spec.outputs.threshold_rule,
                 state=state,
                 wall=wall,
                 started=self._started,
@@ -216,7 +218,7 @@ class Core:
         if self.database.is_new:
             archive.create(settings)
             for table in self._tables:
-                table.create(expires=self.spec.wait is not None)
+                table.create(expires=self.board.spec.wait is not None)
         else:
             legacy.upgrade(self.database)
             self.changed = archive.differences(settings)
@@ -232,7 +234,7 @@ class Core:
                 return
             revise(self.state, self.board, self.changed, self.wall())
             for table in self._tables:
-                table.set_expiring(self.spec.wait is not None)
+                table.set_expiring(self.board.spec.wait is not None)
             archive.rewrite(self.board, settings)
         archive.save_progress(self.state, self._alerts.dump())
 
@@ -262,7 +264,8 @@ class Core:
         state, latest = self.state, events.latest
         if (
             latest is not None
-            and (reached := state.times.add(events.dates, self.spec.shortest_span)) is not None
+            and (reached := state.times.add(events.dates, self.board.spec.shortest_span))
+            is not None
         ):
             state.clock.saw(reached, wall)
             latest = min(latest, reached)
@@ -290,7 +293,7 @@ class Core:
 
     def _tell_alerts(self, events: Events, *, labelled: bool) -> None:
         encoder, size = self.board.encoder, self.batch_size
-        if self.spec.reference is not None and not labelled:  # it gives every class a chance
+        if self.board.spec.reference is not None and not labelled:  # it gives every class a chance
             size = min(size, self._batch_size_at(len(encoder.classes)))
         for part, _ in by_era(events, self.board.eras):
             for start in range(0, len(part), size):

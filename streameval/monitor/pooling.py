@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
-from typing import cast
 
 from streameval.accumulators.state import Dump
 from streameval.errors import InputError, listed, option
@@ -14,15 +13,16 @@ from streameval.monitor.clock import wall_time
 from streameval.monitor.state import MonitorState
 from streameval.monitor.store.archive import read_state
 from streameval.monitor.store.folder import FILE
-from streameval.monitor.store.settings import StoredSpec, described, differences
+from streameval.monitor.store.settings import described, differences
 from streameval.monitor.view import View
 from streameval.pipeline.narrowing import regroup
+from streameval.pipeline.outputs import Outputs
 from streameval.pipeline.periods import periods_of
-from streameval.pipeline.selection import ShowSpec, time_range
+from streameval.pipeline.selection import ShowOptions, time_range
 from streameval.replay.result import ReplayResult, concluded
 
 
-def pool_states(folders: Sequence[str], outputs: ShowSpec) -> ReplayResult:
+def pool_states(folders: Sequence[str], part: ShowOptions, outputs: Outputs) -> ReplayResult:
     """The report of one monitor that had seen what each has committed. They may be running."""
     _check_folders(folders)
     outputs.check_files(Path(folder, FILE) for folder in folders)
@@ -41,10 +41,10 @@ def pool_states(folders: Sequence[str], outputs: ShowSpec) -> ReplayResult:
     view = _view_of(pool, list(states.values()), outputs.metrics_for(board.task.name))
     view = replace(view, choose=outputs.threshold_rule)
     warnings = list(_omissions(pool, states)) if len(states) > 1 else []
-    zone = outputs.tz or board.spec.zone
-    view = view.narrowed(*time_range(outputs.from_, outputs.to, zone), outputs.where)
-    if outputs.every is not None:
-        regroup(view.board, periods_of(outputs.every, zone))
+    zone = part.tz or board.spec.zone
+    view = view.narrowed(*time_range(part.from_, part.to, zone), part.where)
+    if part.every is not None:
+        regroup(view.board, periods_of(part.every, zone))
     return concluded(
         view.board.totals(), view.report(), outputs, view.grouped, warnings, sides=view.sides()
     )
@@ -62,7 +62,7 @@ def _check_folders(folders: Sequence[str]) -> None:
 
 
 def _conflicts(one: MonitorState, other: MonitorState) -> Iterator[str]:
-    if found := differences(*(cast(StoredSpec, s.board.spec).settings for s in (one, other))):
+    if found := differences(one.settings, other.settings):
         yield f"their settings differ; from the first to the second, {described(found)}"
     ours, theirs = _partitions_read(one), _partitions_read(other)
     for topic in (topic for topic in ours if topic in theirs):

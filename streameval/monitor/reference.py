@@ -1,6 +1,5 @@
 """A monitor keeps its reference with its state, until it is given another."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,10 +14,12 @@ AnySpec = TypeVar("AnySpec", bound=MonitorSpec)
 
 def with_reference(spec: AnySpec, task: Task) -> AnySpec:
     """With the one given; or the stored one, if none is given or its file has gone."""
-    path = spec.reference_path
+    path = spec.counting.reference_path
     is_gone = path is not None and not (Path(path).exists() or logs_now(path))
-    if spec.state and (spec.reference is None or is_gone):
+    if spec.state and (spec.counting.reference is None or is_gone):
         stored = stored_reference(spec.state)
         if stored is not None and path in (None, stored.source):
-            return replace(spec, reference=stored)
-    return spec if spec.reference is None else replace(spec, reference=reference_of(spec, task))
+            return spec.with_reference(stored)
+    if spec.counting.reference is None:
+        return spec
+    return spec.with_reference(reference_of(spec, task))

@@ -1,20 +1,33 @@
-"""The options that only a monitor has."""
+"""From the flags or keywords of a monitor to its spec."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import timedelta, tzinfo
+from dataclasses import replace
+from datetime import timedelta
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal, cast
 
 from streameval.accumulators.checks import SECOND, check_whole
 from streameval.accumulators.columns import several
 from streameval.errors import InputError, option, quoted
+from streameval.evaluators.tasks import Task
 from streameval.evaluators.windows import Duration, Sliding, microseconds, spelled
-from streameval.logs.fields import Converted, Names, frozen_options
+from streameval.logs.fields import (
+    Converted,
+    Names,
+    defaults_of,
+    frozen_options,
+    take,
+    text,
+    texts,
+    values_of,
+)
+from streameval.logs.settings import LogOptions, LogSettings
 from streameval.logs.values.labels import class_name
 from streameval.monitor.clock import Pace
-from streameval.pipeline.outputs import FilePath
-from streameval.pipeline.periods import DatedPeriods, RowPeriods, periods_of
-from streameval.pipeline.spec import LogSpec, Spec
+from streameval.pipeline.counting import CountOptions, CountSpec
+from streameval.pipeline.log_spec import LOG_GROUPS, TaskSpec, log_parts
+from streameval.pipeline.outputs import FilePath, Outputs
+from streameval.pipeline.spec import Spec
 from streameval.pipeline.times import MOST_SKEW
 from streameval.reports.tables import Data
 
@@ -30,10 +43,18 @@ DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8000
 
 
 @frozen_options
-class MonitorSpec(Spec):
+class MonitorOptions:
+    """The options that every monitor has, besides those of its alerts."""
+
     window: Converted[Spans, tuple[object, ...]] = Converted(several)
     history: int = DEFAULT_HISTORY
     state: FilePath | None = None
+
+
+@frozen_options
+class AlertOptions:
+    """When to alert, and whom to tell."""
+
     alert: Converted[Names, tuple[str, ...]] = Converted(several)
     false_alarm_budget: float = DEFAULT_BUDGET
     stall_after: StallAfter = None
@@ -43,33 +64,60 @@ class MonitorSpec(Spec):
     on_alert: Callable[[Data], object] | None = None
     model: str | None = None  # its name among several, which its notifications carry
 
+
+@frozen_options
+class WatchOptions:
+    """Which sources to follow, and where to listen."""
+
+    source: str = ""
+    query: str | None = None
+    cursor: str | None = None
+    labels_from: str | None = None
+    labels_query: str | None = None
+    labels_cursor: str | None = None
+    cursor_lag: str | None = None
+    challenger_from: object = None  # only to say what to do instead
+    partitions: str | None = None
+    kafka_config: str | None = None
+    once: bool = False
+    port: int | None = None
+    host: str | None = None
+
     def __post_init__(self) -> None:
-        super().__post_init__()
-        for name in ("history", "max_segments"):
-            check_whole(getattr(self, name), option(name), 1)
-        if self.missing is not None and self.wait is None:
+        if self.host is not None and self.port is None:
+            raise InputError(f"{option('host')} needs {option('port')}")
+        if self.challenger_from is not None:
+            raise InputError(
+                f"only a replay takes {option('challenger_from')}; for a monitor, log both models' "
+                f"scores in one row, and name the second with {option('challenger')}"
+            )
+        if self.source == self.labels_from == "-":
+            raise InputError("standard input can be read only once")
+
+
+WATCH_DEFAULTS = defaults_of(*LOG_GROUPS, MonitorOptions, AlertOptions, WatchOptions)
+WATCH_DEFAULTS |= {"on_error": "skip"}
+SERVE_DEFAULTS = WATCH_DEFAULTS | {"port": DEFAULT_PORT}
+
+
+@frozen_options
+class MonitorSpec(Spec):
+    alerting: AlertOptions
+    state: FilePath | None
+    pace: Pace
+
+    def __post_init__(self) -> None:
+        check_whole(self.counting.max_segments, option("max_segments"), 1)
+        if self.counting.missing is not None and self.counting.wait is None:
             raise InputError(
                 f"{option('missing')} needs {option('wait')}, "
                 "to say when a label is no longer expected"
             )
 
-    @cached_property
-    def periods(self) -> DatedPeriods | None:
-        return None if self.every is None else _periods(self.every, self.zone)
-
-    @property
-    def takes_challenger(self) -> bool:
-        """A caller may log one with any prediction."""
-        return self.baseline is None
-
-    @property
-    def kept_periods(self) -> int:
-        return self.history
-
     @property
     def growth_warning(self) -> str | None:
         """What to say at the start, if nothing bounds the state."""
-        if self.wait is not None or not self.joined:
+        if self.counting.wait is not None or not self.counting.joined:
             return None
         return (
             f"without {option('wait')}, every id is held, so the monitor's "
@@ -77,102 +125,121 @@ class MonitorSpec(Spec):
         )
 
     @cached_property
-    def windows(self) -> Mapping[str, Sliding]:
-        return dict(map(_named_window, self.window))
-
-    @cached_property
     def skew(self) -> int:
         """How far ahead of the wall clock an event may be dated. It ages the windows by as much."""
-        tenths = (microseconds(window.span, "span") // 10 for window in self.windows.values())
+        windows = cast(Iterable[Sliding], self.counting.windows.values())
+        tenths = (microseconds(window.span, "span") // 10 for window in windows)
         return max(min([MOST_SKEW, *tenths]), SECOND)
 
 
 @frozen_options
-class WatchSpec(MonitorSpec, LogSpec):
-    source: str
-    labels_from: str | None = None
-    on_error: Literal["stop", "skip"] = "skip"
-    once: bool = False
-    port: int | None = None
-    host: str | None = None
-    partitions: str | None = None
-    kafka_config: str | None = None
-    cursor: str | None = None
-    labels_cursor: str | None = None
-    cursor_lag: str | None = None
+class WatchSpec(MonitorSpec):
+    """For `watch` and `serve`. The dashboard has periods even if the printed report has none."""
 
-    def __post_init__(self) -> None:
-        if self.host is not None and self.port is None:
-            raise InputError(f"{option('host')} needs {option('port')}")
-        if self.has_challengers_log:
-            raise InputError(
-                f"only a replay takes {option('challenger_from')}; for a monitor, log both models' "
-                f"scores in one row, and name the second with {option('challenger')}"
-            )
-        if self.source == self.labels_from == "-":
-            raise InputError("standard input can be read only once")
-        super().__post_init__()
-
-    @cached_property
-    def periods(self) -> DatedPeriods:
-        """The dashboard has periods even if the printed report has none."""
-        return _periods(self.every or DEFAULT_EVERY, self.zone)
-
-    @property
-    def takes_challenger(self) -> bool:
-        return self.has_challenger
-
-    @property
-    def pace(self) -> Pace:
-        return "replay" if self.once else "log"
+    task: TaskSpec
+    options: WatchOptions
+    prints_periods: bool
 
 
-@frozen_options
-class ServeSpec(WatchSpec):
-    """Events come by request, and perhaps from a `source` too."""
+def monitor_spec(task: Task, **keywords: Any) -> MonitorSpec:
+    """Check the options of a monitor that takes calls, and has its task from an evaluator."""
+    keywords["task"] = task.name
+    log, own = take(LogOptions, keywords), take(MonitorOptions, keywords)
+    counted, alerting = take(CountOptions, keywords), take(AlertOptions, keywords)
+    counting = CountSpec(
+        **values_of(CountOptions, counted),
+        **_over_time(own, counted.every),
+        by=log.by,
+        tz=log.tz,
+        joined=True,
+        has_callers=True,
+    )
+    if not set(counting.arm.columns) <= set(counting.by):
+        raise InputError(f"baseline={quoted(counting.baseline)} needs that column in by=")
+    reading = LogSettings(  # for requests, and for the log of a reference or a baseline
+        **values_of(LogOptions, log),
+        positive=text(task.settings.get("positive")),
+        classes=texts(task.classes),
+        arm=counting.arm,
+    )
+    spec = MonitorSpec(
+        reading=reading,
+        counting=counting,
+        outputs=Outputs(**keywords),
+        alerting=alerting,
+        state=own.state,
+        pace="wall",
+    )
+    spec.check(task)
+    return spec
 
-    source: str = ""
-    port: int = DEFAULT_PORT
 
-    def __post_init__(self) -> None:
-        # As in `watch`, a source that is given no ids has its own labels.
-        if self.id is None and (self.labels_from or not self.source):
-            vars(self)["id"] = "id"
-        super().__post_init__()
-        if (self.softmax or self.task == "multilabel") and not (self.named_classes or self.source):
-            given = option("softmax", True) if self.softmax else option("task", self.task)
-            raise InputError(f"no log tells the classes, so {given} needs {option('classes')}")
+def watch_spec(**keywords: Any) -> WatchSpec:
+    """Check the options of `watch`, each of which is among the `WATCH_DEFAULTS`."""
+    return _spec_of_sources(WATCH_DEFAULTS | keywords, has_callers=False)
 
-    @property
-    def joined(self) -> bool:
-        return True
 
-    @property
-    def takes_challenger(self) -> bool:
-        return self.baseline is None and self.task != "multilabel"
+def serve_spec(**keywords: Any) -> WatchSpec:
+    """Check the options of `serve`, whose events come by request, and perhaps from a source too."""
+    keywords = SERVE_DEFAULTS | keywords
+    # As in `watch`, a source that is given no ids has its own labels.
+    if not texts(keywords["id"]) and (keywords["labels_from"] or not keywords["source"]):
+        keywords["id"] = "id"
+    spec = _spec_of_sources(keywords, has_callers=True)
+    reading, task = spec.reading, spec.task
+    if spec.options.source or task.named_classes:
+        return spec
+    if task.name == "multiclass" and len(reading.score) > 1:
+        task = replace(task, named_classes=tuple(map(class_name, reading.score)))
+        spec = replace(spec, task=task)
+        spec.check(task.make())
+    elif reading.softmax or task.name == "multilabel":
+        given = option("softmax", True) if reading.softmax else option("task", task.name)
+        raise InputError(f"no log tells the classes, so {given} needs {option('classes')}")
+    return spec
 
-    @property
-    def holds(self) -> Literal["outcomes", "predictions"]:
-        return "outcomes" if self.id is None else "predictions"
 
-    @property
-    def named_classes(self) -> tuple[str, ...]:
-        by_column = self.task == "multiclass" and len(self.score) > 1 and not self.source
-        return super().named_classes or tuple(map(class_name, self.score if by_column else ()))
+def _spec_of_sources(keywords: dict[str, Any], *, has_callers: bool) -> WatchSpec:
+    options, own = take(WatchOptions, keywords), take(MonitorOptions, keywords)
+    alerting, prints_periods = take(AlertOptions, keywords), keywords["every"] is not None
+    keywords["every"] = keywords["every"] or DEFAULT_EVERY
+    joined = has_callers or options.labels_from is not None
+    reading, counting, outputs, task = log_parts(
+        keywords,
+        has_labels=not texts(keywords["id"]) if has_callers else not joined,
+        labels_query=options.labels_query,
+        joined=joined,
+        has_callers=has_callers,
+        **_over_time(own, keywords["every"]),
+    )
+    pace: Pace = "wall" if has_callers and not options.source else "log"
+    spec = WatchSpec(
+        reading=reading,
+        counting=counting,
+        outputs=outputs,
+        alerting=alerting,
+        state=own.state,
+        pace="replay" if options.once else pace,
+        task=task,
+        options=options,
+        prints_periods=prints_periods,
+    )
+    spec.check(task.make())
+    return spec
 
-    @property
-    def pace(self) -> Pace:
-        return "log" if self.source else "wall"
+
+def _over_time(options: MonitorOptions, every: object) -> dict[str, Any]:
+    """What a monitor settles of its `CountSpec`. Its windows and periods go by time."""
+    if every is not None:
+        _of_time(every, option("every"))
+    return {
+        "windows": dict(map(_named_window, options.window)),
+        "kept_periods": check_whole(options.history, option("history"), 1),
+    }
 
 
 def host_or_default(host: str | None) -> str:
     return DEFAULT_HOST if host is None else host
-
-
-def _periods(every: object, zone: tzinfo) -> DatedPeriods:
-    periods = periods_of(_of_time(every, option("every")), zone)
-    assert not isinstance(periods, RowPeriods)
-    return periods
 
 
 def _of_time(span: object, role: str) -> Span:

@@ -23,6 +23,7 @@ class MonitorState:
     """
 
     board: Board
+    settings: Dump = field(default_factory=dict)  # as they were stored, if the state is only read
     times: LatestTimes = field(default_factory=LatestTimes)
     clock: Clock = field(default_factory=Clock)
     pace: Pace = "log"

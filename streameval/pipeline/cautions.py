@@ -7,7 +7,6 @@ from streameval.evaluators.tasks import cautions_of
 from streameval.pipeline.board import Board, Scope
 from streameval.pipeline.comparing import contrast_in
 from streameval.pipeline.join.matching import LABEL_FATES
-from streameval.pipeline.spec import LogSpec
 from streameval.pipeline.traffic import selective_labels
 from streameval.reports.cautions import Cautions, found, of_candidate, of_labels, of_segments
 
@@ -20,7 +19,7 @@ def of_board(board: Board, scope: Scope) -> Cautions:
     """Those of the join are of all time, whatever the scope."""
     spec, index = board.spec, board.encoder.segments
     cautions = cautions_of(board.evaluator(scope, scope.whole))
-    if isinstance(spec, LogSpec) and spec.threshold:  # a state cannot tell that 0.5 was chosen
+    if spec.has_threshold:  # a state cannot tell that 0.5 was chosen
         cautions.pop("threshold", None)
     cautions |= _of_challenger(board, scope)
     numbers = (number for number in scope.numbers if scope.segment(number).outcomes.n)

@@ -113,8 +113,8 @@ class ClassIndex:
         if not typed:
             return batch
 
-        def as_typed(name: str | None) -> Hashable:
-            return name if name is None else typed.get(name.lower(), name)
+        def as_typed(name: Hashable) -> Hashable:
+            return name if name is None else typed.get(str(name).lower(), name)
 
         return batch.with_class_names(as_typed, scored=True)
 

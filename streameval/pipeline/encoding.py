@@ -20,8 +20,8 @@ from streameval.evaluators.tasks import Task
 from streameval.logs import CodedText, LogBatch
 from streameval.logs.values.batch import ModelColumns
 from streameval.pipeline.classes import ClassIndex
+from streameval.pipeline.counting import CountSpec
 from streameval.pipeline.events import ABSENT, NO_SEGMENT, ClassCodes, Events
-from streameval.pipeline.spec import Spec
 
 N = TypeVar("N", bound=np.number)
 
@@ -35,7 +35,7 @@ class Encoder:
         The values that were read as true or false.
     """
 
-    def __init__(self, spec: Spec, task: str) -> None:
+    def __init__(self, spec: CountSpec, task: str) -> None:
         self.segments = SegmentIndex(spec.by, spec.max_segments if spec.by else 1)
         self.classes = ClassIndex()
         self.given = GivenLabels()

@@ -26,7 +26,7 @@ from streameval.pipeline.events import Events, concatenated
 from streameval.pipeline.examples import lack_ids
 from streameval.pipeline.mistakes import clear_ids
 from streameval.pipeline.outputs import KeepRejected
-from streameval.pipeline.spec import Feed, Input, LogSpec
+from streameval.pipeline.spec import Feed, Input, Spec
 from streameval.pipeline.times import Horizon, why_future
 from streameval.reports.report import iso_time
 from streameval.roles import CHALLENGER_ROLES, NUMBER_ROLES
@@ -46,10 +46,11 @@ class Intake:
     """
 
     def __init__(
-        self, spec: LogSpec, encoder: Encoder, keep: KeepRejected, *, is_live: bool = False
+        self, spec: Spec, encoder: Encoder, keep: KeepRejected, *, is_live: bool = False
     ) -> None:
         self._is_live = is_live
-        self._spec, self.encoder, self._keep = spec, encoder, keep
+        self._reading, self._counting = spec.reading, spec.counting
+        self.encoder, self._keep = encoder, keep
         self.vocabulary = Vocabulary(spec.reading)
         for name in encoder.classes:
             self.vocabulary.respell(str(name))
@@ -67,7 +68,7 @@ class Intake:
             return self._admit(batch, feed, counts, horizon)
         counts["filtered"] += int(np.count_nonzero(~batch.wanted))
         events, ids = self._admit(batch[batch.wanted], feed, counts, horizon)
-        if batch.ids is None or not self._spec.has_several_logs:
+        if batch.ids is None or not self._counting.has_several_logs:
             return events, ids
         rows = ~batch.wanted & (to_numpy(pc.binary_length(batch.ids), np.int32, 0) > 0)
         times = batch.microseconds
@@ -82,10 +83,8 @@ class Intake:
         self, batch: LogBatch, feed: Input, counts: Counter[str], horizon: Horizon | None
     ) -> tuple[Events, pa.Array | None]:
         batch = batch.without(dict(_after(batch, horizon)))
-        if self._spec.task == "multiclass" and len(batch):
-            classes = self.encoder.classes
-            batch = self.within_caps(classes.with_known_types(batch))
-            batch = classes.admit_rows(batch, stops_at_limit=not self._is_live)
+        if self._reading.task == "multiclass" and len(batch):
+            batch = self.admit_classes(batch)
         self.reject(batch.rejected, feed, counts)
         if not len(batch):
             return Events(), None
@@ -94,7 +93,7 @@ class Intake:
         self._labels_have_times |= events.label_times is not None
         if ids is not None:
             self._first_ids.setdefault(feed, ids[0].as_py())
-        if ids is not None and self._spec.examples and feed == "predictions":
+        if ids is not None and self._counting.examples and feed == "predictions":
             given = ids.view(pa.binary()).to_pylist()
             events = replace(events, clear_ids=clear_ids(id_ or b"" for id_ in given))
         return events, ids
@@ -104,20 +103,21 @@ class Intake:
         self._first_ids = later._first_ids | self._first_ids
         self._labels_have_times |= later._labels_have_times
 
-    def within_caps(self, batch: LogBatch) -> LogBatch:
-        """Refuse multiclass rows that pass the caps of a service. A log has none."""
-        return batch
+    def admit_classes(self, batch: LogBatch) -> LogBatch:
+        """Refuse the multiclass rows whose classes cannot join."""
+        classes = self.encoder.classes
+        return classes.admit_rows(classes.with_known_types(batch), stops_at_limit=not self._is_live)
 
     def reject(self, rejected: Sequence[Rejection], feed: Input, counts: Counter[str]) -> None:
         if rejected:
-            if self._spec.on_error == "stop":
+            if self._reading.on_error == "stop":
                 raise rejected[0].as_error()
             self._keep(rejected)
             counts[REJECTED[feed]] += len(rejected)
 
     def check_lengths(self, predictions: int, others: int, *, kind: str = "labels") -> None:
         """Of two whole logs. If they meet by row, one row too few would shift all that follow."""
-        if self._spec.in_order and predictions != others:
+        if self._reading.in_order and predictions != others:
             raise InputError(
                 f"{option('in_order', True)} needs logs of one length, but there are "
                 f"{predictions:,} rows of predictions and {others:,} of {kind}"
@@ -140,32 +140,36 @@ class Intake:
 
     def doubts(self, board: Board) -> Iterator[str]:
         """Warnings that take the logs or the options. A board has its `cautions` besides."""
-        spec, counts = self._spec, board.counts
+        reading, counting, counts = self._reading, self._counting, board.counts
         ids = map(self._first_ids.get, get_args(Feed))
         firsts = [quoted(first) for first in ids if first is not None]
         is_apart = counts["accepted"] and counts["unmatched"] and not counts["matched"]
         if is_apart and len(set(firsts)) == len(firsts):
             starts = f", and the logs start with {' and '.join(firsts)}" if len(firsts) > 1 else ""
             yield NONE_MET + starts
-        if spec.wait is not None and "labels" in self._first_ids and not self._labels_have_times:
+        if (
+            counting.wait is not None
+            and "labels" in self._first_ids
+            and not self._labels_have_times
+        ):
             yield (
                 "the labels have no times, so all are on time; "
                 f"{option('label_time')} names their column"
             )
         if counts["filtered"] and not counts["accepted"]:
             yield f"all {counts['filtered']:,} rows were filtered out; values are compared as text"
-        if not (spec.id or self._first_ids) and lack_ids(board.total.whole):
+        if not (reading.id or self._first_ids) and lack_ids(board.total.whole):
             yield f"the examples have no ids; {option('id')} names their column"
-        if spec.prediction and spec.threshold:
+        if reading.prediction and counting.has_threshold:
             yield (
                 f"{option('threshold')} has no effect, "
                 f"because {option('prediction')} gives the decisions"
             )
-        if spec.id and not (spec.has_several_logs or spec.examples):
+        if reading.id and not (counting.has_several_logs or counting.examples):
             yield f"{option('id')} has no effect without {option('labels_from')}"
 
     def _note_labels(self, batch: LogBatch) -> None:
-        given, positive = self.encoder.given, self._spec.reading.positive
+        given, positive = self.encoder.given, self._reading.positive
         wanted = None if positive is None else class_key(positive)
         for column, texts in batch.spellings.items():
             for text in texts:

@@ -7,7 +7,6 @@ from functools import cached_property
 from streameval.errors import InputError, option, quoted
 from streameval.evaluators.filters import Filter
 from streameval.logs.fields import Converted, Texts, frozen_options, texts
-from streameval.pipeline.outputs import Outputs
 from streameval.pipeline.periods import parse_time
 
 Moment = str | date | float | None
@@ -52,8 +51,8 @@ class Selection:
 
 
 @frozen_options
-class ShowSpec(Selection, Outputs):
-    """What to report of saved evaluators, or of monitors' states."""
+class ShowOptions(Selection):
+    """Which part to report of saved evaluators, or of monitors' states."""
 
     every: str | None = None
     tz: str | None = None

@@ -9,8 +9,7 @@ from streameval.evaluators.filters import Filter
 from streameval.evaluators.loading import load
 from streameval.evaluators.storable import Storable
 from streameval.evaluators.tasks import Task
-from streameval.pipeline.selection import Selection
-from streameval.pipeline.spec import LogSpec, Spec
+from streameval.pipeline.spec import Spec
 from streameval.replay.reference import board_of_log, is_saved
 
 RunSpec = TypeVar("RunSpec", bound=Spec)
@@ -18,22 +17,21 @@ RunSpec = TypeVar("RunSpec", bound=Spec)
 
 def with_baseline(spec: RunSpec, task: Task) -> RunSpec:
     """With its baseline loaded, if that is an evaluator, its saved file or a labelled log."""
-    given, path = spec.baseline, spec.baseline_path
-    if given is None or spec.arm.columns or isinstance(given, Baseline):
+    given, path = spec.counting.baseline, spec.counting.baseline_path
+    if given is None or spec.counting.arm.columns or isinstance(given, Baseline):
         return spec
-    where = spec.where if isinstance(spec, Selection) else ()
+    where = spec.counting.where
     try:
         if isinstance(given, Storable) or (path is not None and is_saved(path)):
             baseline = Baseline(given if path is None else load(path), path)
             if where:
                 baseline = baseline.only(Filter.parse(where))
         else:
-            own = spec.threshold if isinstance(spec, LogSpec) else task.threshold
-            board, remarks = board_of_log(spec, task, "baseline", where, threshold=own)
+            board, remarks = board_of_log(spec, task, "baseline", where)
             baseline = Baseline(board.totals(), path, [f"{r[0].upper()}{r[1:]}." for r in remarks])
         check_alike(baseline.task, task)
         if not baseline.whole.n:
             raise InputError("it has no labelled samples")
     except InputError as error:
         raise InputError(f"{option('baseline', path).rstrip('=')}: {error}") from None
-    return replace(spec, baseline=baseline)
+    return replace(spec, counting=replace(spec.counting, baseline=baseline))

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from dataclasses import replace
 from itertools import chain, islice
 
 import pyarrow as pa
@@ -21,37 +20,45 @@ from streameval.replay.spec import ReplaySpec
 
 
 def replay(spec: ReplaySpec) -> ReplayResult:
+    options, outputs = spec.options, spec.outputs
     inputs: dict[Input, list[LogSource]] = {}
-    if spec.joined:
-        inputs["labels"] = expand(spec.labels_from, spec.labels_query, "labels_query")
-    inputs["predictions"] = expand(spec.logs, spec.query)
-    if spec.challenger_from is not None:
+    if spec.counting.joined:
+        inputs["labels"] = expand(options.labels_from, options.labels_query, "labels_query")
+    inputs["predictions"] = expand(options.logs, options.query)
+    if options.challenger_from is not None:
         inputs["challenger"] = expand(
-            spec.challenger_from, spec.challenger_query, "challenger_query"
+            options.challenger_from, options.challenger_query, "challenger_query"
         )
     sources = list(chain(*inputs.values()))
     paths = [each.path or "-" for each in sources if each.frame is None and not each.query]
     if paths.count("-") > 1:
         raise InputError("standard input can be read only once")
     fill = _board_of
-    if spec.workers is not None or spec.scheduler is not None:
+    if options.workers is not None or options.scheduler is not None:
         from streameval.replay.cluster import driver as cluster
 
         cluster.check(spec, sources)
         fill = cluster.board_of
     spec.check_files(paths)
-    if spec.reference is not None:
-        spec = replace(spec, reference=reference_of(spec, spec.make_task()))
-    spec = with_baseline(spec, spec.make_task())
-    with spec.keeping_rejects() as keep:
+    if spec.counting.reference is not None:
+        spec = spec.with_reference(reference_of(spec, spec.task.make()))
+    spec = with_baseline(spec, spec.task.make())
+    with outputs.keeping_rejects() as keep:
         board, now = fill(spec, logs := Logs(spec, sources, keep), inputs)
     pa.default_memory_pool().release_unused()  # a report of many periods needs the room
     board.counts.update(logs.counts)
-    reporter = Reporter(board, now, True, spec.metrics_for(spec.task), choose=spec.threshold_rule)
+    reporter = Reporter(
+        board, now, True, outputs.metrics_for(spec.task.name), choose=outputs.threshold_rule
+    )
     report = reporter.report()
     report.context |= logs.context()
     return concluded(
-        board.totals(), report, spec, reporter.grouped, logs.warnings(board), sides=reporter.sides()
+        board.totals(),
+        report,
+        outputs,
+        reporter.grouped,
+        logs.warnings(board),
+        sides=reporter.sides(),
     )
 
 
@@ -59,13 +66,13 @@ def _board_of(
     spec: ReplaySpec, logs: Logs, inputs: Mapping[Input, Sequence[LogSource]]
 ) -> tuple[Board, int | None]:
     """The board, and if waits end, the time by which they do."""
-    if spec.has_several_logs:
+    if spec.counting.has_several_logs:
         from streameval.replay.join.shuffle import LocalShuffle, joined
 
         with closing(LocalShuffle(spec, logs)) as shuffle:
             return joined(spec, logs, inputs, shuffle)
     stream = logs.events(reader := logs.reader(inputs["predictions"], spec.reading))
     first = list(islice(stream, 1))  # after which the reader knows the classes
-    board = Board(spec, spec.make_task(reader.classes), logs.intake.encoder)
+    board = Board(spec.counting, spec.task.make(reader.classes), logs.intake.encoder)
     count(board, chain(first, stream))
     return board, None

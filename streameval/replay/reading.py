@@ -35,7 +35,7 @@ class Logs:
         keep: KeepRejected,
         encoder: Encoder | None = None,
     ) -> None:
-        self.intake = Intake(spec, encoder or Encoder(spec, spec.task), self.skip)
+        self.intake = Intake(spec, encoder or Encoder(spec.counting, spec.task.name), self.skip)
         self.counts: Counter[str] = Counter()
         self.horizon = Horizon(check_time(time.time()))
         self._spec, self._keep = spec, keep
@@ -55,7 +55,11 @@ class Logs:
     def with_ids(
         self, batches: Iterable[LogBatch], role: Input
     ) -> Iterator[tuple[Events, pa.Array | None]]:
-        matter = self._spec.wait if role == "labels" else self._spec.need_time == "required"
+        matter = (
+            self._spec.counting.wait
+            if role == "labels"
+            else self._spec.reading.need_time == "required"
+        )
         for batch in map(LogBatch.as_challenger, batches) if role == "challenger" else batches:
             admitted = self.intake.admit(batch, role, self.counts, self.horizon if matter else None)
             self.tell_progress()
@@ -73,11 +77,11 @@ class Logs:
 
     def tell_progress(self, done: int | None = None) -> None:
         """The bytes that are `done` are those that the readers have read, unless told."""
-        if self._spec.progress is not None:
+        if self._spec.options.progress is not None:
             if done is None:
                 done = sum(each.bytes_done for each in self._readers)
             share = done / self._size if self._size else None
-            self._spec.progress(sum(each.rows_read for each in self._readers), share)
+            self._spec.options.progress(sum(each.rows_read for each in self._readers), share)
 
     def context(self) -> dict[str, object]:
         return self.intake.context((each.settings, each.columns) for each in self._readers)

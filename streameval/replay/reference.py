@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, cast
+from typing import Literal
 
 from streameval.errors import InputError, listed, option
 from streameval.evaluators import savefile
@@ -14,34 +14,28 @@ from streameval.evaluators.loading import load
 from streameval.evaluators.reference import Reference, refuse_multilabel
 from streameval.evaluators.storable import Storable
 from streameval.evaluators.tasks import Task
+from streameval.logs.fields import values_of
 from streameval.logs.settings import LogOptions
 from streameval.logs.sources.files import expand
 from streameval.logs.sources.queries import is_database
 from streameval.pipeline.board import Board
 from streameval.pipeline.board.states import Scores
-from streameval.pipeline.selection import Selection
-from streameval.pipeline.spec import LogSpec, Spec
+from streameval.pipeline.spec import Spec
 from streameval.replay.counting import count
 from streameval.replay.reading import Logs
-from streameval.replay.spec import ReplaySpec
+from streameval.replay.spec import replay_spec
+from streameval.roles import MODEL_ROLES, ROLES
 
 # A reference has its labels beside its scores, and needs no times.
-_UNREAD = (
-    "time",
-    "id",
-    "label_time",
-    "label_id",
-    "in_order",
-    "challenger",
-    "challenger_prediction",
-)
+_READ = ("label", *MODEL_ROLES, "weight", "by")
+_UNREAD = ("label_time", "label_id", "in_order", *(role for role in ROLES if role not in _READ))
 
 
 def reference_of(spec: Spec, task: Task) -> Reference:
     """That of a spec which has one, checked against the task."""
     refuse_multilabel(task.name)
-    given, path = spec.reference, spec.reference_path
-    where = spec.where if isinstance(spec, Selection) else ()
+    given, path = spec.counting.reference, spec.counting.reference_path
+    where = spec.counting.where
     try:
         if isinstance(given, Reference):
             reference = given
@@ -81,7 +75,7 @@ def _of_matching_rows(run: Spec, task: Task, where: Sequence[str]) -> Reference:
     try:
         return _of_log(run, task, where)
     except InputError:  # a fault that is not the filter's comes up again
-        if run.reference_path and Path(run.reference_path).is_fifo():
+        if run.counting.reference_path and Path(run.counting.reference_path).is_fifo():
             raise
     return _unfiltered(_of_log(run, task), where)
 
@@ -95,40 +89,42 @@ def _unfiltered(reference: Reference, where: Sequence[str]) -> Reference:
 
 
 def _of_log(run: Spec, task: Task, where: Sequence[str] = ()) -> Reference:
-    board, remarks = board_of_log(run, task, "reference", where, reference=True)
-    return Reference.of(board.totals(), board.totals(Scores.name), run.reference_path, remarks)
+    board, remarks = board_of_log(run, task, "reference", where)
+    return Reference.of(
+        board.totals(), board.totals(Scores.name), run.counting.reference_path, remarks
+    )
 
 
 def board_of_log(
-    run: Spec, task: Task, role: str, where: Sequence[str], **further: object
+    run: Spec, task: Task, role: Literal["reference", "baseline"], where: Sequence[str]
 ) -> tuple[Board, list[str]]:
     """Of the labelled log that the option `role` names, read as the run's own; and any remarks."""
-    given = getattr(run, role)
+    given = getattr(run.counting, role)
     if (isinstance(given, str) and given == "-") or is_database(given, None):
         raise InputError("it must name a file, not standard input or a database")
-    options: dict[str, Any] = {
-        field.name: getattr(run, field.name)
-        for field in fields(LogOptions)
-        if field.name not in _UNREAD
-    }
-    if isinstance(run, LogSpec):
-        options |= {"classes": run.classes, "max_bins": run.max_bins, "exact": run.exact}
-    else:
-        options |= {"task": task.name, "classes": task.classes}
-    positive = task.settings.get("positive")
-    options |= {"positive": positive, "max_segments": run.max_segments, "where": where}
-    spec = ReplaySpec(given, **options)
-    sources = expand(spec.logs)
+    options = values_of(LogOptions, run.reading)
+    spec = replay_spec(
+        given,
+        **{name: value for name, value in options.items() if name not in _UNREAD},
+        positive=task.settings.get("positive"),
+        threshold=task.threshold if role == "baseline" else None,
+        classes=run.reading.classes,
+        max_bins=task.max_bins,
+        exact=task.max_bins is None,
+        max_segments=run.counting.max_segments,
+        where=where,
+    )
+    sources, reading = expand(given), spec.reading
     logs = Logs(spec, sources, lambda rejected: None)
-    optional = ("by", "weight") if spec.confidence else ("by", "weight", "prediction")
-    reader = logs.reader(sources, replace(spec.reading, optional=optional))
+    optional = ("by", "weight") if reading.confidence else ("by", "weight", "prediction")
+    reader = logs.reader(sources, replace(reading, optional=optional))
     batches = iter(reader)
     first = list(islice(batches, 1))  # after which the reader knows the columns and the classes
-    by = spec.by if sum(column.role == "by" for column in reader.columns) == len(spec.by) else ()
-    spec = replace(spec, **cast(dict[str, Any], further), by=by)
-    board = Board(spec, spec.make_task(reader.classes), logs.intake.encoder)
+    by = reading.by if sum(each.role == "by" for each in reader.columns) == len(reading.by) else ()
+    counting = replace(spec.counting, by=by, keeps_scores=role == "reference")
+    board = Board(counting, spec.task.make(reader.classes), logs.intake.encoder)
     count(board, logs.events(b if by else replace(b, segments={}) for b in chain(first, batches)))
     remarks = [f"the reading of the {role} {warning}" for warning in logs.skipped(logs.counts)]
-    if spec.weight and not any(column.role == "weight" for column in reader.columns):
+    if reading.weight and not any(column.role == "weight" for column in reader.columns):
         remarks.append(f"the {role} has no column of weights, so each of its rows counts once")
     return board, remarks

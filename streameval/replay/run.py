@@ -1,4 +1,4 @@
-"""`replay_log`, whose keywords are the fields of `ReplaySpec`."""
+"""`replay_log`, whose keywords are the flags of ``streameval replay``."""
 
 import inspect
 import warnings
@@ -7,28 +7,35 @@ from functools import wraps
 from typing import ParamSpec
 
 from streameval.errors import called_from
-from streameval.logs.fields import given_type
+from streameval.logs.fields import frozen_options, given_type
+from streameval.logs.settings import LogOptions
+from streameval.pipeline.counting import CountOptions
+from streameval.pipeline.log_spec import TaskOptions
+from streameval.pipeline.outputs import Outputs
 from streameval.replay.driver import replay
 from streameval.replay.result import ReplayResult
-from streameval.replay.spec import ReplaySpec
+from streameval.replay.spec import ReplayOptions, ReplaySpec, replay_spec
 
 P = ParamSpec("P")
 Replay = Callable[[ReplaySpec], ReplayResult]
 
 
-def _with_arguments_of(
-    spec: Callable[P, ReplaySpec],
-) -> Callable[[Replay], Callable[P, ReplayResult]]:
+@frozen_options
+class _Keywords(Outputs, CountOptions, TaskOptions, LogOptions, ReplayOptions):
+    """Only its signature is used, since a type checker cannot join those of several groups."""
+
+
+def _with_arguments_of(kind: Callable[P, object]) -> Callable[[Replay], Callable[P, ReplayResult]]:
     """Type checkers, editors and `help` then see each option as a typed keyword."""
 
     def decorate(function: Replay) -> Callable[P, ReplayResult]:
         @wraps(function)
         def call(*arguments: P.args, **keywords: P.kwargs) -> ReplayResult:
-            signature.bind(*arguments, **keywords)  # so that a TypeError names no inner class
+            given = signature.bind(*arguments, **keywords).arguments
             with called_from("replay_log"):
-                return function(spec(*arguments, **keywords))
+                return function(replay_spec(**given))
 
-        fields = inspect.signature(spec).parameters.values()
+        fields = inspect.signature(kind).parameters.values()
         typed = [field.replace(annotation=given_type(field.annotation)) for field in fields]
         call.__annotations__ = {field.name: field.annotation for field in typed}
         signature = inspect.Signature(typed, return_annotation=ReplayResult)
@@ -38,7 +45,7 @@ def _with_arguments_of(
     return decorate
 
 
-@_with_arguments_of(ReplaySpec)
+@_with_arguments_of(_Keywords)
 def replay_log(spec: ReplaySpec) -> ReplayResult:
     """Evaluate logs of predictions, as ``streameval replay`` does.
 

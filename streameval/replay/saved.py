@@ -12,15 +12,15 @@ from streameval.evaluators.segment_keys import SegmentIndex
 from streameval.evaluators.segmented import Segmented, segmented_from, segments_of, with_segments
 from streameval.evaluators.tasks import Task
 from streameval.pipeline.narrowing import matching_segments
-from streameval.pipeline.outputs import FilePath
-from streameval.pipeline.selection import ShowSpec
+from streameval.pipeline.outputs import FilePath, Outputs
+from streameval.pipeline.selection import ShowOptions
 from streameval.replay.result import ReplayResult, concluded
 from streameval.reports.report import Report
 
 
-def pool_saved(paths: Sequence[FilePath], outputs: ShowSpec) -> ReplayResult:
+def pool_saved(paths: Sequence[FilePath], part: ShowOptions, outputs: Outputs) -> ReplayResult:
     """The merge of one or more saved files."""
-    if outputs.has_range or outputs.every is not None:
+    if part.has_range or part.every is not None:
         raise InputError(
             f"a saved evaluator has no periods, so it takes no {option('from_')}, {option('to')} "
             f"or {option('every')}; give those to a replay, or show a monitor's state"
@@ -37,8 +37,8 @@ def pool_saved(paths: Sequence[FilePath], outputs: ShowSpec) -> ReplayResult:
             raise InputError(f"{os.fspath(paths[0])} and {os.fspath(path)}: {error}") from None
     repeats = len(paths) - len(set(map(os.path.realpath, paths)))
     warnings = ["a file was given more than once, and counts each time"] if repeats else []
-    if outputs.where:
-        evaluator = _only(evaluator, outputs.where)
+    if part.where:
+        evaluator = _only(evaluator, part.where)
     overall, by = getattr(evaluator, "overall", evaluator), getattr(evaluator, "by", ())
     compared = evaluator if isinstance(evaluator, Comparison) else None
     if compared:
@@ -53,9 +53,9 @@ def pool_saved(paths: Sequence[FilePath], outputs: ShowSpec) -> ReplayResult:
     report = (compared or evaluator).report(metrics)
     if outputs.threshold_rule:
         outputs.threshold_rule.enter_with_segments(report, evaluator)
-    if outputs.where:
-        report.context["where"] = list(outputs.where)
-        report.notes.append(f"This covers the segments where {listed(outputs.where)}.")
+    if part.where:
+        report.context["where"] = list(part.where)
+        report.notes.append(f"This covers the segments where {listed(part.where)}.")
     return concluded(compared or evaluator, report, outputs, grouped, warnings)
 
 

@@ -1,40 +1,45 @@
-"""The options that only a replay has."""
+"""From the flags or keywords of a replay to its spec."""
 
 from collections.abc import Callable
-from dataclasses import field
-from functools import cached_property
-from typing import Literal
+from dataclasses import field, replace
+from typing import Any, Literal
 
 from streameval.accumulators.checks import check_whole
 from streameval.accumulators.traffic import TrafficState
 from streameval.errors import InputError, option, quoted
 from streameval.evaluators.keepers import Keeper, keeper_for
 from streameval.evaluators.windows import Last, Sliding, Window
-from streameval.logs.fields import frozen_options
+from streameval.logs import LogSettings
+from streameval.logs.fields import frozen_options, take, texts
+from streameval.pipeline.counting import CountSpec, local_path
+from streameval.pipeline.log_spec import TaskSpec, log_parts
 from streameval.pipeline.periods import DatedPeriods, Extent, row_count
-from streameval.pipeline.spec import LogSpec, local_path
+from streameval.pipeline.spec import Spec
+from streameval.roles import CHALLENGER_ROLES, ROLES
 
 Progress = Callable[[int, float | None], object]
 """Is told how many rows have been read, and what share of the bytes, if their size is known."""
 
 
 @frozen_options
-class ReplaySpec(LogSpec):
+class ReplayOptions:
+    """The options that only a replay has."""
+
     logs: object = field(kw_only=False)
-    window: Extent | Window | None = None
+    query: str | None = None
+    labels_from: object = None
+    labels_query: str | None = None
+    challenger_from: object = None
     challenger_query: str | None = None
+    window: Extent | Window | None = None
     anytime: bool = False
     workers: int | None = None
     scheduler: str | None = None
     progress: Progress | None = None
 
     def __post_init__(self) -> None:
-        self._check_challengers_log()
-        super().__post_init__()
-        self.check_rules(self.rules, self.task)
-        if self.anytime and self.baseline is None and not self.has_challenger:
-            anytime, challenger = option("anytime", True), option("challenger")
-            raise InputError(f"{anytime} needs {challenger} or {option('baseline')}")
+        if self.challenger_query is not None and self.challenger_from is None:
+            raise InputError(f"{option('challenger_query')} needs {option('challenger_from')}")
         if self.scheduler is None:
             if self.workers is not None:
                 check_whole(self.workers, option("workers"), 1)
@@ -48,50 +53,87 @@ class ReplaySpec(LogSpec):
                 f"not {quoted(self.scheduler)}"
             )
 
-    def _check_challengers_log(self) -> None:
-        flag = option("challenger_from")
-        if not self.has_challengers_log:
-            if self.challenger_query is not None:
-                raise InputError(f"{option('challenger_query')} needs {flag}")
-        elif self.task == "multilabel":
-            raise InputError(f"{flag} needs a binary or multiclass task")
-        elif self.baseline is not None:
-            raise InputError(f"give {flag} or {option('baseline')}, not both")
-        elif self.id is None and not self.in_order:
-            raise InputError(
-                f"{flag} pairs the rows of two logs by id: name that column with {option('id')}, "
-                f"or give {option('in_order', True)} if both have the same rows"
-            )
 
-    @property
-    def compared_names(self) -> dict[str, object]:
-        """Two logs go by their paths."""
-        own, theirs = (
-            local_path(given[0] if isinstance(given, list | tuple) and len(given) == 1 else given)
-            for given in (self.logs, self.challenger_from)
+@frozen_options
+class ReplaySpec(Spec):
+    """`challenger_reading` is for a challenger's own log, once it has the first log's classes."""
+
+    task: TaskSpec
+    options: ReplayOptions
+    challenger_reading: LogSettings | None
+
+
+def replay_spec(logs: object, **keywords: Any) -> ReplaySpec:
+    """Check a replay's options, each of which is a field of `ReplayOptions` or the `LOG_GROUPS`."""
+    keywords["logs"] = logs
+    options = take(ReplayOptions, keywords)
+    if has_challengers_log := options.challenger_from is not None:
+        _check_challengers_log(keywords)
+    reading, counting, outputs, task = log_parts(
+        keywords,
+        has_labels=options.labels_from is None,
+        labels_query=options.labels_query,
+        joined=options.labels_from is not None,
+        has_challengers_log=has_challengers_log,
+        total_window=_total_window(options.window),
+        is_anytime=options.anytime,
+        log_names=_log_names(options),
+    )
+    reading, theirs = replace(reading, need_time=_need_time(counting, reading.time)), None
+    if has_challengers_log:
+        theirs = reading.for_challengers_log(())
+        reading = reading.with_roles(*(role for role in ROLES if role not in CHALLENGER_ROLES))
+    spec = ReplaySpec(
+        reading=reading,
+        counting=counting,
+        outputs=outputs,
+        task=task,
+        options=options,
+        challenger_reading=theirs,
+    )
+    spec.check(task.make())
+    counting.check_rules(outputs.rules, task.name)
+    if options.anytime and counting.baseline is None and not counting.has_challenger:
+        anytime, challenger = option("anytime", True), option("challenger")
+        raise InputError(f"{anytime} needs {challenger} or {option('baseline')}")
+    return spec
+
+
+def keeper_of(counting: CountSpec) -> Keeper[TrafficState]:
+    """An empty keeper of the totals, which tells what their window needs."""
+    return keeper_for(counting.total_window, TrafficState(), None)
+
+
+def _check_challengers_log(keywords: dict[str, Any]) -> None:
+    flag, given = option("challenger_from"), keywords.get
+    if given("task") == "multilabel":
+        raise InputError(f"{flag} needs a binary or multiclass task")
+    if given("baseline") is not None:
+        raise InputError(f"give {flag} or {option('baseline')}, not both")
+    if not (texts(given("id")) or given("in_order")):
+        raise InputError(
+            f"{flag} pairs the rows of two logs by id: name that column with {option('id')}, "
+            f"or give {option('in_order', True)} if both have the same rows"
         )
-        if own and theirs and own != theirs:
-            return {"baseline_name": own, "candidate_name": theirs}
-        return super().compared_names
 
-    @property
-    def is_anytime(self) -> bool:
-        return self.anytime
 
-    @cached_property
-    def total_window(self) -> Window | None:
-        if self.window is None or isinstance(self.window, Window):
-            return self.window
-        rows = row_count(self.window, "window")
-        return Sliding(self.window) if rows is None else Last(rows)
+def _log_names(options: ReplayOptions) -> tuple[str, str] | None:
+    own, theirs = (
+        local_path(given[0] if isinstance(given, list | tuple) and len(given) == 1 else given)
+        for given in (options.logs, options.challenger_from)
+    )
+    return (own, theirs) if own and theirs and own != theirs else None
 
-    @property
-    def need_time(self) -> Literal["no", "optional", "required"]:
-        is_timed = isinstance(self.periods, DatedPeriods) or self.keeper.needs_time
-        if is_timed or self.wait is not None or self.has_range:
-            return "required"
-        return "optional" if self.examples and not self.time else "no"
 
-    @property
-    def keeper(self) -> Keeper[TrafficState]:
-        return keeper_for(self.total_window, TrafficState(), None)
+def _total_window(window: Extent | Window | None) -> Window | None:
+    if window is None or isinstance(window, Window):
+        return window
+    rows = row_count(window, "window")
+    return Sliding(window) if rows is None else Last(rows)
+
+
+def _need_time(counting: CountSpec, column: str | None) -> Literal["no", "optional", "required"]:
+    is_timed = isinstance(counting.periods, DatedPeriods) or keeper_of(counting).needs_time
+    if is_timed or counting.wait is not None or counting.has_range:
+        return "required"
+    return "optional" if counting.examples and not column else "no"

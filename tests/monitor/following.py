@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from threading import Event
 
-from streameval.monitor.spec import WatchSpec
+from streameval.monitor.spec import watch_spec
 from streameval.monitor.watch import run as watching
 from tests.monitor.waiting import eventually
 
@@ -34,7 +34,7 @@ class Following:
 
 @contextmanager
 def following(source, **options):
-    spec, stop, run = WatchSpec(source=str(source), **options), Event(), Following()
+    spec, stop, run = watch_spec(source=str(source), **options), Event(), Following()
     with ThreadPoolExecutor(1) as pool:
         hooks = {"warn": run.warnings.append, "is_stopping": stop.is_set, "showing": run.show}
         run.ending = pool.submit(watching.watch, spec, **hooks)

@@ -11,8 +11,9 @@ from streameval.evaluators.segment_keys import SegmentIndex, SegmentKeys
 from streameval.evaluators.tasks import Task
 from streameval.monitor import core
 from streameval.monitor.alerts.manager import Alerts
-from streameval.monitor.spec import MonitorSpec, WatchSpec
+from streameval.monitor.spec import AlertOptions, watch_spec
 from streameval.monitor.watch.run import watch as run_watch
+from streameval.pipeline.counting import CountSpec
 
 
 class Wall:
@@ -36,7 +37,7 @@ def recorder_of(monitor):
 
 
 def watched_once(source, clock=time.time, batch_size=core.BATCH_SIZE, **options):
-    spec = WatchSpec(source=str(source), once=True, **options)
+    spec = watch_spec(source=str(source), once=True, **options)
     with batches_of(batch_size):
         return run_watch(spec, warn=print, wall=lambda: check_time(clock())).report().to_dict()
 
@@ -47,7 +48,7 @@ class FedAlerts(Alerts):
     def __init__(self, rules, evaluator, by=(), index=None, clock=time.time, **options):
         self.task, by = Task(evaluator), several(by)
         self.index = index or SegmentIndex(by, 1000)
-        super().__init__(MonitorSpec(alert=rules, by=by, **options), self.task, clock)
+        super().__init__(AlertOptions(alert=rules, **options), CountSpec(by=by), self.task, clock)
 
     def update_many(self, y_true, score=None, *, y_pred=None, time=None, segment=None):
         batch, numbers = self.task.batch(y_true, score, y_pred), None

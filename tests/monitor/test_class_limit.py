@@ -5,7 +5,7 @@ import pytest
 from streameval.accumulators.classes import MAX_CLASSES
 from streameval.cli import main
 from streameval.monitor.service.caps import MAX_UNDECLARED
-from streameval.monitor.spec import WatchSpec
+from streameval.monitor.spec import watch_spec
 from streameval.monitor.store.archive import read_state
 from streameval.monitor.watch import run as watching
 from tests.service.servers import service
@@ -36,7 +36,7 @@ def test_a_live_monitor_keeps_the_classes_that_came_first(log, tmp_path):
         return False
 
     state, warnings = tmp_path / "state", []
-    spec = WatchSpec(source=log, task="multiclass", prediction="p", state=state)
+    spec = watch_spec(source=log, task="multiclass", prediction="p", state=state)
     with pytest.raises(EnoughError):
         watching.watch(spec, warn=warnings.append, is_stopping=is_stopping)
     counts = read_state(state).board.counts

@@ -12,7 +12,7 @@ import pytest
 from sklearn import metrics
 
 import streameval as se
-from streameval.monitor.spec import WatchSpec
+from streameval.monitor.spec import watch_spec
 from streameval.monitor.watch import run as watching
 from tests.monitor.pieces import FedAlerts, Wall, batches_of, recorder_of, watched_once
 from tests.monitor.waiting import eventually
@@ -146,7 +146,7 @@ def test_a_sorted_export_may_take_several_polls_to_write(tmp_path, is_pipe):
         time.sleep(0.5)
 
     changes, options = [], {"labels_from": str(labels), "id": "id", "alert": RULES[0]}
-    spec = WatchSpec(source=str(scores), on_alert=changes.append, **options)
+    spec = watch_spec(source=str(scores), on_alert=changes.append, **options)
     with ThreadPoolExecutor() as pool:
         result = watching.watch(spec, warn=print, is_stopping=pool.submit(export).done)
     report = result.report().to_dict()

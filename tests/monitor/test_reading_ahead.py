@@ -6,7 +6,7 @@ import pytest
 
 import streameval as se
 from streameval.monitor.sources import files
-from streameval.monitor.spec import WatchSpec
+from streameval.monitor.spec import watch_spec
 from streameval.monitor.store.archive import read_state
 from streameval.monitor.watch.run import watch
 from tests.monitor.pieces import batches_of, watched_once
@@ -26,7 +26,7 @@ def log(tmp_path, monkeypatch):
 def test_rows_that_were_read_ahead_of_a_stop_are_read_again(log, tmp_path):
     options, counted = {"state": str(tmp_path / "state")}, [0]
     for _ in range(4):
-        spec, looks = WatchSpec(source=str(log), once=True, **options), itertools.count()
+        spec, looks = watch_spec(source=str(log), once=True, **options), itertools.count()
         watch(spec, warn=print, is_stopping=lambda looks=looks: next(looks) > 5)
         counted.append(read_state(options["state"]).board.counts["accepted"])
     assert sorted({*counted, ROWS}) == [*counted, ROWS]

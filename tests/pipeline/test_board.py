@@ -9,14 +9,14 @@ from streameval.logs import LogReader, LogSettings
 from streameval.pipeline.board import Board
 from streameval.pipeline.events import Changes
 from streameval.pipeline.report import Reporter
-from streameval.replay.spec import ReplaySpec
+from streameval.replay.spec import replay_spec
 from tests.replay.helpers import NEW_YEAR, random_log
 
 
 def board_of(log, every, joined=False):
     join = {"labels_from": "labels.csv", "id": "id"} if joined else {}
-    spec = ReplaySpec(None, by="shop", window="5d", every=every, **join)
-    board = Board(spec, spec.make_task())
+    spec = replay_spec(None, by="shop", window="5d", every=every, **join)
+    board = Board(spec.counting, spec.task.make())
     for batch in filter(len, LogReader(log, LogSettings(time="time", by=("shop",)))):
         board.apply(Changes(board.encoder.of_log(batch)))
     return board

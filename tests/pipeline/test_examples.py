@@ -8,7 +8,8 @@ import pytest
 
 import streameval as se
 from streameval.monitor.pooling import pool_states
-from streameval.pipeline.selection import ShowSpec
+from streameval.pipeline.outputs import Outputs
+from streameval.pipeline.selection import ShowOptions
 from tests.monitor.pieces import Wall, watched_once
 
 HOUR = 3600
@@ -85,7 +86,9 @@ def test_every_route_has_the_same_examples(log, tmp_path):
     for half in (0, 1):
         log[half::2].to_csv(part := tmp_path / f"{half}.csv", index=False)
         watched_once(part, examples=7, state=tmp_path / f"state-{half}")
-    merged = pool_states([str(tmp_path / f"state-{half}") for half in (0, 1)], ShowSpec())
+    merged = pool_states(
+        [str(tmp_path / f"state-{half}") for half in (0, 1)], ShowOptions(), Outputs()
+    )
     replayed = se.replay_log(path, examples=7).report().to_dict()
     assert ids_in(replayed) == worst(cases_of(log), 7)
     assert watched_once(path, examples=7)["examples"] == replayed["examples"]

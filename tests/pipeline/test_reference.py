@@ -13,7 +13,8 @@ from scipy.stats import ks_2samp
 
 import streameval as se
 from streameval.monitor.pooling import pool_states
-from streameval.pipeline.selection import ShowSpec
+from streameval.pipeline.outputs import Outputs
+from streameval.pipeline.selection import ShowOptions
 from streameval.reports import spreadsheet
 from tests.monitor.pieces import watched_once
 from tests.replay.helpers import DAY, NEW_YEAR, assert_refused
@@ -288,7 +289,9 @@ def test_the_state_keeps_the_reference_so_that_its_file_may_go(tmp_path):
         report = watched_once(log, reference=reference, state=state)
         assert_estimates(report, NOW, PAST)
         assert "changes" not in report
-    assert_estimates(pool_states([str(state)], ShowSpec()).report().to_dict(), NOW, PAST)
+    assert_estimates(
+        pool_states([str(state)], ShowOptions(), Outputs()).report().to_dict(), NOW, PAST
+    )
     with pytest.raises(se.InputError, match=r"other\.csv"):
         watched_once(log, reference=tmp_path / "other.csv", state=state)
 

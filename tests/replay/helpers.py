@@ -8,7 +8,7 @@ from sklearn import metrics
 import streameval as se
 from streameval.errors import called_from
 from streameval.replay.driver import replay
-from streameval.replay.spec import ReplaySpec
+from streameval.replay.spec import replay_spec
 
 HOUR, DAY = 3600, 86_400
 NEW_YEAR = 1_767_225_600  # 2026-01-01, a Thursday
@@ -43,7 +43,7 @@ def assert_scores(report, log, weight=None):
 def assert_refused(message, logs, **options):
     """The command's `message` names flags, and a Python caller hears of none."""
     with pytest.raises(se.InputError, match=message), called_from("command"):
-        replay(ReplaySpec(logs, **options))
+        replay(replay_spec(logs, **options))
     with pytest.raises(se.InputError) as caught:
         se.replay_log(logs, **options)
     assert "--" not in str(caught.value)

@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from streameval.monitor.service.models import serve
-from streameval.monitor.spec import ServeSpec
+from streameval.monitor.spec import serve_spec
 from streameval.server.app import app_of
 from streameval.server.serving import serving
 
@@ -69,7 +69,7 @@ def service(**options):
             yield
 
     with ThreadPoolExecutor(1) as pool:
-        spec = ServeSpec(**options)
+        spec = serve_spec(**options)
         run = pool.submit(serve, spec, warn=print, is_stopping=stop.is_set, showing=showing)
         run.add_done_callback(lambda _: started.done() or started.set_exception(run.exception()))
         try:

@@ -23,8 +23,9 @@ from streameval.monitor.alerts.rules import AlertRule, parse_alert
 from streameval.monitor.alerts.stalls import feeds_for
 from streameval.monitor.alerts.status import FIRING, Alert, sentence, view_query
 from streameval.monitor.alerts.webhook import Webhook
-from streameval.monitor.spec import MonitorSpec
+from streameval.monitor.spec import AlertOptions
 from streameval.pipeline.board import Board
+from streameval.pipeline.counting import CountSpec
 from streameval.pipeline.gates import needs_reference
 from streameval.pipeline.rules import Rule
 
@@ -54,21 +55,21 @@ def _check_budget(budget: object) -> float:
     return outcomes
 
 
-def _notifiers(spec: MonitorSpec, firing: Callable[[], list[Alert]]) -> list[Notifier]:
+def _notifiers(options: AlertOptions, firing: Callable[[], list[Alert]]) -> list[Notifier]:
     def named(change: Alert) -> Alert:
-        name = spec.model
+        name = options.model
         return change | {"model": name, "text": f"{name}: {change['text']}"} if name else change
 
     notifiers = [Notifier("log", lambda change: log_change(named(change)))]
-    if (on_alert := spec.on_alert) is not None:
+    if (on_alert := options.on_alert) is not None:
         if not callable(on_alert) or inspect.iscoroutinefunction(on_alert):
             raise InputError(f"on_alert must be a function, and not async, not {quoted(on_alert)}")
         notifiers.append(Notifier("callback", on_alert, _CALLBACK_ATTEMPTS))
-    if spec.webhook is not None:
-        hook = Webhook(spec.webhook, spec.webhook_format)
+    if options.webhook is not None:
+        hook = Webhook(options.webhook, options.webhook_format)
         remind = (lambda: hook.remind([*map(named, firing())])) if hook.needs_reminders else None
         notifiers.append(Notifier("webhook", lambda change: hook(named(change)), remind=remind))
-    elif spec.webhook_format != "json":
+    elif options.webhook_format != "json":
         raise InputError(f"{option('webhook_format')} needs {option('webhook')}")
     return notifiers
 
@@ -81,22 +82,26 @@ class Alerts:
     """
 
     def __init__(
-        self, spec: MonitorSpec, task: Task, clock: Callable[[], float] = clocks.time
+        self,
+        options: AlertOptions,
+        counting: CountSpec,
+        task: Task,
+        clock: Callable[[], float] = clocks.time,
     ) -> None:
-        given = [parse_alert(text, task.name, spec.by, task.classes) for text in spec.alert]
+        given = [parse_alert(text, task.name, counting.by, task.classes) for text in options.alert]
         parsed = [rule for rule in given if isinstance(rule, AlertRule)]
         self._differences = {str(r): DifferenceAlarms(r) for r in given if isinstance(r, Rule)}
         self._compared: object = None  # the board's counts when they were last looked at
         self._rests_until = 0.0
-        budget = _check_budget(spec.false_alarm_budget)
+        budget = _check_budget(options.false_alarm_budget)
         self._task, self.rules = task, [r if isinstance(r, Rule) else r.test for r in given]
         is_estimating = any(map(needs_reference, self.rules))
-        self._reference = spec.loaded_reference if is_estimating else None
+        self._reference = counting.loaded_reference if is_estimating else None
         self._rules = {str(rule): RuleAlarms(rule, budget) for rule in parsed}
         self._clock = clock
-        self._feeds = feeds_for(spec.stall_after, self._now())
-        self._notifiers = _notifiers(spec, self._firing)
-        self._public_url = None if spec.public_url is None else _check_url(spec.public_url)
+        self._feeds = feeds_for(options.stall_after, self._now())
+        self._notifiers = _notifiers(options, self._firing)
+        self._public_url = None if options.public_url is None else _check_url(options.public_url)
         self._history: deque[Alert] = deque(maxlen=KEPT_CHANGES)
         self._posted = 0
         self._lock = RLock()

@@ -6,6 +6,7 @@ import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain
 from threading import Condition, Event, Lock, Thread
 from time import monotonic, sleep
@@ -23,11 +24,11 @@ from streameval.errors import InputError, StateError
 from streameval.evaluators.event_columns import EventArguments, checked_rows
 from streameval.evaluators.segment_keys import Key, SegmentKeys
 from streameval.logs.values.zones import in_zone
-from streameval.monitor.calls.embedding import posts_for
 from streameval.monitor.calls.inbox import Inbox
 from streameval.monitor.calls.turns import Turns
 from streameval.monitor.core import Arrivals, Core
-from streameval.monitor.service.posts import Posts
+from streameval.monitor.service.caps import CappedIntake
+from streameval.monitor.service.posts import Posts, standard_fields
 from streameval.monitor.store.backup import back_up
 from streameval.monitor.view import View
 from streameval.pipeline.classes import demands_of_call
@@ -55,8 +56,8 @@ class Recorder:
     """
 
     def __init__(self, core: Core) -> None:
-        spec, task = core.spec, core.board.task
-        self.core, self._wall, self._skew = core, core.wall, spec.skew
+        spec, task = core.board.spec, core.board.task
+        self.core, self._wall, self._skew = core, core.wall, core.spec.skew
         self._zone = spec.zone
         core.board.give_way = Turns().give_way
         self._check_label, self._check_score = task.check_label, task.check_score
@@ -137,8 +138,12 @@ class Recorder:
 
     def open_to_posts(self) -> Posts:
         """From now on the writer takes requests too."""
-        with self.core.lock:
-            self._posts = self._posts or posts_for(self.core, self._woken, self._lock)
+        core, spec = self.core, self.core.spec
+        with core.lock:
+            if self._posts is None:
+                fields = standard_fields(spec.reading, self._takes_challenger)
+                intake_with = partial(CappedIntake, spec, core.board, callers=self._lock)
+                self._posts = Posts(core, fields, intake_with, self._woken)
             if self._refusal is not None:
                 self._posts.stop(self._refusal)
             return self._posts

@@ -4,6 +4,7 @@ Every segment of every scope holds a sketch for each class, so a few kilobytes o
 otherwise hold the writer for minutes.
 """
 
+from contextlib import AbstractContextManager
 from dataclasses import replace
 
 import numpy as np
@@ -16,22 +17,32 @@ from streameval.pipeline.board import Board
 from streameval.pipeline.classes import new_classes
 from streameval.pipeline.intake import Intake
 from streameval.pipeline.outputs import KeepRejected
-from streameval.pipeline.spec import LogSpec
+from streameval.pipeline.spec import Spec
 
 MAX_UNDECLARED = 200
 MAX_CLASS_SEGMENTS = 2_000  # classes times segments
 
 
 class CappedIntake(Intake):
-    """For requests. Unless the classes are declared, a row that would pass a cap is a bad one."""
+    """For requests. Unless the classes are declared, a row that would pass a cap is a bad one.
 
-    def __init__(self, spec: LogSpec, board: Board, keep: KeepRejected) -> None:
-        super().__init__(replace(spec, on_error="skip"), board.encoder, keep, is_live=True)
-        self._is_open = not board.task.classes
+    `callers` is the lock of any other threads that admit classes.
+    """
 
-    def within_caps(self, batch: LogBatch) -> LogBatch:
-        if not self._is_open:
-            return batch
+    def __init__(
+        self, spec: Spec, board: Board, keep: KeepRejected, callers: AbstractContextManager[object]
+    ) -> None:
+        spec = replace(spec, reading=replace(spec.reading, on_error="skip"))
+        super().__init__(spec, board.encoder, keep, is_live=True)
+        self._is_open, self._callers = not board.task.classes, callers
+
+    def admit_classes(self, batch: LogBatch) -> LogBatch:
+        with self._callers:
+            if self._is_open:
+                batch = self._within_caps(self.encoder.classes.with_known_types(batch))
+            return super().admit_classes(batch)
+
+    def _within_caps(self, batch: LogBatch) -> LogBatch:
         classes, segments = self.encoder.classes, max(len(self.encoder.segments.keys), 1)
         most = min(MAX_UNDECLARED, MAX_CLASS_SEGMENTS // segments)
         batch = classes.limited(batch, max(most, len(classes.constraints.classes)), _why_no_room)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import copy_context
 from threading import Event, Thread
 
@@ -10,14 +10,14 @@ from streameval.errors import StateError, StreamEvalError
 from streameval.monitor.core import Core
 from streameval.monitor.service.caps import CappedIntake
 from streameval.monitor.service.posts import Post, Posts, named_fields
-from streameval.monitor.spec import ServeSpec
+from streameval.monitor.spec import WatchSpec
 from streameval.monitor.view import View
 from streameval.monitor.watch.feed import FeedReader
 from streameval.monitor.watch.loop import POLL_INTERVAL, Watch
 from streameval.monitor.watch.run import watch
 from streameval.pipeline.intake import Intake
 from streameval.pipeline.outputs import KeepRejected
-from streameval.pipeline.spec import LogSpec
+from streameval.pipeline.spec import Spec
 from streameval.replay.result import ReplayResult
 
 
@@ -28,7 +28,7 @@ class Service(Watch):
 
     def __init__(
         self,
-        spec: LogSpec,
+        spec: Spec,
         core: Core,
         feeds: Sequence[FeedReader],
         *,
@@ -38,11 +38,11 @@ class Service(Watch):
         super().__init__(spec, core, feeds, warn=warn, keep_rejected=keep_rejected)
 
         def intake_with(keep: KeepRejected) -> Intake:
-            intake = CappedIntake(spec, core.board, keep)
+            intake = CappedIntake(spec, core.board, keep, nullcontext())
             intake.vocabulary = self._intake.vocabulary
             return intake
 
-        self._woken, fields = Event(), named_fields(spec.reading, spec.takes_challenger)
+        self._woken, fields = Event(), named_fields(spec.reading, spec.counting.takes_challenger)
         self._posts = Posts(core, fields, intake_with, self._woken, self._note_rejected)
 
     def submit(self, post: Post) -> None:
@@ -68,7 +68,7 @@ class Service(Watch):
 
 
 def serve(
-    spec: ServeSpec,
+    spec: WatchSpec,
     *,
     warn: Callable[[str], object],
     is_stopping: Callable[[], bool],
@@ -97,7 +97,7 @@ class Model:
     """
 
     def __init__(
-        self, spec: ServeSpec, tell: Callable[[str, str], object], is_stopping: Callable[[], bool]
+        self, spec: WatchSpec, tell: Callable[[str, str], object], is_stopping: Callable[[], bool]
     ) -> None:
         self.failure: str | None = None
         self.result: ReplayResult | None = None
@@ -121,7 +121,7 @@ class Model:
         return self._service
 
     def _run(
-        self, spec: ServeSpec, tell: Callable[[str, str], object], is_stopping: Callable[[], bool]
+        self, spec: WatchSpec, tell: Callable[[str, str], object], is_stopping: Callable[[], bool]
     ) -> None:
         @contextmanager
         def showing(service: Service) -> Iterator[None]:

@@ -274,7 +274,9 @@ class Posts:
     def _new_reader(self, feed: Feed, is_from_client: bool, is_csv: bool) -> BodyReader:
         task, fields = self._core.board.task, self._fields
         if is_from_client:
-            fields = standard_fields(fields.settings, self._core.spec.takes_challenger, "$", "us")
+            fields = standard_fields(
+                fields.settings, self._core.spec.counting.takes_challenger, "$", "us"
+            )
         settings = fields.settings
         if not is_csv:  # the numbers of JSON have a point
             settings = replace(settings, decimal=None)
@@ -286,6 +288,7 @@ class Posts:
 
 def named_fields(settings: LogSettings, takes_challenger: bool) -> Fields:
     """The fields that the options name, and the usual names for those that they do not."""
+    takes_challenger &= settings.task != "multilabel"
     has_score = (settings.task == "binary" or not settings.prediction) and not settings.confidence
     named = replace(
         settings,

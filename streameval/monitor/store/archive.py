@@ -196,7 +196,8 @@ def read_state(folder: str | os.PathLike[str]) -> MonitorState:
 def state_in(database: Database) -> MonitorState:
     archive = _upgraded(database)
     with database.parsing():
-        state = MonitorState(empty_board(archive.settings(), archive.reference()))
+        settings = archive.settings()
+        state = MonitorState(empty_board(settings, archive.reference()), settings)
     state.board.baseline = archive.baseline()
     archive.load(state)
     return state

@@ -18,7 +18,7 @@ from streameval.monitor.watch.feed import FeedReader
 from streameval.pipeline.cautions import of_board
 from streameval.pipeline.intake import Intake
 from streameval.pipeline.outputs import KeepRejected
-from streameval.pipeline.spec import LogSpec
+from streameval.pipeline.spec import Spec
 from streameval.reports.cautions import Cautions
 from streameval.threads import alongside
 
@@ -36,7 +36,7 @@ class Watch:
 
     def __init__(
         self,
-        spec: LogSpec,
+        spec: Spec,
         core: Core,
         feeds: Sequence[FeedReader],
         *,

@@ -17,7 +17,7 @@ from streameval.monitor.reference import with_reference
 from streameval.monitor.sources import source_for
 from streameval.monitor.sources.kafka.settings import SCHEME, KafkaSettings
 from streameval.monitor.sources.sql.source import SqlSettings
-from streameval.monitor.spec import WatchSpec
+from streameval.monitor.spec import WatchOptions, WatchSpec
 from streameval.monitor.store.archive import stored_settings
 from streameval.monitor.store.settings import described
 from streameval.monitor.watch.feed import FeedReader
@@ -37,75 +37,83 @@ def watch(
     kind: type[Watch] = Watch,
 ) -> ReplayResult | None:
     """`showing` is held while the logs are followed. A `once` that is stopped has no result."""
-    if spec.task != "multilabel" or spec.named_classes:
-        spec = with_reference(spec, spec.make_task())  # which makes the labels optional
-        Alerts(spec, spec.make_task())  # to refuse a bad rule early
-    spec.check_files(filter(None, [spec.source, spec.labels_from, spec.kafka_config]))
-    kafka, sql = _kafka_settings(spec), _sql_settings(spec)
+    if spec.task.is_known:
+        spec = with_reference(spec, spec.task.make())  # which makes the labels optional
+        Alerts(spec.alerting, spec.counting, spec.task.make())  # to refuse a bad rule early
+    options = spec.options
+    spec.check_files(filter(None, [options.source, options.labels_from, options.kafka_config]))
+    kafka, sql = _kafka_settings(spec), _sql_settings(options)
     with ExitStack() as stack:
-        if spec.labels_from is not None and Path(spec.labels_from).is_file():
-            stack.enter_context(pointing_to_labels([spec.labels_from]))
+        if options.labels_from is not None and Path(options.labels_from).is_file():
+            stack.enter_context(pointing_to_labels([options.labels_from]))
 
         def feed(name: Feed, source: str, settings: LogSettings) -> FeedReader:
             rows = source_for(
                 source,
-                once=spec.once,
+                once=options.once,
                 resumable=bool(spec.state),
                 kafka=kafka,
                 sql=sql[name],
-                own_files=filter(None, [spec.rejects]),
+                own_files=filter(None, [spec.outputs.rejects]),
             )
             stack.callback(lambda: list(map(warn, rows.close())))
             return FeedReader(name, rows, settings)
 
-        feeds = [feed("predictions", spec.source, spec.reading)] if spec.source else []
-        task = spec.make_task(_classes(spec, feeds[0], is_stopping) if feeds else ())
-        declared = () if spec.task == "binary" else texts(task.classes)
-        if spec.task == "multilabel" and feeds:  # so that each label keeps its place on a restart
+        feeds = [feed("predictions", options.source, spec.reading)] if options.source else []
+        task = spec.task.make(_classes(spec, feeds[0], is_stopping) if feeds else ())
+        declared = () if spec.task.name == "binary" else texts(task.classes)
+        if (
+            spec.task.name == "multilabel" and feeds
+        ):  # so that each label keeps its place on a restart
             feeds[0].settings = replace(spec.reading, classes=declared)
-        if spec.labels_from is not None:
-            feeds.append(feed("labels", spec.labels_from, spec.reading.for_labels(declared)))
-        core = Core(spec, task, spec.pace, wall)
+        if options.labels_from is not None:
+            feeds.append(feed("labels", options.labels_from, spec.reading.for_labels(declared)))
+        core = Core(spec, task, wall)
         stack.callback(core.close)
         if core.changed:
             warn(f"the settings have changed: {described(core.changed)}")
-        keep_rejected = stack.enter_context(spec.keeping_rejects(append=bool(spec.state)))
+        keep_rejected = stack.enter_context(spec.outputs.keeping_rejects(append=bool(spec.state)))
         running = kind(spec, core, feeds, warn=warn, keep_rejected=keep_rejected)
         with showing(running):  # first, as scripts take the address from the first line
-            if spec.growth_warning and (spec.state or not spec.once):
+            if spec.growth_warning and (spec.state or not options.once):
                 warn(spec.growth_warning)
             running.run(is_stopping)
-    if spec.once and is_stopping():  # a part of the log must not pass for all of it
+    if options.once and is_stopping():  # a part of the log must not pass for all of it
         return None
     with running.view() as view:
         report = view.report()
-    if spec.every is None:
+    if not spec.prints_periods:
         report.periods = None
     told = running.told(report.cautions)
-    return concluded(core.board.totals(), report, spec, view.grouped, told=told, sides=view.sides())
+    return concluded(
+        core.board.totals(), report, spec.outputs, view.grouped, told=told, sides=view.sides()
+    )
 
 
 def _kafka_settings(spec: WatchSpec) -> KafkaSettings:
-    topics = [each.startswith(SCHEME) for each in (spec.source, spec.labels_from) if each]
-    if spec.kafka_config is not None and not any(topics):
+    options = spec.options
+    topics = [each.startswith(SCHEME) for each in (options.source, options.labels_from) if each]
+    if options.kafka_config is not None and not any(topics):
         raise InputError(f"{option('kafka_config')} needs a {SCHEME} source")
-    if spec.in_order and any(topics):
+    if spec.reading.in_order and any(topics):
         raise InputError(f"a topic has no one order of rows; give {option('id')}")
-    if spec.partitions is not None and not all(topics):
+    if options.partitions is not None and not all(topics):
         raise InputError(f"{option('partitions')} needs every source to be a {SCHEME} topic")
-    return KafkaSettings(spec.partitions, spec.kafka_config)
+    return KafkaSettings(options.partitions, options.kafka_config)
 
 
-def _sql_settings(spec: WatchSpec) -> dict[Feed, SqlSettings]:
-    if spec.labels_cursor is not None and spec.labels_from is None:
+def _sql_settings(options: WatchOptions) -> dict[Feed, SqlSettings]:
+    if options.labels_cursor is not None and options.labels_from is None:
         raise InputError(f"{option('labels_cursor')} needs {option('labels_from')}")
-    if spec.cursor_lag is not None and spec.cursor is spec.labels_cursor is None:
+    if options.cursor_lag is not None and options.cursor is options.labels_cursor is None:
         raise InputError(
             f"{option('cursor_lag')} needs {option('cursor')} or {option('labels_cursor')}"
         )
     return {
-        "predictions": SqlSettings(spec.query, spec.cursor, spec.cursor_lag),
-        "labels": SqlSettings(spec.labels_query, spec.labels_cursor, spec.cursor_lag, "labels_"),
+        "predictions": SqlSettings(options.query, options.cursor, options.cursor_lag),
+        "labels": SqlSettings(
+            options.labels_query, options.labels_cursor, options.cursor_lag, "labels_"
+        ),
     }
 
 
@@ -113,15 +121,15 @@ def _classes(
     spec: WatchSpec, feed: FeedReader, is_stopping: Callable[[], bool]
 ) -> Sequence[Hashable]:
     """Unless the options or the state name the classes, the first rows have to."""
-    named = spec.named_classes
-    by_number = spec.task == "multilabel" and all(map(str.isdecimal, named))
-    if spec.task == "binary" or (named and not by_number):
+    named = spec.task.named_classes
+    by_number = spec.task.name == "multilabel" and all(map(str.isdecimal, named))
+    if spec.task.name == "binary" or (named and not by_number):
         return named
     if spec.state and (stored := stored_settings(spec.state)):
         return Task.restored(stored).classes
     feed.open(None)
     while (batch := (delivery := feed.peek()).batch) is None:
-        is_over = feed.source.has_ended or (spec.once and not feed.source.may_block)
+        is_over = feed.source.has_ended or (spec.options.once and not feed.source.may_block)
         if is_stopping() or (is_over and not delivery.is_behind):
             raise InputError(
                 f"{feed.source.name} has no rows yet to tell the classes; give {option('classes')}"

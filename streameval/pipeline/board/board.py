@@ -30,11 +30,11 @@ from streameval.pipeline.board.states import (
     Traffic,
 )
 from streameval.pipeline.board.strays import Strays
+from streameval.pipeline.counting import CountSpec
 from streameval.pipeline.encoding import Encoder
 from streameval.pipeline.events import Changes, Events, concatenated
 from streameval.pipeline.outputs import Totals
 from streameval.pipeline.periods import Period, Periods, RowPeriods, periods_of
-from streameval.pipeline.spec import Spec
 
 MAX_PERIODS = 100_000
 """Where all are kept. With segments, each segment of each period counts as one."""
@@ -57,12 +57,12 @@ class Board:
         Called between scopes as they are changed or reported, where other threads must not wait.
     """
 
-    def __init__(self, spec: Spec, task: Task, encoder: Encoder | None = None) -> None:
+    def __init__(self, spec: CountSpec, task: Task, encoder: Encoder | None = None) -> None:
         self.spec, self.task, self.encoder = spec, task, encoder or Encoder(spec, task.name)
         self._kinds: list[StateKind] = [Outcomes(task, self.encoder), Traffic(task, self.encoder)]
         if spec.examples:
             self._kinds.append(Examples(task, self.encoder, spec.examples))
-        if spec.reference is not None:
+        if spec.reference is not None or spec.keeps_scores:
             self._kinds.append(Scores(task, self.encoder))
         if spec.arm.columns:
             self._kinds += [BaselineArm(task, self.encoder), CandidateArm(task, self.encoder)]
@@ -333,7 +333,7 @@ class Board:
 
 
 def _unpickled(
-    spec: Spec, task: Task, dump: Dump, scopes: Mapping[str, Dump], strays: Dump
+    spec: CountSpec, task: Task, dump: Dump, scopes: Mapping[str, Dump], strays: Dump
 ) -> Board:
     board = Board(spec, task)
     board.restore(dump)

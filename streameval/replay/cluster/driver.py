@@ -15,7 +15,7 @@ from streameval.replay.cluster.shuffle import DaskShuffle
 from streameval.replay.cluster.tasks import Assignment
 from streameval.replay.join.shuffle import joined
 from streameval.replay.reading import Logs
-from streameval.replay.spec import ReplaySpec
+from streameval.replay.spec import ReplayOptions, ReplaySpec, keeper_of
 
 PART_BYTES = 16 << 20, 128 << 20
 
@@ -23,7 +23,7 @@ PART_BYTES = 16 << 20, 128 << 20
 def check(spec: ReplaySpec, sources: Sequence[LogSource]) -> None:
     """Refuse a replay that cannot be split, before anything is read or written."""
     if obstacle := _obstacle(spec, sources):
-        name = "workers" if spec.scheduler is None else "scheduler"
+        name = "workers" if spec.options.scheduler is None else "scheduler"
         raise InputError(f"{option(name)} cannot split {obstacle}")
     try:
         import distributed  # noqa: F401
@@ -40,29 +40,33 @@ def board_of(
     """The board, and the time by which waits end. `logs` end as if they had read the inputs."""
     from streameval.replay.cluster.connection import connect
 
-    # The workers only keep scores for a reference, so they are told just that there is one.
-    light = replace(spec, logs=None, progress=None, reference=spec.reference and True)
-    if spec.has_several_logs:
-        light = replace(
-            light, labels_from=spec.joined or None, challenger_from="challenger" in inputs or None
-        )
-        with connect(spec.workers, spec.scheduler) as dask:
+    light, options = _for_workers(spec), spec.options
+    if spec.counting.has_several_logs:
+        with connect(options.workers, options.scheduler) as dask:
             shuffle = DaskShuffle(light, Cluster(dask, logs, PART_BYTES))
             board, now = joined(spec, logs, inputs, shuffle)
     else:
         reader = logs.reader(sources := inputs["predictions"], spec.reading)
         opening, now = opening_of(logs, reader, sources).reader, None
-        assignment = Assignment(light, spec.make_task(opening.classes))
-        with connect(spec.workers, spec.scheduler) as dask:
+        assignment = Assignment(light, spec.task.make(opening.classes))
+        with connect(options.workers, options.scheduler) as dask:
             board = _scored(Cluster(dask, logs, PART_BYTES), assignment, reader, opening, sources)
-    board.spec = spec
+    board.spec = spec.counting
     return board, now
 
 
+def _for_workers(spec: ReplaySpec) -> ReplaySpec:
+    """Without what is large or cannot be sent. For a reference, they only keep the scores."""
+    keeps_scores = spec.counting.reference is not None
+    counting = replace(spec.counting, reference=None, keeps_scores=keeps_scores)
+    return replace(spec, counting=counting, options=ReplayOptions(logs=None))
+
+
 def _obstacle(spec: ReplaySpec, sources: Sequence[LogSource]) -> str | None:
-    if spec.keeper.depends_on_order:
-        return f"{spec.total_window}, which depends on the order of the rows; use a window by time"
-    if isinstance(spec.periods, RowPeriods):
+    if keeper_of(spec.counting).depends_on_order:
+        window = spec.counting.total_window
+        return f"{window}, which depends on the order of the rows; use a window by time"
+    if isinstance(spec.counting.periods, RowPeriods):
         return "periods of rows, which depend on the order of the rows; use periods by time"
     for source in sources:
         if source.frame is not None:

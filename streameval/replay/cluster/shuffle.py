@@ -70,7 +70,7 @@ class DaskShuffle:
         accounts: list[Account] = []
         stale = []
         for account, spelled_alike in cluster.accounts(reader, parts, futures):
-            stale.append(not spelled_alike or (self._spec.in_order and bool(accounts)))
+            stale.append(not spelled_alike or (self._spec.reading.in_order and bool(accounts)))
             accounts.append(account)
         again(stale, ahead.intake.encoder)
         again(
@@ -113,7 +113,7 @@ class DaskShuffle:
         pieces = [self._dask.submit(cut, runs) for log in self._runs.values() for runs in log]
         roles = [role for role, log in self._runs.items() for _ in log]
         return self._dask.submit(
-            partial(match_group, roles, edges, self._spec.wait_length), *pieces
+            partial(match_group, roles, edges, self._spec.counting.wait_length), *pieces
         )
 
 
@@ -138,7 +138,9 @@ def spill_part(
     with reading(spec, source, opening, deepcopy(encoder)) as account:
         account.reader.rows_read = rows_before  # from which rows that meet in order are numbered
         stream = account.logs.with_ids(account.reader.batches(), role)
-        runs, account.summary = spilled(stream, role, shared_spill(), timed=spec.wait is not None)
+        runs, account.summary = spilled(
+            stream, role, shared_spill(), timed=spec.counting.wait is not None
+        )
         account.reader.rows_read -= rows_before
     return account, runs
 
@@ -168,7 +170,7 @@ def count_part(
     runs: Sequence[SpilledRun],
     *answers: Sequence[SpilledAnswers],
 ) -> Scored:
-    board = Board(assignment.spec, assignment.task, deepcopy(encoder))
+    board = Board(assignment.spec.counting, assignment.task, deepcopy(encoder))
     try:
         count_outcomes(board, runs, edges, [each for group in answers for each in group], now)
     except InputError as fault:

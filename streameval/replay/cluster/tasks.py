@@ -49,7 +49,7 @@ def reading(
 ) -> Iterator[Account]:
     """Of a part that follows the `opening` of its log. A fault goes into the account."""
     rejected: list[Rejection] = []
-    keep = partial(_keep, rejected, None if spec.rejects is not None else 1)
+    keep = partial(_keep, rejected, None if spec.outputs.rejects is not None else 1)
     account = Account(opening.continued(source), Logs(spec, [source], keep, encoder), rejected)
     try:
         yield account
@@ -72,20 +72,22 @@ class Assignment:
 
     def score(self, source: LogSource, opening: LogReader) -> tuple[Account, Scored]:
         with reading(self.spec, source, opening) as account:
-            board = Board(self.spec, self.task, account.logs.intake.encoder)
+            board = Board(self.spec.counting, self.task, account.logs.intake.encoder)
             count(board, account.logs.events(account.reader.batches()))
             _refuse_overflow(board)
         return account, account.fault or board
 
     def merge(self, *parts: Scored) -> Scored:
         """One board for neighbouring parts."""
-        board = Board(self.spec, self.task)
+        board = Board(self.spec.counting, self.task)
         try:
             for part in parts:
                 if isinstance(part, InputError):
                     return part
                 board.absorb(part)
-            if not self.spec.has_several_logs:  # a join numbers the segments before it counts
+            if (
+                not self.spec.counting.has_several_logs
+            ):  # a join numbers the segments before it counts
                 _refuse_overflow(board)
         except InputError as fault:
             return fault

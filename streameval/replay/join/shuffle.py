@@ -1,6 +1,7 @@
 """The steps of a join, and how one process takes them."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Protocol
 
 from streameval.logs import LogReader
@@ -35,16 +36,17 @@ def joined(
     last = first = logs.reader(inputs["predictions"], spec.reading)
     with pointing_to_labels([s for s in label_sources if s.size or s.frame is not None]):
         summary = shuffle.read("predictions", first, inputs["predictions"])
-    if spec.joined:
+    if spec.counting.joined:
         last = logs.reader(label_sources, spec.reading.for_labels(first.classes))
         summary.absorb(shuffle.read("labels", last, label_sources))
         logs.intake.check_lengths(first.rows_read, last.rows_read)
-    if spec.challenger_from is not None:
-        second = logs.reader(inputs["challenger"], spec.challenger_reading(first.classes))
+    if spec.challenger_reading is not None:
+        reading = replace(spec.challenger_reading, classes=first.classes)
+        second = logs.reader(inputs["challenger"], reading)
         summary.absorb(shuffle.read("challenger", second, inputs["challenger"]))
         logs.intake.check_lengths(first.rows_read, second.rows_read, kind="the challenger")
-    board = Board(spec, spec.make_task(last.classes), logs.intake.encoder)
-    now = summary.now(spec.shortest_span)
+    board = Board(spec.counting, spec.task.make(last.classes), logs.intake.encoder)
+    now = summary.now(spec.counting.shortest_span)
     return shuffle.counted(board, partition_edges(summary), now), now
 
 
@@ -62,7 +64,7 @@ def count_outcomes(
 
 class LocalShuffle:
     def __init__(self, spec: ReplaySpec, logs: Logs) -> None:
-        self._wait, self._logs, self._spill = spec.wait_length, logs, Spill()
+        self._wait, self._logs, self._spill = spec.counting.wait_length, logs, Spill()
         self._runs: dict[Input, list[SpilledRun]] = {}
 
     def read(self, role: Input, reader: LogReader, sources: Sequence[LogSource]) -> SpillSummary:
