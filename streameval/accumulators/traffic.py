@@ -13,7 +13,7 @@ from streameval.accumulators.state import Batch, Dump, Sample, State
 
 # What a sample stands for: a new prediction without or with its label, or a label that came later.
 UNLABELLED, LABELLED, LATER_LABEL = range(3)
-_SIDES = (0, 1), (0, 2), (1, 2)  # of a volume, that each of those counts in
+_SIDES = (0,), (0, 1), (1,)  # of a volume, that each of those counts in
 
 
 class Volume(NamedTuple):
@@ -54,8 +54,13 @@ class TrafficState(State):
         return type(self)()
 
     def add(self, sample: Sample) -> None:
-        for tally in self._tallies_of(sample):
-            tally.add(sample[-1])
+        kind, names, weight = sample
+        for side in _SIDES[kind]:  # a list of the tallies would take longer than adding to them
+            self.whole[side].add(weight)
+            if names is not None:
+                self.known[side].add(weight)
+                for name in names:
+                    self._class(name)[side].add(weight)
 
     def holds(self, sample: Sample) -> bool:
         return all(tally.count for tally in self._tallies_of(sample))
@@ -67,7 +72,7 @@ class TrafficState(State):
     def add_many(self, batch: Batch) -> None:
         for kind, part in _by_kind(batch):
             all_of_them, decided = _tallied(part)
-            for side in range(*_SIDES[kind]):
+            for side in _SIDES[kind]:
                 self.whole[side].absorb(all_of_them)
                 if batch.decisions is not None:
                     self.known[side].absorb(all_of_them)
@@ -117,11 +122,10 @@ class TrafficState(State):
 
     def _tallies_of(self, sample: Sample) -> Sequence[Tally]:
         kind, names, _ = sample
-        start, end = _SIDES[kind]
-        found: tuple[Tally, ...] = self.whole[start:end]
-        for volume in () if names is None else (self.known, *map(self._class, names)):
-            found += volume[start:end]
-        return found
+        volumes = [self.whole]
+        if names is not None:
+            volumes += [self.known, *map(self._class, names)]
+        return [volume[side] for volume in volumes for side in _SIDES[kind]]
 
 
 def _by_kind(batch: Batch) -> Iterator[tuple[int, Batch]]:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from streameval.errors import InputError, listed, option, quoted
+from streameval.logs.formats.blocks import reuse_block_memory
 from streameval.logs.formats.decoder import SAMPLE_BYTES
 from streameval.logs.formats.detection import ReadJob, jobs_of
 from streameval.logs.settings import LogSettings
@@ -80,9 +81,7 @@ class LogReader:
 
     def batches(self) -> Generator[LogBatch]:
         """The batches without the closing `review`, for rows that others follow."""
-        # Once glibc has freed one large allocation it keeps smaller ones for reuse, instead of
-        # faulting in fresh pages for each block. That saves a sixth of the time.
-        bytes(24 << 20)
+        reuse_block_memory()
         notes: list[str] = []
         with closing(self._jobs(notes)) as jobs, closing(_run(jobs)) as batches:
             for batch in batches:

@@ -99,7 +99,9 @@ def app_of(monitor: Viewable, posts: Submitting | None = None) -> Starlette:
 
 def scraping(collector: Collector) -> Handler:
     def metrics(request: Request) -> Response:
-        encode, media_type = choose_encoder(request.headers.get("accept", ""))
+        accept = request.headers.get("accept", "")
+        # Plain text says all that OpenMetrics would of these series, and is much quicker to write.
+        encode, media_type = choose_encoder("" if "text/plain" in accept else accept)
         return answer(encode(collector), media_type)
 
     return metrics

@@ -6,9 +6,10 @@ sample twice. An undefined value has no series, since a NaN would spoil every av
 
 import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from itertools import repeat
 from typing import get_args
 
-from prometheus_client.core import Metric
+from prometheus_client.core import Metric, Sample
 from prometheus_client.registry import Collector
 
 from streameval.accumulators.binary import BinaryState
@@ -76,7 +77,7 @@ _CELLS = ("tp", "fp", "fn", "tn")
 _OF_PARTS = HEADLINES | {"binary": ("precision", "recall", "fpr", "f1", "roc_auc")}
 
 Series = tuple[str, Labels, float]
-Group = tuple[Hashable, Iterator[Series]]
+Group = tuple[Hashable, Iterable[Series]]
 """The series of one alert, class or segment, worked out on demand, and what tells them apart."""
 
 
@@ -85,29 +86,31 @@ class MonitorCollector(Collector):
         self._monitor = monitor
 
     def describe(self) -> Iterable[Metric]:
-        return _families().values()
+        return [_family(name) for name in HELP]
 
     def collect(self) -> Iterable[Metric]:
+        """Each family is made as it is asked for.
+
+        Thousands of samples that all lived to the end of a scrape would bring on full passes of
+        the garbage collector. It ignores the labels and numbers that are kept in their place.
+        """
+        labels: dict[str, list[Labels]] = {name: [] for name in HELP}
+        values: dict[str, list[float]] = {name: [] for name in HELP}
         with self._monitor.view() as view:
-            series = _series_of(view)
-        families = _families()
-        for name, labels, value in series:
-            families[name].add_sample(f"streameval_{name}", labels, value)
-        return [family for family in families.values() if family.samples]
+            for name, own_labels, value in _series_of(view):
+                labels[name].append(own_labels)
+                values[name].append(value)
+        return (_family(name, labels[name], values[name]) for name in HELP if values[name])
 
 
-def _families() -> dict[str, Metric]:
-    return {
-        name: Metric(
-            f"streameval_{name.removesuffix('_total')}",
-            text,
-            "counter" if name.endswith("_total") else "gauge",
-        )
-        for name, text in HELP.items()
-    }
+def _family(name: str, labels: Iterable[Labels] = (), values: Iterable[float] = ()) -> Metric:
+    kind = "counter" if name.endswith("_total") else "gauge"
+    family = Metric(f"streameval_{name.removesuffix('_total')}", HELP[name], kind)
+    family.samples += map(Sample, repeat(f"streameval_{name}"), labels, values)
+    return family
 
 
-def _series_of(view: View) -> list[Series]:
+def _series_of(view: View) -> Iterator[Series]:
     """The most needed come first, and the rest for as long as they fit."""
     scopes = view.scopes
     brief = _OF_PARTS["binary"]
@@ -121,17 +124,18 @@ def _series_of(view: View) -> list[Series]:
         "classes": _class_groups(reports),
         "segments": _segment_groups(view, names),
     }
-    omitted: list[Series] = []
+    yield from series
+    room = MAX_SERIES - len(series) - len(kinds)
     for kind, groups in kinds.items():
         seen: set[Hashable] = set()  # the values 1 and "1" would be one series
         for identity, pending in groups:
             if identity not in seen:
-                if len(series) + len(more := _defined(pending)) + len(kinds) > MAX_SERIES:
+                if len(more := _defined(pending)) > room:
                     break
                 seen.add(identity)
-                series += more
-        omitted.append(("omitted", {"kind": kind}, len(groups) - len(seen)))
-    return series + omitted
+                room -= len(more)
+                yield from more
+        yield "omitted", {"kind": kind}, len(groups) - len(seen)
 
 
 def _defined(series: Iterable[Series]) -> list[Series]:
@@ -257,8 +261,8 @@ def _truth(holds: bool | None) -> float:
     return math.nan if holds is None else float(holds)
 
 
-def _each(name: str, labels: Labels, label: str, values: Mapping[str, float]) -> Iterator[Series]:
-    return ((name, labels | {label: key}, value) for key, value in values.items())
+def _each(name: str, labels: Labels, label: str, values: Mapping[str, float]) -> list[Series]:
+    return [(name, {**labels, label: key}, value) for key, value in values.items()]
 
 
 def _metrics(state: BinaryState | ManyClasses, keys: Sequence[str]) -> dict[str, float]:
@@ -271,6 +275,7 @@ def _metrics(state: BinaryState | ManyClasses, keys: Sequence[str]) -> dict[str,
 def _confusion(state: BinaryState | ManyClasses) -> dict[str, float]:
     if isinstance(state, MulticlassState):
         return {"right": state.right.total, "wrong": state.wrong.total}
-    labels = [state] if isinstance(state, BinaryState) else state.labels.values()
-    totals = map(sum, zip(*(label.counts() for label in labels), strict=True))
+    if isinstance(state, BinaryState):
+        return dict(zip(_CELLS, state.counts(), strict=True))
+    totals = map(sum, zip(*(label.counts() for label in state.labels.values()), strict=True))
     return dict(zip(_CELLS, totals, strict=True))

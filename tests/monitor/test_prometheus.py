@@ -106,6 +106,13 @@ def test_the_text_is_that_of_the_client_library(accept):
     assert headers["Content-Type"] == media_type
 
 
+def test_a_scraper_that_takes_either_format_gets_plain_text():
+    accept = "application/openmetrics-text;version=1.0.0;q=0.5,text/plain;version=0.0.4;q=0.2"
+    with se.Monitor(se.BinaryEvaluator()) as monitor, monitor.serve() as url:
+        headers = fetch(f"{url}metrics", Accept=accept)[1]
+    assert headers["Content-Type"].startswith("text/plain")
+
+
 def test_a_correction_lowers_a_gauge_and_an_undefined_metric_has_no_series():
     with se.Monitor(se.BinaryEvaluator()) as monitor:
         log_all(monitor, [True], [0.9])

@@ -147,6 +147,14 @@ class Records:
         return b"".join(view[start:stop] for start, stop in bounds)
 
 
+def reuse_block_memory() -> None:
+    """Spare each block its page faults, which take up to a sixth of the time of reading.
+
+    Once glibc has freed one large allocation, it keeps smaller ones for reuse.
+    """
+    bytes(24 << 20)
+
+
 def decode(data: bytes) -> str:
     """Decode UTF-8, with a replacement character for any other bytes."""
     return data.decode(errors="replace")

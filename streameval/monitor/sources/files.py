@@ -10,7 +10,7 @@ from typing import Any
 
 from streameval.errors import InputError
 from streameval.logs import LogSettings
-from streameval.logs.formats.blocks import MAX_RECORD
+from streameval.logs.formats.blocks import MAX_RECORD, reuse_block_memory
 from streameval.logs.formats.decoder import SAMPLE_BYTES
 from streameval.logs.formats.delimited import DelimitedLayout
 from streameval.monitor.sources import rotation
@@ -60,6 +60,7 @@ class FileSource(Source):
     def open(self, settings: LogSettings, position: Any) -> None:
         self._settings, self._is_first_look = settings, position is None
         check_kind(position, "a file")
+        reuse_block_memory()
         if position is not None:
             self._cursors = {Cursor(**fields): fields for fields in position["files"]}
             self._header = position["header"]
