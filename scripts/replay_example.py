@@ -11,7 +11,7 @@ def main() -> None:
     print(f"{result.rows['used']:,} of {result.rows['read']:,} rows were used.")
 
     for period in result.report().periods or ():
-        print(f"AUC from row {period.context['first_row']:,}: {period.metrics['roc_auc']:.3f}")
+        print(f"AUC from row {period.period.first_row:,}: {period.metrics['roc_auc']:.3f}")
 
     # The evaluator answers questions that the report does not.
     point = result.evaluator.overall.best_threshold("precision", min_recall=0.95)

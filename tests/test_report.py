@@ -1,12 +1,16 @@
 """The report as data and as text, and what importing the package costs."""
 
 import json
+import math
+import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 import streameval as se
+from tests.pipeline.test_segment_values import make_log
 from tests.streams import make_stream
 
 
@@ -40,6 +44,47 @@ def test_a_name_stays_text_in_a_terminal_and_a_notebook():
     assert not {"\x1b", "\r"} & set(text)
     assert "&lt;img src=x&gt;" in html
     assert "<b>" not in html
+
+
+def test_any_figure_is_found_by_its_key():
+    log = make_log(0)
+    options = {"reference": make_log(1), "challenger": "score", "by": "vip"}
+    report = se.replay_log(log.assign(label=log.label.where(log.index < 450)), **options).report()
+    data = report.to_dict()
+    found, diff = data["traffic"], data["comparison"]["metrics"]["recall"]
+    assert report.figure("recall") == (data["metrics"]["recall"], report.intervals["recall"], None)
+    assert report.figure("n").value == 450
+    assert report.figure("coverage").value == 0.75
+    assert report.figure("flag_rate").value == (log.score > 0.5).mean()
+    assert report.figure("psi").value == found["psi"]
+    value, interval, _ = report.figure("estimated_f1")
+    assert [value, list(interval)] == [data["estimated"]["f1"], data["estimated_intervals"]["f1"]]
+    value, interval, _ = report.figure("recall_diff")
+    assert [value, list(interval)] == [0, diff["interval"]]
+
+
+@pytest.mark.parametrize(
+    ("key", "reason"),
+    [
+        ("roc_auc", "there are no samples"),
+        ("flag_rate", "the report has no flag_rate"),
+        ("estimated_recall", "there is no estimate"),
+        ("recall_diff", "nothing is compared"),
+        ("recal", "the report has no recal"),
+    ],
+)
+def test_a_figure_that_a_report_lacks_has_a_reason(key, reason):
+    figure = se.BinaryEvaluator().report().figure(key)
+    assert math.isnan(figure.value)
+    assert figure.reason == reason
+
+
+def test_reports_that_an_earlier_release_pickled_open_whole():
+    """Each is stored with the JSON and the text that its release gave."""
+    stored = Path(__file__).parent / "fixtures" / "format-1" / "reports.pickle"
+    for report, data, text in pickle.loads(stored.read_bytes()):
+        for twin in (report, pickle.loads(pickle.dumps(report))):
+            assert (twin.to_dict(), str(twin)) == (data, text)
 
 
 def test_importing_loads_only_numpy_and_sortedcontainers():

@@ -110,7 +110,7 @@ def test_every_output_shows_a_further_metric():
     lines = [line.split() for line in str(report).splitlines()]
     assert ["fbeta(0.5)", f"{report.metrics[key]:.4f}"] in lines
     assert next(line for line in lines if line[:1] == ["class"])[-1] == "fbeta(0.5)"
-    (row,) = csv.DictReader(io.StringIO(spreadsheet.render(report.to_dict())))
+    (row,) = csv.DictReader(io.StringIO(spreadsheet.render(report)))
     assert float(row[key]) == report.metrics[key]
     sections = {section["id"]: section for section in page_data(report, evaluator)["sections"]}
     assert "Fbeta(0.5)" in [column["title"] for column in sections["classes"]["columns"]]

@@ -225,7 +225,7 @@ def test_a_monitor(form, task):
             monitor.log_label(row, truth, time=sample["time"])
         report = monitor.report()
     assert report.confusion == expected.report().confusion
-    assert [(part.context["segment"], part.n) for part in report.segments] == [
+    assert [(part.segment.values, part.n) for part in report.segments] == [
         ({"g": 7}, 4),
         ({"g": 8}, 2),
     ]

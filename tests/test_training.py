@@ -162,7 +162,7 @@ def test_what_makes_no_sense_is_refused(fault, cause):
 
 def test_data_frames_have_the_rows_of_the_csv():
     report = se.replay_log(random_log(1, days=3), by="shop", every="1d", choose="f1").report()
-    text = io.StringIO(spreadsheet.render(report.to_dict()))
+    text = io.StringIO(spreadsheet.render(report))
     wanted = pd.read_csv(text, keep_default_na=False, na_values="")
     assert len(wanted) == 4 * 4
     pd.testing.assert_frame_equal(report.to_pandas(), wanted)

@@ -15,6 +15,9 @@ from streameval.monitor.spec import WatchSpec, host_or_default
 from streameval.monitor.view import View
 from streameval.monitor.watch.loop import Watch
 from streameval.reports import tables, text
+from streameval.reports.contents import segment_of
+from streameval.reports.layout import parts_table
+from streameval.reports.sections.monitor import alerts_table
 
 REFRESHES = 2  # a second
 
@@ -61,10 +64,10 @@ def live_view(watch: Watch, title: str) -> Iterator[None]:
 
 
 def blocks_of(view: View) -> Iterator[tables.TextBlock]:
-    board, tallies = view.board, {"rows": view.rows, "labels": view.labels}
+    board = view.board
     ages = [f"{feed} {tables.roughly(seconds)} ago" for feed, seconds in view.lag.items()]
     yield [
-        *tables.tally_lines(tallies),
+        *view.tallies.summary_lines(),
         *([f"Latest: {', '.join(ages)}"] if ages else []),
         *([f"Gaps in the input: {view.gaps:,}"] if view.gaps else []),
         *(source["detail"] for source in view.sources.values() if source["detail"]),
@@ -72,16 +75,16 @@ def blocks_of(view: View) -> Iterator[tables.TextBlock]:
     rows = [[feed, s["state"], tables.backlog(s), s["name"]] for feed, s in view.sources.items()]
     yield tables.Table(["feed", "state", "unread", "source"], rows, "<<><")
     scopes = {"all time": board.total} | {f"last {n}": scope for n, scope in board.windows.items()}
-    wholes = [view.of_cell(scope, None).to_dict() for scope in scopes.values()]
-    yield tables.parts_table("", list(scopes), wholes)
+    wholes = [view.of_cell(scope, None) for scope in scopes.values()]
+    yield parts_table("", list(scopes), wholes)
     if alerts := sorted(view.alerts, key=lambda alert: URGENCY.index(alert["state"])):
-        yield tables.alerts_table(alerts[:_SHOWN])
+        yield alerts_table(alerts[:_SHOWN])
         yield from _rest(len(alerts), "alerts")
     cells = view.segments(board.total)
     if parts := sorted(cells, key=lambda number: -cells[number].traffic.n):
-        reports = [view.of_cell(board.total, number).to_dict() for number in parts[:_SHOWN]]
-        names = list(map(tables.segment_name, reports))
-        yield tables.parts_table(", ".join(board.spec.by), names, reports)
+        reports = [view.of_cell(board.total, number) for number in parts[:_SHOWN]]
+        names = [segment_of(report).name for report in reports]
+        yield parts_table(", ".join(board.spec.by), names, reports)
         yield from _rest(len(parts), "segments")
 
 

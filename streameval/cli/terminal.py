@@ -64,7 +64,7 @@ def finish(result: ReplayResult, form: Formats) -> None:
 
 def rendered(report: Report, form: Formats) -> str:
     if form is Formats.CSV:
-        return spreadsheet.render(report.to_dict())
+        return spreadsheet.render(report)
     if form is Formats.JSON:
         body = replace(report, periods=None).to_dict()
         if report.periods is not None:

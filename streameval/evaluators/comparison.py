@@ -24,9 +24,8 @@ from streameval.metrics.differences.contrast import (
 from streameval.metrics.differences.inference import MetricDiff
 from streameval.metrics.intervals import DEFAULT_LEVEL
 from streameval.reports.cautions import Cautions, add_cautions, of_candidate, of_labels, of_state
-from streameval.reports.comparison import described, thresholds
 from streameval.reports.report import Report
-from streameval.reports.tables import Data
+from streameval.reports.sections.comparison import ComparisonSection
 
 T = TypeVar("T")
 
@@ -126,7 +125,7 @@ class Comparison(PairFront, Evaluator[PairedState]):
             report = self.baseline.report(metrics)
             report.window = self._window_facts()
             add_cautions(report, self._candidate_cautions())
-            report.context["comparison"] = self._ask(
+            report.comparison = self._ask(
                 lambda state: _with_thresholds(PairedContrast(state), metrics, anytime)
             )
             return report
@@ -203,7 +202,7 @@ class UnpairedComparison:
     def report(self, metrics: Sequence[str] = (), *, anytime: bool = False) -> Report:
         """The candidate's report, with every difference under `comparison`."""
         report = self.candidate.report(metrics)
-        report.context["comparison"] = self._ask(lambda c: _with_thresholds(c, metrics, anytime))
+        report.comparison = self._ask(lambda c: _with_thresholds(c, metrics, anytime))
         return report
 
     def __repr__(self) -> str:
@@ -217,8 +216,12 @@ class UnpairedComparison:
         return self.candidate._ask(lambda theirs: question(UnpairedContrast(task, own, theirs)))
 
 
-def _with_thresholds(contrast: Contrast, metrics: Sequence[str], anytime: bool) -> Data:
-    return described(contrast, metrics, anytime=anytime) | thresholds(contrast)
+def _with_thresholds(
+    contrast: Contrast, metrics: Sequence[str], anytime: bool
+) -> ComparisonSection:
+    section = ComparisonSection.of(contrast, metrics, anytime=anytime)
+    section.note_thresholds(contrast)
+    return section
 
 
 def compare(

@@ -1,4 +1,4 @@
-"""What a reference says of some predictions, as the keys of their report."""
+"""What a reference says of some predictions, as sections of their report."""
 
 import math
 from collections.abc import Hashable, Iterable, Sequence
@@ -28,6 +28,8 @@ from streameval.metrics.names import MetricKey, report_keys
 from streameval.metrics.ranking import UNDEFINED, Bounds
 from streameval.reports.cautions import Cautions, as_note, found
 from streameval.reports.report import Report
+from streameval.reports.sections.estimates import EstimatesSection
+from streameval.reports.sections.traffic import DriftSection, ScoreBins
 from streameval.reports.tables import percentage
 
 DISTANCES = {"psi": drift.psi, "ks_distance": drift.ks_distance}
@@ -47,16 +49,14 @@ def check_estimable(key: MetricKey) -> MetricKey:
     return key
 
 
-def _figures(estimate: Estimate | None, task: str, further: Iterable[str]) -> dict[str, object]:
+def _section_of(estimate: Estimate | None, task: str, further: Iterable[str]) -> EstimatesSection:
     keys = {n: key for n, key in report_keys(task, further).items() if can_estimate(key.metric)}
     if estimate is None:
-        return {"estimated": dict.fromkeys(keys, math.nan), "estimated_intervals": {}}
+        return EstimatesSection(task, dict.fromkeys(keys, math.nan), {})
     z = z_score(DEFAULT_LEVEL)
     intervals = {name: estimate_interval(estimate, key, z) for name, key in keys.items()}
-    return {
-        "estimated": {name: estimate.value(key) for name, key in keys.items()},
-        "estimated_intervals": {name: ends for name, ends in intervals.items() if ends},
-    }
+    values = {name: estimate.value(key) for name, key in keys.items()}
+    return EstimatesSection(task, values, {name: ends for name, ends in intervals.items() if ends})
 
 
 class Estimation:
@@ -112,21 +112,17 @@ class Estimation:
     ) -> None:
         """Add to the report of `size` predictions, some of which may be `labelled`."""
         holds, objection = (None, None) if labelled is None else self.verdict(labelled)
-        distances = {name: self.distance(name) for name in DISTANCES}
-        report.context["traffic"] = report.context.get("traffic", {}) | distances
-        report.context |= _figures(self._estimate, report.task, further) | {
-            "estimated_n": self.n,
-            "estimate_holds": holds,
-        }
+        report.drift = DriftSection(self.distance("psi"), self.distance("ks_distance"))
+        report.estimates = section = _section_of(self._estimate, report.task, further)
+        section.n, section.holds = self.n, holds
         if isinstance(self._estimate, MulticlassEstimate):
             estimates = {str(name): each for name, each in self._estimate.classes.items()}
             for name, part in (report.classes or {}).items():
-                part.context |= _figures(estimates.get(str(name)), "binary", part.metrics)
+                part.estimates = _section_of(estimates.get(str(name)), "binary", part.metrics)
                 if pair := self._pairs.get(str(name)):
-                    part.context["traffic"] = {key: f(*pair) for key, f in DISTANCES.items()}
-        if self._own is not None:
-            is_own = all(each is self._own.get(name) for name, each in self._classes.items())
-            report.context["own_calibration"] = is_own
+                    part.drift = DriftSection(drift.psi(*pair), drift.ks_distance(*pair))
+        if (own := self._own) is not None:
+            section.own_calibration = all(one is own.get(n) for n, one in self._classes.items())
         if self.n < size:
             report.notes.append(self._shortfall(size))
         if self._sketches and not self._pairs:
@@ -136,8 +132,8 @@ class Estimation:
 
     def enter_overview(self, report: Report, by: Sequence[str] = ()) -> None:
         """Add what only the report of the totals says, and not each of its parts."""
-        if bins := self._score_bins():
-            report.context["traffic"]["score_bins"] = bins
+        if report.drift:
+            report.drift.score_bins = self._score_bins()
         if not self._reference.segments.has_columns(chosen_by := self._reference.chosen_by):
             report.notes.append(
                 f"The reference has no segments by {listed(chosen_by)}, so this part is estimated "
@@ -158,7 +154,7 @@ class Estimation:
             estimate=None if labelled is None else self.verdict(labelled)[1],
         )
 
-    def _score_bins(self) -> dict[str, object] | None:
+    def _score_bins(self) -> ScoreBins | None:
         """The bins of the PSI, for a chart; among classes, those of the one that moved most."""
         if not self._pairs:
             return None
@@ -169,11 +165,8 @@ class Estimation:
             *then.deciles.tolist(),
             max(now.highest, then.highest),
         ]
-        return ({} if name == POSITIVE else {"class": name}) | {
-            "edges": edges,
-            "now": now.shares(then.deciles).tolist(),
-            "reference": then.shares(then.deciles).tolist(),
-        }
+        shares, earlier = (side.shares(then.deciles).tolist() for side in (now, then))
+        return ScoreBins(edges, shares, earlier, None if name == POSITIVE else name)
 
     def _other_scale(self) -> str | None:
         for name, (now, then) in self._pairs.items():

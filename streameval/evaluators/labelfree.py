@@ -22,6 +22,7 @@ from streameval.metrics.ranking import Bounds
 from streameval.metrics.table import Average
 from streameval.reports.cautions import add_cautions
 from streameval.reports.report import Report
+from streameval.reports.sections.traffic import TrafficSection
 
 T = TypeVar("T")
 
@@ -175,7 +176,7 @@ class LabelFreeEvaluator(Storable):
 
         def enter(state: ScoredState) -> None:
             report.window = self._predicted._window_facts()
-            report.context["traffic"] = {"n": state.n} | _rates(state)
+            report.traffic = _traffic(state)
             estimation = Estimation(self._reference, state)
             estimation.enter(report, state.n, further=metrics)
             estimation.enter_overview(report)
@@ -216,9 +217,9 @@ class LabelFreeEvaluator(Storable):
         return self._predicted._ask(lambda s: question(Estimation(self._reference, s), *arguments))
 
     def _rate(self, name: str, instead: str) -> Any:
-        if name not in (rates := self._predicted._ask(_rates)):
+        if (rate := getattr(self._predicted._ask(_traffic), name)) is None:
             raise InputError(f"a {self._reference.task} task has {instead} instead")
-        return rates[name]
+        return rate
 
     def _check_mergeable(self, other: object) -> None:
         if not isinstance(other, LabelFreeEvaluator):
@@ -264,9 +265,10 @@ def _reader_for(settings: Dump) -> BinaryReader | ClassReader:
     return ClassReader(tuple(settings["classes"] or ()))
 
 
-def _rates(state: ScoredState) -> dict[str, object]:
+def _traffic(state: ScoredState) -> TrafficSection:
     if isinstance(state, BinaryState):
         flagged, _, _, rest = state.counts()
-        return {"flag_rate": ratio(flagged, flagged + rest)}
+        return TrafficSection(state.n, flag_rate=ratio(flagged, flagged + rest))
     shares = {str(name): state.classes[name].hits.total for name in state.names()}
-    return {"class_rates": {name: ratio(w, state.right.total) for name, w in shares.items()}}
+    rates = {name: ratio(weight, state.right.total) for name, weight in shares.items()}
+    return TrafficSection(state.n, class_rates=rates)

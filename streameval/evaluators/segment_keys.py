@@ -16,6 +16,7 @@ from streameval.accumulators.name_order import name_rank
 from streameval.accumulators.tensors import scalar_of
 from streameval.errors import InputError, listed, option, quoted
 from streameval.evaluators.filters import Filter
+from streameval.reports.sections.places import SegmentSection
 
 Key = tuple[Hashable, ...]
 Codes = NDArray[np.integer]
@@ -185,11 +186,10 @@ class SegmentIndex:
         ordered = sorted(set(numbers) - {OVERFLOW}, key=lambda n: key_rank(self.keys[n]))
         return [*ordered, OVERFLOW] if OVERFLOW in numbers else ordered
 
-    def describe(self, number: int) -> dict[str, object]:
-        """The keys that tell a segment in a report."""
+    def describe(self, number: int) -> SegmentSection:
         if number == OVERFLOW:
-            return {"segment": dict.fromkeys(self.by), "overflow": True}
-        return {"segment": self.values(number)}
+            return SegmentSection(dict.fromkeys(self.by), overflow=True)
+        return SegmentSection(self.values(number))
 
     def overflow_note(self) -> str:
         return (

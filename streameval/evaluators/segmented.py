@@ -1,7 +1,6 @@
 """An evaluator for each segment of a stream, and one for all of it."""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from threading import RLock
 from typing import Any, Generic, Self, TypeVar
@@ -220,10 +219,9 @@ class Segmented(Storable, Plottable, Generic[E]):
         """The overall report, with one for each segment in it, and with any further `metrics`."""
         with self._lock:
             report, parts = self._overall.report(metrics), self._listed()
-            report.segments = [
-                replace(evaluator._part_report(metrics), context=self._index.describe(number))
-                for number, evaluator in parts.items()
-            ]
+            report.segments = [evaluator._part_report(metrics) for evaluator in parts.values()]
+            for number, part in zip(parts, report.segments, strict=True):
+                part.segment = self._index.describe(number)
             keys = list(filter(None, map(self._index.key, parts)))
             add_cautions(report, of_segments(self.by, keys))
             if OVERFLOW in parts:

@@ -13,6 +13,8 @@ from streameval.pipeline.board import Cell, Scope
 from streameval.pipeline.report import Reporter
 from streameval.pipeline.spec import Feed
 from streameval.reports.report import Report
+from streameval.reports.sections.inputs import ReadingSection
+from streameval.reports.sections.monitor import MonitorSection
 from streameval.reports.tables import Data
 
 ALL_TIME = "all"
@@ -23,7 +25,7 @@ class View(Reporter):
     """Nothing changes while it is held, and nothing in it may be changed or kept.
 
     `sources` has the name and status of each feed's source, `outages` a sentence for each that
-    cannot be read for now, and `context` further keys for the report.
+    cannot be read for now, and `reading` how the logs are read.
     """
 
     state: MonitorState
@@ -33,7 +35,7 @@ class View(Reporter):
     alert_history: Sequence[Alert] = ()  # oldest first
     sources: Mapping[Feed, Data] = field(default_factory=dict)
     outages: Sequence[str] = ()
-    context: Mapping[str, object] = field(default_factory=dict)
+    reading: ReadingSection | None = None
 
     @property
     def scopes(self) -> dict[str, Scope]:
@@ -68,26 +70,23 @@ class View(Reporter):
 
     def report(self) -> Report:
         report, gaps = super().report(), self.state.gaps
-        windows = {name: self.of_scope(scope) for name, scope in self.board.windows.items()}
-        report.context |= {
-            "windows": windows,
-            "alerts": list(self.alerts),
-            "alert_history": list(self.alert_history),
-            **self.context,
-        }
-        if self.sources:
-            report.context["sources"] = dict(self.sources)
-        if self.state.changes:
-            report.context["changes"] = list(self.state.changes)
+        report.windows = {name: self.of_scope(scope) for name, scope in self.board.windows.items()}
+        report.reading = self.reading
+        report.monitor = MonitorSection(
+            list(self.alerts),
+            list(self.alert_history),
+            {str(feed): source for feed, source in self.sources.items()} or None,
+            list(self.state.changes) or None,
+        )
         if self.gaps:
-            report.context["gaps"] = {"count": self.gaps, "latest": list(gaps)}
+            report.monitor.gaps = {"count": self.gaps, "latest": list(gaps)}
             report.notes.append(f"Gaps in the input: {self.gaps:,}. The latest: {gaps[-1]}.")
         report.notes += self.outages
         return report
 
 
 def _copied(report: Report) -> Report:
-    """Of a binary report without parts or context, whose values cannot change."""
+    """Of a binary report without parts or sections, whose values cannot change."""
     return Report(
         report.task,
         report.n,

@@ -14,8 +14,8 @@ from streameval.metrics.table import METRICS, CountMetric
 from streameval.metrics.thresholds import FLAG_RATE, Constraint, best_threshold, objective
 from streameval.reports.building import confusion_cells
 from streameval.reports.report import Report
+from streameval.reports.sections.chosen import ChosenSection
 from streameval.reports.source import AnyState, ask
-from streameval.reports.tables import Data
 
 _COST = re.compile(rf"(fp|fn)\s*=\s*({NUMBER})")
 _LIMIT = re.compile(rf"({KEY})\s*([<>]=?)\s*({NUMBER})")
@@ -68,10 +68,10 @@ class ThresholdRule:
 
         def read(state: AnyState) -> None:
             if isinstance(state, BinaryState):
-                report.context["chosen"] = self._chosen(state)
+                report.chosen = self._chosen(state)
                 return
             for name, part in (report.classes or {}).items():
-                part.context["chosen"] = self._chosen(state.against_rest(name))
+                part.chosen = self._chosen(state.against_rest(name))
 
         ask(evaluator, read)
 
@@ -90,19 +90,15 @@ class ThresholdRule:
     def __reduce__(self) -> tuple[object, ...]:
         return type(self).parse, (self.text,)  # formulas do not pickle
 
-    def _chosen(self, state: BinaryState) -> Data:
+    def _chosen(self, state: BinaryState) -> ChosenSection:
         try:
             point = best_threshold(state, self.goal, self.limits)
         except InputError as error:
-            nothing = {"threshold": math.nan, "metrics": dict.fromkeys(self.shown, math.nan)}
-            return {"rule": self.text, **nothing, "confusion": {}, "undefined": str(error)}
+            nothing = dict.fromkeys(self.shown, math.nan)
+            return ChosenSection(self.text, math.nan, nothing, {}, str(error))
         counts = point.tp, point.fp, point.fn, point.tn
-        return {
-            "rule": self.text,
-            "threshold": point.threshold,
-            "metrics": {key: metric.function(*counts) for key, metric in self.shown.items()},
-            "confusion": confusion_cells(counts, 1.0),
-        }
+        metrics = {key: metric.function(*counts) for key, metric in self.shown.items()}
+        return ChosenSection(self.text, point.threshold, metrics, confusion_cells(counts, 1.0))
 
 
 def _spelled(number: str) -> str:

@@ -7,8 +7,9 @@ from streameval.errors import listed, option
 from streameval.metrics.differences.contrast import Contrast, PairedContrast, UnpairedContrast
 from streameval.pipeline.board import Board, Scope
 from streameval.pipeline.board.compared import BaselineArm, CandidateArm, Pairs
-from streameval.reports.comparison import described, many_tests, thresholds
+from streameval.reports.comparison import many_tests
 from streameval.reports.report import Report
+from streameval.reports.sections.comparison import ComparisonSection
 
 _USUAL_FATES = ("matched", "unmatched", "duplicate", "rejected")
 _RARE_FATES = ("ambiguous", "filtered")
@@ -44,18 +45,19 @@ def describe_comparison(
 ) -> None:
     if (contrast := contrast_in(board, scope, segment)) is None:
         return
-    comparison = described(contrast, metrics, anytime=board.spec.is_anytime, only=brief)
+    spec = board.spec
+    compared = ComparisonSection.of(contrast, metrics, anytime=spec.is_anytime, only=brief)
     if contrast.is_paired:
         # In a window of rows the pairs are the last so many, like a segment's rows.
-        comparison["baseline_only"] = max(report.n - comparison["n"], 0)
+        compared.baseline_only = max(report.n - compared.n, 0)
     if segment is None:
-        comparison |= board.spec.compared_names
+        vars(compared).update(spec.compared_names)
     if segment is None and scope is board.total:
-        comparison |= thresholds(contrast)
-    if segment is None and scope is board.total and board.spec.has_challengers_log:
-        comparison["candidate_only"] = board.counts["unmatched_challengers"]
-        comparison["contradicted_labels"] = board.counts["contradicted"]
-    report.context["comparison"] = comparison
+        compared.note_thresholds(contrast)
+        if spec.has_challengers_log:
+            compared.candidate_only = board.counts["unmatched_challengers"]
+            compared.contradicted_labels = board.counts["contradicted"]
+    report.comparison = compared
 
 
 def challenger_fates(counts: Counter[str]) -> dict[str, int]:
@@ -67,7 +69,7 @@ def challenger_fates(counts: Counter[str]) -> dict[str, int]:
 
 def comparison_notes(report: Report, board: Board) -> list[str]:
     """For the report of the totals, once it has its segments and periods."""
-    if (comparison := report.context.get("comparison")) is None:
+    if (comparison := report.comparison) is None:
         return []
     notes = list(board.baseline.remarks) if board.baseline else []
     own = board.counts["accepted"] - board.counts["matched_challengers"]
@@ -78,13 +80,13 @@ def comparison_notes(report: Report, board: Board) -> list[str]:
             f"challenger, and {theirs:,} of the challenger's are not in the baseline's log."
         )
     for kind, parts in (("segments", report.segments), ("periods", report.periods)):
-        if (tests := sum("comparison" in part.context for part in parts or ())) > 1:
+        if (tests := sum(part.comparison is not None for part in parts or ())) > 1:
             notes.append(many_tests(tests, kind))
     if board.baseline and not board.baseline.segments.has_columns(board.spec.by):
         notes.append(
             f"The baseline is not kept by {listed(board.spec.by)}, so no segment is compared."
         )
-    if board.spec.arm.columns and comparison["n"] and not comparison["baseline_n"]:
+    if board.spec.arm.columns and comparison.n and not comparison.baseline_n:
         flag = option("baseline", board.spec.baseline)
         notes.append(f"No labelled row meets {flag}; values are compared as text.")
     return notes

@@ -4,6 +4,7 @@ from streameval.accumulators.examples import MISTAKES, Example
 from streameval.errors import option
 from streameval.pipeline.board import Cell
 from streameval.reports.report import Report, iso_time
+from streameval.reports.sections.examples import ExamplesSection
 
 _NOUNS = {"fp": "false positives", "fn": "false negatives"}
 
@@ -27,7 +28,7 @@ def describe_examples(report: Report, cell: Cell) -> None:
         report.notes.append(
             f"The examples leave out {unseen:,} of the samples, labelled before they were kept."
         )
-    report.context |= {"examples": shown, "examples_exact": exact}
+    report.examples = ExamplesSection(shown, exact)
 
 
 def lack_ids(cell: Cell) -> bool:

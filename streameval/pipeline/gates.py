@@ -8,15 +8,21 @@ from streameval.evaluators.estimating import check_estimable
 from streameval.metrics.differences.contrast import DIFF, check_compared
 from streameval.metrics.names import ESTIMATED, parse_key
 from streameval.pipeline.rules import Rule
-from streameval.reports.comparison import deciding_interval, ends, interval_name, signed
+from streameval.reports.contents import (
+    count_positives,
+    count_predictions,
+    figure_kind,
+    needs_labels,
+    of_class,
+    segment_of,
+)
 from streameval.reports.report import Report
-from streameval.reports.tables import Data, segment_name
+from streameval.reports.sections.base import Figure
+from streameval.reports.sections.gates import Gate, GatesSection
+from streameval.reports.tables import signed, span
 
 Grouping = Callable[[Sequence[str]], list[Report]]
 """Gives the reports of the segments by some of the columns."""
-
-OF_TRAFFIC = ("flag_rate", "coverage")
-OF_DRIFT = ("psi", "ks_distance")
 
 _TOLD_SEGMENTS = 10
 
@@ -25,7 +31,8 @@ def metric_needed(rule: Rule, task: str) -> str | None:
     """The key that a report of the task must be asked for. It refuses a rule on no known figure."""
     if rule.metric == "flag_rate" and task != "binary" and rule.subject is None:
         raise InputError(f"'{rule}' needs a class, as in 'flag_rate > 0.1 for cat'")
-    if rule.metric in ("n", *OF_TRAFFIC, *OF_DRIFT):
+    kind = figure_kind(rule.metric)
+    if rule.metric == "n" or (kind and kind.metric is None):
         return None
     if is_on_difference(rule):
         if rule.subject is not None or rule.comparison == "==":
@@ -44,7 +51,8 @@ def is_on_difference(rule: Rule) -> bool:
 
 
 def needs_reference(rule: Rule) -> bool:
-    return rule.metric in OF_DRIFT or rule.metric.startswith(ESTIMATED)
+    kind = figure_kind(rule.metric)
+    return kind is not None and kind.needs_reference
 
 
 def judge(
@@ -54,35 +62,37 @@ def judge(
 
     A segment of fewer than `min_n` rows passes, and is marked as `exempt`.
     """
-    verdicts: list[Data] = []
-    failures = []
+    gates, failures = [], []
     for rule in rules:
         missed = []
         for part in _parts_for(rule, report, grouped):
-            verdict, found = _verdict(part, rule, report)
+            gate, finding = _check(part, rule, report)
             if part and rule.columns and (size := _size(part, rule)) < (min_n or 0):
-                verdict |= {"passed": True, "exempt": True, "n": size}
-            verdicts.append(verdict)
-            if not verdict["passed"]:
-                missed.append(found)
+                gate.passed, gate.exempt_n = True, size
+            gates.append(gate)
+            if not gate.passed:
+                where = f" in {quoted(gate.segment.name)}" if gate.segment else ""
+                missed.append(finding + where)
         if missed:
             told = _first_of(missed, "; ", "and so in")
             failures.append(f"{rule} is required, but {rule.metric} is {told}")
-    if verdicts:
-        report.context["gates"] = verdicts
+    if gates:
+        report.gates = GatesSection(gates)
     return failures
 
 
 def exemptions(report: Report) -> list[str]:
     """For each rule, a sentence that lists the segments which were too small to be judged."""
-    by_rule: dict[str, list[Data]] = {}
-    for verdict in report.context.get("gates", ()):
-        by_rule.setdefault(verdict["rule"], []).append(verdict)
+    by_rule: dict[str, list[Gate]] = {}
+    for gate in report.gates.gates if report.gates else ():
+        by_rule.setdefault(gate.rule, []).append(gate)
     return [
-        f"{option('min_n').rstrip('=')} lets {len(names):,} of {len(verdicts):,} segments pass "
+        f"{option('min_n').rstrip('=')} lets {len(names):,} of {len(gates):,} segments pass "
         f"{rule} for having too few rows: {_first_of(names, ', ', 'and')}."
-        for rule, verdicts in by_rule.items()
-        if (names := [quoted(segment_name(each)) for each in verdicts if "exempt" in each])
+        for rule, gates in by_rule.items()
+        if (
+            names := [quoted(g.segment.name) for g in gates if g.segment and g.exempt_n is not None]
+        )
     ]
 
 
@@ -91,43 +101,44 @@ def _first_of(items: Sequence[str], separator: str, link: str) -> str:
     return separator.join([*items[:_TOLD_SEGMENTS], *[f"{link} {rest:,} more"] * (rest > 0)])
 
 
-def _verdict(part: Report | None, rule: Rule, whole: Report) -> tuple[Data, str]:
-    """An entry of `gates`, and what was found, in words."""
-    context = part.context if part else {}
-    place = {key: item for key, item in context.items() if key in ("segment", "overflow")}
-    where = f" in {quoted(segment_name(place))}" if place else ""
-    reason: str | None
-    if part is None:
-        value, reason = math.nan, "no segment matches"
-    elif rule.where and "overflow" in place:
-        cap = option("max_segments").rstrip("=")
-        value, reason = math.nan, f"some rows that match may be among those past {cap},"
-    elif is_on_difference(rule):
-        found, words = _difference_in(part, rule)
-        return {"rule": str(rule), **place, **found}, f"{words}{where}"
-    else:
-        value, reason = _value_in(part, rule, whole)
-    verdict = {"rule": str(rule), **place, "value": value, "passed": rule.holds(value)}
-    return verdict, f"{f'undefined because {reason}' if reason else value}{where}"
-
-
-def _difference_in(part: Report, rule: Rule) -> tuple[Data, str]:
-    """A rule on a difference holds only if all of the interval meets it."""
-    key, comparison = rule.metric.removesuffix(DIFF), part.context.get("comparison")
-    if comparison is None:
-        return {"value": math.nan, "passed": False}, "undefined because nothing is compared"
-    value, interval = comparison["metrics"][key]["diff"], deciding_interval(comparison, key)
-    found = {"value": value, "interval": interval, "passed": all(map(rule.holds, interval))}
+def _check(part: Report | None, rule: Rule, whole: Report) -> tuple[Gate, str]:
+    """Return the rule's gate in a part, and what was found, in words."""
+    value, interval, reason = _figure_in(part, rule, whole)
+    gate = Gate(str(rule), value, rule.holds(value), part.segment if part else None)
+    compared = part and part.comparison
+    if not (compared and is_on_difference(rule) and _is_sure(part, rule)):
+        return gate, f"undefined because {reason}" if reason else str(value)
+    # A rule on a difference holds only if all of the interval meets it.
+    gate.interval, gate.passed = interval, all(map(rule.holds, interval))
     if math.isnan(interval[0]):
-        reason = comparison["undefined"][key]
-        return found, f"without an interval because {reason}"
-    return found, f"{signed(value)}, with a {interval_name(comparison)} of {ends(comparison, key)}"
+        return gate, f"without an interval because {reason}"
+    return gate, f"{signed(value)}, with a {compared.interval_name} of {span(interval, signed)}"
+
+
+def _figure_in(part: Report | None, rule: Rule, whole: Report) -> Figure:
+    if part is None:
+        return Figure(math.nan, reason="no segment matches")
+    if not _is_sure(part, rule):
+        cap = option("max_segments").rstrip("=")
+        return Figure(math.nan, reason=f"some rows that match may be among those past {cap},")
+    if rule.subject is None or rule.metric == "coverage":  # which is that of all classes
+        return part.figure(rule.metric)
+    known = set(map(str, part.classes or ()))
+    if rule.metric == "flag_rate" and whole.traffic:  # 0 for a class that only other parts have
+        known |= {*map(str, whole.classes or ()), *(whole.traffic.class_rates or ())}
+    if rule.subject not in known:
+        return Figure(math.nan, reason=f"there is no class {quoted(rule.subject)}")
+    own = of_class(part, rule.subject)
+    return Figure(count_positives(own)) if rule.metric == "n" else own.figure(rule.metric)
+
+
+def _is_sure(part: Report | None, rule: Rule) -> bool:
+    """Whether the rule is surely about the part. Its `where` may name some of the overflow."""
+    return not (rule.where and part and segment_of(part).overflow)
 
 
 def _size(part: Report, rule: Rule) -> int:
-    """The labelled rows; or all predictions, for a figure that needs no labels."""
-    needs_none = rule.metric in OF_TRAFFIC or needs_reference(rule)
-    return int(part.context.get("traffic", {}).get("n", part.n)) if needs_none else part.n
+    return part.n if needs_labels(rule.metric) else count_predictions(part)
 
 
 def _parts_for(rule: Rule, report: Report, grouped: Grouping | None) -> Sequence[Report | None]:
@@ -135,49 +146,12 @@ def _parts_for(rule: Rule, report: Report, grouped: Grouping | None) -> Sequence
     if not rule.columns:
         return [report]
     parts = report.segments or []
-    columns = len(parts[0].context["segment"]) if parts else 0
+    columns = len(segment_of(parts[0]).values) if parts else 0
     if grouped and columns > len(rule.columns):
         parts = grouped(rule.columns)
-    overflow = [part for part in parts if "overflow" in part.context]
-    named = [
-        p for p in parts if "overflow" not in p.context and rule.where.covers(p.context["segment"])
-    ]
+    overflow = [part for part in parts if segment_of(part).overflow]
+    listed = (part for part in parts if not segment_of(part).overflow)
+    named = [part for part in listed if rule.where.covers(segment_of(part).values)]
     if named and len(rule.where.columns) == columns:
         return named
     return [*named, *overflow] or [None]
-
-
-def _value_in(report: Report, rule: Rule, whole: Report) -> tuple[float, str | None]:
-    """The figure that a rule is about, and why it is undefined if it is."""
-    key, traffic = rule.metric, report.context.get("traffic", {})
-    if key == "flag_rate" and rule.subject is not None and traffic:
-        return _class_rate(traffic, rule.subject, whole)
-    if key in OF_TRAFFIC:
-        value = traffic.get(key, math.nan)
-        return value, f"the report has no {key}" if math.isnan(value) else None
-    if rule.subject is not None:
-        classes = {str(name): part for name, part in (report.classes or {}).items()}
-        if rule.subject not in classes:
-            return math.nan, f"there is no class {quoted(rule.subject)}"
-        report = classes[rule.subject]
-    if key in OF_DRIFT:
-        value = report.context.get("traffic", {}).get(key, math.nan)
-        reason = report.undefined.get(key, f"the report has no {key}")
-        return value, reason if math.isnan(value) else None
-    if key == "n":
-        return report.n if rule.subject is None else report.confusion["tp"] + report.confusion[
-            "fn"
-        ], None
-    if key.startswith(ESTIMATED):
-        value = (report.context.get("estimated") or {}).get(key.removeprefix(ESTIMATED), math.nan)
-        return value, "the report has no such estimate" if math.isnan(value) else None
-    return report.metrics[key], report.undefined.get(key)
-
-
-def _class_rate(traffic: Data, name: str, whole: Report) -> tuple[float, str | None]:
-    """A class that was never predicted has a rate of 0, but one never seen may be misspelled."""
-    if name not in {*whole.context["traffic"]["class_rates"], *map(str, whole.classes or ())}:
-        return math.nan, f"there is no class {quoted(name)}"
-    rates = traffic["class_rates"]
-    rate = rates.get(name, 0.0) if rates else math.nan
-    return rate, "no decision is known" if math.isnan(rate) else None

@@ -29,6 +29,7 @@ from streameval.pipeline.outputs import KeepRejected
 from streameval.pipeline.spec import Feed, Input, Spec
 from streameval.pipeline.times import Horizon, why_future
 from streameval.reports.report import iso_time
+from streameval.reports.sections.inputs import ReadingSection, UsedColumn
 from streameval.roles import CHALLENGER_ROLES, NUMBER_ROLES
 
 REJECTED: dict[Input, str] = {
@@ -123,9 +124,9 @@ class Intake:
                 f"{predictions:,} rows of predictions and {others:,} of {kind}"
             )
 
-    def context(self, logs: Iterable[tuple[LogSettings, Iterable[Column]]]) -> dict[str, object]:
-        """What a report says of how the logs were read."""
-        described = []
+    def describe(self, logs: Iterable[tuple[LogSettings, Iterable[Column]]]) -> ReadingSection:
+        """Say how the logs were read."""
+        described: list[UsedColumn] = []
         for settings, columns in logs:
             roles = {"time": "label-time", "id": None} if settings.holds == "labels" else {}
             if settings.is_challengers:
@@ -135,8 +136,7 @@ class Intake:
                 if role := roles.get(column.role, column.option):
                     role = role.replace("_", "-")
                     described.append({"role": role, "name": column.name, "found": column.found})
-        negatives = self.vocabulary.negatives()
-        return {"columns": described} | ({"negative_values": negatives} if negatives else {})
+        return ReadingSection(described, self.vocabulary.negatives() or None)
 
     def doubts(self, board: Board) -> Iterator[str]:
         """Warnings that take the logs or the options. A board has its `cautions` besides."""

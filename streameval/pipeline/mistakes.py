@@ -73,7 +73,7 @@ class _Examples(dict[int, Example]):
         time = NO_TIME if events.times is None else int(events.times[row])
         number = NO_SEGMENT if events.segments is None else int(events.segments[row])
         if number not in self._segments:
-            self._segments[number] = self._index.describe(number)
+            self._segments[number] = self._index.describe(number).to_dict()
         fields = (
             ""
             if events.clear_ids is None

@@ -10,12 +10,13 @@ from streameval.evaluators.segment_keys import OVERFLOW, SegmentIndex
 from streameval.logs.values.zones import iso_in
 from streameval.pipeline.board import Board, Scope
 from streameval.pipeline.periods import Period, Periods, RowPeriods
+from streameval.reports.sections.places import SelectionSection
 
 
 class Narrowing(NamedTuple):
     """What a report says of the part that it covers."""
 
-    context: dict[str, object]
+    selection: SelectionSection
     notes: list[str]
 
 
@@ -26,7 +27,7 @@ def narrow(
 
     With a range it has no windows, which cannot be cut.
     """
-    part, told = board.blank(board.encoder), Narrowing({}, [])
+    part, told = board.blank(board.encoder), Narrowing(SelectionSection(), [])
     has_range = start is not None or stop is not None
     periods = _within(board, start, stop, told) if has_range else board.periods
     sources = list(periods.values()) if has_range else [board.total]
@@ -99,7 +100,7 @@ def _within(
             raise InputError(f"{asked}, and {kept}")
         told.notes.append(f"The range may lack earlier periods, since {kept}.")
     covered = span(list(whole)) if whole else (None, None)
-    told.context["range"] = dict(zip(("from", "to"), covered, strict=True))
+    told.selection.range = dict(zip(("from", "to"), covered, strict=True))
     told.notes.append(
         f"This covers the whole periods from {covered[0]} to {covered[1]}."
         if whole
@@ -118,7 +119,7 @@ def _matching(
 ) -> set[int]:
     has_overflow = any(OVERFLOW in scope.numbers for scope in sources)
     numbers = matching_segments(board.encoder.segments, has_overflow, conditions)
-    told.context["where"] = list(conditions)
+    told.selection.where = list(conditions)
     told.notes.append(f"This covers the segments where {listed(conditions)}.")
     if not numbers:
         told.notes.append("No segment matches.")

@@ -18,6 +18,7 @@ from streameval.evaluators.windows import microseconds, spelled
 from streameval.logs.values.times import TimeStyle
 from streameval.logs.values.zones import first_time_at, iso_in, offset_at, zone_named
 from streameval.reports.report import iso_time
+from streameval.reports.sections.places import PeriodSection
 
 Extent = str | int | timedelta
 """A number of rows, as 5000 or "5000"; or a duration, as "1d", "3mo" or a timedelta."""
@@ -39,7 +40,7 @@ class TimePeriods:
     """Periods of `length` microseconds from 1970 in UTC. Whole weeks start on a Monday.
 
     >>> weeks = TimePeriods(microseconds("1w", "length"))
-    >>> weeks.describe(weeks.index(0))
+    >>> weeks.describe(weeks.index(0)).to_dict()
     {'start': '1969-12-29T00:00:00Z', 'end': '1970-01-05T00:00:00Z'}
     """
 
@@ -58,8 +59,8 @@ class TimePeriods:
     def start(self, index: int) -> int:
         return index * self.length + (0 if self.length % _WEEK else _FIRST_MONDAY)
 
-    def describe(self, index: int) -> dict[str, object]:
-        return {"start": iso_time(self.start(index)), "end": iso_time(self.start(index + 1))}
+    def describe(self, index: int) -> PeriodSection:
+        return PeriodSection(iso_time(self.start(index)), iso_time(self.start(index + 1)))
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class CalendarPeriods:
     that the clocks show twice is two.
 
     >>> months = periods_of("1mo", "Europe/Berlin")
-    >>> months.describe(months.index(parse_time("2026-03-14", None)))
+    >>> months.describe(months.index(parse_time("2026-03-14", None))).to_dict()
     {'start': '2026-03-01T00:00:00+01:00', 'end': '2026-04-01T00:00:00+02:00'}
     """
 
@@ -97,9 +98,9 @@ class CalendarPeriods:
     def start(self, index: int) -> int:
         return _start(self, index)
 
-    def describe(self, index: int) -> dict[str, object]:
+    def describe(self, index: int) -> PeriodSection:
         start, end = (iso_in(self.zone, self.start(each)) for each in (index, index + 1))
-        return {"start": start, "end": end}
+        return PeriodSection(start, end)
 
     def _index(self, time: int) -> int:
         index = time // (self.length or self.months * _MONTH)
@@ -148,9 +149,9 @@ class RowPeriods:
     def start(self, index: int) -> int:
         return index * self.length
 
-    def describe(self, index: int, rows: int) -> dict[str, object]:
+    def describe(self, index: int, rows: int) -> PeriodSection:
         first = self.start(index)
-        return {"first_row": first + 1, "last_row": min(first + self.length, rows)}
+        return PeriodSection(first_row=first + 1, last_row=min(first + self.length, rows))
 
 
 DatedPeriods = TimePeriods | CalendarPeriods

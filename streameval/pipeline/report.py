@@ -24,6 +24,7 @@ from streameval.pipeline.periods import RowPeriods
 from streameval.pipeline.traffic import describe_traffic
 from streameval.reports.cautions import add_cautions
 from streameval.reports.report import Report, iso_time
+from streameval.reports.sections.inputs import LabellingSection, TalliesSection
 
 
 @dataclass(frozen=True)
@@ -97,16 +98,20 @@ class Reporter:
         labels["rejected"] = counts["rejected_labels"]
         return {"read": sum(labels.values())} | labels if self.board.spec.joined else None
 
+    @property
+    def tallies(self) -> TalliesSection:
+        tallies = TalliesSection(self.rows, self.labels)
+        if self.board.spec.has_challengers_log:
+            tallies.challengers = challenger_fates(self.board.counts)
+        return tallies
+
     def report(self) -> Report:
         board, spec, counts = self.board, self.board.spec, self.board.counts
         report = self.of_scope(board.total)
         add_cautions(report, of_board(board, board.total))
-        tallies = {"rows": self.rows} | ({"labels": self.labels} if self.labels else {})
-        if spec.has_challengers_log:
-            tallies["challengers"] = challenger_fates(counts)
-        report.context = tallies | report.context
+        report.tallies = self.tallies
         if self.narrowing:
-            report.context |= self.narrowing.context
+            report.selection = self.narrowing.selection
             report.notes += self.narrowing.notes
         if estimation := board.estimation(board.total):
             estimation.enter_overview(report, spec.by)
@@ -147,7 +152,7 @@ class Reporter:
                 ended = self.now is not None and periods.start(index + 1) <= self.now
                 ended |= self.is_complete and board.spec.wait is None
             report = self.of_scope(scope, segments=segments, ended=ended, examples=False)
-            report.context = place | report.context
+            report.period = place
             reports.append(report)
             board.give_way()
         return reports
@@ -195,7 +200,7 @@ class Reporter:
         if self.choose and not brief:
             self.choose.enter(report, self.board.evaluator(scope, cell))
         if segment is not None:
-            report.context |= self.board.encoder.segments.describe(segment)
+            report.segment = self.board.encoder.segments.describe(segment)
         describe_traffic(report, cell.traffic.current(), self.board.task)
         if estimation := self.board.estimation(scope, segment):
             estimation.enter(report, cell.traffic.n, cell.outcomes.current(), self.metrics)
@@ -203,8 +208,8 @@ class Reporter:
             report, self.board, scope, segment, self.metrics, brief or self.compared
         )
         if self.board.spec.joined:
-            share = report.context["traffic"]["coverage"]
-            report.context |= {"coverage": share, "final": ended and self._is_final(cell)}
+            coverage = report.figure("coverage").value
+            report.labelling = LabellingSection(coverage, ended and self._is_final(cell))
         return report
 
     def of_outcomes(self, scope: Scope, cell: Cell, brief: Sequence[str]) -> Report:

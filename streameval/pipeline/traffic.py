@@ -11,6 +11,7 @@ from streameval.errors import option, quoted
 from streameval.evaluators.tasks import Task
 from streameval.metrics.averages import ManyClasses
 from streameval.reports.report import Report
+from streameval.reports.sections.traffic import TrafficSection
 from streameval.reports.tables import percentage
 
 # Labels are selective if one rate is so many times the other, and so many standard errors from it.
@@ -46,16 +47,15 @@ def rate_of(state: TrafficState, name: Hashable) -> float:
 def describe_traffic(report: Report, state: TrafficState, task: Task) -> None:
     """Enter it under `traffic`, and say where decisions are not known."""
     known = Stratum.of(state.known)
-    traffic: dict[str, object] = {"n": state.n, "coverage": Stratum.of(state.whole).coverage}
+    report.traffic = traffic = TrafficSection(state.n, Stratum.of(state.whole).coverage)
     if task.name == "binary":
         flagged = Stratum.of(state.by_class.get(True))
-        traffic["flag_rate"] = rate_of(state, True)
-        traffic["coverage_flagged"] = flagged.coverage
-        traffic["coverage_unflagged"] = flagged.rest_of(known).coverage
+        traffic.flag_rate = rate_of(state, True)
+        traffic.coverage_flagged = flagged.coverage
+        traffic.coverage_unflagged = flagged.rest_of(known).coverage
     else:
         names = task.classes or in_name_order(n for n in state.by_class if rate_of(state, n))
-        traffic["class_rates"] = {str(name): rate_of(state, name) for name in names}
-    report.context["traffic"] = traffic
+        traffic.class_rates = {str(name): rate_of(state, name) for name in names}
     if (unknown := state.n - state.known.predictions.count) and state.n:
         report.notes.append(
             f"The rate of flags or classes leaves out {unknown:,} of {state.n:,} predictions, "

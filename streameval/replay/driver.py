@@ -51,7 +51,7 @@ def replay(spec: ReplaySpec) -> ReplayResult:
         board, now, True, outputs.metrics_for(spec.task.name), choose=outputs.threshold_rule
     )
     report = reporter.report()
-    report.context |= logs.context()
+    report.reading = logs.describe()
     return concluded(
         board.totals(),
         report,

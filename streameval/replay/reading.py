@@ -17,6 +17,7 @@ from streameval.pipeline.outputs import KeepRejected
 from streameval.pipeline.spec import Input
 from streameval.pipeline.times import Horizon
 from streameval.replay.spec import ReplaySpec
+from streameval.reports.sections.inputs import ReadingSection
 
 
 class Logs:
@@ -83,8 +84,8 @@ class Logs:
             share = done / self._size if self._size else None
             self._spec.options.progress(sum(each.rows_read for each in self._readers), share)
 
-    def context(self) -> dict[str, object]:
-        return self.intake.context((each.settings, each.columns) for each in self._readers)
+    def describe(self) -> ReadingSection:
+        return self.intake.describe((each.settings, each.columns) for each in self._readers)
 
     def warnings(self, board: Board) -> list[str]:
         warnings = [warning for reader in self._readers for warning in reader.warnings]

@@ -39,7 +39,7 @@ class ReplayResult:
         min_n: int | None = None,
     ) -> None:
         self.evaluator = evaluator
-        self.rows: dict[str, int] = dict(report.context.get("rows", {}))
+        self.rows: dict[str, int] = dict(report.tallies.rows) if report.tallies else {}
         self.warnings = list(warnings)
         self.failures = judge(report, rules, grouped, min_n)
         self.warnings += exemptions(report)
@@ -71,7 +71,7 @@ def concluded(
     `sides` are the states of the two models that it compares, for the page.
     """
     warnings = [*warnings, *untold(report.cautions, [*warnings, *told]).values()]
-    is_paired = report.context.get("comparison", {}).get("paired")
+    is_paired = report.comparison and report.comparison.paired
     if outputs.save is not None and is_paired and not isinstance(totals, Comparison):
         warnings.append(f"the file of {option('save')} has the baseline only, and no comparison")
     result = ReplayResult(totals, report, outputs.rules, warnings, grouped, outputs.min_n)

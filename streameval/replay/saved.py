@@ -16,6 +16,7 @@ from streameval.pipeline.outputs import FilePath, Outputs
 from streameval.pipeline.selection import ShowOptions
 from streameval.replay.result import ReplayResult, concluded
 from streameval.reports.report import Report
+from streameval.reports.sections.places import SelectionSection
 
 
 def pool_saved(paths: Sequence[FilePath], part: ShowOptions, outputs: Outputs) -> ReplayResult:
@@ -54,7 +55,7 @@ def pool_saved(paths: Sequence[FilePath], part: ShowOptions, outputs: Outputs) -
     if outputs.threshold_rule:
         outputs.threshold_rule.enter_with_segments(report, evaluator)
     if part.where:
-        report.context["where"] = list(part.where)
+        report.selection = SelectionSection(where=list(part.where))
         report.notes.append(f"This covers the segments where {listed(part.where)}.")
     return concluded(compared or evaluator, report, outputs, grouped, warnings)
 

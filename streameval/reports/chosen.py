@@ -1,81 +1,49 @@
-"""How a report shows the thresholds that were chosen. It reads `Report.to_dict()`."""
+"""How a report shows the thresholds that were chosen."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from streameval.metrics.names import KEY
-from streameval.reports.tables import (
-    Data,
-    Table,
-    TextBlock,
-    amount,
-    number,
-    period_names,
-    segment_name,
-)
+from streameval.reports.contents import Contents, part_groups
+from streameval.reports.sections.chosen import ChosenSection
+from streameval.reports.tables import CELLS, Table, amount, number
 
-_USUAL = ("precision", "recall", "fpr", "flag_rate")
-_CELLS = ("tp", "fp", "fn", "tn")
 _TOLD_REASONS = 5
 
 
-def blocks(data: Data) -> list[TextBlock]:
-    """A sentence, a table with a row for each part, and why some have no threshold."""
-    if not (found := list(_found_in(data))):
-        return []
-    rule = found[0][2]["rule"]
-    keys = _keys(found[0][2])
+def blocks(report: Contents) -> tuple[list[str], Table, list[str]] | tuple[()]:
+    """Return a sentence, a table with a row for each part, and why some have no threshold."""
+    if not (found := list(_all_chosen(report))):
+        return ()
+    first = found[0][2]
+    keys = first.shown_metrics
     rows = [
-        [name, amount(size), _threshold(one), *(number(one["metrics"][key]) for key in keys)]
+        [name, amount(size), one.threshold_text, *(number(one.metrics[key]) for key in keys)]
         for name, size, one in found
     ]
-    if (own := data.get("chosen")) and own["threshold"] is not None:
-        counts = ", ".join(f"{amount(own['confusion'][cell])} {cell.upper()}" for cell in _CELLS)
-        answer = f"predict positive if score > {_threshold(own)}, which gives {counts}"
+    if (own := report.chosen) is None:
+        answer = "each class has its own, against the rest"
+    elif own.undefined:
+        answer = "there is none"
     else:
-        answer = "there is none" if own else "each class has its own, against the rest"
-    reasons = [f"For {name}, {one['undefined']}." for name, _, one in found if "undefined" in one]
+        counts = ", ".join(f"{amount(own.confusion[cell])} {cell.upper()}" for cell in CELLS)
+        answer = f"predict positive if score > {own.threshold_text}, which gives {counts}"
+    reasons = [f"For {name}, {one.undefined}." for name, _, one in found if one.undefined]
     if (more := len(reasons) - _TOLD_REASONS) > 0:
         reasons[_TOLD_REASONS:] = [f"There is none for {more:,} more; JSON has each reason."]
     table = Table.of_numbers(["chosen for", "n", "score >", *keys], rows)
-    return [[f"The best threshold by {rule}: {answer}."], table, reasons]
+    return [f"The best threshold by {first.rule}: {answer}."], table, reasons
 
 
-def columns(part: Data) -> Data:
-    """Those that a part has in CSV."""
-    named = {f"chosen.{name}": one for name, one in part.get("classes", {}).items()}
-    figures: Data = {}
-    for prefix, owner in ({"chosen": part} | named).items():
-        if one := owner.get("chosen"):
-            own = {"threshold": one["threshold"]} | {key: one["metrics"][key] for key in _keys(one)}
-            own |= {cell: one["confusion"].get(cell) for cell in _CELLS}
-            figures |= {f"{prefix}.{key}": value for key, value in own.items()}
-    return figures
-
-
-def _keys(chosen: Data) -> Sequence[str]:
-    named = [word for word in re.findall(KEY, chosen["rule"]) if word in chosen["metrics"]]
-    return list(dict.fromkeys([*named, *_USUAL]))
-
-
-def _threshold(chosen: Data) -> str:
-    """With every digit, since a rounded one would cut elsewhere."""
-    return "-" if chosen["threshold"] is None else repr(chosen["threshold"])
-
-
-def _found_in(data: Data) -> Iterator[tuple[str, int, Data]]:
-    """(name, size, what was chosen) for each part."""
-    if not any("chosen" in part for part in (data, *data.get("classes", {}).values())):
+def _all_chosen(report: Contents) -> Iterator[tuple[str, int, ChosenSection]]:
+    """Yield (name, size, what was chosen) for each part."""
+    if not any(part.chosen for part in (report, *(report.classes or {}).values())):
         return
-    segments, periods = data.get("segments", ()), data.get("periods", ())
-    parts = [
-        ("all", data),
-        *((f"last {name}", part) for name, part in data.get("windows", {}).items()),
-        *((f"{', '.join(part['segment'])} = {segment_name(part)}", part) for part in segments),
-        *zip(period_names(periods), periods, strict=True),
-    ]
-    for name, part in parts:
-        if "chosen" in part:
-            yield name, part["n"], part["chosen"]
-        for label, one in part.get("classes", {}).items():
-            yield label if part is data else f"{label} in {name}", part["n"], one["chosen"]
+    named = [("all", report)]
+    for kind, title, names, parts in part_groups(report):
+        prefix = {"window": "last ", "segment": f"{title} = ", "period": ""}[kind]
+        named += [(prefix + name, part) for name, part in zip(names, parts, strict=True)]
+    for name, part in named:
+        if part.chosen:
+            yield name, part.n, part.chosen
+        for label, one in (part.classes or {}).items():
+            if one.chosen:
+                yield str(label) if part is report else f"{label} in {name}", part.n, one.chosen

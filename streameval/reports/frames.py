@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from streameval.reports import spreadsheet
-from streameval.reports.tables import Data
+from streameval.reports.contents import Contents
 
 
-def arrow_table(data: Data) -> pa.Table:
-    header, *rows = spreadsheet.cells(data)
+def arrow_table(report: Contents) -> pa.Table:
+    header, *rows = spreadsheet.cells(report)
     columns = [_column(values) for values in zip(*rows, strict=True)]
     return pa.table(columns, names=list(map(_text, header)))
 

@@ -5,16 +5,12 @@ import io
 import re
 from collections.abc import Iterator
 
-from streameval.reports import chosen, comparison
-from streameval.reports.tables import HEADLINES, Data
+from streameval.reports.contents import Contents, plain_values, sections_of, segment_of
+from streameval.reports.tables import CELLS, Data
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
-
-_PERIOD = ("start", "end", "first_row", "last_row")
-_SIZE = ("n", "coverage", "final")
-_CELLS = ("tp", "fp", "fn", "tn")
 
 
 def inert(text: str | None) -> str:
@@ -23,19 +19,19 @@ def inert(text: str | None) -> str:
     return f"'{text}" if _FORMULA.match(text) else text
 
 
-def render(data: Data) -> str:
-    """`data` is `Report.to_dict()`. An undefined value is a blank cell."""
+def render(report: Contents) -> str:
+    """An undefined value is a blank cell."""
     text = io.StringIO()
     # Quotes keep a cell whole in a spreadsheet that splits on semicolons.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    writer.writerows(map(_cell, row) for row in cells(data))
+    writer.writerows(map(_cell, row) for row in cells(report))
     return text.getvalue()
 
 
-def cells(data: Data) -> Iterator[list[object]]:
-    """The header and then each row, with the values as they are."""
-    rows = list(_rows(data))
-    period = [key for key in _PERIOD if key in rows[-1][0]]
+def cells(report: Contents) -> Iterator[list[object]]:
+    """Yield the header and then each row, with the values in JSON's types."""
+    rows = list(_rows(report))
+    period = list(rows[-1][0])
     by = list(dict.fromkeys(name for _, segment, _ in rows for name in segment))
     figures = list(dict.fromkeys(key for *_, values in rows for key in values))
     own = {*period, *figures}
@@ -44,32 +40,29 @@ def cells(data: Data) -> Iterator[list[object]]:
         yield [*map(place.get, period), *map(segment.get, by), *map(values.get, figures)]
 
 
-def _rows(data: Data) -> Iterator[tuple[Data, Data, Data]]:
-    """(period, segment, figures) for each row."""
-    for period in (data, *data.get("periods", ())):
-        for part in (period, *period.get("segments", ())):
-            scope = "all" if part is period else "overflow" if "overflow" in part else "segment"
-            figures = {"scope": scope} | {key: part[key] for key in _SIZE if key in part}
-            figures |= {key: part["confusion"][key] for key in _CELLS if key in part["confusion"]}
-            figures |= part["metrics"] | _traffic(part) | _estimates(part) | chosen.columns(part)
-            figures |= comparison.columns(part)
-            yield period, part.get("segment", {}), figures
+def _rows(report: Contents) -> Iterator[tuple[Data, Data, Data]]:
+    """Yield (period, segment, figures) for each row."""
+    for whole in (report, *(report.periods or ())):
+        place = whole.period.to_dict() if whole.period else {}
+        yield place, {}, _figures(whole, "all")
+        for part in whole.segments or ():
+            segment = segment_of(part)
+            scope = "overflow" if segment.overflow else "segment"
+            yield place, plain_values(segment.values), _figures(part, scope)
 
 
-def _traffic(part: Data) -> Data:
-    traffic = part.get("traffic", {})
-    rates = {f"class_rates.{name}": rate for name, rate in traffic.get("class_rates", {}).items()}
-    single = {key: value for key, value in traffic.items() if not isinstance(value, dict | list)}
-    return {f"traffic.{key}": value for key, value in (single | rates).items()}
-
-
-def _estimates(part: Data) -> Data:
-    figures: Data = {key: part[key] for key in ("estimated_n", "estimate_holds") if key in part}
-    for key, value in part.get("estimated", {}).items():
-        figures[f"estimated_{key}"] = value
-        if key in HEADLINES[part["task"]] and (ends := part["estimated_intervals"].get(key)):
-            figures[f"estimated_{key}.low"], figures[f"estimated_{key}.high"] = ends
-    return figures
+def _figures(part: Contents, scope: str) -> Data:
+    figures: Data = {"scope": scope, "n": part.n}
+    if part.labelling:  # beside the size
+        figures |= part.labelling.csv_columns()
+    figures |= {cell: part.confusion[cell] for cell in CELLS if cell in part.confusion}
+    figures |= part.metrics
+    for section in sections_of(part):
+        figures |= section.csv_columns()
+    for name, one in (part.classes or {}).items():
+        if one.chosen:
+            figures |= one.chosen.csv_columns(f"chosen.{name}")
+    return plain_values(figures)
 
 
 def _cell(value: object) -> object:

@@ -19,12 +19,14 @@ from streameval.pipeline.gates import metric_needed
 from streameval.pipeline.periods import Period, RowPeriods, parse_time
 from streameval.pipeline.rules import Rule
 from streameval.reports.cautions import add_cautions
-from streameval.reports.comparison import SHOWN, reported_side
+from streameval.reports.comparison import SHOWN
+from streameval.reports.contents import period_of
 from streameval.reports.page import page_data
 from streameval.reports.page.causes import SegmentCounts, causes_section, counts_of
 from streameval.reports.page.focus import Focus
 from streameval.reports.report import Report, iso_time
-from streameval.reports.tables import Data, roughly, tally_lines
+from streameval.reports.sections.monitor import MonitorSection
+from streameval.reports.tables import Data, roughly
 from streameval.reports.text import printable
 from streameval.server import sections
 from streameval.server.queries import PageQuery
@@ -77,11 +79,11 @@ def dashboard_data(monitor: Viewable, query: PageQuery) -> Data:
     if focus.is_on_difference:
         shown.pop("causes", None)  # one model's errors do not explain it
     of_side = ""
-    if compared := reports[query.window].context.get("comparison"):
-        of_side = f" of {reported_side(compared)}"
+    if compared := reports[query.window].comparison:
+        of_side = f" of {compared.reported_side}"
         shown["comparison"]["title"] = printable(f"Is the candidate better? In {name}{where}")
         for key in shown.keys() & {"windows", "causes"}:
-            shown[key]["note"] = f"Of {reported_side(compared)}. {shown[key].get('note', '')}"
+            shown[key]["note"] = f"Of {compared.reported_side}. {shown[key].get('note', '')}"
     first = [shown.pop(key) for key in _FIRST if key in shown]
     rest = list(shown.values())
     rest[0]["title"] = f"Curves{of_side}: {name.removeprefix('the ')}"
@@ -120,9 +122,9 @@ def _reports(view: View, window: str) -> dict[str, Report]:
         estimation.enter_overview(report, board.spec.by)
     report.periods = view.periods(segments=False)
     for period, part in zip(sorted(board.periods, key=_start), report.periods, strict=True):
-        if "end" in part.context and period.stop > (view.now or -math.inf):
-            part.context["final"] = False
-    report.context["changes"] = list(view.state.changes)
+        if period_of(part).end and period.stop > (view.now or -math.inf):
+            period_of(part).is_open = True
+    report.monitor = MonitorSection(changes=list(view.state.changes))
     add_cautions(report, of_board(board, scopes[window]) | of_board(board, board.total))
     report.notes += view.narrowing.notes if view.narrowing else ()
     report.notes += comparison_notes(report, board)
@@ -142,7 +144,7 @@ def _start(period: Period) -> int:
 
 
 def _facts(view: View) -> list[str]:
-    tallies = tally_lines({"rows": view.rows, "labels": view.labels})
+    tallies = view.tallies.summary_lines()
     ago = ", ".join(f"{feed} {roughly(seconds)} ago" for feed, seconds in view.lag.items())
     as_of = f"As of {sections.clock_text(iso_time(view.wall))}"
     return [

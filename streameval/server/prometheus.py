@@ -18,7 +18,8 @@ from streameval.evaluators.estimating import DISTANCES, Estimation
 from streameval.evaluators.reference import ScoredState
 from streameval.metrics.averages import Averages, ManyClasses
 from streameval.metrics.binary import Reading
-from streameval.metrics.names import parse_key
+from streameval.metrics.names import ESTIMATED, parse_key
+from streameval.metrics.ranking import Bounds
 from streameval.metrics.table import METRICS
 from streameval.monitor.alerts.labels import Labels, label_names, label_value, segment_labels
 from streameval.monitor.alerts.status import FIRING, STATES, Alert
@@ -27,8 +28,9 @@ from streameval.monitor.view import ALL_TIME, View, Viewable
 from streameval.pipeline.board import Cell
 from streameval.pipeline.cautions import of_board
 from streameval.pipeline.traffic import rate_of
+from streameval.reports.contents import count_positives, figure_keys, figure_kind
 from streameval.reports.report import Report
-from streameval.reports.tables import HEADLINES
+from streameval.reports.tables import CELLS, HEADLINES
 
 MAX_SERIES = 10_000
 
@@ -72,7 +74,7 @@ HELP = {
     "source_backlog": "How much of a feed's source has yet to be read.",
     "omitted": "How many alerts, classes or segments lack their series.",
 }
-_CELLS = ("tp", "fp", "fn", "tn")
+_OWN_SERIES = {"coverage": "coverage_ratio", "flag_rate": "flag_rate"}
 # Those of a segment or a class need no pass over the sketch, which keeps a scrape quick.
 _OF_PARTS = HEADLINES | {"binary": ("precision", "recall", "fpr", "f1", "roc_auc")}
 
@@ -127,7 +129,7 @@ def _series_of(view: View) -> Iterator[Series]:
     yield from series
     room = MAX_SERIES - len(series) - len(kinds)
     for kind, groups in kinds.items():
-        seen: set[Hashable] = set()  # the values 1 and "1" would be one series
+        seen: set[Hashable] = set()  # the classes 1 and "1" would be one series
         for identity, pending in groups:
             if identity not in seen:
                 if len(more := _defined(pending)) > room:
@@ -162,33 +164,37 @@ def _of_feeds(view: View) -> Iterator[Series]:
 
 
 def _of_whole(labels: Labels, whole: Cell, report: Report) -> Iterator[Series]:
-    yield from _each("metric", labels, "metric", report.metrics)
-    context = report.context
-    if "estimated" in context:
-        yield from _each("estimate", labels, "metric", context["estimated"])
-        yield from _each("drift", labels, "metric", {k: context["traffic"][k] for k in DISTANCES})
-        yield "estimated_predictions", labels, context["estimated_n"]
-        yield "estimate_holds", labels, _truth(context["estimate_holds"])
-    ranged = {
-        "metric_bound": report.bounds,
-        "metric_interval": report.intervals,
-        "estimate_interval": context.get("estimated_intervals", {}),
-    }
-    if diffs := context.get("comparison", {}).get("metrics"):
-        yield from _each("metric_diff", labels, "metric", {k: d["diff"] for k, d in diffs.items()})
-        ranged["metric_diff_interval"] = {key: d["anytime_interval"] for key, d in diffs.items()}
-    for name, ranges in ranged.items():
-        for metric, (low, high) in ranges.items():
-            yield from _each(name, labels | {"metric": metric}, "side", {"low": low, "high": high})
+    for key in figure_keys(report):
+        (name, own), (value, interval, _) = _name_series(key), report.figure(key)
+        yield name, labels | own, value
+        yield from _ends(f"{name}_interval", labels | own, interval)
+    for key, bounds in report.bounds.items():
+        yield from _ends("metric_bound", labels | {"metric": key}, bounds)
+    if estimates := report.estimates:
+        yield "estimated_predictions", labels, estimates.n or 0
+        yield "estimate_holds", labels, _truth(estimates.holds)
     yield from _each("confusion", labels, "cell", _confusion(whole.outcomes.current()))
     yield "predictions", labels, whole.traffic.n
     yield "labelled", labels, report.n
-    traffic = report.context["traffic"]
-    yield "coverage_ratio", labels, traffic["coverage"]
-    if "flag_rate" in traffic:
-        yield "flag_rate", labels, traffic["flag_rate"]
-        rates = {side: traffic[f"coverage_{side}"] for side in ("flagged", "unflagged")}
-        yield from _each("decision_coverage_ratio", labels, "decision", rates)
+    if traffic := report.traffic:
+        rates = {"flagged": traffic.coverage_flagged, "unflagged": traffic.coverage_unflagged}
+        known = {side: rate for side, rate in rates.items() if rate is not None}
+        yield from _each("decision_coverage_ratio", labels, "decision", known)
+
+
+def _name_series(key: str) -> tuple[str, Labels]:
+    """Return the series of a figure, with the labels that tell it apart there."""
+    if key in _OWN_SERIES:
+        return _OWN_SERIES[key], {}
+    if key in DISTANCES:
+        return "drift", {"metric": key}
+    if (kind := figure_kind(key)) and kind.metric:
+        return "estimate" if key.startswith(ESTIMATED) else "metric_diff", {"metric": kind.metric}
+    return "metric", {"metric": key}
+
+
+def _ends(name: str, labels: Labels, bounds: Bounds) -> list[Series]:
+    return _each(name, labels, "side", {"low": bounds[0], "high": bounds[1]})
 
 
 def _alert_groups(alerts: Sequence[Alert], names: Mapping[str, str]) -> list[Group]:
@@ -204,25 +210,25 @@ def _class_groups(reports: Mapping[str, Report]) -> list[Group]:
     def of_class(name: Hashable) -> Iterator[Series]:
         for window, report in reports.items():
             labels = {"window": window, "class": label_value(name)}
-            rates = report.context["traffic"]["class_rates"]
-            yield "class_rate", labels, rates.get(str(name), math.nan)
+            yield "class_rate", labels, _class_rates(report).get(str(name), math.nan)
             if one := (report.classes or {}).get(name):
-                metrics = {key: one.metrics[key] for key in _OF_PARTS["binary"]}
+                metrics = {key: one.figure(key).value for key in _OF_PARTS["binary"]}
                 yield from _each("class_metric", labels, "metric", metrics)
                 yield from _each("class_confusion", labels, "cell", one.confusion)
-                if estimated := one.context.get("estimated"):
-                    estimates = {key: estimated[key] for key in metrics}
-                    yield from _each("class_estimate", labels, "metric", estimates)
+                estimates = {key: one.figure(ESTIMATED + key).value for key in metrics}
+                yield from _each("class_estimate", labels, "metric", estimates)
 
     whole = reports[ALL_TIME]
-    support = {
-        n: one.confusion["tp"] + one.confusion["fn"] for n, one in (whole.classes or {}).items()
-    }
+    support = {name: count_positives(one) for name, one in (whole.classes or {}).items()}
     named = set(map(str, support))
-    support |= {n: 0 for n in whole.context["traffic"].get("class_rates", ()) if n not in named}
+    support |= {n: 0 for n in _class_rates(whole) if n not in named}
     return [
         (label_value(name), of_class(name)) for name in sorted(support, key=lambda n: -support[n])
     ]
+
+
+def _class_rates(report: Report) -> dict[str, float]:
+    return (report.traffic and report.traffic.class_rates) or {}
 
 
 def _segment_groups(view: View, names: Mapping[str, str]) -> list[Group]:
@@ -243,7 +249,7 @@ def _segment_groups(view: View, names: Mapping[str, str]) -> list[Group]:
     cells = {window: view.segments(scope) for window, scope in view.scopes.items()}
     groups: list[Group] = []
     for number, _ in sorted(cells[ALL_TIME].items(), key=lambda item: -item[1].traffic.n):
-        labels = segment_labels(view.board.encoder.segments.describe(number), names)
+        labels = segment_labels(view.board.encoder.segments.describe(number).to_dict(), names)
         groups.append((tuple(labels.items()), of_segment(number, labels)))
     return groups
 
@@ -276,6 +282,6 @@ def _confusion(state: BinaryState | ManyClasses) -> dict[str, float]:
     if isinstance(state, MulticlassState):
         return {"right": state.right.total, "wrong": state.wrong.total}
     if isinstance(state, BinaryState):
-        return dict(zip(_CELLS, state.counts(), strict=True))
+        return dict(zip(CELLS, state.counts(), strict=True))
     totals = map(sum, zip(*(label.counts() for label in state.labels.values()), strict=True))
-    return dict(zip(_CELLS, totals, strict=True))
+    return dict(zip(CELLS, totals, strict=True))

@@ -8,7 +8,8 @@ from streameval.pipeline.spec import Feed
 from streameval.reports.page.cells import labelled, shown_in
 from streameval.reports.plots.chart import metric_title
 from streameval.reports.report import Report
-from streameval.reports.tables import HEADLINES, Data, backlog, number, segment_name
+from streameval.reports.sections.monitor import alert_segment
+from streameval.reports.tables import HEADLINES, Data, backlog, number
 from streameval.reports.text import printable
 
 MAX_ALERTS = 200
@@ -38,7 +39,7 @@ def _alert_row(alert: Alert) -> Data:
         "state": alert["state"],
         "rule": printable(alert["rule"]),
         "href": view_query(alert),
-        "segment": printable(segment_name(alert)) if alert["segment"] else "",
+        "segment": printable(alert_segment(alert)),
         "value": "" if value is None else (number(value), f"over {alert['n']:,} outcomes"),
         "onset": clock_text(alert["onset"]),
         "since": clock_text(alert["since"]),

@@ -31,7 +31,7 @@ def test_periods_are_those_of_pandas(zone, every, unit):
     expected = local.value_counts().sort_index()
     starts = expected.index.start_time.tz_localize(zone, nonexistent="shift_forward")
     assert [period.n for period in periods] == expected.tolist()
-    assert [datetime.fromisoformat(p.context["start"]).isoformat() for p in periods] == [
+    assert [datetime.fromisoformat(p.period.start).isoformat() for p in periods] == [
         start.isoformat() for start in starts
     ]
 
@@ -54,7 +54,7 @@ def test_days_have_23_and_25_hours_and_an_hour_shown_twice_is_two():
         index = days.index(start := parse_time(day, "Europe/Berlin"))
         assert days.start(index) == start
         assert hours.index(days.start(index + 1)) - hours.index(start) == length
-    assert [hours.describe(hours.index(start) + hour)["start"][11:] for hour in (2, 3)] == [
+    assert [hours.describe(hours.index(start) + hour).start[11:] for hour in (2, 3)] == [
         "02:00:00+02:00",
         "02:00:00+01:00",
     ]
@@ -87,7 +87,7 @@ def test_the_zone_dates_just_the_times_without_one(tmp_path, cell, time_format, 
     text = json.dumps(row) if suffix == "jsonl" else f'time,label,score\n"{cell}",0,0.9'
     (path := tmp_path / f"log.{suffix}").write_text(f"{text}\n")
     options = {"tz": "Europe/Berlin", "time_format": time_format, "every": "1h"}
-    start = se.replay_log(path, **options).report().periods[0].context["start"]
+    start = se.replay_log(path, **options).report().periods[0].period.start
     assert pd.Timestamp(start) == pd.Timestamp(f"2026-07-14T{utc}Z")
 
 
@@ -99,7 +99,7 @@ def test_timestamps_without_a_zone_are_dated_as_by_pandas(zone):
         log = pd.DataFrame({"time": times, "label": 1, "score": 0.9})
         periods = se.replay_log(log, every="1w", tz=zone, to="2025-11-02T06:00Z").report().periods
         assert sum(p.n for p in periods) == (dated < pd.Timestamp("2025-11-02T06:00Z")).sum()
-        assert periods[1].context["start"][:19] == "2025-03-03T00:00:00"
+        assert periods[1].period.start[:19] == "2025-03-03T00:00:00"
 
 
 def test_a_monitor_keeps_calendar_periods_across_a_change_of_zone(tmp_path):

@@ -138,7 +138,7 @@ def test_a_state_keeps_the_part_of_its_baseline_that_was_asked_for(logs):
 def test_a_baseline_without_the_segments_says_so():
     baseline = se.replay_log(make_log(seed=1)).evaluator
     report = se.replay_log(LOG, baseline=baseline, by="shop", where="arm=control").report()
-    assert "comparison" not in report.segments[0].context
+    assert report.segments[0].comparison is None
     assert "not kept by 'arm', so all of it is compared" in report.notes[0]
     assert "not kept by 'shop', so no segment is compared" in report.notes[1]
 
@@ -170,7 +170,7 @@ def test_a_gate_on_a_difference_needs_all_of_the_interval():
         return se.replay_log(LOG, challenger="new", require=rule, **options).failures
 
     found = (
-        se.replay_log(LOG, challenger="new").report().context["comparison"]["metrics"]["roc_auc"]
+        se.replay_log(LOG, challenger="new").report().to_dict()["comparison"]["metrics"]["roc_auc"]
     )
     (low, high), (lower, _) = found["interval"], found["anytime_interval"]
     assert not failures([f"roc_auc_diff > {low - 1e-9}", f"roc_auc_diff < {high + 1e-9}"])
@@ -251,7 +251,7 @@ def test_classes_have_accuracy_and_the_losses(shape, tmp_path):
     result = se.replay_log(
         tmp_path / "log.csv", task="multiclass", score=NAMES, challenger=challenger
     )
-    assert_classes_paired(comparison := result.report().context["comparison"])
+    assert_classes_paired(comparison := result.report().to_dict()["comparison"])
     assert comparison["baseline_only"] == 5
 
 
@@ -272,7 +272,7 @@ def test_a_monitor_compares_from_its_first_challenger_on(tmp_path):
     log = LOG.assign(new=LOG.new.where(LOG.index >= 100))
     with monitor() as first:
         log_all(first, log[:100])
-        assert "comparison" not in first.report().context
+        assert first.report().comparison is None
         log_all(first, log[100:600])
         log_all(first, log[600:], labels=False)
         first.log_labels(log.id[::5], 1 - log.label[::5])
@@ -308,7 +308,7 @@ def test_a_monitor_with_arms_or_classes():
     with se.Monitor(se.MulticlassEvaluator(NAMES)) as monitor:
         monitor.log_predictions(range(300), first, challenger=second)
         monitor.log_labels(range(300), labels)
-        assert_classes_paired(monitor.report().context["comparison"])
+        assert_classes_paired(monitor.report().to_dict()["comparison"])
 
 
 @pytest.mark.parametrize(
@@ -418,7 +418,7 @@ def test_an_alert_on_a_difference(tmp_path):
         return se.Monitor(se.BinaryEvaluator(), by=["shop", "arm"], **options)
 
     def states(monitor):
-        return [alert["state"] for alert in monitor.report().context["alerts"]]
+        return [alert["state"] for alert in monitor.report().to_dict()["alerts"]]
 
     worse = LOG.dropna().rename(columns={"score": "new", "new": "score"})
     with monitor() as first:

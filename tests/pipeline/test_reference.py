@@ -144,7 +144,7 @@ def test_no_output_shows_an_estimate_as_a_measurement():
     recall = f"{report['estimated']['recall']:.4f}"
     assert [line.split()[0] for line in text.splitlines() if recall in line] == ["~recall"]
     assert "country, estimated" in text
-    row = next(csv.DictReader(io.StringIO(spreadsheet.render(report))))
+    row = next(csv.DictReader(io.StringIO(spreadsheet.render(result.report()))))
     assert (row["recall"], float(row["estimated_recall"])) == ("", report["estimated"]["recall"])
     assert float(row["estimated_recall.low"]) == report["estimated_intervals"]["recall"][0]
 

@@ -186,14 +186,14 @@ def test_the_overflow_and_forgotten_periods_are_not_guessed_at():
         for number in range(8):
             mon.log_prediction(number, 0.9, segment={"os": "abcd"[number % 4]}, time=number * day)
         with recorder_of(mon).view() as view:
-            assert view.narrowed(where=["os=a"]).report().context["traffic"]["n"] == 2
-            assert view.narrowed(where=["os!=a"]).report().context["traffic"]["n"] == 6
+            assert view.narrowed(where=["os=a"]).report().traffic.n == 2
+            assert view.narrowed(where=["os!=a"]).report().traffic.n == 6
             with pytest.raises(se.InputError, match="some of the overflow"):
                 view.narrowed(where=["os=c"])
             with pytest.raises(se.InputError, match="none is kept before 1970-01-06"):
                 view.narrowed(stop=2 * day * 10**6)
             assert "may lack earlier periods" in " ".join(view.narrowed(0).report().notes)
-            assert view.report().context["traffic"]["n"] == 8
+            assert view.report().traffic.n == 8
 
 
 def test_the_api_takes_a_range_and_filters(log):

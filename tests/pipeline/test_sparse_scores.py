@@ -104,8 +104,8 @@ def test_a_join_with_a_challenger_and_examples_takes_them(tmp_path, widths):
     assert_alike(report, singly(rows))
     rival = singly([row | {"score": score} for row, score in zip(rows, rivals, strict=True)])
     for name in ("accuracy", "log_loss", "brier"):
-        compared = report.context["comparison"]["metrics"][name]
-        assert compared["candidate"] == pytest.approx(rival.metric(name))
+        compared = report.comparison.metrics[name]
+        assert compared.candidate == pytest.approx(rival.metric(name))
     best = [(max(sorted(row["score"]), key=row["score"].get), row) for row in rows]
     worst = max(row["score"][name] for name, row in best if name != row["label"])
     assert report.to_dict()["examples"]["fp"][0]["score"] == worst

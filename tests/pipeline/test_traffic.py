@@ -38,13 +38,14 @@ def traffic_of(rows):
 
 def test_every_part_counts_all_of_its_predictions_without_weights():
     log = random_log(1)
-    report = replayed(log, by="shop", every=200, weight="w")
+    whole = se.replay_log(log, by="shop", every=200, weight="w").report()
+    report = whole.to_dict()
     parts = [(report, log)]
     parts += [(part, log[log.shop == part["segment"]["shop"]]) for part in report["segments"]]
     parts += [(part, log[part["first_row"] - 1 : part["last_row"]]) for part in report["periods"]]
     for part, rows in parts:
         assert part["traffic"] == pytest.approx(traffic_of(rows))
-    first = next(csv.DictReader(io.StringIO(spreadsheet.render(report))))
+    first = next(csv.DictReader(io.StringIO(spreadsheet.render(whole))))
     assert float(first["traffic.flag_rate"]) == report["traffic"]["flag_rate"]
 
 

@@ -432,7 +432,7 @@ def test_a_folders_name_is_a_column_on_every_worker(address, log):
 def test_workers_keep_the_scores_for_a_reference_that_they_never_see(address, log):
     options = {"reference": random_log(2, 2000), "by": "shop", "every": "7d"}
     split = se.replay_log("log.csv", scheduler=address, **options)
-    assert split.report().context["estimated_n"] == len(log)
+    assert split.report().estimates.n == len(log)
     assert_same_report(split, se.replay_log("log.csv", **options))
 
 
@@ -485,14 +485,14 @@ def test_a_join_of_classes_that_each_part_finds_in_its_own_order_and_spelling(ad
     table("id label", (3, "bee"), (5, "Ant")).to_csv("l3.csv")
     flags = {"labels_from": "l?.csv", "id": "id", "prediction": "guess", "missing": "DOG"}
     result = agreed(address, "p?.csv", task="multiclass", **flags)
-    assert (result.evaluator.accuracy(), result.report().context["labels"]["corrected"]) == (0.4, 1)
+    assert (result.evaluator.accuracy(), result.report().tallies.labels["corrected"]) == (0.4, 1)
 
 
 def test_a_joins_bad_rows_and_doubts_are_those_of_one_process(address, apart):
     with Path("labels.csv").open("a") as file:
         file.write("tx1,0,oops\n")
     assert agreed_error(address, **JOIN).startswith("labels.csv, line 602")
-    assert agreed(address, **JOIN, on_error="skip").report().context["labels"]["rejected"] == 1
+    assert agreed(address, **JOIN, on_error="skip").report().tallies.labels["rejected"] == 1
     table("id label", (7, 1)).to_csv("labels.csv")
     assert "start with 'tx0' and '7'" in agreed(address, **JOIN, wait="1d").warnings[0]
     Path("labels.csv").write_text("id,label\n")

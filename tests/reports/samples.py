@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 import numpy as np
 
 import streameval as se
+from streameval.reports.sections.places import PeriodSection
 
 ODD_NAMES = [
     "</script><b id='bold'>",
@@ -67,7 +68,7 @@ def segmented(gaps):
 def hourly(reports):
     starts = (datetime(2026, 1, 1) + timedelta(hours=hour) for hour in range(len(reports)))
     return [
-        replace(report, context={"start": f"{start.isoformat()}Z"})
+        replace(report, period=PeriodSection(f"{start.isoformat()}Z"))
         for report, start in zip(reports, starts, strict=True)
     ]
 

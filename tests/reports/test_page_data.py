@@ -7,6 +7,9 @@ from sklearn import metrics
 
 import streameval as se
 from streameval.reports.page import page_data, ranked, render_page
+from streameval.reports.sections.gates import Gate, GatesSection
+from streameval.reports.sections.inputs import LabellingSection
+from streameval.reports.sections.places import PeriodSection
 from tests.reports import samples
 from tests.reports.samples import binary, probabilities
 
@@ -74,8 +77,9 @@ def test_too_many_segments_are_cut_to_the_worst(monkeypatch):
 
 def test_periods_of_rows_have_values_intervals_and_gaps():
     parts = [binary([1, 1, 1, 0], [0.9, 0.8, 0.1, 0.2]), binary([0], [0.3])]
-    contexts = [{"first_row": 1, "last_row": 4}, {"first_row": 5, "last_row": 5, "final": False}]
-    periods = [replace(p.report(), context=c) for p, c in zip(parts, contexts, strict=True)]
+    periods = [part.report() for part in parts]
+    periods[0].period = PeriodSection(first_row=1, last_row=4)
+    periods[1].period = PeriodSection(first_row=5, last_row=5, is_open=True)
     panels = sections(parts[0].merge(parts[1]), periods=periods)["periods"]["panels"]
     chart = next(panel for panel in panels if panel["title"] == "Recall")
     (line,) = chart["series"]
@@ -108,11 +112,8 @@ def test_many_classes_keep_the_page_small_and_say_what_is_left_out():
 def test_failed_gates_and_coverage_are_shown():
     segments = samples.segmented({"DE": 2})
     report = segments.report()
-    report.segments[0].context |= {"coverage": 0.25, "final": False}
-    report.context["gates"] = [
-        {"rule": "f1 > 0.99", "value": 0.7, "passed": False},
-        {"rule": "f1 > 0.1", "value": 0.7, "passed": True},
-    ]
+    report.segments[0].labelling = LabellingSection(coverage=0.25, final=False)
+    report.gates = GatesSection([Gate("f1 > 0.99", 0.7, False), Gate("f1 > 0.1", 0.7, True)])
     assert page_data(report, segments)["warnings"] == ["Required, but not met: f1 > 0.99"]
     (row,) = sections(segments, segments=report.segments)["segments"]["rows"]
     assert row["size"] == ["150", "25.0% labelled"]

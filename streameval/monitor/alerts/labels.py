@@ -27,11 +27,11 @@ def label_names(columns: Iterable[str]) -> dict[str, str]:
     return names
 
 
-def segment_labels(context: Mapping[str, Any], names: Mapping[str, str]) -> Labels:
+def segment_labels(place: Mapping[str, Any], names: Mapping[str, str]) -> Labels:
     """To Prometheus, a blank value is the same as no label."""
-    values = (context["segment"] or {}).items()
+    values = (place["segment"] or {}).items()
     labels = {names[column]: label_value(value) for column, value in values if value is not None}
-    return labels | {"overflow": "true"} if context.get("overflow") else labels
+    return labels | {"overflow": "true"} if place.get("overflow") else labels
 
 
 def of_model(labels: Mapping[str, str], name: str) -> Labels:

@@ -106,7 +106,7 @@ class Watch:
         logs = [(f.settings, f.source.plan.columns) for f in self._feeds if f.source.plan]
         with self._core.view() as view:
             yield replace(
-                view, sources=sources, outages=outages, context=self._intake.context(logs)
+                view, sources=sources, outages=outages, reading=self._intake.describe(logs)
             )
 
     def _failures(self) -> list[str]:

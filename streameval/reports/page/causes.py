@@ -8,11 +8,14 @@ from streameval.accumulators.binary import BinaryState, Counts
 from streameval.accumulators.multiclass import MulticlassState
 from streameval.metrics.names import split_key
 from streameval.metrics.table import HIGHER, METRICS, CountMetric
+from streameval.reports.contents import period_of, segment_of
 from streameval.reports.page.cells import segment_view
 from streameval.reports.page.focus import identity
 from streameval.reports.report import Report
+from streameval.reports.sections.examples import ExamplesSection
+from streameval.reports.sections.places import SegmentSection
 from streameval.reports.source import AnyState
-from streameval.reports.tables import Data, Table, example_tables, segment_name
+from streameval.reports.tables import Data, Table
 from streameval.reports.text import printable
 
 MAX_CELLS = 100_000  # segments of periods, in a file
@@ -35,8 +38,8 @@ def counts_of(state: AnyState, subject: str | None) -> Counts:
 
 
 def causes_section(
-    segments: Sequence[Data],
-    spans: Iterable[tuple[str, str, SegmentCounts]],
+    segments: Sequence[SegmentSection],
+    spans: Iterable[tuple[str | None, str | None, SegmentCounts]],
     metric: str | None = None,
 ) -> Data:
     """The errors are those that worsen `metric`. The page compares one time with an earlier."""
@@ -50,9 +53,7 @@ def causes_section(
         "kind": "causes",
         "title": "Extra errors",
         "errors": _ERRORS[wrong[1], wrong[2]],
-        "segments": [
-            {"name": printable(segment_name(one)), "view": segment_view(one)} for one in segments
-        ],
+        "segments": [{"name": printable(one.name), "view": segment_view(one)} for one in segments],
         "spans": [
             (start, end, [(at, float(wrong @ cell), float(cases @ cell)) for at, cell in cells])
             for start, end, cells in spans
@@ -62,7 +63,7 @@ def causes_section(
 
 def causes_in(whole: Report) -> list[Data]:
     """The section for a file, with as many of the latest periods as it has room for."""
-    if not (whole.segments and whole.periods and "end" in whole.periods[0].context):
+    if not (whole.segments and whole.periods and period_of(whole.periods[0]).end):
         return []
     places = {identity(part): place for place, part in enumerate(whole.segments)}
     periods = whole.periods[-max(MAX_CELLS // len(places), 2) :]
@@ -71,8 +72,8 @@ def causes_in(whole: Report) -> list[Data]:
         parts = (part for part in period.segments or () if identity(part) in places)
         return [(places[identity(part)], _counts_in(part.confusion)) for part in parts]
 
-    spans = [(p.context["start"], p.context["end"], counts(p)) for p in periods]
-    section = causes_section([part.context for part in whole.segments], spans)
+    spans = [(period_of(p).start, period_of(p).end, counts(p)) for p in periods]
+    section = causes_section(list(map(segment_of, whole.segments)), spans)
     if len(periods) < len(whole.periods):
         section["cautions"] = [f"Only the latest {len(periods):,} periods are compared."]
     return [section]
@@ -85,8 +86,8 @@ def _counts_in(confusion: Data) -> Counts:
     return right, 0, sum(map(sum, confusion["matrix"])) - right, 0
 
 
-def examples_section(report: Report) -> Data:
-    tables = list(map(_printable, example_tables(report.context)))
+def examples_section(examples: ExamplesSection) -> Data:
+    tables = list(map(_printable, examples.blocks()))
     note = "The most confident errors first." if tables else "No error is kept for this view."
     section = {"id": "examples", "kind": "tables", "title": "Worst cases"}
     return section | {"note": note, "tables": tables}

@@ -12,7 +12,7 @@ from streameval.accumulators.binary import BinaryState
 from streameval.accumulators.paired import PairedState
 from streameval.metrics.intervals import DEFAULT_LEVEL
 from streameval.reports import tables
-from streameval.reports.comparison import reported_side
+from streameval.reports.layout import lay_out
 from streameval.reports.page.causes import causes_in, examples_section
 from streameval.reports.page.cells import heading, shown_in
 from streameval.reports.page.chosen import chosen_sections
@@ -25,6 +25,7 @@ from streameval.reports.page.traffic import traffic_section
 from streameval.reports.plots.confusion import confusion_chart
 from streameval.reports.plots.curves import PR, ROC, curve_chart
 from streameval.reports.report import Report
+from streameval.reports.sections.comparison import ComparisonSection
 from streameval.reports.source import AnyState, Reportable, ask
 from streameval.reports.tables import Data, Table
 from streameval.reports.text import printable
@@ -46,26 +47,27 @@ def page_data(
     `sides` are the states of a baseline and a candidate that the report compares.
     """
     # The notes, the parts and the matrix have places of their own.
-    bare = replace(report, classes=None, segments=None, periods=None, notes=[], cautions={})
-    bare.context = {key: value for key, value in report.context.items() if key != "examples"}
-    data = replace(bare, confusion={"classes": [], "matrix": []}).to_dict()
-    summary, *blocks = tables.layout(data)
+    bare = replace(report, classes=None, segments=None, periods=None, examples=None)
+    bare.notes, bare.cautions, bare.confusion = [], {}, {"classes": [], "matrix": []}
+    summary, *blocks = lay_out(bare)
     assert isinstance(summary, list)
     asked = focus or Focus()
     sections = [] if report.task == "binary" else [_headline_section(report)]
     sections += ask(evaluator, partial(_state_sections, subject=asked.subject))
     sections += chosen_sections(report)
-    if "estimated" in report.context:
+    if report.estimates:
         sections.append(traffic_section(report, asked.scope))
     compared: list[Data] = []
-    if "comparison" in data:
-        compared = ask(evaluator, partial(_compared_sections, report, data, sides, asked))
+    if report.comparison:
+        compared = ask(
+            evaluator, partial(_compared_sections, report, report.comparison, sides, asked)
+        )
     sections += _part_sections(report, focus, compared)
-    if "examples" in report.context:
-        sections.append(examples_section(report))
+    if report.examples:
+        sections.append(examples_section(report.examples))
     sections.append(_metrics_section(blocks))
-    if compared:
-        _attribute(sections, reported_side(data["comparison"]))
+    if report.comparison:
+        _attribute(sections, report.comparison.reported_side)
         sections[:0] = compared
     sections[0]["cautions"] = list(map(printable, report.notes[: len(report.cautions)]))
     return {
@@ -79,13 +81,13 @@ def page_data(
 
 def _compared_sections(
     report: Report,
-    data: Data,
+    comparison: ComparisonSection,
     sides: Sequence[BinaryState],
     focus: Focus,
     state: AnyState | PairedState,
 ) -> list[Data]:
     sides = state.sides if isinstance(state, PairedState) else sides
-    return list(comparison_sections(report, data, sides, focus))
+    return list(comparison_sections(report, comparison, sides, focus))
 
 
 def _attribute(sections: list[Data], side: str) -> None:
@@ -123,11 +125,8 @@ def _part_sections(report: Report, focus: Focus | None, compared: list[Data]) ->
 
 
 def _failed_gates(report: Report) -> list[str]:
-    return [
-        f"Required, but not met: {tables.gate_name(g)}"
-        for g in report.context.get("gates", ())
-        if not g["passed"]
-    ]
+    gates = report.gates.gates if report.gates else ()
+    return [f"Required, but not met: {gate.name}" for gate in gates if not gate.passed]
 
 
 def _headline_section(report: Report) -> Data:

@@ -1,12 +1,11 @@
-"""What a page is asked to show, and the reports of just that."""
+"""What a page is asked to show, and the report of just one segment."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from streameval.metrics.differences.contrast import DIFF
+from streameval.reports.contents import segment_of
 from streameval.reports.report import Report
-
-_OF_ALL_CLASSES = ("estimated", "estimated_intervals", "comparison")
 
 
 @dataclass(frozen=True)
@@ -39,27 +38,13 @@ class Focus:
         return (self.metric or "").endswith(DIFF)
 
 
-def of_class(report: Report, name: str) -> Report:
-    """One class against the rest, with the report's own place in time and its traffic."""
-    parts = (part for key, part in (report.classes or {}).items() if str(key) == name)
-    part = next(parts, None) or Report("binary", report.n, {})
-    context = {key: value for key, value in report.context.items() if key not in _OF_ALL_CLASSES}
-    context |= part.context
-    if traffic := report.context.get("traffic"):
-        rates = traffic.get("class_rates", {})
-        own = {"flag_rate": rates.get(name, 0.0)} if rates else {}
-        context["traffic"] = {"n": traffic["n"], **own, **part.context.get("traffic", {})}
-    return replace(part, context=context)
-
-
 def of_segment(report: Report, name: object) -> Report:
     """The segment whose `identity` that is, with the report's own place in time."""
     parts = (part for part in report.segments or () if identity(part) == name)
     part = next(parts, None) or Report(report.task, 0, {})
-    places = ("start", "end", "first_row", "last_row", "changes")
-    place = {key: value for key, value in report.context.items() if key in places}
-    return replace(part, context=place | part.context)
+    return replace(part, period=report.period, monitor=report.monitor)
 
 
-def identity(segment: Report) -> object:
-    return segment.context.get("overflow"), *segment.context["segment"].values()
+def identity(part: Report) -> object:
+    segment = segment_of(part)
+    return segment.overflow, *segment.values.values()

@@ -7,24 +7,26 @@ from datetime import datetime
 from streameval.metrics.differences.contrast import DIFF
 from streameval.metrics.intervals import DEFAULT_LEVEL
 from streameval.metrics.names import ESTIMATED
-from streameval.reports.page.cells import measurement, segment_view
-from streameval.reports.page.focus import Focus, identity, of_class, of_segment
+from streameval.reports.contents import figure_keys, of_class, period_of, segment_of
+from streameval.reports.page.cells import is_refuted, segment_view
+from streameval.reports.page.focus import Focus, identity, of_segment
 from streameval.reports.page.timeline import MAX_POINTS, THIN, Timeline
 from streameval.reports.plots.chart import finite
 from streameval.reports.report import Report
-from streameval.reports.tables import Data, headlines, segment_name
+from streameval.reports.tables import Data, headlines
 from streameval.reports.text import printable
 
 PART_PERIODS = 1500  # in all the charts of segments and classes that a file has inside it
 
 
 def periods_section(whole: Report, periods: Sequence[Report], focus: Focus) -> Data:
-    is_timed = all("end" in period.context for period in periods)
+    places = list(map(period_of, periods))
+    is_timed = all(place.end for place in places)
     return {
         "id": "periods",
         "kind": "periods",
         "is_timed": is_timed,
-        "spans": [(p.context["start"], p.context["end"]) for p in periods if is_timed],
+        "spans": [(place.start, place.end) for place in places if is_timed],
         **_over_time(whole, periods, focus),
     }
 
@@ -32,14 +34,14 @@ def periods_section(whole: Report, periods: Sequence[Report], focus: Focus) -> D
 def parts_over_time(whole: Report, periods: Sequence[Report], views: Sequence[Data]) -> list[Data]:
     """The charts of as many of these `views`, of segments and classes, as a file has room for."""
     parts = []
-    segments = {str(segment_view(part.context)): part for part in whole.segments or ()}
+    segments = {str(segment_view(segment_of(part))): part for part in whole.segments or ()}
     for view in views[: max(PART_PERIODS // min(len(periods), MAX_POINTS), 1)]:
         if "class" in view:
             shown = _over_time(whole, periods, Focus(subject=view["class"]))
         else:
             part = segments[str(view)]
             own, *others = (of_segment(each, identity(part)) for each in (whole, *periods))
-            shown = _over_time(own, others, Focus(segment=segment_name(part.context)))
+            shown = _over_time(own, others, Focus(segment=segment_of(part).name))
         parts.append({"view": view} | shown)
     return parts
 
@@ -53,20 +55,20 @@ def _over_time(whole: Report, periods: Sequence[Report], focus: Focus) -> Data:
     line = Timeline(periods)
     asked = [focus.metric.removeprefix(ESTIMATED)] if focus.metric else []
     usual = headlines(whole.task, {key: None for period in periods for key in period.metrics})
-    diffs = [key + DIFF for key in ("roc_auc", "accuracy") if "comparison" in whole.context]
+    diffs = [key + DIFF for key in ("roc_auc", "accuracy") if whole.comparison]
     keys = [
         key
         for key in dict.fromkeys([*diffs, *usual, *asked, "flag_rate", "psi"])
         if line.has(key) or line.has(ESTIMATED + key) or (key in asked and _can_have(whole, key))
     ]
     charts = {key: _metric_chart(line, key, whole, focus) for key in keys}
-    if any(period.context.get("traffic", {}).get("class_rates") for period in periods):
+    if any(period.traffic and period.traffic.class_rates for period in periods):
         charts["class_rates"] = line.class_rates_chart()
     charts["volume"] = line.volume_chart()
-    if any("coverage" in period.context for period in periods):
+    if any(period.labelling for period in periods):
         charts["coverage"] = line.coverage_chart()
-    changes = _changes(whole.context.get("changes", ()), periods)
-    if refuted := sum(period.context.get("estimate_holds") is False for period in periods):
+    changes = _changes((whole.monitor and whole.monitor.changes) or (), periods)
+    if refuted := sum(map(is_refuted, periods)):
         cautions.append(
             f"The labels contradict the estimate in {refuted:,} of these periods, at the crosses."
         )
@@ -81,20 +83,19 @@ def _over_time(whole: Report, periods: Sequence[Report], focus: Focus) -> Data:
 
 
 def _can_have(whole: Report, key: str) -> bool:
-    compared = whole.context.get("comparison", {}).get("metrics", ())
-    return key in whole.metrics or key.removesuffix(DIFF) in compared
+    return key in whole.metrics or (key.endswith(DIFF) and key in figure_keys(whole))
 
 
 def _metric_chart(line: Timeline, key: str, whole: Report, focus: Focus) -> Data:
-    (level,) = finite([0 if key.endswith(DIFF) else measurement(whole, key).value])
+    (level,) = finite([0 if key.endswith(DIFF) else whole.figure(key).value])
     limits = [limit for metric, limit in focus.limits if metric.removeprefix(ESTIMATED) == key]
     return line.metric_chart(key) | {"level": level, "limits": limits}
 
 
 def _note(line: Timeline, keys: Sequence[str], focus: Focus, *, has_changes: bool) -> str:
     has_diffs = any(key.endswith(DIFF) for key in keys)
-    is_anytime = any(p.context.get("comparison", {}).get("anytime") for p in line.periods)
-    start = line.periods[0].context.get("start", "")
+    is_anytime = any(p.comparison and p.comparison.anytime for p in line.periods)
+    start = period_of(line.periods[0]).start or ""
     sentences = {
         f"At the operating point, with {DEFAULT_LEVEL:.0%} intervals where a metric has one.": True,
         f"The dotted line is the value for {focus.scope}.": True,
@@ -121,7 +122,7 @@ def _note(line: Timeline, keys: Sequence[str], focus: Focus, *, has_changes: boo
 
 def _changes(changes: Sequence[Data], periods: Sequence[Report]) -> list[tuple[str, str]]:
     """Where the events had got to at each change of settings, and the settings' names."""
-    starts = [datetime.fromisoformat(p.context["start"]) for p in periods if "start" in p.context]
+    starts = [datetime.fromisoformat(start) for p in periods if (start := period_of(p).start)]
     names: dict[str, list[str]] = {}
     for change in changes:
         time = change["event_time"]

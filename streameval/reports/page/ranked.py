@@ -7,23 +7,26 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.errors import listed
-from streameval.metrics.differences.contrast import DIFF
 from streameval.metrics.intervals import DEFAULT_LEVEL, z_score
 from streameval.metrics.names import ESTIMATED, parse_key
-from streameval.metrics.table import HIGHER, LOWER
+from streameval.metrics.table import HIGHER
+from streameval.reports.contents import (
+    count_positives,
+    count_predictions,
+    figure_kind,
+    needs_labels,
+    of_class,
+    segment_of,
+)
 from streameval.reports.page.cells import (
-    WITHOUT_LABELS,
     heading,
     labelled,
-    measurement,
-    predictions,
     segment_view,
     shown_in,
 )
-from streameval.reports.page.focus import of_class
 from streameval.reports.plots.chart import finite, weight_text
 from streameval.reports.report import Report
-from streameval.reports.tables import Data, headlines, segment_name
+from streameval.reports.tables import Data, headlines
 from streameval.reports.text import printable
 
 MAX_ROWS = 2000
@@ -42,13 +45,13 @@ class _Entry(NamedTuple):
 def segments_section(whole: Report, metric: str | None, subject: str | None) -> Data:
     """With a `subject`, the metrics are those of that class."""
     segments, title = whole.segments or [], "Segments"
-    by = ", ".join(map(str, segments[0].context["segment"]))
+    by = segment_of(segments[0]).columns
     if subject is not None and whole.task != "binary":
         whole, *segments = (of_class(part, subject) for part in (whole, *segments))
         title += printable(f": class {subject}")
-    entries = [_Entry(segment_name(p.context), p.n, p, segment_view(p.context)) for p in segments]
+    entries = [_Entry(segment_of(p).name, p.n, p, segment_view(segment_of(p))) for p in segments]
     further = [metric] if metric else []
-    if whole.n < predictions(whole) or "estimated" in whole.context:
+    if whole.n < count_predictions(whole) or whole.estimates:
         further += ["flag_rate", "psi", f"{ESTIMATED}f1", f"{ESTIMATED}accuracy"]
     section = _ranked(entries, [metric or "", *_RANKED_BY], whole, further)
     if waiting := [entry.name for entry in entries if not entry.size]:
@@ -58,7 +61,7 @@ def segments_section(whole: Report, metric: str | None, subject: str | None) -> 
 
 def classes_section(whole: Report) -> Data:
     entries = [
-        _Entry(str(name), part.confusion["tp"] + part.confusion["fn"], part, {"class": str(name)})
+        _Entry(str(name), count_positives(part), part, {"class": str(name)})
         for name, part in (whole.classes or {}).items()
     ]
     section = _ranked(entries, ["f1"], None, [])
@@ -114,16 +117,18 @@ class _Column:
 
     def __init__(self, key: str, entries: Sequence[_Entry], whole: Report | None) -> None:
         self.key = key
-        found = [measurement(entry.report, key) for entry in entries]
+        found = [entry.report.figure(key) for entry in entries]
         self._numbers = np.array([(one.value, *one.interval) for one in found], float)
         self.values, low, high = self._numbers.T
-        self.overall = measurement(whole, key).value if whole else math.nan
+        self.overall = whole.figure(key).value if whole else math.nan
         self.direction, self.evidence = HIGHER, self.values
         if not (known := ~np.isnan(self.values)).any():
             return
         self.direction = _direction(key, entries[0].report.task)
-        is_of_all = key in WITHOUT_LABELS or key.startswith(ESTIMATED)
-        sizes = np.array([predictions(e.report) if is_of_all else e.size for e in entries]) + 1
+        is_of_all = not needs_labels(key)
+        sizes = (
+            np.array([count_predictions(e.report) if is_of_all else e.size for e in entries]) + 1
+        )
         mean = np.average(self.values[known], weights=sizes[known])
         # A few samples can give an interval of no width, and some metrics have none.
         errors = np.fmax((high - low) / (2 * z_score(DEFAULT_LEVEL)), 0.5 / np.sqrt(sizes))
@@ -136,8 +141,7 @@ class _Column:
 
 
 def _direction(key: str, task: str) -> int:
-    if key in WITHOUT_LABELS:
-        return HIGHER if key == "flag_rate" else LOWER
-    return (
-        parse_key(key.removeprefix(ESTIMATED).removesuffix(DIFF), task).metric.direction or HIGHER
-    )
+    kind = figure_kind(key)
+    if kind and kind.metric is None:
+        return kind.direction or HIGHER
+    return parse_key((kind and kind.metric) or key, task).metric.direction or HIGHER

@@ -9,11 +9,10 @@ import numpy as np
 
 from streameval.accumulators.bins import Bools, Floats
 from streameval.metrics.names import ESTIMATED
+from streameval.reports.contents import count_predictions, needs_labels, period_of
 from streameval.reports.page.cells import (
-    WITHOUT_LABELS,
+    is_refuted,
     labelled,
-    measurement,
-    predictions,
     shown_in,
 )
 from streameval.reports.plots.chart import (
@@ -27,7 +26,8 @@ from streameval.reports.plots.chart import (
 )
 from streameval.reports.plots.thinning import extremes
 from streameval.reports.report import Report
-from streameval.reports.tables import Data, Table, percentage, period_name
+from streameval.reports.sections.places import PeriodSection
+from streameval.reports.tables import Data, Table, percentage
 from streameval.reports.text import printable
 
 MAX_POINTS = 500
@@ -38,23 +38,24 @@ class Timeline:
     """Some periods, oldest first, and an empty one for each stretch of time between two."""
 
     def __init__(self, periods: Sequence[Report]) -> None:
-        self.periods = [periods[0]]
+        self.periods, self._names = [periods[0]], [period_of(periods[0]).name]
         for earlier, later in pairwise(periods):
-            if (end := earlier.context.get("end")) and end != later.context.get("start", end):
-                gap = {"start": end, "until": later.context["start"]}
-                self.periods.append(Report(later.task, 0, {}, context=gap))
+            end, start = period_of(earlier).end, period_of(later).start
+            if end and start and end != start:
+                self.periods.append(Report(later.task, 0, {}, period=PeriodSection(end, start)))
+                self._names.append(f"{end} to {start}")
             self.periods.append(later)
+            self._names.append(period_of(later).name)
         usual = statistics.median([period.n for period in periods if period.n] or [0])
         self.is_thin = np.array([0 < period.n < THIN * usual for period in self.periods])
-        self.is_open = np.array([period.context.get("final") is False for period in self.periods])
-        self._starts = [p.context.get("start") or p.context["first_row"] for p in self.periods]
-        self._names = list(map(_name, self.periods))
+        self.is_open = np.array([_is_unfinished(period) for period in self.periods])
+        self._starts = [place.start or place.first_row for place in map(period_of, self.periods)]
         self._remarks = list(map(self._remark, range(len(self.periods))))
         self._values: dict[str, Floats] = {}
 
     def values(self, key: str) -> Floats:
         if key not in self._values:
-            self._values[key] = np.array([measurement(p, key).value for p in self.periods], float)
+            self._values[key] = np.array([p.figure(key).value for p in self.periods], float)
         return self._values[key]
 
     def has(self, key: str) -> bool:
@@ -66,14 +67,14 @@ class Timeline:
         keys = [key, estimate] if self.has(estimate) else [key]
         kept = _kept(*map(self.values, keys))
         series = [self._with_intervals("Measured", "measured", BLUE, key, kept)]
-        if key not in WITHOUT_LABELS:
+        if needs_labels(key):
             series[0] |= {"thin": _places(self.is_thin[kept]), "open": _places(self.is_open[kept])}
         if estimate in keys:
             band = self._with_intervals(
                 "Estimated, not measured", "estimate", PURPLE, estimate, kept
             )
-            holds = [self.periods[place].context.get("estimate_holds") for place in kept]
-            series.insert(0, band | {"refuted": _places(np.array([h is False for h in holds]))})
+            refuted = np.array([is_refuted(self.periods[place]) for place in kept])
+            series.insert(0, band | {"refuted": _places(refuted)})
         header = ["Measured", "Estimated"] if estimate in keys else ["Value"]
         columns = [[_text(self.periods[place], each) for place in kept] for each in keys]
         return self._chart(metric_title(key), series, kept, header, columns)
@@ -81,8 +82,8 @@ class Timeline:
     def volume_chart(self) -> Data:
         """All predictions, and in front of them those with a label."""
         sizes = {"Samples": np.array([period.n for period in self.periods], float)}
-        if any(predictions(period) > period.n for period in self.periods):
-            made = np.array(list(map(predictions, self.periods)), float)
+        if any(count_predictions(period) > period.n for period in self.periods):
+            made = np.array(list(map(count_predictions, self.periods)), float)
             sizes = {"Predictions": made, "With a label": sizes["Samples"]}
         kept = _kept(*sizes.values())
         series = [
@@ -93,7 +94,7 @@ class Timeline:
         return self._chart(next(iter(sizes)), series, kept, list(sizes), columns)
 
     def coverage_chart(self) -> Data:
-        values = np.array([period.context.get("coverage", math.nan) for period in self.periods])
+        values = np.array([p.labelling.coverage if p.labelling else math.nan for p in self.periods])
         kept = _kept(values)
         series = [_series("Labelled", "bars", GUIDE, values[kept])]
         chart = self._chart("Labelled", series, kept, ["Labelled"], [_shares(values[kept])])
@@ -101,7 +102,7 @@ class Timeline:
 
     def class_rates_chart(self) -> Data:
         """The share of the predictions that each class gets, for those that get most."""
-        rates = [p.context.get("traffic", {}).get("class_rates") or {} for p in self.periods]
+        rates = [(p.traffic and p.traffic.class_rates) or {} for p in self.periods]
         shares = {
             name: np.array([each.get(name, 0) if each else math.nan for each in rates], float)
             for name in dict.fromkeys(name for each in rates for name in each)
@@ -118,7 +119,7 @@ class Timeline:
         return chart | {"is_share": True, "note": note}
 
     def _with_intervals(self, name: str, look: str, colour: str, key: str, kept: list[int]) -> Data:
-        found = [measurement(self.periods[place], key) for place in kept]
+        found = [self.periods[place].figure(key) for place in kept]
         lows, highs = map(finite, zip(*(one.interval for one in found), strict=True))
         return _series(name, look, colour, self.values(key)[kept]) | {"lows": lows, "highs": highs}
 
@@ -140,7 +141,7 @@ class Timeline:
         return {"title": title, "starts": starts, "series": series, "table": vars(table)}
 
     def _remark(self, place: int) -> str:
-        if not predictions(period := self.periods[place]):
+        if not count_predictions(period := self.periods[place]):
             return "no predictions"
         marks = ["thin" * bool(self.is_thin[place]), "unfinished" * bool(self.is_open[place])]
         return ", ".join(filter(None, [f"{period.n:,} samples", labelled(period), *marks]))
@@ -164,13 +165,12 @@ def _places(are_marked: Bools) -> list[int]:
     return list(map(int, np.flatnonzero(are_marked)))
 
 
-def _name(period: Report) -> str:
-    until = period.context.get("until")
-    return period_name(period.context) + (f" to {until}" if until else "")
+def _is_unfinished(period: Report) -> bool:
+    return bool(period_of(period).is_open or (period.labelling and not period.labelling.final))
 
 
 def _text(period: Report, key: str) -> str:
-    if not predictions(period):
+    if not count_predictions(period):
         return "undefined"
     text, note = shown_in(period, key)
     return f"{text} ({note})" if note else text

@@ -4,43 +4,48 @@ import math
 from itertools import pairwise
 
 from streameval.metrics.names import ESTIMATED
+from streameval.reports.contents import count_predictions
 from streameval.reports.page.cells import (
-    WITHOUT_LABELS,
     heading,
-    measurement,
-    predictions,
+    is_refuted,
     shown_in,
 )
 from streameval.reports.plots.chart import BLUE, GUIDE, Chart, axis
 from streameval.reports.report import Report
+from streameval.reports.sections.traffic import DriftSection, ScoreBins
 from streameval.reports.tables import HEADLINES, Data, Table, percentage
 from streameval.reports.text import printable
 
 
 def traffic_section(report: Report, scope: str) -> Data:
-    keys = [*WITHOUT_LABELS, *(ESTIMATED + key for key in HEADLINES[report.task])]
-    keys = [key for key in keys if not math.isnan(measurement(report, key).value)]
+    keys = [
+        "flag_rate",
+        *DriftSection.FIGURES,
+        *(ESTIMATED + key for key in HEADLINES[report.task]),
+    ]
+    keys = [key for key in keys if not math.isnan(report.figure(key).value)]
+    size = count_predictions(report)
     note = (
-        f"Of all {predictions(report):,} predictions in {scope}, with a label or without. "
+        f"Of all {size:,} predictions in {scope}, with a label or without. "
         "An estimate takes the reference's calibration on trust, and is no measurement."
     )
-    is_refuted = report.context.get("estimate_holds") is False
-    bins = report.context["traffic"].get("score_bins")
+    bins = report.drift and report.drift.score_bins
     return {
         "id": "traffic",
         "kind": "charts",
         "title": "Before labels come",
         "note": note,
-        "cautions": ["The labels contradict the estimate, so do not rely on it."] * is_refuted,
+        "cautions": ["The labels contradict the estimate, so do not rely on it."]
+        * is_refuted(report),
         "cards": [heading(key) | {"shown": shown_in(report, key)} for key in keys],
         "panels": [_drift_chart(bins).panel()] if bins else [],
     }
 
 
-def _drift_chart(bins: Data) -> Chart:
-    names = [f"{low:.3g} to {high:.3g}" for low, high in pairwise(bins["edges"])]
+def _drift_chart(bins: ScoreBins) -> Chart:
+    names = [f"{low:.3g} to {high:.3g}" for low, high in pairwise(bins.edges)]
     places = list(range(len(names)))
-    sides = {"Reference": (bins["reference"], GUIDE), "Now": (bins["now"], BLUE)}
+    sides = {"Reference": (bins.reference, GUIDE), "Now": (bins.now, BLUE)}
     traces = [
         {
             "type": "bar",
@@ -54,8 +59,8 @@ def _drift_chart(bins: Data) -> Chart:
         for name, (shares, colour) in sides.items()
     ]
     ticks = {
-        "tickvals": [place - 0.5 for place in range(len(bins["edges"]))],
-        "ticktext": [f"{edge:.3g}" for edge in bins["edges"]],
+        "tickvals": [place - 0.5 for place in range(len(bins.edges))],
+        "ticktext": [f"{edge:.3g}" for edge in bins.edges],
     }
     layout = {
         "xaxis": axis("Score", showgrid=False, autotickangles=[0, -90], **ticks),
@@ -63,10 +68,10 @@ def _drift_chart(bins: Data) -> Chart:
         "showlegend": True,
         "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
     }
-    shares = zip(names, bins["reference"], bins["now"], strict=True)
+    shares = zip(names, bins.reference, bins.now, strict=True)
     rows = [[name, percentage(then), percentage(now)] for name, then, now in shares]
     note = "The bins end at the reference's deciles."
-    if "class" in bins:
-        note += printable(f" These are the scores of {bins['class']}, which moved most.")
+    if bins.subject is not None:
+        note += printable(f" These are the scores of {bins.subject}, which moved most.")
     table = Table.of_numbers(["Score", *sides], rows)
     return Chart("Scores against the reference's", note, traces, layout, table)
