@@ -2,19 +2,19 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from datetime import tzinfo
 from typing import TYPE_CHECKING, Any, Self
 
-from streameval.accumulators.checks import Id, Number, Time, check_time
+from streameval.accumulators.checks import check_time
 from streameval.errors import InputError, quoted
 from streameval.evaluators.base import Evaluator
 from streameval.evaluators.comparison import Comparison
-from streameval.evaluators.event_columns import label_rows, prediction_rows
 from streameval.evaluators.segment_keys import DEFAULT_MAX_SEGMENTS
 from streameval.evaluators.tasks import Task
 from streameval.evaluators.windows import Duration, Sliding
+from streameval.event_logger import EventLogger
 from streameval.monitor.alerts.status import Alert
 from streameval.monitor.calls.recorder import Recorder
 from streameval.monitor.clock import wall_time
@@ -29,14 +29,13 @@ from streameval.monitor.spec import (
     monitor_spec,
 )
 from streameval.reports.report import Report
-from streameval.roles import UNIT_WEIGHT
 
 if TYPE_CHECKING:  # these are slow to import, so only those who use them wait
     from prometheus_client.registry import Collector
     from starlette.applications import Starlette
 
 
-class Monitor:
+class Monitor(EventLogger):
     """Metrics of a live model whose labels come later. It is thread-safe, and a context manager.
 
     Events are checked at once, and counted by a background thread within about a second.
@@ -95,6 +94,8 @@ class Monitor:
     >>> last_hour["metrics"]["recall"], last_hour["coverage"]
     (1.0, 0.5)
     """
+
+    _recorder: Recorder
 
     def __init__(
         self,
@@ -172,57 +173,6 @@ class Monitor:
             logging.getLogger("streameval").warning(
                 "The monitor has started: %s", spec.growth_warning
             )
-
-    def log_prediction(
-        self,
-        id: Id,
-        score: object = None,
-        *,
-        y_pred: object = None,
-        weight: Number = UNIT_WEIGHT,
-        segment: Mapping[str, object] | None = None,
-        time: Time | None = None,
-        challenger: object = None,
-        challenger_pred: object = None,
-    ) -> None:
-        """Note a prediction, made now unless told. The arguments are as for an `update`.
-
-        `challenger` and `challenger_pred` are a second model's score and decision for the case.
-        Bad input raises `InputError`, and changes nothing but the count of rejected rows.
-        """
-        further: dict[str, object] = {}  # only those given, which keeps the usual call quick
-        if weight is not UNIT_WEIGHT:
-            further["weight"] = weight
-        if challenger is not None:
-            further["challenger"] = challenger
-        if challenger_pred is not None:
-            further["challenger_pred"] = challenger_pred
-        self._recorder.log_prediction(id, score, y_pred, segment, time, further)
-
-    def log_label(self, id: Id, y_true: object, *, time: Time | None = None) -> None:
-        """Note the true label of a prediction. It may come first, or correct an earlier one."""
-        self._recorder.log_label(id, y_true, time)
-
-    def log_predictions(
-        self,
-        ids: object,
-        score: object = None,
-        *,
-        y_pred: object = None,
-        weight: object = UNIT_WEIGHT,
-        segment: object = None,
-        time: object = None,
-        challenger: object = None,
-        challenger_pred: object = None,
-    ) -> None:
-        """Note many predictions, given as for an `update_many`. If one is bad, none is noted."""
-        further = {"weight": weight, "challenger": challenger, "challenger_pred": challenger_pred}
-        rows = prediction_rows(ids, score, y_pred, segment, time, further)
-        self._recorder.log_many("predictions", rows)
-
-    def log_labels(self, ids: object, y_true: object, *, time: object = None) -> None:
-        """Note many labels. If one is bad, none is noted."""
-        self._recorder.log_many("labels", label_rows(ids, y_true, time))
 
     def flush(self) -> None:
         """Return once all that was logged before is counted, and is safe on disk."""

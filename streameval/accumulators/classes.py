@@ -84,10 +84,13 @@ class ClassConstraints(NamedTuple):
     @classmethod
     def of_sample(cls, sample: Sample) -> "ClassConstraints":
         truth, names, scores, prediction, weight = sample
-        if not weight:
-            return cls()
+        return cls.of_event(scores, (truth, prediction, *names)) if weight else cls()
+
+    @classmethod
+    def of_event(cls, scores: Sequence[float], names: Iterable[Hashable]) -> "ClassConstraints":
+        """From its scores, and all the classes that it names."""
         outside = bool(scores) and (min(scores) < 0 or max(scores) > 1)
-        return cls(frozenset((truth, prediction, *names)), len(names) or math.inf, outside)
+        return cls(frozenset(names), len(scores) or math.inf, outside)
 
     @classmethod
     def of_batch(cls, batch: Batch) -> "ClassConstraints":

@@ -1,7 +1,7 @@
 """From the flags or keywords of a monitor to its spec."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property
 from typing import Any, Literal, cast
@@ -100,7 +100,7 @@ WATCH_DEFAULTS |= {"on_error": "skip"}
 SERVE_DEFAULTS = WATCH_DEFAULTS | {"port": DEFAULT_PORT}
 
 
-@frozen_options
+@dataclass(frozen=True)
 class MonitorSpec(Spec):
     alerting: AlertOptions
     state: FilePath | None
@@ -132,7 +132,7 @@ class MonitorSpec(Spec):
         return max(min([MOST_SKEW, *tenths]), SECOND)
 
 
-@frozen_options
+@dataclass(frozen=True)
 class WatchSpec(MonitorSpec):
     """For `watch` and `serve`. The dashboard has periods even if the printed report has none."""
 
@@ -162,14 +162,7 @@ def monitor_spec(task: Task, **keywords: Any) -> MonitorSpec:
         classes=texts(task.classes),
         arm=counting.arm,
     )
-    spec = MonitorSpec(
-        reading=reading,
-        counting=counting,
-        outputs=Outputs(**keywords),
-        alerting=alerting,
-        state=own.state,
-        pace="wall",
-    )
+    spec = MonitorSpec(reading, counting, Outputs(**keywords), alerting, own.state, "wall")
     spec.check(task)
     return spec
 
@@ -213,16 +206,9 @@ def _spec_of_sources(keywords: dict[str, Any], *, has_callers: bool) -> WatchSpe
         **_over_time(own, keywords["every"]),
     )
     pace: Pace = "wall" if has_callers and not options.source else "log"
+    pace = "replay" if options.once else pace
     spec = WatchSpec(
-        reading=reading,
-        counting=counting,
-        outputs=outputs,
-        alerting=alerting,
-        state=own.state,
-        pace="replay" if options.once else pace,
-        task=task,
-        options=options,
-        prints_periods=prints_periods,
+        reading, counting, outputs, alerting, own.state, pace, task, options, prints_periods
     )
     spec.check(task.make())
     return spec

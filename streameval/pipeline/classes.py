@@ -6,7 +6,7 @@ refused if there would be too many, if it differs from another only in type, or 
 """
 
 import math
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence, Set
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Set
 from dataclasses import replace
 from functools import reduce
 from typing import TypeVar
@@ -129,12 +129,6 @@ class ClassIndex:
         self.numbers(dump["classes"])
         classes, fewest, outside = dump["constraints"]
         self.constraints = ClassConstraints(frozenset(classes), fewest or math.inf, outside)
-
-
-def demands_of_call(scores: Sequence[float], names: Iterable[Hashable]) -> ClassConstraints:
-    """Of one event, from its first model's scores and all the classes that it names."""
-    outside = bool(scores) and (min(scores) < 0 or max(scores) > 1)
-    return ClassConstraints(frozenset(names) - {None}, len(scores) or math.inf, outside)
 
 
 def new_classes(batch: LogBatch, known: Set[Hashable]) -> list[Hashable]:

@@ -1,7 +1,7 @@
 """The options of a driver that reads logs, where flags take the place of an evaluator."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from streameval.accumulators.checks import DEFAULT_MAX_BINS, check_threshold
 from streameval.accumulators.columns import several
@@ -93,16 +93,9 @@ LOG_GROUPS = LogOptions, TaskOptions, CountOptions, Outputs
 """The groups of options that every driver of logs has."""
 
 
-class LogParts(NamedTuple):
-    reading: LogSettings
-    counting: CountSpec
-    outputs: Outputs
-    task: TaskSpec
-
-
 def log_parts(
     keywords: dict[str, Any], *, has_labels: bool, labels_query: str | None, **settled: Any
-) -> LogParts:
+) -> tuple[LogSettings, CountSpec, Outputs, TaskSpec]:
     """Sort keywords of the `LOG_GROUPS` into parts. What is `settled` goes into the `CountSpec`.
 
     `has_labels` says that the log of predictions has its labels too.
@@ -138,7 +131,7 @@ def log_parts(
     by_column = log.task == "multilabel" and len(log.label) > 1  # a lone one may hold lists
     named = task.classes or (log.label if by_column else ())
     task = TaskSpec(**values_of(TaskOptions, task), name=log.task, named_classes=named)
-    return LogParts(reading, counting, Outputs(**keywords), task)
+    return reading, counting, Outputs(**keywords), task
 
 
 def _refuse_options_of_join(log: LogOptions, counting: CountSpec, labels_query: str | None) -> None:

@@ -5,12 +5,11 @@ sorts its flags or keywords into those groups, and settles the rest.
 """
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 from streameval.evaluators.reference import Reference
 from streameval.evaluators.tasks import Task
-from streameval.logs.fields import frozen_options
 from streameval.logs.settings import LogSettings
 from streameval.pipeline.counting import CountSpec
 from streameval.pipeline.outputs import FilePath, Outputs
@@ -20,7 +19,7 @@ Input = Feed | Literal["challenger"]
 """What a log holds."""
 
 
-@frozen_options
+@dataclass(frozen=True)
 class Spec:
     """`reading` is for the log of predictions. That of any other log follows from it."""
 

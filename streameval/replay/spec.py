@@ -1,7 +1,7 @@
 """From the flags or keywords of a replay to its spec."""
 
 from collections.abc import Callable
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from streameval.accumulators.checks import check_whole
@@ -54,7 +54,7 @@ class ReplayOptions:
             )
 
 
-@frozen_options
+@dataclass(frozen=True)
 class ReplaySpec(Spec):
     """`challenger_reading` is for a challenger's own log, once it has the first log's classes."""
 
@@ -83,14 +83,7 @@ def replay_spec(logs: object, **keywords: Any) -> ReplaySpec:
     if has_challengers_log:
         theirs = reading.for_challengers_log(())
         reading = reading.with_roles(*(role for role in ROLES if role not in CHALLENGER_ROLES))
-    spec = ReplaySpec(
-        reading=reading,
-        counting=counting,
-        outputs=outputs,
-        task=task,
-        options=options,
-        challenger_reading=theirs,
-    )
+    spec = ReplaySpec(reading, counting, outputs, task, options, theirs)
     spec.check(task.make())
     counting.check_rules(outputs.rules, task.name)
     if options.anytime and counting.baseline is None and not counting.has_challenger:

@@ -4,7 +4,7 @@ import atexit
 import logging
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
@@ -21,8 +21,8 @@ from streameval.accumulators.checks import (
 )
 from streameval.accumulators.classes import ClassConstraints
 from streameval.errors import InputError, StateError
-from streameval.evaluators.event_columns import EventArguments, checked_rows
 from streameval.evaluators.segment_keys import Key, SegmentKeys
+from streameval.event_logger import EventArguments, Further, checked_rows
 from streameval.logs.values.zones import in_zone
 from streameval.monitor.calls.inbox import Inbox
 from streameval.monitor.calls.turns import Turns
@@ -31,7 +31,6 @@ from streameval.monitor.service.caps import CappedIntake
 from streameval.monitor.service.posts import Posts, standard_fields
 from streameval.monitor.store.backup import back_up
 from streameval.monitor.view import View
-from streameval.pipeline.classes import demands_of_call
 from streameval.pipeline.intake import REJECTED
 from streameval.pipeline.spec import Feed
 from streameval.pipeline.times import why_future
@@ -81,15 +80,8 @@ class Recorder:
         _running.add(self)
 
     def log_prediction(
-        self,
-        id: Id,
-        score: object,
-        y_pred: object,
-        segment: Mapping[str, object] | None,
-        time: Time | None,
-        further: Mapping[str, object],
+        self, id: Id, score: object, y_pred: object, segment: Any, time: Any, further: Further
     ) -> None:
-        """`further` has values of some of the `OPTIONAL_KEYWORDS`."""
         try:
             fields = self._prediction(id, score, y_pred, segment, time, further)
             with self._lock:
@@ -219,13 +211,7 @@ class Recorder:
         return self._last_label != last or bool(self._inbox.labels)
 
     def _prediction(
-        self,
-        id: object,
-        score: object,
-        y_pred: object,
-        segment: object,
-        time: Time | None,
-        further: Mapping[str, object],
+        self, id: Id, score: object, y_pred: object, segment: Any, time: Any, further: Further
     ) -> tuple[object, ...]:
         values = {}
         for keyword in further:
@@ -278,7 +264,8 @@ class Recorder:
 
     def _demands(self, score: Any, *classes: object) -> ClassConstraints:
         names, scores = score or ((), ())
-        return demands_of_call(scores, (*self.core.board.task.classes, *names, *classes))
+        named = {*self.core.board.task.classes, *names, *classes} - {None}
+        return ClassConstraints.of_event(scores, named)
 
     def _make_room(self, events: int) -> None:
         """Set how many events may be queued, under the lock."""

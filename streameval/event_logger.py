@@ -1,0 +1,139 @@
+"""The calls that log predictions and labels, which `Monitor` and `Client` share."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, Literal, Protocol, TypeVar
+
+from streameval.accumulators.checks import Id, Number, Time
+from streameval.accumulators.columns import as_array, checked_at, common_length, is_single
+from streameval.accumulators.matrices import named_columns, rows_of
+from streameval.roles import OPTIONAL_KEYWORDS, UNIT_WEIGHT
+
+EventArguments = tuple[object, ...]
+Further = Mapping[str, object]
+Checked = TypeVar("Checked")
+
+
+class EventSink(Protocol):
+    """It checks events, and queues them. `further` has some of the `OPTIONAL_KEYWORDS`."""
+
+    def log_prediction(
+        self, id: Id, score: object, y_pred: object, segment: Any, time: Any, further: Further
+    ) -> None: ...
+
+    def log_label(self, id: Id, y_true: object, time: Time | None) -> None: ...
+
+    def log_many(self, feed: Literal["predictions", "labels"], rows: list[EventArguments]) -> None:
+        """Each row has the arguments of one call. If one is bad, none is queued."""
+
+
+class EventLogger:
+    _recorder: EventSink
+
+    def log_prediction(
+        self,
+        id: Id,
+        score: object = None,
+        *,
+        y_pred: object = None,
+        weight: Number = UNIT_WEIGHT,
+        segment: Mapping[str, object] | None = None,
+        time: Time | None = None,
+        challenger: object = None,
+        challenger_pred: object = None,
+    ) -> None:
+        """Note a prediction, made now unless told. The arguments are as for an `update`.
+
+        `challenger` and `challenger_pred` are a second model's score and decision for the case.
+        Bad input raises `InputError`, and changes nothing but a monitor's count of rejected rows.
+        """
+        further: dict[str, object] = {}  # only those given, which keeps the usual call quick
+        if weight is not UNIT_WEIGHT:
+            further["weight"] = weight
+        if challenger is not None:
+            further["challenger"] = challenger
+        if challenger_pred is not None:
+            further["challenger_pred"] = challenger_pred
+        self._recorder.log_prediction(id, score, y_pred, segment, time, further)
+
+    def log_label(self, id: Id, y_true: object, *, time: Time | None = None) -> None:
+        """Note the true label of a prediction. It may come first, or correct an earlier one."""
+        self._recorder.log_label(id, y_true, time)
+
+    def log_predictions(
+        self,
+        ids: object,
+        score: object = None,
+        *,
+        y_pred: object = None,
+        weight: object = UNIT_WEIGHT,
+        segment: object = None,
+        time: object = None,
+        challenger: object = None,
+        challenger_pred: object = None,
+    ) -> None:
+        """Note many predictions, given as for an `update_many`. If one is bad, none is noted."""
+        further = {"weight": weight, "challenger": challenger, "challenger_pred": challenger_pred}
+        rows = _prediction_rows(ids, score, y_pred, segment, time, further)
+        self._recorder.log_many("predictions", rows)
+
+    def log_labels(self, ids: object, y_true: object, *, time: object = None) -> None:
+        """Note many labels. If one is bad, none is noted."""
+        self._recorder.log_many("labels", _rows(ids, {"y_true": y_true, "time": time}, ["time"]))
+
+
+def checked_rows(check: Callable[..., Checked], rows: Sequence[EventArguments]) -> list[Checked]:
+    return [checked_at(place, check, *row) for place, row in enumerate(rows)]
+
+
+def _prediction_rows(
+    ids: object, score: object, y_pred: object, segment: object, time: object, further: Further
+) -> list[EventArguments]:
+    """Split columns into rows, each of which ends with a dict of the `further` keywords given.
+
+    One weight, one time or one value of a segment column serves all the rows.
+
+    >>> _prediction_rows([1, 2], [0.9, 0.2], None, {"os": "mac"}, None, {"weight": 2})[1]
+    (2, 0.2, None, {'os': 'mac'}, None, {'weight': 2})
+    """
+    further = {k: v for k, v in further.items() if v is not OPTIONAL_KEYWORDS[k].default}
+    usual = {"score": score, "y_pred": y_pred, "segment": segment, "time": time}
+    shared = ["segment", "time", *(k for k in further if OPTIONAL_KEYWORDS[k].numbers)]
+    rows = _rows(ids, usual | further, [*shared, *(k for k, v in usual.items() if v is None)])
+    if not further:
+        return [(*row, further) for row in rows]
+    cut = 1 + len(usual)
+    return [(*row[:cut], dict(zip(further, row[cut:], strict=True))) for row in rows]
+
+
+def _rows(ids: object, given: Mapping[str, object], shared: Sequence[str]) -> list[EventArguments]:
+    # numpy would round large integers in a list that also has a float or a negative one.
+    columns = {"ids": list(ids) if isinstance(ids, list | tuple) else _entries(ids, "ids")}
+    for role, values in given.items():
+        columns[role] = _column(values, role, len(columns["ids"]), role in shared)
+    repeated = [role for role in shared if is_single(given[role])]
+    common_length(**{role: each for role, each in columns.items() if role not in repeated})
+    return list(zip(*columns.values(), strict=True))
+
+
+def _column(values: object, role: str, size: int, may_be_single: bool) -> list[object]:
+    if may_be_single and is_single(values):
+        return [values] * size
+    if (named := named_columns(values)) is None:
+        return _entries(values, role)
+    parts: dict[Hashable, list[object]] = {
+        name: _column(each, role, size, may_be_single) for name, each in named.items()
+    }
+    common_length(ids=range(size), **{f"{role}[{name!r}]": each for name, each in parts.items()})
+    return [{name: each[row] for name, each in parts.items()} for row in range(size)]
+
+
+def _entries(values: Any, role: str) -> list[object]:
+    if getattr(values, "shape", ())[1:] == (1,):
+        return list(as_array(values, role).tolist())
+    if getattr(getattr(values, "dtype", None), "kind", "") == "M":  # or nanoseconds become integers
+        return list(as_array(values, role))
+    if hasattr(values, "mask") and hasattr(values, "ndim"):
+        as_array(values, role, values.ndim)  # refuses masked values
+    rows = values.tolist() if getattr(values, "ndim", 0) and hasattr(values, "tolist") else values
+    rows = rows if isinstance(rows, list) else rows_of(rows, role)
+    return rows if isinstance(rows, list) else list(rows.tolist())
