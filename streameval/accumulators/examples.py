@@ -6,13 +6,15 @@ knows the worst mistake that it has ever let go, so it can tell how far down it 
 
 import math
 from bisect import bisect_left
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from operator import attrgetter
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from streameval.accumulators.state import Batch, Dump, Sample, State
+from streameval.accumulators.bins import Floats, Ints
+from streameval.accumulators.state import Dump, Sample, State, StateBatch
 
 MISTAKES = ("fp", "fn")
 MAX_EXAMPLES = 1000
@@ -80,12 +82,20 @@ class WorstList:
                 return
 
 
-class ExampleState(State):
-    """A sample is (its false positive or None, its false negative or None, weight).
+@dataclass(frozen=True, slots=True)
+class ExampleBatch(StateBatch):
+    """A row of `places` has those of its false positive and false negative in `examples`, or -1.
 
-    In a batch, a row of `truths` has the places in `names` of those two examples, or -1. Among the
-    examples of one kind, `names` has the worst first.
+    Among the examples of one kind, the worst has the lowest place.
     """
+
+    places: Ints
+    weights: Floats | None
+    examples: Mapping[int, Example]
+
+
+class ExampleState(State):
+    """A sample is (its false positive or None, its false negative or None, weight)."""
 
     __slots__ = ("_n", "lists", "size")
 
@@ -103,6 +113,12 @@ class ExampleState(State):
     def imprecise(self) -> bool:
         return not all(each.sure_of(self.size) for each in self.lists)
 
+    @property
+    def lacks_ids(self) -> bool:
+        """Whether there are examples, and none has an id."""
+        ids = [example.id for worst in self.lists for example in worst.examples]
+        return bool(ids) and not any(ids)
+
     def fresh(self, max_bins: int | None) -> Self:
         return type(self)(self.size)
 
@@ -112,14 +128,11 @@ class ExampleState(State):
             if example is not None:
                 worst.add([example])
 
-    def add_many(self, batch: Batch) -> None:
+    def add_many(self, batch: ExampleBatch) -> None:
         self._n += len(batch)
-        for worst, places in zip(self.lists, batch.truths.T, strict=True):
+        for worst, places in zip(self.lists, batch.places.T, strict=True):
             firsts = np.sort(places[places >= 0])[: self._capacity + 1].tolist()
-            worst.add([cast(Example, batch.names[place]) for place in firsts])
-
-    def holds(self, sample: Sample) -> bool:
-        return True  # it may have been let go
+            worst.add([batch.examples[place] for place in firsts])
 
     def remove(self, sample: Sample) -> None:
         self._n -= 1
@@ -132,9 +145,9 @@ class ExampleState(State):
         for worst, theirs in zip(self.lists, other.lists, strict=True):
             worst.add(theirs.examples, theirs.dropped)
 
-    def samples_of(self, batch: Batch) -> Iterable[Sample]:
-        for places in batch.truths.tolist():
-            yield (*(None if place < 0 else batch.names[place] for place in places), 1.0)
+    def samples_of(self, batch: ExampleBatch) -> Iterable[Sample]:
+        for places in batch.places.tolist():
+            yield (*(None if place < 0 else batch.examples[place] for place in places), 1.0)
 
     def restored_sample(self, fields: Sequence[Any]) -> Sample:
         return (

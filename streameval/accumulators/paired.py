@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streameval.accumulators import checks, columns, parallel, sparse, tallies
 from streameval.accumulators.binary import BinaryReader, BinaryState
@@ -13,7 +15,7 @@ from streameval.accumulators.bins import Bools, Floats
 from streameval.accumulators.engine import Tally
 from streameval.accumulators.joint import JointSketch
 from streameval.accumulators.sketch import Sketch
-from streameval.accumulators.state import Batch, Dump, Sample, State
+from streameval.accumulators.state import Batch, Dump, Sample, State, StateBatch
 from streameval.errors import InputError
 
 T = TypeVar("T")
@@ -40,8 +42,15 @@ class LossSums(NamedTuple):
     roots_of_falls: Tally
 
 
+@dataclass(frozen=True, slots=True)
+class SumsBatch(StateBatch):
+    cells: NDArray[np.integer]
+    losses: Floats | None
+    weights: Floats | None
+
+
 class PairedSums(State):
-    """A sample is (cell, losses or None, weight); a batch has them as `truths` and `scores`.
+    """A sample is (cell, losses or None, weight).
 
     The cell is 4 * truth + 2 * the baseline's decision + the candidate's. Among classes, truth is 1
     and a decision is whether it was right. The losses are both models' log loss, and then both
@@ -90,14 +99,14 @@ class PairedSums(State):
         cell, weight = next(self._terms(sample))
         return tallies.could_hold(cell.count, cell.total, weight, cell)
 
-    def add_many(self, batch: Batch) -> None:
+    def add_many(self, batch: SumsBatch) -> None:
         size, batch = len(batch), batch.with_weight()
         self.tallies[_WEIGHTLESS].absorb(Tally(size - len(batch)))
-        for position, cell in tallies.tallied(batch.truths, batch.weights):
+        for position, cell in tallies.tallied(batch.cells, batch.weights):
             self.tallies[position].absorb(cell)
-        if batch.dense is not None and (lacking := np.isnan(batch.dense[:, 0])).any():
+        if batch.losses is not None and (lacking := np.isnan(batch.losses[:, 0])).any():
             batch = batch[~lacking]
-        if (losses := batch.dense) is None:
+        if (losses := batch.losses) is None:
             return
         weights, count = batch.weights, len(batch)
         self.with_losses.absorb(_tally(count, np.ones(count), weights))
@@ -119,13 +128,10 @@ class PairedSums(State):
         for own, theirs, scale in zip(self.tallies, other.tallies, factors, strict=True):
             own.absorb(theirs, scale)
 
-    def samples_of(self, batch: Batch) -> Iterable[Sample]:
-        losses = (row and not math.isnan(row[0]) and row for row in batch.listed(batch.dense))
-        fields = batch.truths.tolist(), (row or None for row in losses)
+    def samples_of(self, batch: SumsBatch) -> Iterable[Sample]:
+        losses = (row and not math.isnan(row[0]) and row for row in batch.listed(batch.losses))
+        fields = batch.cells.tolist(), (row or None for row in losses)
         return zip(*fields, batch.listed(batch.weights, 1.0), strict=True)
-
-    def restored_sample(self, fields: Sequence[Any]) -> Sample:
-        return tuple(fields)
 
     def dump(self) -> Dump:
         return {"tallies": list(map(tallies.dumped, self.tallies))}
@@ -268,7 +274,7 @@ class PairedState(State):
                 if len(kept := batch.with_weight()) and kept.dense is not None:
                     first, second = kept.dense.T
                     self.joint.add_many(kept.truths, first, second, kept.weights)
-            self.sums.add_many(Batch(cells, losses, None, batch.weights))
+            self.sums.add_many(SumsBatch(cells, losses, batch.weights))
 
 
 def _scored(sample: Sample) -> tuple[bool, float, float, float] | None:
@@ -318,12 +324,12 @@ def _losses(truths: Bools, first: Floats, second: Floats) -> Floats:
     return losses.T
 
 
-def class_pairs(own: Batch, theirs: Batch) -> Batch:
+def class_pairs(own: Batch, theirs: Batch) -> SumsBatch:
     """The batch of a `PairedSums`, from the multiclass batches of two models."""
     first, second = (own.truths == np.asarray(each.decisions) for each in (own, theirs))
     cells = 4 + 2 * first + second
     if own.scores is None or theirs.scores is None:
-        return Batch(cells, None, None, own.weights)
+        return SumsBatch(cells, None, own.weights)
     losses, outside = np.empty((4, len(own))), np.zeros(len(own), np.bool_)
     for place, scores in enumerate((own.scores, theirs.scores)):
         is_true, values = sparse.are_of(scores, own.truths), sparse.values_of(scores)
@@ -333,7 +339,7 @@ def class_pairs(own: Batch, theirs: Batch) -> Batch:
         losses[place] = -np.log(total(values * is_true).clip(_CLIP, 1 - _CLIP))
         losses[2 + place] = total((values - is_true) ** 2) + ~some(is_true)
     losses[:, outside] = math.nan
-    return Batch(cells, losses.T, None, own.weights)
+    return SumsBatch(cells, losses.T, own.weights)
 
 
 class PairReader(BinaryReader):

@@ -1,9 +1,10 @@
-"""What the states of the three tasks have in common, which is all that a window needs of them."""
+"""What all states have in common, which is all that a window or a board needs of them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from itertools import takewhile
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,37 +33,61 @@ def _rows_of(column: NDArray[G], rows: Rows) -> NDArray[G]:
     return column.take(rows, 0) if column.flags.c_contiguous else column[rows]
 
 
+class StateBatch:
+    """Many samples for one kind of state. Each kind derives a frozen dataclass of its own.
+
+    Its fields up to `weights` are columns with a row for each sample, and all but the first may be
+    None. Any later field is shared by the rows. Decay sets the weights, so every batch has them.
+    """
+
+    __slots__ = ()
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    weights: Floats | None  # None for a weight of 1 throughout
+
+    def __len__(self) -> int:
+        return len(getattr(self, next(iter(self.__dataclass_fields__))))
+
+    def __getitem__(self, rows: Rows) -> Self:
+        values, is_column = [], True
+        for name in self.__dataclass_fields__:
+            value = getattr(self, name)
+            values.append(_cut(value, rows) if is_column else value)
+            is_column = is_column and name != "weights"
+        return type(self)(*values)
+
+    def with_weight(self) -> Self:
+        """Return the rows whose weight is not 0."""
+        return self if self.weights is None or self.weights.all() else self[self.weights > 0]
+
+    def listed(self, column: NDArray[np.generic] | None, default: object = None) -> list[Any]:
+        return [default] * len(self) if column is None else column.tolist()
+
+
 @dataclass(frozen=True, slots=True)
-class Batch:
-    """Checked samples, a row each. Multiclass truths and decisions are positions in `names`."""
+class Batch(StateBatch):
+    """The samples of a task. Multiclass truths and decisions are positions in `names`."""
 
     truths: NDArray[Any]
     scores: ScoreRows | None  # only multiclass ones may be sparse
     decisions: NDArray[Any] | None
-    weights: Floats | None  # None for a weight of 1 throughout
+    weights: Floats | None
     names: Sequence[Hashable] = ()  # the classes of the score columns, then any others
 
     def __len__(self) -> int:
         return len(self.truths)
 
-    def __getitem__(self, rows: Rows) -> "Batch":
+    def __getitem__(self, rows: Rows) -> Self:
         given = self.scores
         scores = given[rows] if isinstance(given, SparseScores) else _cut(given, rows)
         columns = scores, _cut(self.decisions, rows), _cut(self.weights, rows)
-        return Batch(_rows_of(self.truths, rows), *columns, self.names)
+        return type(self)(_rows_of(self.truths, rows), *columns, self.names)
 
     @property
     def dense(self) -> NDArray[Any] | None:
         """The scores, for those who know that they are not sparse."""
         assert not isinstance(self.scores, SparseScores)
         return self.scores
-
-    def with_weight(self) -> "Batch":
-        """The rows whose weight is not 0."""
-        return self if self.weights is None or self.weights.all() else self[self.weights > 0]
-
-    def listed(self, column: NDArray[np.generic] | None, default: object = None) -> list[Any]:
-        return [default] * len(self) if column is None else column.tolist()
 
 
 class State(ABC):
@@ -78,9 +103,9 @@ class State(ABC):
     def n(self) -> int: ...
 
     @property
-    @abstractmethod
     def imprecise(self) -> bool:
         """Whether removals have left enough rounding that whoever can should rebuild it."""
+        return False
 
     @abstractmethod
     def fresh(self, max_bins: int | None) -> Self:
@@ -90,11 +115,12 @@ class State(ABC):
     def add(self, sample: Sample) -> None: ...
 
     @abstractmethod
-    def add_many(self, batch: Batch) -> None: ...
+    def add_many(self, batch: Any) -> None:
+        """Add the samples of the state's own kind of `StateBatch`."""
 
-    @abstractmethod
     def holds(self, sample: Sample) -> bool:
         """False if `sample` cannot have been added."""
+        return True
 
     @abstractmethod
     def remove(self, sample: Sample) -> None:
@@ -104,13 +130,15 @@ class State(ABC):
     def absorb(self, other: Self, factor: float = 1.0) -> None:
         """Add the samples of `other`, with their weights times `factor`."""
 
-    def samples_of(self, batch: Batch) -> Iterable[Sample]:
-        fields = map(batch.listed, (batch.truths, batch.dense, batch.decisions))
-        return zip(*fields, batch.listed(batch.weights, 1.0), strict=True)
+    def samples_of(self, batch: Any) -> Iterable[Sample]:
+        """Split a batch into samples. Unless a state says otherwise, they are its rows."""
+        names = takewhile(lambda name: name != "weights", batch.__dataclass_fields__)
+        columns = [batch.listed(getattr(batch, name)) for name in names]
+        return zip(*columns, batch.listed(batch.weights, 1.0), strict=True)
 
-    @abstractmethod
     def restored_sample(self, fields: Sequence[Any]) -> Sample:
-        """A sample that was saved as a list, checked again."""
+        """Rebuild a sample that was saved as a list. A task's state checks it again."""
+        return tuple(fields)
 
     @abstractmethod
     def dump(self) -> Dump: ...

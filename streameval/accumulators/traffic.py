@@ -1,15 +1,17 @@
 """The state that counts every prediction, with a label or without, by what was decided."""
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import compress
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streameval.accumulators import tallies
 from streameval.accumulators.bins import Bools, Floats
 from streameval.accumulators.engine import Tally, overlap
-from streameval.accumulators.state import Batch, Dump, Sample, State
+from streameval.accumulators.state import Dump, Sample, State, StateBatch
 
 # What a sample stands for: a new prediction without or with its label, or a label that came later.
 UNLABELLED, LABELLED, LATER_LABEL = range(3)
@@ -23,11 +25,20 @@ class Volume(NamedTuple):
     labelled: Tally
 
 
+@dataclass(frozen=True, slots=True)
+class TrafficBatch(StateBatch):
+    """`decisions` are positions in `names`, or a column of booleans for each name, or unknown."""
+
+    kinds: NDArray[np.integer]  # UNLABELLED, LABELLED or LATER_LABEL
+    decisions: NDArray[Any] | None = None
+    weights: Floats | None = None
+    names: Sequence[Hashable] = ()
+
+
 class TrafficState(State):
     """A sample is (what it stands for, the classes predicted or None if unknown, weight).
 
-    Only decay makes a weight other than 1. In a batch, `decisions` are positions in `names`, or a
-    column of booleans for each name.
+    Only decay makes a weight other than 1.
 
     Attributes
     ----------
@@ -45,10 +56,6 @@ class TrafficState(State):
     @property
     def n(self) -> int:
         return self.whole.predictions.count
-
-    @property
-    def imprecise(self) -> bool:
-        return False  # only weights of 1 are ever removed
 
     def fresh(self, max_bins: int | None) -> Self:
         return type(self)()
@@ -69,7 +76,7 @@ class TrafficState(State):
         for tally in self._tallies_of(sample):
             tally.remove(sample[-1])
 
-    def add_many(self, batch: Batch) -> None:
+    def add_many(self, batch: TrafficBatch) -> None:
         for kind, part in _by_kind(batch):
             all_of_them, decided = _tallied(part)
             for side in _SIDES[kind]:
@@ -90,17 +97,14 @@ class TrafficState(State):
         ):
             target.absorb(source, scale)
 
-    def samples_of(self, batch: Batch) -> Iterable[Sample]:
+    def samples_of(self, batch: TrafficBatch) -> Iterable[Sample]:
         def named(row: list[bool] | int | None) -> tuple[Hashable, ...] | None:
             if isinstance(row, list):
                 return tuple(compress(batch.names, row))
             return None if row is None else (batch.names[row],)
 
         decided = map(named, batch.listed(batch.decisions))
-        return zip(batch.truths.tolist(), decided, batch.listed(batch.weights, 1.0), strict=True)
-
-    def restored_sample(self, fields: Sequence[Any]) -> Sample:
-        return tuple(fields)
+        return zip(batch.kinds.tolist(), decided, batch.listed(batch.weights, 1.0), strict=True)
 
     def dump(self) -> Dump:
         def dumped(volume: Volume) -> list[list[float]]:
@@ -128,18 +132,18 @@ class TrafficState(State):
         return [volume[side] for volume in volumes for side in _SIDES[kind]]
 
 
-def _by_kind(batch: Batch) -> Iterator[tuple[int, Batch]]:
+def _by_kind(batch: TrafficBatch) -> Iterator[tuple[int, TrafficBatch]]:
     """Most are of one kind. Bytes tell that without handing the GIL over, as numpy would."""
-    kinds, size = batch.truths.tobytes(), batch.truths.itemsize
+    kinds, size = batch.kinds.tobytes(), batch.kinds.itemsize
     if kinds and kinds.startswith(kinds[size:]):
-        yield int(batch.truths[0]), batch
+        yield int(batch.kinds[0]), batch
         return
     for kind in range(len(_SIDES)):
-        if len(rows := np.flatnonzero(batch.truths == kind)):
+        if len(rows := np.flatnonzero(batch.kinds == kind)):
             yield kind, batch[rows]
 
 
-def _tallied(batch: Batch) -> tuple[Tally, list[tuple[int, Tally]]]:
+def _tallied(batch: TrafficBatch) -> tuple[Tally, list[tuple[int, Tally]]]:
     """Of all the rows, and of those with each decision."""
     decisions, weights = batch.decisions, batch.weights
     whole = Tally(len(batch), float(len(batch) if weights is None else weights.sum()))

@@ -21,7 +21,8 @@ def revise(state: MonitorState, board: Board, changed: list[Difference], wall: i
     """Move all that the state's board holds to an empty `board`, which then takes its place."""
     old, state.board = state.board, board
     is_compared = not any(each.setting in _COMPARED for each in changed)
-    board.restore(old.dump() | {"segments": [], "has_pairs": old.has_pairs and is_compared})
+    started = old.started if is_compared else old.started - {Pairs.name}
+    board.restore(old.dump() | {"segments": [], "started": started})
     board.strays.restore(old.strays.dump())
     numbers = renumbering(old.encoder.segments, board.encoder.segments)
     threshold = None if old.task.threshold == board.task.threshold else old.task.threshold

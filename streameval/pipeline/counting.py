@@ -282,9 +282,9 @@ class CountSpec(CountOptions):
             reference=reference,
             baseline=settings["arm"],
             columns={name.replace("-", "_"): value for name, value in settings["columns"].items()},
-            from_=settings.get("from"),
-            to=settings.get("to"),
-            where=settings.get("where"),
+            from_=settings["from"],
+            to=settings["to"],
+            where=settings["where"],
         )
 
     def _check_examples(self, size: int) -> None:

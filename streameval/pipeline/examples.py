@@ -1,20 +1,15 @@
 """What a report says of a cell's worst mistakes."""
 
-from streameval.accumulators.examples import MISTAKES, Example
+from streameval.accumulators.examples import MISTAKES, Example, ExampleState
 from streameval.errors import option
-from streameval.pipeline.board import Cell
 from streameval.reports.report import Report, iso_time
 from streameval.reports.sections.examples import ExamplesSection
 
 _NOUNS = {"fp": "false positives", "fn": "false negatives"}
 
 
-def describe_examples(report: Report, cell: Cell) -> None:
-    """Enter them under `examples`, and under `examples_exact` whether each list surely is."""
-    if cell.examples is None:
-        return
-    state = cell.examples.current()
-    unseen = cell.outcomes.n - state.n
+def describe_examples(report: Report, state: ExampleState) -> None:
+    unseen = report.n - state.n
     shown, exact = {}, {}
     for kind, worst in zip(MISTAKES, state.lists, strict=True):
         shown[kind] = [_described(example, kind) for example in worst.examples[: state.size]]
@@ -29,13 +24,6 @@ def describe_examples(report: Report, cell: Cell) -> None:
             f"The examples leave out {unseen:,} of the samples, labelled before they were kept."
         )
     report.examples = ExamplesSection(shown, exact)
-
-
-def lack_ids(cell: Cell) -> bool:
-    """Whether there are examples, and none has an id."""
-    lists = () if cell.examples is None else cell.examples.current().lists
-    ids = [example.id for worst in lists for example in worst.examples]
-    return bool(ids) and not any(ids)
 
 
 def _described(example: Example, kind: str) -> dict[str, object]:

@@ -23,7 +23,6 @@ from streameval.pipeline.board import Board
 from streameval.pipeline.cautions import NONE_MET
 from streameval.pipeline.encoding import Encoder
 from streameval.pipeline.events import Events, concatenated
-from streameval.pipeline.examples import lack_ids
 from streameval.pipeline.mistakes import clear_ids
 from streameval.pipeline.outputs import KeepRejected
 from streameval.pipeline.spec import Feed, Input, Spec
@@ -158,7 +157,8 @@ class Intake:
             )
         if counts["filtered"] and not counts["accepted"]:
             yield f"all {counts['filtered']:,} rows were filtered out; values are compared as text"
-        if not (reading.id or self._first_ids) and lack_ids(board.total.whole):
+        examples = board.total.whole.examples
+        if not (reading.id or self._first_ids) and examples and examples.current().lacks_ids:
             yield f"the examples have no ids; {option('id')} names their column"
         if reading.prediction and counting.has_threshold:
             yield (

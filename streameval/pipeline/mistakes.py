@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from streameval.accumulators import sparse
 from streameval.accumulators.bins import Bools, Floats
 from streameval.accumulators.checks import NO_TIME
-from streameval.accumulators.examples import Example
+from streameval.accumulators.examples import Example, ExampleBatch
 from streameval.accumulators.state import Batch
 from streameval.evaluators.tasks import Task
 from streameval.pipeline.encoding import Encoder
@@ -40,7 +40,7 @@ def clear_ids(ids: Iterable[bytes]) -> NDArray[np.bytes_]:
     return np.array(kept, f"S{-(-longest // 8) * 8 or 8}")  # few widths make few stored layouts
 
 
-def mistakes_in(events: Events, task: Task, encoder: Encoder) -> Batch:
+def mistakes_in(events: Events, task: Task, encoder: Encoder) -> ExampleBatch:
     """The batch for an `ExampleState`, of labelled events that are `alike`."""
     batch = encoder.batch(events, task)
     finder = _of_classes if task.name == "multiclass" else _of_labels
@@ -54,7 +54,7 @@ def mistakes_in(events: Events, task: Task, encoder: Encoder) -> Batch:
         found.append(_Found(rows := each.rows[order], each.scores[order], each.classes[order]))
         places[rows, kind] = np.arange(size, size := size + len(rows))
     examples = _Examples(events, found, batch.names or task.classes, encoder)
-    return Batch(places, None, None, None, cast(Sequence[Hashable], examples))
+    return ExampleBatch(places, None, examples)
 
 
 class _Examples(dict[int, Example]):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Self
 
 from streameval.accumulators.binary import BinaryState
@@ -16,12 +17,10 @@ from streameval.pipeline.comparing import (
     contrast_in,
     describe_comparison,
 )
-from streameval.pipeline.examples import describe_examples
 from streameval.pipeline.join.join import is_over
 from streameval.pipeline.join.matching import LABEL_FATES
 from streameval.pipeline.narrowing import Narrowing, narrow
 from streameval.pipeline.periods import RowPeriods
-from streameval.pipeline.traffic import describe_traffic
 from streameval.reports.cautions import add_cautions
 from streameval.reports.report import Report, iso_time
 from streameval.reports.sections.inputs import LabellingSection, TalliesSection
@@ -151,23 +150,17 @@ class Reporter:
                 place = periods.describe(index)
                 ended = self.now is not None and periods.start(index + 1) <= self.now
                 ended |= self.is_complete and board.spec.wait is None
-            report = self.of_scope(scope, segments=segments, ended=ended, examples=False)
+            report = self.of_scope(scope, segments=segments, ended=ended, details=False)
             report.period = place
             reports.append(report)
             board.give_way()
         return reports
 
     def of_scope(
-        self, scope: Scope, *, segments: bool = True, ended: bool = True, examples: bool = True
+        self, scope: Scope, *, segments: bool = True, ended: bool = True, details: bool = True
     ) -> Report:
         """A scope that has not `ended` may get more predictions, so it is not final."""
-
-        def of(number: int | None) -> Report:
-            part = self.of_cell(scope, number, ended=ended)
-            if examples:
-                describe_examples(part, scope.whole if number is None else scope.segment(number))
-            return part
-
+        of = partial(self.of_cell, scope, ended=ended, details=details)
         report = of(None)
         if self.board.spec.by and segments:
             listed = self.segments(scope)
@@ -179,7 +172,7 @@ class Reporter:
     def grouped(self, columns: Sequence[str]) -> list[Report]:
         """The segments of the totals by some of the columns, pooled over the others."""
         pool = self.board.pooled_by(columns)
-        return replace(self, board=pool).of_scope(pool.total, examples=False).segments or []
+        return replace(self, board=pool).of_scope(pool.total, details=False).segments or []
 
     def sides(self, scope: Scope | None = None) -> Sequence[BinaryState]:
         """The baseline's state and the candidate's, if binary models are compared."""
@@ -192,7 +185,13 @@ class Reporter:
         return {n: cell for n in numbers if (cell := scope.segment(n)).traffic.n}
 
     def of_cell(
-        self, scope: Scope, segment: int | None, *, ended: bool = True, brief: Sequence[str] = ()
+        self,
+        scope: Scope,
+        segment: int | None,
+        *,
+        ended: bool = True,
+        details: bool = False,
+        brief: Sequence[str] = (),
     ) -> Report:
         """For no `segment`, the whole of the scope. `brief` is as for `report_of`."""
         cell = scope.whole if segment is None else scope.segment(segment)
@@ -201,7 +200,9 @@ class Reporter:
             self.choose.enter(report, self.board.evaluator(scope, cell))
         if segment is not None:
             report.segment = self.board.encoder.segments.describe(segment)
-        describe_traffic(report, cell.traffic.current(), self.board.task)
+        for kind in self.board.kinds:
+            if details or not kind.is_detail:
+                kind.describe(report, cell.keepers[kind.name])
         if estimation := self.board.estimation(scope, segment):
             estimation.enter(report, cell.traffic.n, cell.outcomes.current(), self.metrics)
         describe_comparison(

@@ -13,7 +13,7 @@ import numpy as np
 
 from streameval.accumulators.bins import Ints
 from streameval.accumulators.columns import groups
-from streameval.accumulators.state import Batch, Dump, Sample
+from streameval.accumulators.state import Dump, Sample, StateBatch
 from streameval.evaluators.keepers.base import Keeper, S, saved_whole
 from streameval.evaluators.windows import Decay
 from streameval.reports.report import iso_time
@@ -60,7 +60,7 @@ class DecayKeeper(Keeper[S]):
             self._enter_era_of(tick)
         self.state.add(self._grown(sample, tick))
 
-    def add_many(self, batch: Batch, times: Ints | None) -> None:
+    def add_many(self, batch: StateBatch, times: Ints | None) -> None:
         if times is None or not self.needs_time:
             times = np.arange(1, len(batch) + 1) + (self._tick or 0)
         self._reach(int(times.max()))

@@ -4,7 +4,7 @@ from collections import deque
 from typing import Self
 
 from streameval.accumulators.bins import Ints
-from streameval.accumulators.state import Batch, Dump, Sample
+from streameval.accumulators.state import Dump, Sample, StateBatch
 from streameval.evaluators.keepers.base import FastPath, Keeper, S
 from streameval.evaluators.windows import Last
 
@@ -46,7 +46,7 @@ class LastKeeper(Keeper[S]):
             self.state.add(sample)
         self._recent.append(sample)
 
-    def add_many(self, batch: Batch, times: Ints | None) -> None:
+    def add_many(self, batch: StateBatch, times: Ints | None) -> None:
         self._behind = self._behind or len(batch) > max(len(self._recent) // 8, 1)
         samples = self.state.samples_of(batch[-self._size :])
         if self._behind:

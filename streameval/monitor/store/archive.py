@@ -179,8 +179,7 @@ class Archive:
     def _put_off(self, board: Board, changes: Changes, room: int) -> None:
         if self._pending_events + (size := sum(map(len, changes))) > room:
             self.catch_up(board)
-        if changes.predicted.has_challenger:  # which the board's dump says, as it does the counts
-            board.start_pairs()
+        board.start_states(changes.predicted)  # which the board's dump says, as it does the counts
         board.counts.update(changes.counts)
         self._pending.append(changes)
         self._pending_events += size

@@ -18,17 +18,11 @@ from streameval.evaluators.reference import Reference
 from streameval.evaluators.segmented import segmented_from
 from streameval.evaluators.tasks import AnyEvaluator, Task
 from streameval.evaluators.windows import Window
-from streameval.pipeline.board.compared import BaselineArm, CandidateArm, Pairs
+from streameval.pipeline.board.compared import Pairs
 from streameval.pipeline.board.eras import Era, by_era
+from streameval.pipeline.board.kind import AnyKind, Counting, Outcomes
 from streameval.pipeline.board.scope import Cell, Scope, Update
-from streameval.pipeline.board.states import (
-    Counting,
-    Examples,
-    Outcomes,
-    Scores,
-    StateKind,
-    Traffic,
-)
+from streameval.pipeline.board.states import KINDS, Scores
 from streameval.pipeline.board.strays import Strays
 from streameval.pipeline.counting import CountSpec
 from streameval.pipeline.encoding import Encoder
@@ -47,6 +41,8 @@ class Board:
 
     Attributes
     ----------
+    kinds, started
+        Those of each cell's states; and the names of the kinds that predictions have started.
     counts
         How many events had each fate. The board itself counts "accepted" and "labelled".
     reference_part
@@ -59,13 +55,8 @@ class Board:
 
     def __init__(self, spec: CountSpec, task: Task, encoder: Encoder | None = None) -> None:
         self.spec, self.task, self.encoder = spec, task, encoder or Encoder(spec, task.name)
-        self._kinds: list[StateKind] = [Outcomes(task, self.encoder), Traffic(task, self.encoder)]
-        if spec.examples:
-            self._kinds.append(Examples(task, self.encoder, spec.examples))
-        if spec.reference is not None or spec.keeps_scores:
-            self._kinds.append(Scores(task, self.encoder))
-        if spec.arm.columns:
-            self._kinds += [BaselineArm(task, self.encoder), CandidateArm(task, self.encoder)]
+        self.kinds = [kind(spec, task, self.encoder) for kind in KINDS if kind.is_wanted(spec)]
+        self.started: set[str] = set()
         self.total = self._new_scope(spec.total_window)
         self.windows = {name: self._new_scope(each) for name, each in spec.windows.items()}
         self.periods: dict[Period, Scope] = {}
@@ -76,8 +67,6 @@ class Board:
         self.reference_part: Reference | None = None
         self.baseline = spec.baseline if isinstance(spec.baseline, Baseline) else None
         self.give_way: Callable[[], None] = lambda: None
-        if spec.has_challenger:
-            self.start_pairs()
 
     @property
     def has_pairs(self) -> bool:
@@ -94,9 +83,7 @@ class Board:
         return self.counts["accepted"] + self.counts["duplicate"]
 
     def apply(self, changes: Changes) -> None:
-        predicted = changes.predicted
-        if predicted.has_challenger:
-            self.start_pairs()
+        self.start_states(predicted := changes.predicted)
         scopes = [self.total, *self.windows.values()]
         if (moving := self._moving()) or self.spec.kept_periods or self.spec.wait:
             self.strays.note(predicted)
@@ -109,20 +96,15 @@ class Board:
         self._count(changes, scopes, periods=True)
         self.counts.update(changes.counts)
 
-    def start_pairs(self) -> None:
-        """Compare with a challenger from now on. Until the first comes, no cell pays for it."""
-        if not self.has_pairs:
-            threshold = self.spec.challengers_threshold(self.task)
-            self._kinds.append(Pairs(self.task, self.encoder, threshold))
-            for scope in self.scopes().values():
-                scope.start_afresh(Pairs.name)
+    def start_states(self, predicted: Events) -> None:
+        """Give every cell the kinds of state that these predictions call for."""
+        self._start({kind.name for kind in KINDS if kind.is_started_by(predicted)})
 
     def blank(self, encoder: Encoder | None = None) -> Self:
         """An empty board with the same kinds of state, and the same things to compare with."""
         board = type(self)(self.spec, self.task, encoder)
         board.reference_part, board.baseline = self.reference_part, self.baseline
-        if self.has_pairs:
-            board.start_pairs()
+        board._start(self.started)
         return board
 
     def pooled_by(self, columns: Sequence[str]) -> Self:
@@ -142,8 +124,7 @@ class Board:
         """Add the events of a board with the same spec. Its own segments keep their places."""
         if isinstance(self.spec.periods, RowPeriods):
             raise InputError("cannot merge periods of rows, which depend on the order of the log")
-        if other.has_pairs:
-            self.start_pairs()
+        self._start(other.started)
         encoder = self.encoder
         encoder.classes.admit(other.encoder.classes.constraints)
         encoder.given.absorb(other.encoder.given)
@@ -223,13 +204,12 @@ class Board:
         return self.encoder.dump() | {
             "counts": self.counts,
             "eras": list(map(astuple, self.eras)),
-            "has_pairs": self.has_pairs,
+            "started": sorted(self.started),
         }
 
     def restore(self, dump: Dump) -> None:
         self.encoder.restore(dump)
-        if dump["has_pairs"]:
-            self.start_pairs()
+        self._start(set(dump["started"]))
         self.eras = [Era(*fields) for fields in dump["eras"]]
         self.counts.clear()
         self.counts.update(dump["counts"])
@@ -238,8 +218,16 @@ class Board:
         scopes = {name: scope.dump() for name, scope in self.scopes().items()}
         return _unpickled, (self.spec, self.task, self.dump(), scopes, self.strays.dump())
 
+    def _start(self, names: set[str]) -> None:
+        for kind in KINDS if names - self.started else ():
+            if kind.name in names and kind.name not in self.total.whole.keepers:
+                self.kinds.append(kind(self.spec, self.task, self.encoder))
+                for scope in self.scopes().values():
+                    scope.start_afresh(kind.name)
+        self.started |= names
+
     def _new_scope(self, window: Window | None) -> Scope:
-        return Scope(self._kinds, self.encoder.segments, window)
+        return Scope(self.kinds, self.encoder.segments, window)
 
     def _moving(self) -> list[Scope]:
         return [scope for scope in (self.total, *self.windows.values()) if scope.goes_by_time]
@@ -262,8 +250,8 @@ class Board:
     ) -> None:
         """States that take the same events share one split into cells."""
         numbers = None if periods is None else self._numbers_in(periods, events)
-        shares: dict[int, tuple[Bools | None, list[StateKind]]] = {id(None): (None, [])}
-        for kind in self._kinds:
+        shares: dict[int, tuple[Bools | None, list[AnyKind]]] = {id(None): (None, [])}
+        for kind in self.kinds:
             if not (counting.is_new or kind.takes_later_labels):
                 continue
             for taken in kind.selections(events):

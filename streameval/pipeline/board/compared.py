@@ -2,30 +2,38 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from streameval.accumulators import sparse
 from streameval.accumulators.bins import Bools
-from streameval.accumulators.paired import PairedState, PairedSums, class_pairs, paired
+from streameval.accumulators.paired import PairedState, PairedSums, SumsBatch, class_pairs, paired
 from streameval.accumulators.state import Batch
 from streameval.evaluators.keepers import keeper_for
-from streameval.evaluators.tasks import Task
 from streameval.evaluators.windows import Window
 from streameval.metrics.outcomes import Samples
-from streameval.pipeline.board.states import AnyKeeper, Counting, Outcomes, StateKind
-from streameval.pipeline.encoding import Encoder
+from streameval.pipeline.board.kind import AnyKeeper, AnyKind, Counting, Outcomes
+from streameval.pipeline.counting import CountSpec
 from streameval.pipeline.events import ABSENT, BASELINE_ARM, CANDIDATE_ARM, Events
 
 
-class Pairs(StateKind):
+class Pairs(AnyKind):
     """The labelled cases that have a challenger too."""
 
     name, needs_labels = "pairs", True
 
-    def __init__(self, task: Task, encoder: Encoder, threshold: float | None) -> None:
-        super().__init__(task, encoder)
-        self._thresholds = task.threshold, threshold
+    @classmethod
+    def is_wanted(cls, spec: CountSpec) -> bool:
+        return spec.has_challenger
+
+    @classmethod
+    def is_started_by(cls, predicted: Events) -> bool:
+        return predicted.has_challenger
+
+    @cached_property
+    def _thresholds(self) -> tuple[float | list[float] | None, float | None]:
+        return self._task.threshold, self._spec.challengers_threshold(self._task)
 
     def keeper(self, window: Window | None) -> AnyKeeper:
         own, theirs = self._thresholds
@@ -43,7 +51,7 @@ class Pairs(StateKind):
         decided = none if decisions is None else events.labelled & (decisions[:, 0] != ABSENT)
         yield from (scored & decided, scored & ~decided, decided & ~scored)
 
-    def batch(self, events: Events, counting: Counting) -> Batch:
+    def batch(self, events: Events, counting: Counting) -> Batch | SumsBatch:
         assert events.challenger is not None
         (challenged,) = replace(
             events.challenger, labels=events.labels, numbers=events.numbers
@@ -58,6 +66,10 @@ class BaselineArm(Outcomes):
     """The outcomes of the rows that `baseline` names."""
 
     name, arm = "baseline_arm", BASELINE_ARM
+
+    @classmethod
+    def is_wanted(cls, spec: CountSpec) -> bool:
+        return bool(spec.arm)
 
     def selections(self, events: Events) -> Iterator[Bools | None]:
         if events.arms is not None:

@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 from streameval.accumulators.bins import Ints
 from streameval.accumulators.columns import sorted_groups
 from streameval.accumulators.examples import ExampleState
-from streameval.accumulators.state import Batch, Dump, Rows, Sample, State
+from streameval.accumulators.state import Dump, Rows, Sample, State, StateBatch
 from streameval.accumulators.traffic import TrafficState
 from streameval.evaluators.keepers import Keeper
 from streameval.evaluators.segment_keys import SegmentIndex
 from streameval.evaluators.segments import Segments
 from streameval.evaluators.windows import Window
-from streameval.pipeline.board.states import AnyKeeper, Examples, Outcomes, StateKind, Traffic
+from streameval.pipeline.board.kind import AnyKeeper, AnyKind, Outcomes
+from streameval.pipeline.board.states import Examples, Traffic
 from streameval.pipeline.events import NO_SEGMENT
 from streameval.reports.report import Report
 
@@ -32,7 +33,7 @@ class Update:
     Every scope takes the same one, so what they all need of it is worked out once.
     """
 
-    batches: Mapping[str, Batch]
+    batches: Mapping[str, StateBatch]
     times: Ints | None
     segments: NDArray[np.integer] | None
     places: Ints | None
@@ -77,7 +78,7 @@ class Cell:
 
     __slots__ = ("keepers", "latest", "memo")
 
-    def __init__(self, kinds: Sequence[StateKind], window: Window | None) -> None:
+    def __init__(self, kinds: Sequence[AnyKind], window: Window | None) -> None:
         self.keepers = {kind.name: kind.keeper(window) for kind in kinds}
         self.latest: int | None = None  # the time of the last prediction
         self.memo: tuple[object, Report] | None = None  # a reader's, until the cell next changes
@@ -131,7 +132,7 @@ class Cell:
             self.latest = time
 
 
-def _pool(kinds: Sequence[StateKind], window: Window | None, cells: Sequence[Cell]) -> Cell:
+def _pool(kinds: Sequence[AnyKind], window: Window | None, cells: Sequence[Cell]) -> Cell:
     pool = Cell(kinds, window)
     for cell in cells:
         pool.absorb(cell)
@@ -146,7 +147,7 @@ class Scope:
     """
 
     def __init__(
-        self, kinds: Sequence[StateKind], index: SegmentIndex, window: Window | None = None
+        self, kinds: Sequence[AnyKind], index: SegmentIndex, window: Window | None = None
     ) -> None:
         self._kinds, self.window = kinds, window
         self.whole = Cell(kinds, window)

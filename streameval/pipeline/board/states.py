@@ -1,88 +1,42 @@
-"""The kinds of state that a cell holds. The board drives each without knowing which it is.
+"""Every kind of state that a board may have. `kind.py` tells the life of one."""
 
-1. `keeper` makes an empty one, inside the scope's window.
-2. `batch` prepares its input once, before that is split among scopes and segments.
-3. The keeper adds, reverts, merges and is stored.
-"""
-
-from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from streameval.accumulators.bins import Bools
-from streameval.accumulators.examples import ExampleState
+from streameval.accumulators.examples import ExampleBatch, ExampleState
 from streameval.accumulators.state import Batch
-from streameval.accumulators.traffic import LATER_LABEL, TrafficState
+from streameval.accumulators.traffic import LATER_LABEL, TrafficBatch, TrafficState
 from streameval.evaluators.keepers import Keeper, keeper_for
-from streameval.evaluators.tasks import Task
 from streameval.evaluators.windows import Window
 from streameval.metrics.outcomes import Samples
-from streameval.pipeline.board.eras import Era
-from streameval.pipeline.encoding import Encoder
+from streameval.pipeline.board.compared import BaselineArm, CandidateArm, Pairs
+from streameval.pipeline.board.kind import AnyKind, Counting, Outcomes, StateKind
+from streameval.pipeline.counting import CountSpec
 from streameval.pipeline.events import Events
+from streameval.pipeline.examples import describe_examples
 from streameval.pipeline.mistakes import mistakes_in
-
-AnyKeeper = Keeper[Any]
-"""The keeper of any kind of state."""
-
-
-class Counting(NamedTuple):
-    """How some events count: as new predictions, or as earlier ones whose label comes or goes."""
-
-    is_new: bool
-    reverts: bool
-    era: Era | None  # None for the present one
+from streameval.pipeline.traffic import describe_traffic
+from streameval.reports.report import Report
 
 
-class StateKind(ABC):
-    name: ClassVar[str]  # under which it is stored
-    needs_labels: ClassVar[bool]  # whether it is given labelled events only
-    takes_later_labels: ClassVar[bool] = True  # or new predictions only
+class Examples(StateKind[ExampleState]):
+    """The worst mistakes of each kind."""
 
-    def __init__(self, task: Task, encoder: Encoder) -> None:
-        self._task, self._encoder = task, encoder
+    name, needs_labels, is_detail = "examples", True, True
 
-    @abstractmethod
-    def keeper(self, window: Window | None) -> AnyKeeper: ...
+    @classmethod
+    def is_wanted(cls, spec: CountSpec) -> bool:
+        return bool(spec.examples)
 
-    def selections(self, events: Events) -> Iterator[Bools | None]:
-        """The rows that it takes of some `alike` events, or None for all; a batch for each."""
-        yield events.labelled if self.needs_labels else None
+    def keeper(self, window: Window | None) -> Keeper[ExampleState]:
+        return keeper_for(window, ExampleState(self._spec.examples or 0), None)
 
-    @abstractmethod
-    def batch(self, events: Events, counting: Counting) -> Batch:
-        """Prepare the state's input from events that are `alike`."""
-
-
-class Outcomes(StateKind):
-    """The task's own state, from which the metrics follow."""
-
-    name, needs_labels = "outcomes", True
-
-    def keeper(self, window: Window | None) -> AnyKeeper:
-        return self._task.keeper(window)
-
-    def batch(self, events: Events, counting: Counting) -> Batch:
-        return self._encoder.batch(events, self._task)
-
-
-class Examples(StateKind):
-    """The `size` worst mistakes of each kind."""
-
-    name, needs_labels = "examples", True
-
-    def __init__(self, task: Task, encoder: Encoder, size: int) -> None:
-        super().__init__(task, encoder)
-        self._size = size
-
-    def keeper(self, window: Window | None) -> AnyKeeper:
-        return keeper_for(window, ExampleState(self._size), None)
-
-    def batch(self, events: Events, counting: Counting) -> Batch:
+    def batch(self, events: Events, counting: Counting) -> ExampleBatch:
         return mistakes_in(events, self._task, self._encoder)
+
+    def describe(self, report: Report, keeper: Keeper[ExampleState]) -> None:
+        describe_examples(report, keeper.current())
 
 
 class Scores(Outcomes):
@@ -90,31 +44,53 @@ class Scores(Outcomes):
 
     name, needs_labels, takes_later_labels = "scores", False, False
 
+    @classmethod
+    def is_wanted(cls, spec: CountSpec) -> bool:
+        return spec.reference is not None or spec.keeps_scores
+
     def batch(self, events: Events, counting: Counting) -> Batch:
         batch = self._encoder.batch(events, self._task)
         decisions = Samples(batch, self._task.threshold).decisions
         return replace(batch, truths=decisions, decisions=decisions)
 
 
-class Traffic(StateKind):
+class Traffic(StateKind[TrafficState]):
     """Every prediction, by its decision."""
 
     name, needs_labels = "traffic", False
 
-    def keeper(self, window: Window | None) -> AnyKeeper:
+    @classmethod
+    def is_wanted(cls, spec: CountSpec) -> bool:
+        return True
+
+    def keeper(self, window: Window | None) -> Keeper[TrafficState]:
         return keeper_for(window, TrafficState(), None)
 
-    def batch(self, events: Events, counting: Counting) -> Batch:
+    def describe(self, report: Report, keeper: Keeper[TrafficState]) -> None:
+        describe_traffic(report, keeper.current(), self._task)
+
+    def batch(self, events: Events, counting: Counting) -> TrafficBatch:
         kinds = (
             events.labelled.view(np.int8) if counting.is_new else np.full(len(events), LATER_LABEL)
         )
         task, scores, decisions = self._task, events.scores, events.decisions
         era = counting.era
         if (scores is None and decisions is None) or (era and not era.has_decisions):
-            return Batch(kinds, None, None, None)
+            return TrafficBatch(kinds)
         if decisions is not None and task.name == "multiclass":
-            return Batch(kinds, None, decisions[:, 0], None, tuple(self._encoder.classes))
+            return TrafficBatch(kinds, decisions[:, 0], names=tuple(self._encoder.classes))
         flags = (
             np.asarray(scores) > np.asarray(task.threshold) if decisions is None else decisions == 1
         )
-        return Batch(kinds, None, flags, None, task.classes or (True,))
+        return TrafficBatch(kinds, flags, names=task.classes or (True,))
+
+
+KINDS: tuple[type[AnyKind], ...] = (
+    Outcomes,
+    Traffic,
+    Examples,
+    Scores,
+    BaselineArm,
+    CandidateArm,
+    Pairs,
+)

@@ -5,14 +5,25 @@ from streameval.evaluators import savefile
 from streameval.monitor.store import snapshots
 from streameval.monitor.store.database import Database
 
-_LATER_SETTINGS = ("tz", "examples", "reference", "baseline", "arm", "challenger_threshold")
+_LATER_SETTINGS = (
+    "tz",
+    "examples",
+    "reference",
+    "baseline",
+    "arm",
+    "challenger_threshold",
+    "from",
+    "to",
+    "where",
+)
 _NO_BREACH = dict.fromkeys(("value", "n", "onset", "event_time"))
 _NO_RUN = [None, 0, 0, 0]
 
 
 def upgrade_documents(database: Database) -> None:
     database.put_json("settings", dict.fromkeys(_LATER_SETTINGS) | database.get_json("settings"))
-    progress: Dump = {"has_pairs": False, "given_labels": {}} | database.get_json("progress")
+    progress: Dump = {"given_labels": {}} | database.get_json("progress")
+    progress["started"] = ["pairs"] if progress.pop("has_pairs", False) else []
     progress["eras"] = [_upgrade_era(*fields) for fields in progress["eras"]]
     _upgrade_alerts(progress["alerts"])
     database.put_json("progress", progress)
