@@ -26,7 +26,7 @@ from streameval.metrics.estimates import (
 from streameval.metrics.intervals import DEFAULT_LEVEL, z_score
 from streameval.metrics.names import MetricKey, report_keys
 from streameval.metrics.ranking import UNDEFINED, Bounds
-from streameval.reports.cautions import Cautions, as_note, found
+from streameval.reports.cautions import Cautions, as_note, keep_raised
 from streameval.reports.report import Report
 from streameval.reports.sections.estimates import EstimatesSection
 from streameval.reports.sections.traffic import DriftSection, ScoreBins
@@ -148,7 +148,7 @@ class Estimation:
     def cautions(self, labelled: ScoredState | None = None) -> Cautions:
         unknown = [name for name in self._sketches if name not in self._classes]
         lack = f"the reference lacks {listed(unknown)}, which the estimates therefore never expect"
-        return self._reference.cautions | found(
+        return self._reference.cautions | keep_raised(
             reference_classes=lack if unknown else None,
             reference_scale=self._other_scale(),
             estimate=None if labelled is None else self.verdict(labelled)[1],

@@ -26,7 +26,7 @@ from streameval.evaluators.tasks import AnyEvaluator
 from streameval.metrics.calibration import ENOUGH_LABELS, Calibration, has_enough_labels
 from streameval.metrics.drift import Distribution
 from streameval.metrics.intervals import effective_size
-from streameval.reports.cautions import Cautions, found
+from streameval.reports.cautions import Cautions, keep_raised
 
 ENOUGH_SCORES = 100
 """For a segment's scores to be compared with its own in the reference."""
@@ -208,7 +208,7 @@ class Reference:
         """What is doubtful in the reference itself."""
         sketches = {name: each.labelled for name, each in self.whole.items()}
         few = {name: sketch for name, sketch in sketches.items() if not has_enough_labels(sketch)}
-        cautions = found(reference_rows="; ".join(self.remarks))
+        cautions = keep_raised(reference_rows="; ".join(self.remarks))
         if few:
             least = round(min(effective_size(side) for s in few.values() for side in s.weights))
             which = "its rarer class" if self.task == "binary" else listed(few, 3)

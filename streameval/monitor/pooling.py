@@ -13,13 +13,13 @@ from streameval.monitor.clock import wall_time
 from streameval.monitor.state import MonitorState
 from streameval.monitor.store.archive import read_state
 from streameval.monitor.store.folder import FILE
-from streameval.monitor.store.settings import described, differences
+from streameval.monitor.store.settings import describe_differences, differences
 from streameval.monitor.view import View
 from streameval.pipeline.narrowing import regroup
 from streameval.pipeline.outputs import Outputs
 from streameval.pipeline.periods import periods_of
 from streameval.pipeline.selection import ShowOptions, time_range
-from streameval.replay.result import ReplayResult, concluded
+from streameval.replay.result import ReplayResult, build_result
 
 
 def pool_states(folders: Sequence[str], part: ShowOptions, outputs: Outputs) -> ReplayResult:
@@ -45,7 +45,7 @@ def pool_states(folders: Sequence[str], part: ShowOptions, outputs: Outputs) -> 
     view = view.narrowed(*time_range(part.from_, part.to, zone), part.where)
     if part.every is not None:
         regroup(view.board, periods_of(part.every, zone))
-    return concluded(
+    return build_result(
         view.board.totals(), view.report(), outputs, view.grouped, warnings, sides=view.sides()
     )
 
@@ -63,7 +63,7 @@ def _check_folders(folders: Sequence[str]) -> None:
 
 def _conflicts(one: MonitorState, other: MonitorState) -> Iterator[str]:
     if found := differences(one.settings, other.settings):
-        yield f"their settings differ; from the first to the second, {described(found)}"
+        yield f"their settings differ; from the first to the second, {describe_differences(found)}"
     ours, theirs = _partitions_read(one), _partitions_read(other)
     for topic in (topic for topic in ours if topic in theirs):
         if shared := sorted(ours[topic] & theirs[topic]):

@@ -8,7 +8,7 @@ from streameval.pipeline.board import Board, Scope
 from streameval.pipeline.comparing import contrast_in
 from streameval.pipeline.join.matching import LABEL_FATES
 from streameval.pipeline.traffic import selective_labels
-from streameval.reports.cautions import Cautions, found, of_candidate, of_labels, of_segments
+from streameval.reports.cautions import Cautions, keep_raised, of_candidate, of_labels, of_segments
 
 NONE_MET = "no label met a prediction; ids are compared as text"
 
@@ -29,17 +29,17 @@ def of_board(board: Board, scope: Scope) -> Cautions:
     whole, periods = scope.whole, [p.whole.traffic.current() for p in board.periods.values()]
     selective = selective_labels(whole.outcomes.current(), whole.traffic.current(), periods)
     if spec.has_challengers_log:
-        cautions |= found(
+        cautions |= keep_raised(
             unpaired=_unpaired(board),
             repeated_ids=_repeated_ids(board),
             contradicted=_contradicted(board),
         )
-    return cautions | found(
+    return cautions | keep_raised(
         selective=selective, duplicates=_duplicates(board), unmatched=_unmatched(board)
     )
 
 
-def untold(cautions: Cautions, warnings: Iterable[str]) -> Cautions:
+def drop_told(cautions: Cautions, warnings: Iterable[str]) -> Cautions:
     """Those that are not among the warnings, one of which may show the ids that never met."""
     told = set(warnings)
     if any(warning.startswith(NONE_MET) for warning in told):

@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 
 from streameval.errors import listed, option
+from streameval.logs.fields import texts
 from streameval.metrics.differences.contrast import Contrast, PairedContrast, UnpairedContrast
 from streameval.pipeline.board import Board, Scope
 from streameval.pipeline.board.compared import BaselineArm, CandidateArm, Pairs
+from streameval.pipeline.counting import CountSpec
 from streameval.reports.comparison import many_tests
 from streameval.reports.report import Report
 from streameval.reports.sections.comparison import ComparisonSection
@@ -51,13 +53,28 @@ def describe_comparison(
         # In a window of rows the pairs are the last so many, like a segment's rows.
         compared.baseline_only = max(report.n - compared.n, 0)
     if segment is None:
-        vars(compared).update(spec.compared_names)
+        compared.baseline_name, compared.candidate_name = _name_sides(spec)
+        compared.by_arm = True if spec.arm else None
     if segment is None and scope is board.total:
         compared.note_thresholds(contrast)
         if spec.has_challengers_log:
             compared.candidate_only = board.counts["unmatched_challengers"]
             compared.contradicted_labels = board.counts["contradicted"]
     report.comparison = compared
+
+
+def _name_sides(spec: CountSpec) -> tuple[str | None, str | None]:
+    """Name the baseline and the candidate, as far as the options do."""
+    if spec.log_names:
+        return spec.log_names
+    if spec.arm:
+        return str(spec.baseline), "the other rows"
+    named = spec.columns.get
+    own = texts(named("score") or named("prediction"))
+    theirs = texts(named("challenger") or named("challenger_prediction"))
+    if len(theirs) == 1 and own != theirs:
+        return own[0] if len(own) == 1 else None, theirs[0]
+    return spec.baseline_path, None
 
 
 def challenger_fates(counts: Counter[str]) -> dict[str, int]:

@@ -193,23 +193,6 @@ class CountSpec(CountOptions):
         given = self.baseline.source if isinstance(self.baseline, Baseline) else self.baseline
         return None if self.arm.columns else local_path(given)
 
-    @property
-    def compared_names(self) -> dict[str, object]:
-        """What a comparison says of its two sides."""
-        if self.log_names:
-            return dict(zip(("baseline_name", "candidate_name"), self.log_names, strict=True))
-        if self.arm.columns:
-            names = {"baseline_name": self.baseline, "candidate_name": "the other rows"}
-            return names | {"by_arm": True}
-        named = self.columns.get
-        own = texts(named("score") or named("prediction"))
-        theirs = texts(named("challenger") or named("challenger_prediction"))
-        if len(theirs) == 1 and own != theirs:
-            return {"candidate_name": theirs[0]} | (
-                {"baseline_name": own[0]} if len(own) == 1 else {}
-            )
-        return {"baseline_name": self.baseline_path} if self.baseline_path else {}
-
     def challengers_threshold(self, task: Task) -> float | None:
         given = self.challenger_threshold
         if isinstance(task.threshold, float):

@@ -12,7 +12,7 @@ def describe_examples(report: Report, state: ExampleState) -> None:
     unseen = report.n - state.n
     shown, exact = {}, {}
     for kind, worst in zip(MISTAKES, state.lists, strict=True):
-        shown[kind] = [_described(example, kind) for example in worst.examples[: state.size]]
+        shown[kind] = [_example_row(example, kind) for example in worst.examples[: state.size]]
         exact[kind] = not unseen and worst.sure_of(state.size)
         if not worst.sure_of(state.size):
             report.notes.append(
@@ -26,7 +26,7 @@ def describe_examples(report: Report, state: ExampleState) -> None:
     report.examples = ExamplesSection(shown, exact)
 
 
-def _described(example: Example, kind: str) -> dict[str, object]:
+def _example_row(example: Example, kind: str) -> dict[str, object]:
     fields = {"id": example.id or None, "time": iso_time(example.time), "score": example.score}
     classes: dict[str, object] = {}
     if example.classes:

@@ -15,7 +15,7 @@ from streameval.replay.baseline import with_baseline
 from streameval.replay.counting import count
 from streameval.replay.reading import Logs
 from streameval.replay.reference import reference_of
-from streameval.replay.result import ReplayResult, concluded
+from streameval.replay.result import ReplayResult, build_result
 from streameval.replay.spec import ReplaySpec
 
 
@@ -52,7 +52,7 @@ def replay(spec: ReplaySpec) -> ReplayResult:
     )
     report = reporter.report()
     report.reading = logs.describe()
-    return concluded(
+    return build_result(
         board.totals(),
         report,
         outputs,

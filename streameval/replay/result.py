@@ -6,7 +6,7 @@ from typing import Any
 from streameval.accumulators.binary import BinaryState
 from streameval.errors import option
 from streameval.evaluators.comparison import Comparison
-from streameval.pipeline.cautions import untold
+from streameval.pipeline.cautions import drop_told
 from streameval.pipeline.gates import Grouping, exemptions, judge
 from streameval.pipeline.outputs import Outputs, Totals
 from streameval.pipeline.rules import Rule
@@ -56,7 +56,7 @@ class ReplayResult:
         return self._report._repr_html_()
 
 
-def concluded(
+def build_result(
     totals: Totals,
     report: Report,
     outputs: Outputs,
@@ -70,7 +70,7 @@ def concluded(
     Its cautions join the `warnings`, except those that the user has been `told` already.
     `sides` are the states of the two models that it compares, for the page.
     """
-    warnings = [*warnings, *untold(report.cautions, [*warnings, *told]).values()]
+    warnings = [*warnings, *drop_told(report.cautions, [*warnings, *told]).values()]
     is_paired = report.comparison and report.comparison.paired
     if outputs.save is not None and is_paired and not isinstance(totals, Comparison):
         warnings.append(f"the file of {option('save')} has the baseline only, and no comparison")

@@ -14,7 +14,7 @@ from streameval.evaluators.tasks import Task
 from streameval.pipeline.narrowing import matching_segments
 from streameval.pipeline.outputs import FilePath, Outputs
 from streameval.pipeline.selection import ShowOptions
-from streameval.replay.result import ReplayResult, concluded
+from streameval.replay.result import ReplayResult, build_result
 from streameval.reports.report import Report
 from streameval.reports.sections.places import SelectionSection
 
@@ -57,7 +57,7 @@ def pool_saved(paths: Sequence[FilePath], part: ShowOptions, outputs: Outputs) -
     if part.where:
         report.selection = SelectionSection(where=list(part.where))
         report.notes.append(f"This covers the segments where {listed(part.where)}.")
-    return concluded(compared or evaluator, report, outputs, grouped, warnings)
+    return build_result(compared or evaluator, report, outputs, grouped, warnings)
 
 
 def _only(evaluator: object, where: Sequence[str]) -> Segmented[Any]:

@@ -45,17 +45,17 @@ def as_note(caution: str) -> str:
     return f"{first.capitalize() if first.isalpha() else first}{space}{rest}."
 
 
-def found(**cautions: str | None) -> Cautions:
+def keep_raised(**cautions: str | None) -> Cautions:
     return {kind: words for kind, words in cautions.items() if words}
 
 
 def of_state(state: State) -> Cautions:
     if isinstance(state, BinaryState):
-        return found(confidence=_confidence(state), threshold=_threshold([state]))
+        return keep_raised(confidence=_confidence(state), threshold=_threshold([state]))
     if isinstance(state, MultilabelState):
-        return found(threshold=_threshold(state.labels.values()))
+        return keep_raised(threshold=_threshold(state.labels.values()))
     assert isinstance(state, MulticlassState)
-    return found(classes=_no_shared_class(state))
+    return keep_raised(classes=_no_shared_class(state))
 
 
 def of_candidate(baseline: BinaryState, candidate: BinaryState, threshold_name: str) -> Cautions:
@@ -66,7 +66,7 @@ def of_candidate(baseline: BinaryState, candidate: BinaryState, threshold_name: 
             "none of the candidate's scores is below 0.5, so they may be the confidence of the "
             "predicted class; if so, give the probability of the positive one"
         )
-    return found(
+    return keep_raised(
         candidate_confidence=confidence,
         candidate_threshold=_shared_threshold(baseline, candidate, threshold_name),
     )
@@ -76,10 +76,10 @@ def of_labels(given: GivenLabels, positive: Hashable, state: State) -> Cautions:
     columns = given.columns()
     if positive is None:
         mixed = [column for column, seen in columns.items() if 0 in seen and -1 in seen]
-        return found(negatives=both_negatives(mixed[0]) if mixed else None)
+        return keep_raised(negatives=both_negatives(mixed[0]) if mixed else None)
     assert isinstance(state, BinaryState)
     misspelled = _positive_misspelled(columns, positive)
-    return found(positive=misspelled or _positive_absent(columns, positive, state))
+    return keep_raised(positive=misspelled or _positive_absent(columns, positive, state))
 
 
 def of_segments(by: Sequence[str], keys: Collection[Sequence[Hashable]]) -> Cautions:
@@ -90,7 +90,7 @@ def of_segments(by: Sequence[str], keys: Collection[Sequence[Hashable]]) -> Caut
                 spellings[_folded(value)].add(value)
         if alike := sorted(sorted(values) for values in spellings.values() if len(values) > 1):
             more = ", and so are others like them" if len(alike) > 1 else ""
-            return found(
+            return keep_raised(
                 segments=f"the values {listed(alike[0], 4)} of {quoted(column)} differ only in "
                 f"case or character width, but are separate segments{more}; "
                 "if they mean the same, spell them alike"

@@ -90,6 +90,31 @@ def test_format_1_reports_what_its_release_did_before_and_after_migrating(tmp_pa
         traffic.assert_same(reported("watch", *flags), stored["later_report"])
 
 
+def test_an_alert_of_format_1_goes_on_firing_and_its_change_is_delivered(tmp_path):
+    """It fired on 60 missed positives, while its callback hung."""
+    shutil.copy(FIXTURES / "monitor-1" / "firing" / "monitor.sqlite", tmp_path)
+    options = {"alerts": "recall < 0.8", "state": tmp_path}
+    with se.Monitor(se.BinaryEvaluator(), on_alert=(changes := []).append, **options) as monitor:
+        (alert,) = monitor.report().to_dict()["alerts"]
+        monitor.log_predictions(range(100, 400), [0.9] * 300)
+        monitor.log_labels(range(100, 400), [1] * 300)
+    assert (alert["state"], alert["value"]) == ("firing", None)
+    assert [(change["state"], change["onset"]) for change in changes] == [
+        ("firing", None),
+        ("ok", None),
+    ]
+
+
+def test_format_3_knows_its_reference_and_its_baseline_again(tmp_path):
+    shutil.copytree(FIXTURES / "monitor-3" / "compared", tmp_path, dirs_exist_ok=True)
+    options = dict.fromkeys(("reference", "baseline"), tmp_path / "earlier.seval")
+    with se.Monitor(se.BinaryEvaluator(), by="vip", state=tmp_path, **options) as monitor:
+        report = monitor.report().to_dict()
+    assert "changes" not in report
+    assert (report["estimated_n"], report["comparison"]["baseline_n"]) == (20, 200)
+    assert sum(part["comparison"]["baseline_n"] for part in report["segments"]) == 200
+
+
 _DYING = """
 import itertools, os, sqlite3, sys
 from tests.monitor.test_formats import opened

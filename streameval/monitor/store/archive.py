@@ -15,7 +15,13 @@ from streameval.monitor.state import MonitorState
 from streameval.monitor.store import legacy, snapshots
 from streameval.monitor.store.database import Database, read
 from streameval.monitor.store.folder import FILE
-from streameval.monitor.store.settings import FIXED, Difference, described, differences, empty_board
+from streameval.monitor.store.settings import (
+    FIXED,
+    Difference,
+    describe_differences,
+    differences,
+    empty_board,
+)
 from streameval.pipeline.board import Board
 from streameval.pipeline.events import Changes, concatenated
 
@@ -74,7 +80,7 @@ class Archive:
         found = differences(self.settings(), settings)
         if fixed := [each for each in found if each.setting in FIXED]:
             raise StateError(
-                f"{self._database.name} was made for another task: {described(fixed)}; "
+                f"{self._database.name} was made for another task: {describe_differences(fixed)}; "
                 "use those settings, or start in a new folder"
             )
         return found

@@ -39,7 +39,7 @@ def differences(stored: Dump, given: Dump) -> list[Difference]:
     return found
 
 
-def described(found: Iterable[Difference]) -> str:
+def describe_differences(found: Iterable[Difference]) -> str:
     return "; ".join(
         f"{name} was {quoted(was)} and is now {quoted(now)}" for name, was, now in found
     )

@@ -19,12 +19,12 @@ from streameval.monitor.sources.kafka.settings import SCHEME, KafkaSettings
 from streameval.monitor.sources.sql.source import SqlSettings
 from streameval.monitor.spec import WatchOptions, WatchSpec
 from streameval.monitor.store.archive import stored_settings
-from streameval.monitor.store.settings import described
+from streameval.monitor.store.settings import describe_differences
 from streameval.monitor.watch.feed import FeedReader
 from streameval.monitor.watch.loop import POLL_INTERVAL, Watch
 from streameval.pipeline.intake import pointing_to_labels
 from streameval.pipeline.spec import Feed
-from streameval.replay.result import ReplayResult, concluded
+from streameval.replay.result import ReplayResult, build_result
 
 
 def watch(
@@ -71,7 +71,7 @@ def watch(
         core = Core(spec, task, wall)
         stack.callback(core.close)
         if core.changed:
-            warn(f"the settings have changed: {described(core.changed)}")
+            warn(f"the settings have changed: {describe_differences(core.changed)}")
         keep_rejected = stack.enter_context(spec.outputs.keeping_rejects(append=bool(spec.state)))
         running = kind(spec, core, feeds, warn=warn, keep_rejected=keep_rejected)
         with showing(running):  # first, as scripts take the address from the first line
@@ -85,7 +85,7 @@ def watch(
     if not spec.prints_periods:
         report.periods = None
     told = running.told(report.cautions)
-    return concluded(
+    return build_result(
         core.board.totals(), report, spec.outputs, view.grouped, told=told, sides=view.sides()
     )
 

@@ -2,6 +2,9 @@
 
 from streameval.accumulators.state import Dump
 from streameval.evaluators import savefile
+from streameval.evaluators.baseline import Baseline
+from streameval.evaluators.loading import from_bytes
+from streameval.evaluators.reference import Reference
 from streameval.monitor.store import snapshots
 from streameval.monitor.store.database import Database
 
@@ -21,7 +24,7 @@ _NO_RUN = [None, 0, 0, 0]
 
 
 def upgrade_documents(database: Database) -> None:
-    database.put_json("settings", dict.fromkeys(_LATER_SETTINGS) | database.get_json("settings"))
+    _upgrade_settings(database)
     progress: Dump = {"given_labels": {}} | database.get_json("progress")
     progress["started"] = ["pairs"] if progress.pop("has_pairs", False) else []
     progress["eras"] = [_upgrade_era(*fields) for fields in progress["eras"]]
@@ -30,6 +33,18 @@ def upgrade_documents(database: Database) -> None:
     for name in database.names("scope/*"):
         if (data := database.get(name)).startswith(savefile.MAGIC):  # as format 2 wrote it
             database.put(name, snapshots.encode(savefile.decode(data, name)))
+
+
+def _upgrade_settings(database: Database) -> None:
+    """A fingerprint is of today's bytes, so an old one would pass for a change of settings."""
+    settings: Dump = dict.fromkeys(_LATER_SETTINGS) | database.get_json("settings")
+    if settings["reference"]:
+        dump = savefile.decode(database.get("reference"), "reference")
+        settings["reference"] = Reference.restored(dump).fingerprint
+    if settings["baseline"]:
+        evaluator = from_bytes(database.get("baseline"), "baseline")
+        settings["baseline"] = Baseline(evaluator, None).fingerprint
+    database.put_json("settings", settings)
 
 
 def _upgrade_era(
