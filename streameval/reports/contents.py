@@ -89,11 +89,13 @@ class Contents:
 
     def to_dict(self) -> Data:
         """Return the report in JSON's types. An undefined value is None."""
-        body: Data = {"schema": SCHEMA}
+        added: Data = {}
         for section in sections_of(self):
-            for key, value in plain_values(section.to_dict()).items():
-                body[key] = body[key] | value if key in body else value  # two may share a key
-        body |= {
+            for key, value in section.to_dict().items():
+                added[key] = added[key] | value if key in added else value  # two may share a key
+        body = {
+            "schema": SCHEMA,
+            **plain_values(added),
             "task": self.task,
             "n": self.n,
             "metrics": plain_values(self.metrics),
