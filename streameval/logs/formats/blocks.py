@@ -195,13 +195,13 @@ def _quotes_are_simple(data: bytes, delimiter: str) -> bool:
     """A quick proof that quotes come in pairs that open a field and close on the same line."""
     codes = np.frombuffer(data, np.uint8)
     marks = np.flatnonzero((codes == _QUOTE) | (codes == _LF) | (codes == _CR))
-    quotes = np.flatnonzero(codes[marks] == _QUOTE)
+    quotes = np.flatnonzero(codes.take(marks) == _QUOTE)
     if len(quotes) % 2 or (quotes[1::2] - quotes[::2] != 1).any():
         return False
-    openers = marks[quotes[::2]]
+    openers = marks.take(quotes[::2])
     may_precede = np.zeros(256, np.bool_)
     may_precede[[ord(delimiter), _LF, _CR, _QUOTE]] = True
-    return bool(may_precede[codes[openers[openers > 0] - 1]].all())
+    return bool(may_precede.take(codes.take(openers[openers > 0] - 1)).all())
 
 
 @cache

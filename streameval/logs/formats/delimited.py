@@ -116,6 +116,8 @@ class DelimitedLayout:
                 null_values=[],
                 decimal_point=decimal,
             ),
+            # Arrow's own pool would hold tens of megabytes that numpy cannot reuse.
+            memory_pool=pa.system_memory_pool(),
         )
 
     def _record_by_record(self, block: Block, types: dict[str, pa.DataType]) -> Cells:

@@ -20,5 +20,9 @@ def digests(ids: Sequence[bytes] | pa.Array) -> NDArray[np.void]:
     """Hash UTF-8 texts, or a string array without nulls, to the first half of BLAKE2s-256."""
     if isinstance(ids, pa.Array):
         ids = ids.view(pa.binary()).to_pylist()
-    whole = b"".join(map(blake2s.digest, map(blake2s, ids)))
+    empty, whole = blake2s(), bytearray()
+    for id_ in ids:
+        hashing = empty.copy()  # quicker than a new one
+        hashing.update(id_)
+        whole += hashing.digest()
     return np.frombuffer(whole, "V16")[::2].copy()
