@@ -30,7 +30,7 @@ from streameval.logs.values.batch import LogBatch, Rejection
 from streameval.logs.values.cells import Cells
 from streameval.logs.values.challenger import with_challenger
 from streameval.logs.values.checks import check
-from streameval.logs.values.columns import Column, requested
+from streameval.logs.values.columns import Column, requested_columns
 from streameval.logs.values.numbers import read_number
 from streameval.logs.values.plan import Plan
 from streameval.logs.values.planning import make_plan
@@ -67,7 +67,9 @@ class BodyReader:
     def __init__(self, fields: Fields, classes: Sequence[str]) -> None:
         self._fields, self._settings = fields, replace(fields.settings, classes=tuple(classes))
         settings, self._holds_labels = self._settings, self._settings.holds == "labels"
-        named = [(role, name) for role, names in requested(settings).items() for name in names]
+        named = [
+            (role, name) for role, names in requested_columns(settings).items() for name in names
+        ]
         columns = tuple(Column(role, name, index) for index, (role, name) in enumerate(named))
         style = TimeStyle(settings.time_format, zone=zone_named(settings.tz))
         plan = Plan(settings, columns, settings.decimal, time_style=style, classes=settings.classes)

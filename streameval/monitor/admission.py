@@ -16,7 +16,7 @@ from streameval.pipeline.spec import Feed
 from streameval.pipeline.times import Horizon
 
 
-def admitted(
+def admit_batch(
     core: Core,
     intake: Intake,
     batch: LogBatch,
@@ -24,7 +24,7 @@ def admitted(
     counts: Counter[str],
     ahead: Digested | None = None,
 ) -> Events:
-    """A prediction without a time is dated on arrival."""
+    """Check a batch and return its events. A prediction without a time is dated on arrival."""
     task, wall = core.board.task, core.wall()
     declared = texts(task.classes) if task.name == "multiclass" else ()
     if declared and not {*declared}.issuperset(batch.classes):

@@ -67,10 +67,10 @@ def _board_of(
 ) -> tuple[Board, int | None]:
     """The board, and if waits end, the time by which they do."""
     if spec.counting.has_several_logs:
-        from streameval.replay.join.shuffle import LocalShuffle, joined
+        from streameval.replay.join.shuffle import LocalShuffle, join_logs
 
         with closing(LocalShuffle(spec, logs)) as shuffle:
-            return joined(spec, logs, inputs, shuffle)
+            return join_logs(spec, logs, inputs, shuffle)
     stream = logs.events(reader := logs.reader(inputs["predictions"], spec.reading))
     first = list(islice(stream, 1))  # after which the reader knows the classes
     board = Board(spec.counting, spec.task.make(reader.classes), logs.intake.encoder)

@@ -135,6 +135,20 @@ def test_a_state_keeps_the_part_of_its_baseline_that_was_asked_for(logs):
     assert "not kept by 'arm'" in logs("show other").out
 
 
+def test_a_state_names_both_sides_as_its_monitor_did(logs):
+    logs("watch log.csv --once --state state --score score --challenger new")
+    comparison = logs("show state --format json").report["comparison"]
+    assert (comparison["baseline_name"], comparison["candidate_name"]) == ("score", "new")
+
+
+def test_a_monitor_reads_its_baseline_with_the_bins_of_its_evaluator(logs):
+    with se.Monitor(se.BinaryEvaluator(max_bins=200), baseline="log.csv") as monitor:
+        monitor.log_predictions(LOG.id, LOG.score)
+        monitor.log_labels(LOG.id, LOG.label)
+    difference = monitor.report().to_dict()["comparison"]["metrics"]["roc_auc"]["diff"]
+    assert difference == pytest.approx(0, abs=1e-12)  # the same rows on both sides
+
+
 def test_a_baseline_without_the_segments_says_so():
     baseline = se.replay_log(make_log(seed=1)).evaluator
     report = se.replay_log(LOG, baseline=baseline, by="shop", where="arm=control").report()

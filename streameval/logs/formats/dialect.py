@@ -17,7 +17,7 @@ from streameval.logs.values.columns import (
     Column,
     choose_columns,
     folded,
-    requested,
+    requested_columns,
     stored,
     without_item,
 )
@@ -86,7 +86,7 @@ def _find_header(head: bytes, settings: LogSettings) -> Header:
     if _all_numbered(settings):
         return max(tables, key=_Table.regularity).by_number(settings)
     known = {name for names in WELL_KNOWN.values() for name in names}
-    for name in (name for names in requested(settings).values() for name in names):
+    for name in (name for names in requested_columns(settings).values() for name in names):
         known |= {folded(name), folded(without_item(name))}
     candidates = []
     for table in tables:
@@ -113,7 +113,7 @@ def _find_header(head: bytes, settings: LogSettings) -> Header:
 def _all_numbered(settings: LogSettings) -> bool:
     """Whether the settings can do without a header. Column "0" is a name: numbers start at 1."""
     folders = {folded(key) for key, _ in settings.partition}
-    names = [name for each in requested(settings).values() for name in each]
+    names = [name for each in requested_columns(settings).values() for name in each]
     numbers = [_NUMBERED.fullmatch(name) for name in names if folded(name) not in folders]
     if not numbers or not all(numbers):
         return False

@@ -19,7 +19,7 @@ from streameval.logs.values.columns import (
     Column,
     choose_columns,
     folded,
-    requested,
+    requested_columns,
     stored,
     without_item,
 )
@@ -35,7 +35,9 @@ def json_layout(
         known = {folded(".".join(path)) for path in seen}
         known |= {folded(key) for key, _ in settings.partition}
         for name in (
-            name for role in ("label", "by", "where") for name in requested(settings).get(role, ())
+            name
+            for role in ("label", "by", "where")
+            for name in requested_columns(settings).get(role, ())
         ):
             if not {folded(name), folded(without_item(name))} & known:
                 seen[tuple(name.split("."))] = []
@@ -79,7 +81,7 @@ def _survey(
         with suppress(ValueError, RecursionError):
             records.append(list(_fields(json.loads(text.rstrip(", "), strict=False))))
     named = frozenset(
-        tuple(name.split(".")) for each in requested(settings).values() for name in each
+        tuple(name.split(".")) for each in requested_columns(settings).values() for name in each
     )
     exact: set[str] = set()
     for together in {named, *(frozenset(path for path, _ in fields) for fields in records)}:

@@ -74,7 +74,7 @@ def without_item(name: str) -> str:
     return re.sub(r"\.[0-9]+(\..*)?$", "", name)
 
 
-def requested(settings: LogSettings) -> dict[str, tuple[str, ...]]:
+def requested_columns(settings: LogSettings) -> dict[str, tuple[str, ...]]:
     """The columns that the settings name, for each role that this kind of log has."""
     named = {role: texts(getattr(settings, role)) for role in ROLES}
     if settings.holds == "labels":
@@ -91,7 +91,7 @@ def choose_columns(
 ) -> tuple[Column, ...]:
     """Match the settings to a log's column names. `numbered` lets a number stand for a column."""
     chosen: list[Column] = []
-    for role, wanted in requested(settings).items():
+    for role, wanted in requested_columns(settings).items():
         for name in wanted:
             if column := _named(role, name, names, numbered) or _of_folder(role, [name], settings):
                 chosen.append(column)

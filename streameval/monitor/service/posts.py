@@ -19,7 +19,7 @@ from streameval.errors import InputError, StateError, StreamEvalError
 from streameval.logs import LogBatch, LogSettings, Rejection
 from streameval.logs.bodies import BodyFormat, BodyReader, BodyRow, Fields
 from streameval.logs.fields import texts
-from streameval.monitor.admission import admitted
+from streameval.monitor.admission import admit_batch
 from streameval.monitor.core import Arrivals, Core
 from streameval.monitor.store.database import encoded
 from streameval.monitor.store.receipts import Receipt
@@ -255,7 +255,7 @@ class Posts:
         """Those with ids are put back in the order of their rows, which decides among repeats."""
         parts, lines = [], []
         for batch in batches:
-            events = admitted(self._core, self._intake, batch, feed, counts)
+            events = admit_batch(self._core, self._intake, batch, feed, counts)
             if events.ids is None or len(batches) == 1:
                 yield events
             else:

@@ -11,7 +11,7 @@ from streameval.accumulators.checks import SECOND
 from streameval.errors import InputError, StateError, listed, option
 from streameval.logs import Rejection
 from streameval.logs.fields import texts
-from streameval.monitor.admission import admitted
+from streameval.monitor.admission import admit_batch
 from streameval.monitor.core import Arrivals, Core
 from streameval.monitor.view import View
 from streameval.monitor.watch.feed import FeedReader
@@ -209,7 +209,9 @@ class Watch:
             has_lists = task.name == "multilabel" and plan and plan.lists
             if has_lists and batch.classes != (labels := texts(task.classes)):
                 raise InputError(f"{batch.file}: the lists are no longer of {listed(labels)}")
-            events = admitted(self._core, self._intake, batch, feed.name, arrivals.counts, digested)
+            events = admit_batch(
+                self._core, self._intake, batch, feed.name, arrivals.counts, digested
+            )
             if len(events):
                 feed.latest = math.inf if events.latest is None else events.latest
             self._note_rows(feed, len(batch) + len(rejected), arrivals)

@@ -13,7 +13,7 @@ from streameval.pipeline.spec import Input
 from streameval.replay.cluster.reading import Cluster, opening_of
 from streameval.replay.cluster.shuffle import DaskShuffle
 from streameval.replay.cluster.tasks import Assignment
-from streameval.replay.join.shuffle import joined
+from streameval.replay.join.shuffle import join_logs
 from streameval.replay.reading import Logs
 from streameval.replay.spec import ReplayOptions, ReplaySpec, keeper_of
 
@@ -44,7 +44,7 @@ def board_of(
     if spec.counting.has_several_logs:
         with connect(options.workers, options.scheduler) as dask:
             shuffle = DaskShuffle(light, Cluster(dask, logs, PART_BYTES))
-            board, now = joined(spec, logs, inputs, shuffle)
+            board, now = join_logs(spec, logs, inputs, shuffle)
     else:
         reader = logs.reader(sources := inputs["predictions"], spec.reading)
         opening, now = opening_of(logs, reader, sources).reader, None

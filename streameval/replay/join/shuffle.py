@@ -28,7 +28,7 @@ class Shuffle(Protocol):
         """A board like this empty one, with the outcomes."""
 
 
-def joined(
+def join_logs(
     spec: ReplaySpec, logs: Logs, inputs: Mapping[Input, Sequence[LogSource]], shuffle: Shuffle
 ) -> tuple[Board, int | None]:
     """The board, and if waits end, the latest time of a prediction or a label."""
