@@ -211,3 +211,26 @@ def assert_same_report(first, second, ignore=()):
             assert math.isclose(got[key], value, rel_tol=1e-9, abs_tol=1e-11), key
         else:
             assert got[key] == value, key
+
+
+def assert_same_within_bounds(first, second, ignore=()):
+    """Past `max_bins` the bins depend on order, so what is read from them agrees only so far."""
+    ours, theirs = first.report(), second.report()
+    is_exact = all(low == high for r in (ours, theirs) for low, high in r.bounds.values())
+    from_bins = ["roc_auc", "average_precision", "gini", "/ks", "/eer", "/ece", "notes"]
+    assert_same_report(first, second, [*ignore, *([] if is_exact else from_bins)])
+    for key, (low, high) in ours.bounds.items():
+        least, most = theirs.bounds[key]
+        assert math.isnan(low) or max(low, least) <= min(high, most) + 1e-11, key
+
+
+def awkward_scores(rng, n):
+    special = [0.0, -0.0, 0.5, 1.0, 5e-324, -5e-324, 1e290, -1e290, 1 - 2**-53, 1 + 2**-52]
+    special += [math.nextafter(0.5, 0), math.nextafter(0.5, 1)]
+    kinds = [
+        rng.choice(special, n),
+        rng.choice([-1, 1], n) * 10.0 ** rng.uniform(-320, 290, n),
+        expit(rng.normal(0, 15, n)),
+        rng.random(n).round(2),
+    ]
+    return np.choose(rng.integers(0, len(kinds), n), kinds)

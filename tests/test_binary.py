@@ -170,11 +170,19 @@ def test_curves_agree_with_scikit_learn(stream):
 def test_a_reported_threshold_reproduces_its_point(stream, max_bins, scale):
     truths, scores = stream.truths, scale(stream.scores)
     evaluator = fed(truths, scores, max_bins=max_bins)
+
+    def check(name, threshold, reported, exact):
+        """Only at a cut that a split left in doubt may the two differ, and then within bounds."""
+        low, high = evaluator.bounds(name, threshold=threshold)
+        assert reported == pytest.approx(evaluator.metric(name, threshold=threshold))
+        assert low - 1e-12 <= exact <= high + 1e-12
+        assert max_bins or low == high
+
     for fpr, tpr, threshold in zip(*evaluator.roc_curve(), strict=True):
-        said = scores > threshold
-        assert (fpr, tpr) == pytest.approx((said[~truths].mean(), said[truths].mean()))
+        check("fpr", threshold, fpr, (scores > threshold)[~truths].mean())
+        check("recall", threshold, tpr, (scores > threshold)[truths].mean())
     for precision, _, threshold in zip(*evaluator.pr_curve(), strict=True):
-        assert precision == pytest.approx(truths[scores > threshold].mean())
+        check("precision", threshold, precision, truths[scores > threshold].mean())
 
 
 def test_precision_at_another_prevalence_equals_reweighting(stream):

@@ -10,9 +10,10 @@ from scipy import stats
 from sklearn import metrics as sk
 
 import streameval as se
+from scripts.benchmark import shapes
 from streameval.metrics.differences.inference import sign_test
 from tests.comparisons import Z, exact_delong, pairs, placements, standard_error
-from tests.streams import assert_same_report
+from tests.streams import assert_same_report, assert_same_within_bounds
 
 WINDOWS = [None, se.Last(150), se.Sliding("3m", step="10s"), se.Decay("40s"), se.Decay(50)]
 ORDER_FREE = [None, se.Sliding("3m", step="10s"), se.Decay("40s")]
@@ -77,15 +78,36 @@ def test_auc_has_delongs_test(digits):
 
 @pytest.mark.parametrize("correlation", [-0.9, 0, 0.5, 0.9, 0.99, 0.9999, 1 - 1e-12])
 @pytest.mark.parametrize("scale", ["alike", "logits", "narrow", "grades"])
-def test_past_max_bins_the_error_of_auc_is_close_or_wider(correlation, scale):
+def test_past_max_bins_the_error_of_auc_is_close(correlation, scale):
     truths, first, second = pairs(2, 20_000, correlation=correlation, gain=0)
     logits = np.log(second / (1 - second))
     second = {"logits": logits, "narrow": 1e6 + second, "grades": logits.round()}.get(scale, second)
-    error = standard_error(duel_of(truths, first, second, max_bins=2048).diff("roc_auc"))
+    error = standard_error(duel_of(truths, first, second, max_bins=4096).diff("roc_auc"))
     exact = exact_delong(truths, first, second)[1]
     assert error >= 0.95 * exact
-    if scale == "alike" and abs(correlation) <= 0.9:
+    if correlation <= 0.9999:  # nearer than that, the models differ by less than a bin
         assert error <= 1.1 * exact
+
+
+@pytest.mark.parametrize("shape", ["percent", "late spike", "forty clusters", "fraud at 1:1000"])
+@pytest.mark.parametrize("changed", [1, 0.005])
+def test_the_error_of_auc_is_close_for_crowded_scores_and_rare_disagreements(shape, changed):
+    rng, (truths, first) = np.random.default_rng(0), shapes.draw(shape, n := 60_000)
+    ranks = stats.rankdata(first, "ordinal") + rng.normal(0, n / 20, n) * (rng.random(n) < changed)
+    second = np.sort(first)[(ranks - 1).clip(0, n - 1).astype(int)]
+    halves = [
+        duel_of(truths[h], first[h], second[h], max_bins=4096) for h in np.split(np.arange(n), 2)
+    ]
+    for duel in duel_of(truths, first, second, max_bins=4096), halves[0].merge(halves[1]):
+        error = standard_error(duel.diff("roc_auc"))
+        assert error == pytest.approx(exact_delong(truths, first, second)[1], rel=0.1)
+
+
+def test_one_ranking_on_two_scales_has_no_winner():
+    for seed in range(5):
+        truths, scores = shapes.draw("late spike", 30_000, seed)
+        diff = duel_of(truths, scores, np.log(scores), max_bins=1024).diff("roc_auc")
+        assert diff.verdict == "undecided"
 
 
 @pytest.mark.parametrize("name", ["accuracy", "recall", "specificity", "fpr", "fnr"])
@@ -247,7 +269,12 @@ class TestLaws:
         empty = se.Comparison(window=window, max_bins=max_bins)
         pieces = np.split(np.random.default_rng(0).permutation(cases.rows), [3, 200, 210])
         merged = reduce(se.Comparison.merge, (cases.at_once(empty.copy(), p) for p in pieces))
-        assert_same_report(merged, cases.at_once(empty), ignore=["late"])
+        whole, from_bins = (
+            cases.at_once(empty),
+            ["roc_auc", "gini", "average_p", "ks", "eer", "ece", "notes"],
+        )
+        assert_same_report(merged, whole, ignore=["late", *(from_bins if max_bins else ())])
+        assert_same_within_bounds(merged.candidate, whole.candidate, ignore=["late"])
 
     @pytest.mark.parametrize("window", ORDER_FREE, ids=repr)
     def test_revert_restores_the_counts(self, cases, max_bins, window):

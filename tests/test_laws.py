@@ -8,7 +8,12 @@ import numpy as np
 import pytest
 
 import streameval as se
-from tests.streams import assert_same_report, make_stream, reference_metrics
+from tests.streams import (
+    assert_same_report,
+    assert_same_within_bounds,
+    make_stream,
+    reference_metrics,
+)
 
 WINDOWS = [None, se.Last(150), se.Sliding("3m", step="10s"), se.Decay("40s"), se.Decay(50)]
 ORDER_FREE = [None, se.Sliding("3m", step="10s"), se.Decay("40s")]
@@ -41,6 +46,12 @@ def held_by(window, stream):
     return stream
 
 
+def comparer(window, max_bins):
+    """The coarse total of a sliding window depends on when its panes were last pooled."""
+    is_pooled = max_bins and isinstance(window, se.Sliding)
+    return assert_same_within_bounds if is_pooled else assert_same_report
+
+
 def pieces(stream, seed, count=7):
     cuts = np.sort(np.random.default_rng(seed).integers(0, len(stream), count - 1))
     return [stream[start:end] for start, end in zip([0, *cuts], [*cuts, None], strict=True)]
@@ -64,8 +75,8 @@ def test_one_at_a_time_equals_any_batching(stream, seed, window, max_bins):
     stream.one_by_one(singly.update)
     for piece in pieces(stream, seed):
         piece.at_once(batched)
-    assert_same_report(batched, singly)
-    assert_same_report(stream.at_once(whole), singly)
+    comparer(window, max_bins)(batched, singly)
+    comparer(window, max_bins)(stream.at_once(whole), singly)
 
 
 @any_window
@@ -79,8 +90,10 @@ def test_asking_along_the_way_changes_nothing(stream, window, max_bins):
 
     stream.one_by_one(update_and_ask)
     quiet = stream.at_once(asked.empty_copy())
-    assert asked.roc_auc() == pytest.approx(quiet.roc_auc(), abs=1e-11)
-    assert_same_report(asked, quiet)
+    if (compare := comparer(window, max_bins)) is assert_same_report:
+        assert asked.roc_auc() == pytest.approx(quiet.roc_auc(), abs=1e-11)
+    compare(asked, quiet)
+    assert_same_report(asked.copy(), quiet.copy())
 
 
 @order_free_window
@@ -92,7 +105,8 @@ def test_merge_equals_one_stream(stream, seed, window, max_bins):
     sizes = [part.n for part in parts]
     merge = type(empty).merge
     both = reduce(merge, parts[:3]).merge(reduce(merge, reversed(parts[3:])))
-    assert_same_report(both, stream.at_once(empty), ignore=["late"])
+    compare = assert_same_within_bounds if max_bins else assert_same_report
+    compare(both, stream.at_once(empty), ignore=["late"])
     assert [part.n for part in parts] == sizes
 
 
@@ -132,14 +146,14 @@ def test_save_then_load_equals_itself(stream, window, max_bins, tmp_path):
     loaded = se.load(tmp_path / "a.seval")
     loaded.save(tmp_path / "b.seval")
     assert (tmp_path / "b.seval").read_bytes() == (tmp_path / "a.seval").read_bytes()
-    assert_same_report(loaded, evaluator)
+    comparer(window, max_bins)(loaded, evaluator)
     if window is None:
         assert loaded.report().to_dict() == evaluator.report().to_dict()
     twins = [loaded, pickle.loads(pickle.dumps(evaluator)), copy.deepcopy(evaluator)]
     stream[300:].at_once(evaluator)
     for twin in twins:
         stream[300:].one_by_one(twin.update)
-        assert_same_report(twin, evaluator)
+        comparer(window, max_bins)(twin, evaluator)
 
 
 @any_window
@@ -151,3 +165,19 @@ def test_the_exact_value_lies_inside_bounds(stream, window):
             low, high = evaluator.bounds(key)
             assert low - 1e-11 <= exact <= high + 1e-11, key
             assert low <= evaluator.metric(key) <= high, key
+
+
+@order_free_window
+def test_the_exact_value_lies_inside_bounds_after_merges_and_reverts(stream, seed, window):
+    is_extra = np.arange(len(stream)) % 3 == 0
+    is_extra[stream.times.argmax()] = False
+    reference = reference_metrics(held_by(window, stream[~is_extra]))
+    for max_bins in (2, 9, 60):
+        empty = stream.evaluator(window=window, max_bins=max_bins)
+        evaluator = reduce(
+            type(empty).merge, (p.at_once(empty.copy()) for p in pieces(stream, seed))
+        )
+        stream[is_extra].one_by_one(evaluator.revert)
+        for key, exact in reference.items():
+            low, high = evaluator.bounds(key)
+            assert low - 1e-9 <= exact <= high + 1e-9, key

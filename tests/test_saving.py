@@ -11,11 +11,13 @@ import sys
 import zlib
 from pathlib import Path
 
+import numpy as np
 import pytest
 from sklearn import metrics as sk
 
 import streameval as se
 from streameval.evaluators.loading import from_bytes
+from tests.comparisons import exact_delong, standard_error
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
 
@@ -70,6 +72,27 @@ def test_a_file_of_format_1_opens_whole(kind):
     assert spam.log_loss() == pytest.approx(sk.log_loss(truths, SCORES, **w))
 
 
+def crowded(size):
+    """The first 4,000 are in a fixture, whose sketch had three quarters of them in one bin."""
+    place = np.arange(size)
+    truths = place * 7 % 10 < 3
+    signal = place * 7919 % 4001 / 4001 + truths / 2
+    first = np.where(place % 4 == 0, place % 4000 / 4000, 0.7 + signal / 1e7)
+    return truths, first, signal + place * 31 % 101 / 400
+
+
+def test_a_crowded_sketch_of_format_1_keeps_its_bounds_and_resolves_new_samples():
+    duel, cases = se.load(FORMAT_1 / "crowded-comparison.seval"), crowded(80_000)
+    for size, width in (4000, 1), (80_000, 0.12):
+        duel.update_many(*(column[duel.n : size] for column in cases))
+        truths, first, second = (column[:size] for column in cases)
+        low, high = duel.baseline.bounds("roc_auc")
+        assert low <= sk.roc_auc_score(truths, first) <= high < low + width
+        error = standard_error(duel.diff("roc_auc"))
+        assert error > 0.9 * exact_delong(truths, first, second)[1]
+    assert duel.baseline.roc_auc() == pytest.approx(sk.roc_auc_score(truths, first), abs=0.04)
+
+
 def test_a_pickle_of_format_1_opens_whole():
     evaluator, counts, sketch, window = pickle.loads((FORMAT_1 / "objects.pickle").read_bytes())
     assert evaluator.report().metrics == pytest.approx(made("binary-plain").report().metrics)
@@ -103,7 +126,7 @@ def test_any_cut_and_any_changed_byte_is_caught():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda data: data[:8] + struct.pack("<I", 2) + data[12:], "format 2, from a newer"),
+        (lambda data: data[:8] + struct.pack("<I", 3) + data[12:], "format 3, from a newer"),
         (lambda data: data + b"\n", "damaged"),
         (lambda data: b"label,score\n", "not a saved"),
         (lambda data: pickle.dumps(se.BinaryEvaluator()), "not a saved"),
@@ -123,9 +146,11 @@ def places(node):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("kind", KINDS)
-def test_fuzzed_contents_under_a_sound_checksum_are_refused_or_usable(kind):
-    data, rng, refused = (FORMAT_1 / f"{kind}.seval").read_bytes(), random.Random(kind), 0
+@pytest.mark.parametrize("kind", [*KINDS, "today's"])
+def test_fuzzed_contents_under_a_sound_checksum_are_refused_or_usable(kind, tmp_path):
+    made("coarse-plain").save(tmp_path / "today's.seval")
+    data = ((FORMAT_1 if kind in KINDS else tmp_path) / f"{kind}.seval").read_bytes()
+    rng, refused = random.Random(kind), 0
     (size,) = struct.unpack_from("<Q", data, 12)
     for _ in range(60):
         dump, bins = json.loads(data[28:][:size]), bytearray(data[28 + size : -4])

@@ -2,42 +2,32 @@
 
 import itertools
 import math
+import pickle
 import threading
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 import streameval as se
-from scripts.benchmark import shapes
 from streameval.accumulators import keys, parallel
 from streameval.accumulators.bins import BIN
 from streameval.accumulators.engine import (
     COMPILED,
     SketchCore,
-    fewest_overfilling,
+    find_ranges,
     overlap,
     share_interval,
     summarise,
 )
-from streameval.accumulators.pure import filling, pairs, summary, wilson
+from streameval.accumulators.pure import pairs, summary, wilson
 from streameval.accumulators.pure.sketch import SketchCore as ReferenceCore
+from streameval.accumulators.sketch import Sketch, fewest_overfilling
+from tests.streams import awkward_scores
 
 SUMS = ("weights", "log_losses", "briers")
-
-
-def awkward_scores(rng, n):
-    special = [0.0, -0.0, 0.5, 1.0, 5e-324, -5e-324, 1e290, -1e290, 1 - 2**-53, 1 + 2**-52]
-    special += [math.nextafter(0.5, 0), math.nextafter(0.5, 1)]
-    kinds = [
-        rng.choice(special, n),
-        rng.choice([-1, 1], n) * 10.0 ** rng.uniform(-320, 290, n),
-        expit(rng.normal(0, 15, n)),
-        rng.random(n).round(2),
-    ]
-    return np.choose(rng.integers(0, len(kinds), n), kinds)
 
 
 def test_keys_keep_the_order_of_scores_and_map_back():
@@ -46,6 +36,7 @@ def test_keys_keep_the_order_of_scores_and_map_back():
     assert (mapped[1:] > mapped[:-1]).all()
     assert mapped.tolist() == [keys.key_of(score) for score in scores.tolist()]
     assert (keys.scores_of(mapped) == scores).all()
+    assert list(map(keys.score_of, mapped.tolist())) == scores.tolist()
 
 
 def test_it_is_exact_up_to_max_bins_and_no_further():
@@ -55,19 +46,6 @@ def test_it_is_exact_up_to_max_bins_and_no_further():
     sketch.update(True, 0.123456)
     assert not sketch.exact
     assert 250 < len(sketch.bins().low) <= 500
-
-
-@pytest.mark.parametrize("shape", [*shapes.ORDINARY, *shapes.HARD])
-def test_accuracy_needs_no_tuning(shape):
-    labels, scores = shapes.draw(shape, 1_000_000 if shape == "fraud at 1:1000" else 200_000)
-    evaluator = se.BinaryEvaluator()
-    evaluator.update_many(labels, scores)
-    exact, (low, high) = roc_auc_score(labels, scores), evaluator.bounds("roc_auc")
-    assert low - 1e-12 <= exact <= high + 1e-12
-    if shape in shapes.ORDINARY:
-        assert abs(evaluator.roc_auc() - exact) <= 1e-5
-        assert high - low <= 2 * 2e-4
-    assert ("max_bins" in str(evaluator.report())) == (high - low > 2e-3)
 
 
 def test_a_saturated_score_is_a_true_tie():
@@ -80,8 +58,17 @@ def test_a_saturated_score_is_a_true_tie():
     assert high - low < 1e-4
 
 
-@pytest.mark.parametrize("max_bins", [2, 7, 100, 1500, None])
-def test_order_and_batching_do_not_change_a_bin(max_bins, monkeypatch):
+def fed_singly(labels, scores, max_bins, asking=False):
+    sketch = se.ScoreSketch(max_bins=max_bins)
+    for label, score in zip(labels.tolist(), scores.tolist(), strict=True):
+        sketch.update(label, score)
+        if asking:
+            sketch.roc_auc()
+    return sketch
+
+
+@pytest.mark.parametrize("max_bins", [1800, None])
+def test_order_and_threads_do_not_change_an_exact_bin(max_bins, monkeypatch):
     rng = np.random.default_rng(1)
     labels, scores = rng.random(3000) < 0.4, awkward_scores(rng, 3000)
     whole, threaded = se.ScoreSketch(max_bins=max_bins), se.ScoreSketch(max_bins=max_bins)
@@ -91,26 +78,59 @@ def test_order_and_batching_do_not_change_a_bin(max_bins, monkeypatch):
     np.testing.assert_array_equal(threaded.bins(), whole.bins())
     assert threaded.metric("f1") == whole.metric("f1")
     for order in (scores.argsort(), scores.argsort()[::-1], rng.permutation(3000)):
-        singly = se.ScoreSketch(max_bins=max_bins)
-        for label, score in zip(labels[order].tolist(), scores[order].tolist(), strict=True):
-            singly.update(label, score)
+        singly = fed_singly(labels[order], scores[order], max_bins)
         np.testing.assert_array_equal(singly.bins(), whole.bins())
 
 
+@pytest.mark.parametrize("max_bins", [2, 7, 100, 1500])
+@pytest.mark.parametrize("order", ["given", "rising", "falling", "late cluster"])
+def test_batches_questions_and_pickles_do_not_change_a_coarse_bin(max_bins, order):
+    rng = np.random.default_rng(1)
+    labels, scores = rng.random(5000) < 0.4, awkward_scores(rng, 5000)
+    scores = {
+        "rising": np.sort(scores),
+        "falling": np.sort(scores)[::-1],
+        "late cluster": np.append(scores[:3500], rng.normal(0.123, 1e-9, 1500)),
+    }.get(order, scores)
+    wanted = fed_singly(labels, scores, max_bins).bins()
+    np.testing.assert_array_equal(fed_singly(labels, scores, max_bins, True).bins(), wanted)
+    for cuts in [], [1, 300, 2000, 3501, 4700]:
+        batched = se.ScoreSketch(max_bins=max_bins)
+        for rows in np.split(np.arange(5000), cuts):
+            batched.update_many(labels[rows], scores[rows])
+            batched = pickle.loads(pickle.dumps(batched))
+        np.testing.assert_array_equal(batched.bins(), wanted)
+
+
 def assert_sound(sketch, held):
-    """The bins are in order and hold just `held`, and the running AUC is theirs."""
+    """The bins are in order and cover `held`, each cut is within its doubts, and AUC is theirs."""
     table = sketch.table()
-    ids = table["low"] >> np.uint64(sketch.shift)
-    assert (ids[1:] > ids[:-1]).all()
+    assert (table["low"][1:] > table["high"][:-1]).all()
     assert len(table) <= (sketch.max_bins or math.inf)
+    for edges in table["low"], table["high"]:
+        assert (keys.keys_of(keys.scores_of(edges)) == edges).all()
     labels, scores, weights = map(np.array, zip(*held, strict=True))
     rows = np.searchsorted(table["high"], keys.keys_of(scores))
     assert (table["low"][rows] <= keys.keys_of(scores)).all()
-    for field, terms in (("count", None), ("weight", weights)):
-        wanted = np.bincount(2 * rows + labels, terms, 2 * len(table))
-        np.testing.assert_allclose(table[field].ravel(), wanted, rtol=1e-9)
+    counts, wanted = (
+        np.bincount(2 * rows + labels, terms, 2 * len(table)).reshape(-1, 2)
+        for terms in (None, weights)
+    )
+    assert table["count"].sum(0).tolist() == counts.sum(0).tolist()
+    assert not table["weight"][table["count"] == 0].any()
+    if not sketch.limits.share:
+        np.testing.assert_array_equal(table["count"], counts)
+        np.testing.assert_allclose(table["weight"], wanted, rtol=1e-9)
+    missing = (wanted - table["weight"]).cumsum(0)
+    assert (missing <= table["above"] + 1e-8).all()
+    assert (-missing <= np.vstack([table["below"][1:], [0, 0]]) + 1e-8).all()
     if 0 < labels.sum() < len(labels):
-        assert sketch.auc() == pytest.approx(roc_auc_score(labels, rows, sample_weight=weights))
+        assert sketch.auc() == pytest.approx(auc_of(table), abs=1e-12)
+
+
+def auc_of(table):
+    labels, ranks = np.tile([0, 1], len(table)), np.arange(len(table)).repeat(2)
+    return roc_auc_score(labels, ranks, sample_weight=table["weight"].ravel())
 
 
 @pytest.mark.parametrize("max_bins", [2, 40, 3000, None])
@@ -139,13 +159,15 @@ def test_stress_against_brute_force_and_the_reference_engine(seed, max_bins, mon
             for engine in engines:
                 other = type(engine)(max_bins)
                 other.add_many(labels, scores, weights)
-                engine.add_table(other.table(), other.shift)
+                engine.add_table(other.table(), other.limits)
                 for sums in SUMS:
                     for own, theirs in zip(
                         getattr(engine, sums), getattr(other, sums), strict=True
                     ):
                         own.absorb(theirs)
-                engine.subtract(other)
+                if is_exact := not engine.limits.share:
+                    engine.subtract(other)
+            held += [] if is_exact else samples
         elif action == 2:
             for _ in range(min(n, len(held) - 1)):
                 on_both("remove", *held.pop(rng.integers(len(held)) if step % 3 else 0))
@@ -154,10 +176,12 @@ def test_stress_against_brute_force_and_the_reference_engine(seed, max_bins, mon
                 on_both("add", *sample)
             held += samples
         assert_sound(sketch, held)
-        assert sketch.shift == reference.shift
+        assert sketch.limits == (pytest.approx(reference.limits.share), *reference.limits[1:])
         assert sketch.auc() == pytest.approx(reference.auc(), nan_ok=True)
         for field in BIN.names:
-            np.testing.assert_allclose(sketch.table()[field], reference.table()[field], rtol=1e-9)
+            ours, theirs = sketch.table()[field], reference.table()[field]
+            assert ours.tolist() == theirs.tolist() or field not in ("low", "high")
+            np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-9)
         for sums in SUMS:
             for own, theirs in zip(getattr(sketch, sums), getattr(reference, sums), strict=True):
                 assert (own.count, own.total) == pytest.approx((theirs.count, theirs.total))
@@ -177,11 +201,9 @@ def test_auc_after_each_sample_follows_bins_that_move_and_vanish(max_bins):
             sketch.remove(*samples[step - kept - 1])
         auc = sketch.auc()
         if step % 1000 == 0:
-            held = slice(max(step - kept, 0), step)
-            bins = keys.keys_of(scores[held]) >> np.uint64(sketch.shift)
-            ranks = np.unique(bins, return_inverse=True)[1]
-            assert auc == pytest.approx(roc_auc_score(labels[held], ranks), abs=1e-12)
-    assert sketch.shift
+            assert auc == pytest.approx(auc_of(sketch.table()), abs=1e-12)
+            assert_sound(sketch, samples[max(step - kept, 0) : step])
+    assert sketch.limits.share
 
 
 def test_a_million_weighted_updates_and_reverts_leave_exactly_nothing():
@@ -228,7 +250,7 @@ def test_another_thread_may_ask_meanwhile(window, frequent_thread_switches):
         evaluator.roc_curve()
     quiet = evaluator.empty_copy()
     quiet.update_many(labels, scores, time=np.arange(n))
-    assert evaluator.report().metrics == pytest.approx(quiet.report().metrics)
+    assert evaluator.copy().report().metrics == pytest.approx(quiet.report().metrics)
 
 
 @pytest.mark.parametrize("window", [None, se.Last(50)], ids=repr)
@@ -272,6 +294,10 @@ def test_both_engines_give_the_same_summary_and_intervals(seed, max_bins):
         arguments = sketch.table(), sketch.auc(), bands
         expected = summary.summarise(*arguments)
         assert summarise(*arguments) == pytest.approx(expected, rel=1e-12, abs=1e-15)
+        ours, theirs = (
+            np.hstack(f(sketch.table(), bands)) for f in (find_ranges, summary.find_ranges)
+        )
+        assert ours == pytest.approx(theirs, rel=1e-12, abs=1e-14)
     counts = tuple(rng.integers(3, size=4) * rng.random())
     arguments = (1, 0, 0, 0), (0, 0.25, 1, 0), 1.25, counts, tuple(rng.random(4)), 1.96
     expected = wilson.share_interval(*arguments)
@@ -305,7 +331,10 @@ def test_bins_survive_every_change_of_form(max_bins, weighted):
         for sample in zip(*(column.tolist() for column in drawn(n)), strict=True):
             other.add(*sample)
             sketch.add(*sample)
-        sketch.subtract(other)
+            held.append(sample)
+        if not sketch.limits.share:
+            sketch.subtract(other)
+            del held[-n:]
 
     steps = [
         lambda: add(20, asking=True),
@@ -339,19 +368,29 @@ def test_a_sketch_is_small_again_once_nobody_asks():
     assert packed < 16 < 40 < as_tree
 
 
-@pytest.mark.parametrize("shift", [0, 44, 50, 63])
-def test_both_engines_find_how_many_sketches_overfill_one(shift):
-    rng = np.random.default_rng(shift)
+@pytest.mark.parametrize("max_bins", [2, 60, 200, 330, 600])
+def test_it_is_known_whether_some_sketches_overfill_one(max_bins):
+    rng = np.random.default_rng(0)
     parts = [awkward_scores(rng, n) for n in (0, 90, 3, 400, 60)]
-    sketches = [SketchCore(None) for _ in parts]
+    sketches = [Sketch(max_bins) for _ in parts]
     for sketch, scores in zip(sketches, parts, strict=True):
         sketch.add_many(scores > 0.5, scores, None)
-    ids = [keys.keys_of(np.concatenate(parts[: n + 1])) >> np.uint64(shift) for n in range(5)]
-    sizes = [len(np.unique(each)) for each in ids]
-    for max_bins in {max(size - less, 0) for size in sizes for less in (0, 1)}:
-        wanted = next((n for n, size in enumerate(sizes, 1) if size > max_bins), None)
-        assert fewest_overfilling(sketches, shift, max_bins) == wanted
-        assert filling.fewest_overfilling(sketches, shift, max_bins) == wanted
+    count = fewest_overfilling(sketches)
+    assert (len(np.unique(np.concatenate(parts[:count]))) > max_bins) == (count is not None)
+
+
+def test_two_threads_that_add_batches_lose_nothing(frequent_thread_switches):
+    rng, sketch = np.random.default_rng(0), SketchCore(100)
+    batches = [
+        (rng.random(50_000) < 0.5, rng.random(50_000), None) for _ in range(16 if COMPILED else 1)
+    ]
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda batch: sketch.add_many(*batch), batches))
+    assert (
+        sketch.table()["count"].sum()
+        == sum(t.count for t in sketch.weights)
+        == 50_000 * len(batches)
+    )
 
 
 @pytest.mark.parametrize("size", [0, 1, 239, 240, 241, 5000])

@@ -73,7 +73,7 @@ def test_last_is_exact_however_seldom_it_is_asked():
 
 
 @pytest.mark.parametrize("max_bins", [8, 50])
-def test_sliding_is_as_fine_as_a_fresh_evaluator_through_bursts_and_lulls(max_bins):
+def test_sliding_is_exact_whenever_its_scores_fit_through_bursts_and_lulls(max_bins):
     rng = np.random.default_rng(0)
     times = rng.exponential(rng.choice([0.05, 0.3, 3], 15).repeat(60)).cumsum()
     labels, scores = rng.random(900) < 0.5, rng.random(900)
@@ -81,11 +81,15 @@ def test_sliding_is_as_fine_as_a_fresh_evaluator_through_bursts_and_lulls(max_bi
     for end, time in enumerate(times, 1):
         evaluator.update(labels[end - 1], scores[end - 1], time=time)
         held = np.flatnonzero(times[:end] // 1 > time // 1 - 30)
-        fresh = se.BinaryEvaluator(max_bins=max_bins)
-        fresh.update_many(labels[held], scores[held])
-        assert evaluator.roc_auc() == pytest.approx(fresh.roc_auc(), nan_ok=True)
-        if end % 150 == 0:
-            np.testing.assert_array_equal(evaluator.roc_curve(), fresh.roc_curve())
+        exact = se.BinaryEvaluator(max_bins=None)
+        exact.update_many(labels[held], scores[held])
+        error = 1e-12 if len(held) <= max_bins else 2.5 / max_bins
+        assert evaluator.roc_auc() == pytest.approx(exact.roc_auc(), abs=error, nan_ok=True)
+        if end % 150 == 0 and len(held) <= max_bins:
+            np.testing.assert_array_equal(evaluator.roc_curve(), exact.roc_curve())
+        elif end % 150 == 0:
+            low, high = evaluator.bounds("roc_auc")
+            assert low <= exact.roc_auc() <= high
 
 
 @pytest.mark.parametrize(

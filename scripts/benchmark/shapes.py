@@ -17,6 +17,21 @@ class Shape(NamedTuple):
     strays: Callable[[np.ndarray], np.ndarray] | None = None  # a twentieth, from uniform noise
 
 
+def _noise(like: np.ndarray) -> np.ndarray:
+    return np.random.default_rng(len(like)).random(len(like))
+
+
+def _of_scaled_amounts(z: np.ndarray) -> np.ndarray:
+    """A few huge amounts set the scale, and leave all the others at one score or nearly."""
+    amounts = np.exp(np.where(_noise(z) < 0.1, 2 * z + 10, z))
+    return expit((amounts - amounts.mean()) / amounts.std() - 2.2)
+
+
+def _stuck_halfway(z: np.ndarray) -> np.ndarray:
+    half = len(z) // 2
+    return np.append(expit(z[:half] - 1), 0.3 + z[half:] / 1e7)
+
+
 ORDINARY = {
     "balanced": Shape(0.5, 1.2, lambda z: expit(1.2 * z - 0.72)),
     "fraud at 1:1000": Shape(0.001, 2.0, lambda z: expit(2 * z - 8.9)),
@@ -30,15 +45,27 @@ ORDINARY = {
     "anomaly scores": Shape(0.05, 1.5, lambda z: np.exp(3 * z)),
     "forest votes": Shape(0.3, 1.0, lambda z: expit(z - 1).round(2)),
 }
-# A few scattered scores claim most of the bins.
+# A few scattered scores would claim most bins of one width.
 HARD = {
     "deep tail": Shape(0.3, 1.0, lambda z: expit(z - 1), lambda u: 1e-300**u),
     "spike": Shape(0.3, 1.0, lambda z: 0.7 + z / 1e5, lambda u: u),
 }
+# The scores crowd somewhere other than 0, 0.5 or 1.
+CROWDED = {
+    "scaled amount": Shape(0.1, 1.5, _of_scaled_amounts),
+    "percent": Shape(0.1, 1.5, lambda z: 100 * expit(5 * z + 15)),
+    "label smoothing": Shape(0.1, 1.5, lambda z: 0.05 + 0.9 * expit(9 * z - 13.5)),
+    "tanh": Shape(0.1, 1.5, lambda z: np.tanh(4 * z - 4)),
+    "late spike": Shape(0.1, 1.5, _stuck_halfway),
+    "forty clusters": Shape(
+        0.1, 1.5, lambda z: np.ceil(40 * _noise(z)) / 41 + z / 1e8, lambda u: u
+    ),
+}
+ALL = ORDINARY | HARD | CROWDED
 
 
 def draw(name: str, n: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
-    shape, rng = (ORDINARY | HARD)[name], np.random.default_rng(seed)
+    shape, rng = ALL[name], np.random.default_rng(seed)
     labels = rng.random(n) < shape.prevalence
     scores = shape.scores(rng.normal(shape.gap * labels))
     if shape.strays:

@@ -3,12 +3,15 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
+import numpy as np
+
 from streameval.accumulators import checks, columns, parallel, tallies
 from streameval.accumulators.bins import Bools
 from streameval.accumulators.checks import BinaryLabels
 from streameval.accumulators.engine import Tally, overlap
 from streameval.accumulators.sketch import Sketch
 from streameval.accumulators.state import Batch, Dump, Sample, State
+from streameval.accumulators.summary import Flagged
 from streameval.errors import InputError
 
 Counts = tuple[float, float, float, float]
@@ -17,6 +20,7 @@ Counts = tuple[float, float, float, float]
 # Positions in BinaryState.tallies. A cell is at 2 * truth + prediction; DECIDED holds the samples
 # that came with y_pred=. The compiled front relies on this order.
 TN, FP, FN, TP, WEIGHTLESS, DECIDED = range(6)
+_ROUNDING = 1e-9
 _SAVED_NAMES = ("tn", "fp", "fn", "tp", "weightless", "decided")
 
 
@@ -94,9 +98,17 @@ class BinaryState(State):
             return True
         if self.sketch.count != self.counted:
             return False
-        bins, flagged = self.sketch.bins(), [self.tallies[cell].count for cell in (FP, TP)]
-        least, most = (bins["count"][bins[end] > self.threshold].sum(0) for end in ("low", "high"))
-        return bool(((least <= flagged) & (flagged <= most)).all())
+        bins = self.sketch.bins()[::-1]
+        sure, maybe = (np.count_nonzero(bins[end] > self.threshold) for end in ("low", "high"))
+        for side, cell in enumerate((FP, TP)):
+            flagged, slack = Flagged.of(bins, side), _ROUNDING * self.sketch.weights[side].total
+            if (
+                not flagged.least[sure] - slack
+                <= self.tallies[cell].total
+                <= flagged.most[maybe] + slack
+            ):
+                return False
+        return True
 
     def keep_decisions(self) -> None:
         """Count the samples so far as if they had come with decisions, for a new threshold."""
@@ -140,8 +152,6 @@ class BinaryState(State):
     def add_many(self, batch: Batch) -> None:
         size, batch = len(batch), batch.with_weight()
         self.tallies[WEIGHTLESS].absorb(Tally(size - len(batch)))
-        if batch.dense is not None:
-            self.sketch.expect(batch.dense)
         if parallel.is_worth_splitting(len(batch)):
             for part in parallel.in_parts(lambda rows: self._state_of(batch[rows]), len(batch)):
                 self.absorb(part)
@@ -182,7 +192,7 @@ class BinaryState(State):
         return self.tallies[2 * truth + decision], self.tallies[DECIDED]
 
     def _state_of(self, batch: Batch) -> Self:
-        state = type(self)(self.threshold, Sketch(self.sketch.max_bins, self.sketch.shift))
+        state = type(self)(self.threshold, Sketch(self.sketch.max_bins))
         state._count(batch)
         return state
 

@@ -1,52 +1,69 @@
-"""The table of bins that both engines read and write, sorted by key."""
+"""The table of bins that both engines read and write, and the numbers in their rules."""
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-
-from streameval.accumulators.keys import keys_of
 
 Bools = NDArray[np.bool_]
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 BinTable = NDArray[np.void]
 
-BIN = np.dtype([("low", "u8"), ("high", "u8"), ("count", "i8", 2), ("weight", "f8", 2)])
-"""The least and greatest key seen in a bin, then its negatives and positives."""
+AMOUNTS = [("count", "i8", 2), ("weight", "f8", 2)]
+"""Of a bin's negatives, and then its positives."""
 
-JOINT_BIN = np.dtype([("keys", "u8", 2), ("count", "i8", 2), ("weight", "f8", 2)])
-"""The least key of a bin for each of two scores, then its negatives and positives."""
+DOUBTS = [("below", "f8", 2), ("above", "f8", 2)]
+"""By class, how much of the weight in lower bins may belong to this one or higher, and how much of
+that in higher bins may belong to this one or lower."""
 
+BIN = np.dtype([("low", "u8"), ("high", "u8"), *AMOUNTS, *DOUBTS])
+"""Bins are sorted by their least and greatest keys, and never overlap."""
 
-def table_of(truths: Bools, scores: Floats, weights: Floats | None) -> BinTable:
-    """A bin for each distinct score."""
-    keys, slots = np.unique(keys_of(scores), return_inverse=True)
-    cells = 2 * slots + truths
-    table = np.empty(len(keys), BIN)
-    table["low"] = table["high"] = keys
-    table["count"] = np.bincount(cells, minlength=2 * len(keys)).reshape(-1, 2)
-    table["weight"] = np.bincount(cells, weights, minlength=2 * len(keys)).reshape(-1, 2)
-    return table
+JOINT_BIN = np.dtype([("keys", "u8", 2), *AMOUNTS])
+"""The keys of two scores."""
+
+RANKS = 256
 
 
-def least_shift(sorted_keys: NDArray[np.uint64], max_bins: int | None) -> int:
-    """The least shift that leaves at most `max_bins` bins."""
-    if max_bins is None or len(sorted_keys) <= max_bins:
-        return 0
-    # Neighbours are in different bins while the shift leaves some bit in which they differ.
-    differences = sorted_keys[1:] ^ sorted_keys[:-1]
-    return int(np.partition(differences, -max_bins)[-max_bins]).bit_length()
+class Sieve(NamedTuple):
+    """It keeps a pair of one class with a chance of `weight * (floor + apart**2) / bar`, where
+    the two models put it so many ranks apart."""
+
+    cuts: list[list[int]]  # for each model, keys that cut the other class into RANKS equal parts
+    floor: float
+    bar: float
 
 
-def coarsened(table: BinTable, shift: int, max_bins: int | None) -> tuple[BinTable, int]:
-    """Pool rows in any order at the least shift, from `shift` up, that fits `max_bins`."""
-    if not len(table):
-        return table, shift
-    table = table[np.argsort(table["low"], kind="stable")]
-    shift = max(shift, least_shift(table["low"], max_bins))
-    ids = table["low"] >> np.uint64(shift)
-    starts = np.flatnonzero(np.append(True, ids[1:] != ids[:-1]))
-    pooled = table[starts]
-    pooled["high"] = np.maximum.reduceat(table["high"], starts)
-    pooled["count"] = np.add.reduceat(table["count"], starts)
-    pooled["weight"] = np.add.reduceat(table["weight"], starts)
-    return pooled, shift
+class Limits(NamedTuple):
+    """What decides how much a bin of several scores may take."""
+
+    share: float  # of each class, with the bin's doubts; 0 while the sketch is exact
+    summit: int  # above this key, a bin of several scores takes no negative
+    recent: tuple[int, int]  # the keys of the last two samples, or else zeros
+
+
+EXACT = Limits(0.0, 0, (0, 0))
+
+LEAST_SHARE = 7.47
+"""Over `max_bins`, the share that a compaction starts from."""
+
+SUMMIT = 128
+"""Precision turns on the few highest negatives, so one in so many bins keeps those exact."""
+
+HOPELESS = 1.25
+"""Doubts of so many times a bin's limit do not count against it. Keeping samples out would not mend
+them, and would cost the whole sketch its resolution."""
+
+KEPT = 0.6
+"""How much of `max_bins` a compaction leaves."""
+
+LEAST_FILL, MOST_FILL, LOOSENING = 0.42, 0.65, 1.15
+"""A compaction fills so much of a bin's room. Until enough bins are joined, it raises that by a
+factor, and then the share."""
+
+WIDE_GAP = 32
+"""A gap between bins stays open if it is so many times as wide as they are."""
+
+SCATTER = 6364136223846793005
+"""The multiplier of a linear congruential generator that visits each row of a table once."""

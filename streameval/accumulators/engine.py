@@ -11,7 +11,6 @@ COMPILED = (
 ENGINE = "compiled" if COMPILED else "pure Python"
 
 if TYPE_CHECKING or not COMPILED:
-    from streameval.accumulators.pure.filling import fewest_overfilling as fewest_overfilling
     from streameval.accumulators.pure.fronts import BinaryFront as BinaryFront
     from streameval.accumulators.pure.fronts import BinaryLane as BinaryLane
     from streameval.accumulators.pure.fronts import ClassFront as ClassFront
@@ -21,6 +20,7 @@ if TYPE_CHECKING or not COMPILED:
     from streameval.accumulators.pure.joint import JointCore as JointCore
     from streameval.accumulators.pure.overlap import overlap as overlap
     from streameval.accumulators.pure.sketch import SketchCore as SketchCore
+    from streameval.accumulators.pure.summary import find_ranges as find_ranges
     from streameval.accumulators.pure.summary import summarise as summarise
     from streameval.accumulators.pure.tally import Tally as Tally
     from streameval.accumulators.pure.wilson import ends as ends

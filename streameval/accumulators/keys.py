@@ -1,6 +1,6 @@
 """The order-preserving map between scores and the 64-bit keys that the sketch bins.
 
-A bin is ``key >> shift``. Float bits give equal relative resolution at every scale, but are coarse
+Bins meet at round keys. Float bits give equal relative resolution at every scale, but are coarse
 just below 1, where a confident model puts its scores. So a key is the sum of three rising parts:
 the bits of the score up to 0.5, the falling bits of the exact ``1 - score`` from there to 1, and
 the bits of the score again above 1.
@@ -9,6 +9,7 @@ Keys are one less than a round number at 0, 0.5 and 1, so that a bin ends at suc
 ``score > threshold`` does.
 """
 
+import math
 import struct
 
 import numpy as np
@@ -29,6 +30,11 @@ def _signed_bits(value: float) -> int:
     return -bits if value < 0 else bits
 
 
+def _float_of(bits: int) -> float:
+    value: float = struct.unpack(">d", bits.to_bytes(8))[0]
+    return value
+
+
 def key_of(score: float) -> int:
     """The key of one score.
 
@@ -38,6 +44,31 @@ def key_of(score: float) -> int:
     bits = _signed_bits(score)
     gap = min(max(_signed_bits(1 - score), _NO_GAP), _HALF)
     return _ZERO_KEY + min(bits, _HALF) + (_HALF - gap) + (max(bits, _ONE) - _ONE)
+
+
+def score_of(key: int) -> float:
+    """The inverse of `key_of`."""
+    offset = key - _ZERO_KEY
+    if offset >= _HALF + _FOLD:
+        return _float_of(offset - (_HALF + _FOLD - _ONE))
+    if offset > _HALF:
+        return 1 - _float_of(2 * _HALF - offset)
+    return math.copysign(_float_of(abs(offset)), offset)
+
+
+def key_beside(key: int, direction: int) -> int:
+    """That of the next float up or down. Between 0.5 and 1, other keys lie between the two."""
+    return key_of(math.nextafter(score_of(key), direction * math.inf))
+
+
+def border_between(high: int, low: int) -> int:
+    """The roundest key above `high` and up to `low`. Keys under it are nearer to `high`.
+
+    >>> bin(border_between(0b1001, 0b1110))
+    '0b1100'
+    """
+    dropped = (high ^ low).bit_length() - 1
+    return low >> dropped << dropped
 
 
 def keys_of(scores: NDArray[np.float64]) -> NDArray[np.uint64]:

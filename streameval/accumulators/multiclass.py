@@ -377,7 +377,6 @@ class MulticlassState(State):
         for name, one in self.classes.items():
             place = places.get(name, len(places))
             scores = batch.scores[:, place] if place < width else np.zeros(len(batch))
-            one.sketch.expect(scores)
             one.sketch.add_many(batch.truths == place, scores, batch.weights)
 
     def _add_sparse_scores(self, batch: Batch) -> None:

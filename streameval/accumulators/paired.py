@@ -202,7 +202,7 @@ class PairedState(State):
             self.joint.remove(*scored)
 
     def holds(self, sample: Sample) -> bool:
-        if scored := _scored(sample):
+        if self.joint.exact and (scored := _scored(sample)):
             whole = self.baseline.sketch.weights[sample[0]]
             if not tallies.could_hold(*self.joint.held(*scored[:3]), sample[-1], whole):
                 return False
@@ -239,8 +239,9 @@ class PairedState(State):
         return {name: getattr(self, name).dump() for name in PairedState.__slots__}
 
     def restore(self, dump: Dump) -> None:
-        for name in PairedState.__slots__:
+        for name in ("baseline", "candidate", "sums"):
             getattr(self, name).restore(dump[name])
+        self.joint.restore(dump["joint"], [side.sketch for side in self.sides])
         if not self.baseline.n == self.candidate.n == self.sums.n:
             raise ValueError("the two models have different samples")
 

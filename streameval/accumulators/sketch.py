@@ -1,8 +1,9 @@
 """The score sketch: positive and negative weight by score, in sorted bins.
 
-It is exact up to `max_bins` distinct scores. Past that it drops low bits of the keys until the
-bins fit. Bins nest, so the result depends on the samples alone and never on their order, and only
-pairs that share a bin are unresolved. The compiled engine packs a bin into 8 to 16 bytes.
+It is exact up to `max_bins` distinct scores. Past that a bin may span several, but holds only a
+small share of each class, so the resolution follows the samples wherever they lie. A full bin
+splits, and the cuts so made record how much weight may be on their wrong side, which keeps every
+bound certain. The compiled engine packs a bin into 8 to 24 bytes.
 """
 
 from collections.abc import Sequence
@@ -10,19 +11,30 @@ from collections.abc import Sequence
 import numpy as np
 
 from streameval.accumulators import tallies
-from streameval.accumulators.bins import BIN, BinTable, Floats, least_shift
-from streameval.accumulators.engine import SketchCore, Tally, fewest_overfilling
+from streameval.accumulators.bins import AMOUNTS, BIN, DOUBTS, EXACT, LEAST_SHARE, BinTable, Limits
+from streameval.accumulators.engine import SketchCore, Tally
 from streameval.accumulators.keys import MAX_SCORE, key_of, keys_of, scores_of
 from streameval.accumulators.state import Dump
 
-SAVED_BIN = np.dtype([("low", "<f8"), ("high", "<f8"), ("count", "<i8", 2), ("weight", "<f8", 2)])
+SCORED_BIN = np.dtype([("low", "f8"), ("high", "f8"), *AMOUNTS, *DOUBTS])
 """A bin with scores for keys."""
+
+SAVED_BIN = np.dtype([("low", "f8"), ("high", "f8"), *AMOUNTS]).newbyteorder("<")
+_SAVED_DOUBT = np.dtype([DOUBTS[0], ("bin", "i8"), ("zero", "i8"), DOUBTS[1]]).newbyteorder("<")
+"""Few bins have doubts, so those are saved apart, in rows of the same size."""
+
+_DOUBTS = [name for name, *_ in DOUBTS]
+_LEAST_DOUBT = np.finfo(float).tiny
 
 
 class Sketch(SketchCore):
     """The engine's sketch, with the operations that need no engine of their own."""
 
     __slots__ = ()
+
+    @property
+    def exact(self) -> bool:
+        return not self.limits.share
 
     @property
     def count(self) -> int:
@@ -50,22 +62,12 @@ class Sketch(SketchCore):
         of_its_kind = probabilities if 0 <= score <= 1 else whole.count - probabilities
         return of_its_kind > 0 and tallies.could_hold(*self.held(truth, score), weight, whole)
 
-    def coarsen(self, shift: int) -> None:
-        self.add_table(np.empty(0, BIN), shift)
-
-    def expect(self, scores: Floats) -> None:
-        """Before a large batch, go straight to the shift that its first scores need."""
-        if self.max_bins is not None and len(scores) >= 8 * self.max_bins and not self.shift:
-            keys = np.sort(keys_of(scores[: 4 * self.max_bins]))
-            self.coarsen(least_shift(keys, self.max_bins))
-
     def add_zeros(self, negatives: Tally) -> None:
         """Add `negatives` at a score of 0, where they have no loss to speak of."""
         if negatives.count:
-            key = key_of(0.0)
-            self.add_table(
-                np.array([(key, key, (negatives.count, 0), (negatives.total, 0))], BIN), 0
-            )
+            key, none = key_of(0.0), (0, 0)
+            row = key, key, (negatives.count, 0), (negatives.total, 0), none, none
+            self.add_table(np.array([row], BIN), EXACT)
             self.weights[0].absorb(negatives)
             self.log_losses[0].absorb(negatives, np.finfo(float).eps)
             self.briers[0].absorb(negatives, 0.0)
@@ -76,29 +78,36 @@ class Sketch(SketchCore):
             table = other.table()
             if factor != 1:
                 table["weight"] *= factors
-            self.add_table(table, other.shift)
+                for doubts in (table[name] for name in _DOUBTS):
+                    doubts[:] = np.maximum(doubts * factors, _LEAST_DOUBT * (doubts > 0))
+            self.add_table(table, other.limits)
         for own, theirs, scale in zip(self._tallies(), other._tallies(), factors * 3, strict=True):
             own.absorb(theirs, scale)
 
     def bins(self) -> BinTable:
-        """The bins by rising score, as SAVED_BIN rows."""
+        """The bins by rising score, as SCORED_BIN rows. One that was split off may be empty."""
         table = self.table()
         edges = scores_of(table["low"]), scores_of(table["high"])
-        bins = table.astype(BIN.newbyteorder("<"), copy=False).view(SAVED_BIN)
+        bins = table.view(SCORED_BIN)
         bins["low"], bins["high"] = edges
         return bins
 
     def dump(self) -> Dump:
+        bins = self.bins()
+        saved = np.empty(len(bins), SAVED_BIN)
+        for name in SAVED_BIN.names or ():
+            saved[name] = bins[name]
         return {
-            "shift": self.shift,
-            "bins": self.bins(),
+            "bins": saved,
+            **({} if self.exact else {**self.limits._asdict(), "doubts": _saved_doubts(bins)}),
             "weights": [tallies.dumped(tally) for tally in self.weights],
             "log_losses": [[tally.count, tally.total] for tally in self.log_losses],
             "briers": [[tally.count, tally.total] for tally in self.briers],
         }
 
     def restore(self, dump: Dump) -> None:
-        self.add_table(self._checked_table(dump["bins"], dump["shift"]), dump["shift"])
+        table = _checked_table(dump)
+        self.add_table(table, self._checked_limits(dump, table))
         saved = [*dump["weights"], *dump["log_losses"], *dump["briers"]]
         for tally, fields in zip(self._tallies(), saved, strict=True):
             tally.absorb(tallies.restored(fields))
@@ -111,40 +120,67 @@ class Sketch(SketchCore):
     def _tallies(self) -> tuple[Tally, ...]:
         return self.weights + self.log_losses + self.briers
 
-    def _checked_table(self, bins: BinTable, shift: int) -> BinTable:
-        if type(shift) is not int or not 0 <= shift < 64 or (shift and self.max_bins is None):
-            raise ValueError("the shift is out of range")
-        if not (np.abs([bins["low"], bins["high"]]) <= MAX_SCORE).all():
-            raise ValueError("a score is out of range")
-        table = np.empty(len(bins), BIN)
-        table["low"], table["high"] = keys_of(bins["low"]), keys_of(bins["high"])
-        table["count"], table["weight"] = counts, weights = bins["count"], bins["weight"]
-        ids = table["low"] >> np.uint64(shift)
+    def _checked_limits(self, dump: Dump, table: BinTable) -> Limits:
+        """Format 1 has none, so its bins get the room that a new sketch's would have."""
+        has_doubts = any(table[name].any() for name in _DOUBTS)
+        is_exact = not has_doubts and (table["low"] == table["high"]).all()
+        share = dump.get("share", 0.0 if is_exact else LEAST_SHARE / (self.max_bins or 1))
+        summit, recent = dump.get("summit", key_of(MAX_SCORE)), dump.get("recent", EXACT.recent)
         if not (
-            (ids[1:] > ids[:-1]).all()
-            and (table["high"] >> np.uint64(shift) == ids).all()
-            and (table["low"] <= table["high"]).all()
-            and (counts >= 0).all()
-            and counts.any(axis=1).all()
-            and ((weights == 0) | (weights > 0) & (weights < np.inf) & (counts > 0)).all()
+            (0 < share < np.inf and self.max_bins if share else is_exact)
+            and all(type(key) is int and 0 <= key < 1 << 64 for key in (summit, *recent))
+            and len(recent) == len(EXACT.recent)
         ):
-            raise ValueError("the bins are out of order or out of range")
-        return table
+            raise ValueError("the limits of a bin are out of range")
+        return Limits(float(share), summit, tuple(recent)) if share else EXACT
 
 
-def pooled_shift(sketches: Sequence[Sketch]) -> int:
-    """The shift that a merge of `sketches` would have."""
-    if not sketches:
-        return 0
-    keys = np.sort(np.concatenate([sketch.table()["low"] for sketch in sketches]))
-    own = max(sketch.shift if sketch.count else 0 for sketch in sketches)
-    return max(least_shift(keys, sketches[0].max_bins), own)
+def _saved_doubts(bins: BinTable) -> BinTable:
+    sums = bins["below"] + bins["above"]
+    places = np.flatnonzero(sums[:, 0] + sums[:, 1])
+    doubts = np.zeros(len(places), _SAVED_DOUBT)
+    doubts["bin"] = places
+    for name in _DOUBTS:
+        doubts[name] = bins[name][places]
+    return doubts.view(SAVED_BIN)
 
 
-def fewest_needing(sketches: Sequence[Sketch], shift: int) -> int | None:
-    """A number of the first `sketches` whose merge is sure to need `shift`, or None."""
-    for place, sketch in enumerate(sketches):
-        if sketch.shift >= shift and sketch.count:
-            return place + 1
-    max_bins = sketches[0].max_bins if sketches else None
-    return None if max_bins is None else fewest_overfilling(sketches, shift - 1, max_bins)
+def _checked_table(dump: Dump) -> BinTable:
+    bins = dump["bins"]
+    if not (np.abs([bins["low"], bins["high"]]) <= MAX_SCORE).all():
+        raise ValueError("a score is out of range")
+    table = np.zeros(len(bins), BIN)
+    table["low"], table["high"] = keys_of(bins["low"]), keys_of(bins["high"])
+    table["count"], table["weight"] = counts, weights = bins["count"], bins["weight"]
+    if "doubts" in dump:
+        doubts = dump["doubts"].view(_SAVED_DOUBT)
+        for name in _DOUBTS:
+            table[name][doubts["bin"]] = doubts[name]
+            if not ((doubts[name] >= 0) & (doubts[name] < np.inf)).all():
+                raise ValueError("a doubt is out of range")
+    if not (
+        (table["low"][1:] > table["high"][:-1]).all()
+        and (table["low"] <= table["high"]).all()
+        and (counts >= 0).all()
+        and ("doubts" in dump or counts.any(axis=1).all())
+        and ((weights == 0) | (weights > 0) & (weights < np.inf) & (counts > 0)).all()
+    ):
+        raise ValueError("the bins are out of order or out of range")
+    return table
+
+
+def fewest_overfilling(sketches: Sequence[Sketch]) -> int | None:
+    """A number of the first `sketches` whose merge cannot be exact, or None if all would fit."""
+    keys, unsorted = [], 0
+    for count, sketch in enumerate(sketches, 1):
+        if not sketch.exact:
+            return count
+        keys.append(sketch.table()["low"])
+        unsorted += len(keys[-1])
+        if sketch.max_bins and (unsorted > sketch.max_bins or count == len(sketches)):
+            merged = np.sort(np.concatenate(keys))
+            keys = [np.append(merged[:1], merged[1:][merged[1:] != merged[:-1]])]
+            unsorted = len(keys[0]) // 2
+            if len(keys[0]) > sketch.max_bins:
+                return count
+    return None

@@ -1,34 +1,67 @@
-"""What one pass over a sketch's bins gives, from the highest score down."""
+"""What a pass over a sketch's bins gives, from the highest score down."""
 
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streameval.accumulators.bins import Floats
+from streameval.accumulators.bins import BinTable, Floats
 
 
 class BinSummary(NamedTuple):
-    """A bin of several scores counts as a tie, and `below` and `above` say what that may hide.
-
-    A figure means nothing unless there is weight in each class that its metric needs.
-    """
+    """Each bin counts as a tie. A figure needs weight in each class that its metric does."""
 
     negatives: float
     positives: float
-    auc_doubt: float
     negatives_variance: float  # of the share of the other class that each is ranked rightly against
     positives_variance: float
     average_precision: float
-    average_precision_below: float
-    average_precision_above: float
     ks: float
-    ks_above: float
     eer: float
-    eer_below: float
-    eer_above: float
     ece: float
+
+
+class BinRanges(NamedTuple):
+    """The least and the most that each figure can be, whatever the bins hide."""
+
+    roc_auc: tuple[float, float]
+    average_precision: tuple[float, float]
+    ks: tuple[float, float]
+    eer: tuple[float, float]
     ece_doubt: float
+
+
+class Flagged(NamedTuple):
+    """The weight of one class above each cut: as counted, at least and at most.
+
+    Cut k has the k highest bins above it, so there is one more cut than there are bins.
+    """
+
+    counted: Floats
+    least: Floats
+    most: Floats
+
+    @classmethod
+    def of(cls, falling: BinTable, side: int) -> "Flagged":
+        counted = np.append(0.0, falling["weight"][:, side].cumsum())
+        least = counted - np.append(falling["above"][:, side], 0.0)
+        most = counted + np.append(0.0, falling["below"][:, side])
+        return cls(counted, np.maximum(least, 0.0), np.minimum(most, counted[-1]))
+
+    def rates(self) -> "Flagged":
+        return Flagged(*(weights / self.counted[-1] for weights in self))
+
+    def mean_range(self, least: Floats, most: Floats) -> tuple[float, float]:
+        """Of a mean over the class, given the least and the most that a sample has in each bin.
+
+        Weight that crosses a cut changes its term by the step between the bins on either side.
+        """
+        counted = self.counted[1:-1]
+        errors = np.array([self.least[1:-1] - counted, self.most[1:-1] - counted])
+        weights, total = np.diff(self.counted), self.counted[-1]
+        lowest = weights @ least + (errors * -np.diff(least)).min(0).sum()
+        highest = weights @ most + (errors * -np.diff(most)).max(0).sum()
+        return float(lowest / total), float(highest / total)
 
 
 def band_starts(falling_scores: Floats, bands: int) -> NDArray[np.intp]:

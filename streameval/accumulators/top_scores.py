@@ -65,7 +65,6 @@ class TopScores:
             ranks[rows], stated[rows] = rank_rows(batch[rows], turns)
         for rank, tally in tallies.tallied(ranks, batch.weights):
             self._tally(rank).absorb(tally)
-        self.confidence.expect(stated)
         self.confidence.add_many(batch.truths == batch.decisions, stated, batch.weights)
 
     def absorb(self, other: Self, factor: float) -> None:

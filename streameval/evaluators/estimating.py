@@ -160,12 +160,9 @@ class Estimation:
             return None
         name = max(self._pairs, key=lambda name: drift.psi(*self._pairs[name]))
         now, then = self._pairs[name]
-        edges = [
-            min(now.lowest, then.lowest),
-            *then.deciles.tolist(),
-            max(now.highest, then.highest),
-        ]
-        shares, earlier = (side.shares(then.deciles).tolist() for side in (now, then))
+        inner = drift.psi_edges(now, then)
+        edges = [min(now.lowest, then.lowest), *inner.tolist(), max(now.highest, then.highest)]
+        shares, earlier = (side.shares(inner).tolist() for side in (now, then))
         return ScoreBins(edges, shares, earlier, None if name == POSITIVE else name)
 
     def _other_scale(self) -> str | None:

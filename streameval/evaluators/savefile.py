@@ -15,7 +15,7 @@ from streameval.accumulators.state import Dump
 from streameval.errors import SavedFileError
 
 MAGIC = b"\x89SEVAL\r\n"
-FORMAT = 1
+FORMAT = 2
 
 _HEADER = struct.Struct("<8sIQQ")  # magic, format, bytes of JSON, bytes of bins
 _CHECKSUM = struct.Struct("<I")  # CRC-32 of all that comes before it

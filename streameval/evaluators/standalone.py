@@ -119,9 +119,8 @@ class ScoreSketch(_Accumulator):
 
     @property
     def exact(self) -> bool:
-        """Whether every bin holds a single score."""
-        low, high, _, _ = self.bins()
-        return bool((low == high).all())
+        """Whether every sample has had a bin for its very score."""
+        return bool(self._evaluator._ask(lambda state: state.sketch.exact))
 
     def update(self, y_true: object, score: Number, *, weight: Number = 1.0) -> None:
         """Count one score. O(log bins)."""
@@ -150,6 +149,7 @@ class ScoreSketch(_Accumulator):
 
         def read(state: BinaryState) -> Bins:
             bins = state.sketch.bins()
+            bins = bins[bins["count"].any(axis=1)]
             return Bins(bins["low"], bins["high"], bins["weight"][:, 1], bins["weight"][:, 0])
 
         return self._evaluator._ask(read)

@@ -21,10 +21,13 @@ class Distribution:
         self.lowest, self.highest = float(self._lows[0]), float(self.highs[-1])
 
     @cached_property
-    def deciles(self) -> Floats:
-        """Ties leave fewer than nine."""
-        places = np.searchsorted(self._running[1:], np.arange(1, 10) / 10 - 1e-12)
-        return np.unique(self.highs[places])
+    def deciles(self) -> tuple[Floats, Floats]:
+        """Ties leave fewer than nine. Second come those that over a tenth of the scores equal."""
+        tenths = np.arange(1, 10) / 10 - 1e-12
+        places = np.searchsorted(self._running[1:], tenths)
+        low, high, shares = self._lows[places], self.highs[places], np.diff(self._running)[places]
+        deciles = low + (high - low) * ((tenths - self._running[places]) / shares)
+        return np.unique(deciles), np.unique(high[(low == high) & (shares > 0.1 + 1e-12)])
 
     def up_to(self, scores: Floats) -> Floats:
         """The share at or below each score. A bin that one cuts is shared out by distance."""
@@ -45,9 +48,19 @@ class Distribution:
         return float(below + above)
 
 
+def psi_edges(now: Distribution, reference: Distribution) -> Floats:
+    """The reference's deciles. A heavy tie is also parted from the scores under it, if there are
+    any, or a shift from the one to the others would not show."""
+    deciles, ties = reference.deciles
+    edges = np.union1d(deciles, np.nextafter(ties, -np.inf))
+    is_used = (now.shares(edges) + reference.shares(edges))[:-1] > 0
+    return np.union1d(deciles, edges[is_used])
+
+
 def psi(now: Distribution, reference: Distribution) -> float:
-    """The population stability index, in bins that end at the reference's deciles."""
-    ours, theirs = (np.maximum(d.shares(reference.deciles), _LEAST_SHARE) for d in (now, reference))
+    """The population stability index."""
+    edges = psi_edges(now, reference)
+    ours, theirs = (np.maximum(d.shares(edges), _LEAST_SHARE) for d in (now, reference))
     return float(((ours - theirs) * np.log(ours / theirs)).sum())
 
 

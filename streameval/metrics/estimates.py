@@ -61,9 +61,9 @@ class ClassEstimate:
         table = self._sketch.table()
         sides = np.array([1 - self.chances, self.chances])
         table["weight"] = weights = (sides * self._totals).T
-        table["count"] = weights > 0
+        table["count"], table["below"], table["above"] = weights > 0, 0, 0
         state = BinaryState(math.nan, Sketch(self._sketch.max_bins))
-        state.sketch.add_table(table[self._totals > 0], self._sketch.shift)
+        state.sketch.add_table(table[self._totals > 0], self._sketch.limits)
         (tn, fp), (fn, tp) = (sides[:, None] * self._weights).sum(2)
         for place, weight in zip((TN, FP, FN, TP), (tn, fp, fn, tp), strict=True):
             state.tallies[place].absorb(_tally(weight))

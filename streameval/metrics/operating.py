@@ -1,16 +1,16 @@
 """The ranking metrics of one part of a curve, and certain bounds on each.
 
-The edge of a bin is a threshold that the scores do have. So the best value at any edge is a lower
-bound, and the upper one puts the positives of a bin first.
+Bounds come from two curves that the true one lies between. One has the fewest positives and the
+most negatives that can be above each cut, with a bin's positives last; the other is its opposite.
 """
 
 import math
 
 import numpy as np
 
-from streameval.accumulators.bins import Floats
+from streameval.accumulators.bins import Bools, Floats
 from streameval.accumulators.tallies import FAINT
-from streameval.metrics.ranking import UNDEFINED, Bounds, Ranking, around
+from streameval.metrics.ranking import UNDEFINED, Bounds, Ranking, within
 
 _ROUNDING = 1e-12
 
@@ -20,64 +20,85 @@ def slack_at(limit: float) -> float:
     return _ROUNDING * min(abs(limit), abs(1 - limit), 1)
 
 
-def _areas(max_fpr: float, ranking: Ranking) -> tuple[Floats, Floats, Floats]:
-    """Each bin's area up to `max_fpr`: with its positives last, tied, and first."""
-    fpr, tpr = ranking.rates
-    whole, rises = np.diff(fpr), np.diff(tpr)
+def _standardised_area(max_fpr: float, fpr: Floats, start: Floats, end: Floats) -> float:
+    """Across each bin, TPR rises in a line from `start` to `end`.
+
+    By McClish's standardisation, chance gives 0.5 and a perfect ranking 1.
+    """
+    whole = np.diff(fpr)
     widths = (max_fpr - fpr[:-1]).clip(0, whole) / max_fpr
     reached = np.divide(widths * max_fpr, whole, out=np.zeros(len(whole)), where=whole > 0)
-    return widths * tpr[:-1], widths * (tpr[:-1] + rises * reached / 2), widths * tpr[1:]
+    mean_recall = min(float((widths * (start + (end - start) * reached / 2)).sum()), 1.0)
+    return 1 - (1 - mean_recall) / (2 - max_fpr)
 
 
 def partial_auc(max_fpr: float, ranking: Ranking) -> float:
-    """By McClish's standardisation, chance gives 0.5 and a perfect ranking 1."""
     if not ranking.has_both_classes:
         return math.nan
-    mean_recall = min(float(_areas(max_fpr, ranking)[1].sum()), 1.0)
-    return 1 - (1 - mean_recall) / (2 - max_fpr)
+    fpr, tpr = ranking.rates
+    return _standardised_area(max_fpr, fpr, tpr[:-1], tpr[1:])
+
+
+def _roc_curves(ranking: Ranking) -> tuple[tuple[Floats, Floats], tuple[Floats, Floats]]:
+    """FPR and TPR at each cut, at worst and at best. Like the true ones, they never fall."""
+    fpr, tpr = (side.rates() for side in ranking.flagged)
+    least_fpr, least_tpr = (np.maximum.accumulate(rates.least) for rates in (fpr, tpr))
+    most_fpr, most_tpr = (np.minimum.accumulate(rates.most[::-1])[::-1] for rates in (fpr, tpr))
+    return (most_fpr, least_tpr), (least_fpr, most_tpr)
 
 
 def partial_auc_bounds(max_fpr: float, ranking: Ranking) -> Bounds:
     if math.isnan(value := partial_auc(max_fpr, ranking)):
         return UNDEFINED
-    last, tied, first = (
-        areas[ranking.spread] / (2 - max_fpr) for areas in _areas(max_fpr, ranking)
+    (most_fpr, worst), (least_fpr, best) = _roc_curves(ranking)
+    spread = ranking.spread
+    return within(
+        value,
+        _standardised_area(max_fpr, most_fpr, worst[:-1], np.where(spread, worst[:-1], worst[1:])),
+        _standardised_area(max_fpr, least_fpr, np.where(spread, best[1:], best[:-1]), best[1:]),
     )
-    return around(value, max(float((tied - last).sum()), 0), max(float((first - tied).sum()), 0))
 
 
-def _last_cut_within(max_fpr: float, ranking: Ranking) -> int:
-    return int(np.searchsorted(ranking.rates[0], max_fpr + slack_at(max_fpr), "right")) - 1
+def _last_cut_within(max_fpr: float, fpr: Floats) -> int:
+    return int(np.searchsorted(fpr, max_fpr + slack_at(max_fpr), "right")) - 1
 
 
 def recall_at_fpr(max_fpr: float, ranking: Ranking) -> float:
     if not ranking.has_both_classes:
         return math.nan
-    return float(ranking.rates[1][_last_cut_within(max_fpr, ranking)])
+    fpr, tpr = ranking.rates
+    return float(tpr[_last_cut_within(max_fpr, fpr)])
 
 
 def recall_at_fpr_bounds(max_fpr: float, ranking: Ranking) -> Bounds:
     if math.isnan(value := recall_at_fpr(max_fpr, ranking)):
         return UNDEFINED
-    cut = _last_cut_within(max_fpr, ranking)
-    is_unsure = cut < len(ranking.bins) and ranking.spread[cut]
-    return around(value, 0.0, float(ranking.rates[1][cut + 1]) - value if is_unsure else 0.0)
+    (most_fpr, worst), (least_fpr, best) = _roc_curves(ranking)
+    cut = _last_cut_within(max_fpr, least_fpr)
+    cut += bool(ranking.spread[cut : cut + 1].any())
+    return within(value, float(worst[_last_cut_within(max_fpr, most_fpr)]), float(best[cut]))
 
 
-def _first_bin_reaching(min_recall: float, ranking: Ranking) -> int:
-    return int(np.searchsorted(ranking.tp[1:] / ranking.tp[-1], min_recall - slack_at(min_recall)))
+def _reaches(min_recall: float, tp: Floats, positives: float) -> Bools:
+    """For the cut after each bin."""
+    reaches: Bools = tp[1:] / positives >= min_recall - slack_at(min_recall)
+    return reaches
 
 
 def precision_at_recall(min_recall: float, ranking: Ranking) -> float:
     if ranking.tp[-1] < FAINT:  # as for average precision
         return math.nan
-    return float(ranking.precisions[_first_bin_reaching(min_recall, ranking) :].max())
+    return float(ranking.precisions[_reaches(min_recall, ranking.tp, ranking.tp[-1])].max())
 
 
 def precision_at_recall_bounds(min_recall: float, ranking: Ranking) -> Bounds:
     if math.isnan(value := precision_at_recall(min_recall, ranking)):
         return UNDEFINED
-    unsure = np.flatnonzero(ranking.spread & (ranking.positives > 0))
-    unsure = unsure[unsure >= _first_bin_reaching(min_recall, ranking)]
-    best = ranking.tp[unsure + 1] / (ranking.tp[unsure + 1] + ranking.fp[unsure])
-    return around(value, 0.0, float(best.max(initial=value)) - value)
+    fp, tp = ranking.flagged
+
+    def best(hits: Floats, alarms: Floats) -> float:
+        allowed = _reaches(min_recall, hits, tp.counted[-1]) & (hits[1:] > 0)
+        return float((hits[1:][allowed] / (hits[1:] + alarms)[allowed]).max(initial=0.0))
+
+    fewest_alarms = np.where(ranking.spread, fp.least[:-1], fp.least[1:])
+    return within(value, best(tp.least, fp.most[1:]), best(tp.most, fewest_alarms))

@@ -72,4 +72,6 @@ def ece(ranking: Ranking, bins: int = DEFAULT_BINS) -> float:
 
 
 def ece_bounds(ranking: Ranking) -> Bounds:
-    return around(ece(ranking), ranking.summary.ece_doubt, ranking.summary.ece_doubt)
+    value = ece(ranking)
+    doubt = 0.0 if ranking.sketch.exact or math.isnan(value) else ranking.ranges.ece_doubt
+    return around(value, doubt, doubt)

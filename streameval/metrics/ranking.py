@@ -1,7 +1,7 @@
 """The metrics that follow from the order of scores, and certain bounds on each.
 
 A bin that holds several scores hides the order within it. A metric's value treats such a bin as a
-tie; its bounds put the bin's positives first, and then last.
+tie; its bounds allow for any order, and for any weight that is on the wrong side of a cut.
 """
 
 import math
@@ -10,10 +10,10 @@ from functools import cached_property
 import numpy as np
 
 from streameval.accumulators.binary import Counts
-from streameval.accumulators.bins import BinTable, Bools, Floats
-from streameval.accumulators.engine import ends, summarise
+from streameval.accumulators.bins import BinTable, Bools, Floats, Ints
+from streameval.accumulators.engine import ends, find_ranges, summarise
 from streameval.accumulators.sketch import Sketch
-from streameval.accumulators.summary import BinSummary
+from streameval.accumulators.summary import BinRanges, BinSummary, Flagged
 from streameval.accumulators.tallies import FAINT
 
 Bounds = tuple[float, float]
@@ -28,6 +28,12 @@ def around(value: float, below: float, above: float, least: float = 0.0) -> Boun
     if math.isnan(value) or not (below or above):
         return ends(value, value)
     return ends(max(value - below - _ROUNDING, least), min(value + above + _ROUNDING, 1.0))
+
+
+def within(value: float, least: float, most: float) -> Bounds:
+    """`around`, from a range that was summed in another order than `value`."""
+    below, above = (gap if gap > _ROUNDING else 0.0 for gap in (value - least, most - value))
+    return around(value, below, above)
 
 
 def _running(weights: Floats) -> Floats:
@@ -49,13 +55,43 @@ class Ranking:
 
     @cached_property
     def summary(self) -> BinSummary:
-        return summarise(self.sketch.table(), self.auc, DEFAULT_BANDS)
+        return summarise(self._table, self.auc, DEFAULT_BANDS)
+
+    @cached_property
+    def ranges(self) -> BinRanges:
+        """For a sketch that has weight and is not exact."""
+        return find_ranges(self._table, DEFAULT_BANDS)
+
+    @cached_property
+    def all_bins(self) -> BinTable:
+        """With those that have no weight. Samples may yet belong there, so bounds need them."""
+        return self.sketch.bins()[::-1]
+
+    @cached_property
+    def flagged(self) -> tuple[Flagged, Flagged]:
+        """The negatives and the positives above each cut of `all_bins`."""
+        return Flagged.of(self.all_bins, 0), Flagged.of(self.all_bins, 1)
+
+    @cached_property
+    def cuts(self) -> Ints:
+        """Where each cut is among those of `all_bins`."""
+        cuts = np.append(self.weighty, len(self.all_bins))
+        cuts[0] = 0
+        return cuts
 
     @cached_property
     def bins(self) -> BinTable:
-        bins = self.sketch.bins()[::-1]
-        has_weight = bins["weight"][:, 0] + bins["weight"][:, 1] > 0  # decay can underflow
-        return bins if has_weight.all() else bins[has_weight]
+        bins, kept = self.all_bins, self.weighty
+        return bins if len(kept) == len(bins) else bins[kept]
+
+    @cached_property
+    def weighty(self) -> Ints:
+        """Where `bins` are among `all_bins`."""
+        return np.flatnonzero(self.all_bins["weight"][:, 0] + self.all_bins["weight"][:, 1])
+
+    @cached_property
+    def _table(self) -> BinTable:
+        return self.sketch.table()
 
     @cached_property
     def negatives(self) -> Floats:
@@ -67,8 +103,8 @@ class Ranking:
 
     @cached_property
     def spread(self) -> Bools:
-        """Which bins hold more than one score."""
-        spread: Bools = self.bins["low"] != self.bins["high"]
+        """Which of `all_bins` span more than one score."""
+        spread: Bools = self.all_bins["low"] != self.all_bins["high"]
         return spread
 
     @cached_property
@@ -100,10 +136,26 @@ class Ranking:
 
     @cached_property
     def thresholds(self) -> Floats:
-        """For each cut, a threshold that gives exactly it under ``score > threshold``."""
+        """For each cut, the threshold that gives it under ``score > threshold``."""
         if not len(self.bins):
             return np.empty(0)
-        return np.append(self.bins["high"], math.nextafter(self.bins["low"][-1], -math.inf))
+        under_all = math.nextafter(self.all_bins["low"][-1], -math.inf)
+        return np.append(self.all_bins["high"], under_all)[self.cuts]
+
+    @cached_property
+    def extremes(self) -> list[tuple[Floats, Floats, Floats, Floats]]:
+        """For each cut, the corners of the range that its true counts lie in."""
+        if self.sketch.exact:
+            return [(self.tp, self.fp, self.fn, self.tn)]
+        false, found = (
+            [(ends - side.counted)[self.cuts] for ends in (side.least, side.most)]
+            for side in self.flagged
+        )
+        return [
+            (self.tp + hits, self.fp + alarms, (self.fn - hits).clip(0), (self.tn - alarms).clip(0))
+            for hits in found
+            for alarms in false
+        ]
 
     @property
     def has_both_classes(self) -> bool:
@@ -111,33 +163,40 @@ class Ranking:
 
     def counts_at(self, threshold: float) -> Counts:
         """The counts at any threshold. A bin that it cuts is shared out by distance."""
-        cut, share = self._locate(threshold)
-        return self._counts(cut, share or 0.0, share or 0.0)
+        cut, share = _locate(self.bins, threshold)
+
+        def between(sums: Floats) -> float:
+            return float((1 - share) * sums[cut] + share * sums[cut + 1] if share else sums[cut])
+
+        return between(self.tp), between(self.fp), between(self.fn), between(self.tn)
 
     def extreme_counts_at(self, threshold: float) -> list[Counts]:
         """The corners of the range that the true counts at `threshold` lie in."""
-        cut, share = self._locate(threshold)
-        shares = (0.0,) if share is None else (0.0, 1.0)
-        return [self._counts(cut, positive, negative) for positive in shares for negative in shares]
-
-    def _locate(self, threshold: float) -> tuple[int, float | None]:
-        """How many bins are wholly above `threshold`, and how much of the next, if it may be."""
-        cut = int(np.count_nonzero(self.bins["low"] > threshold))
-        if cut == len(self.bins) or self.bins["high"][cut] <= threshold:
-            return cut, None
-        low, high = float(self.bins["low"][cut]), float(self.bins["high"][cut])
-        return cut, (high - threshold) / (high - low)
-
-    def _counts(self, cut: int, of_positives: float, of_negatives: float) -> Counts:
-        def between(sums: Floats, share: float) -> float:
-            return float((1 - share) * sums[cut] + share * sums[cut + 1] if share else sums[cut])
-
-        return (
-            between(self.tp, of_positives),
-            between(self.fp, of_negatives),
-            between(self.fn, of_positives),
-            between(self.tn, of_negatives),
+        cut, share = _locate(self.all_bins, threshold)
+        tp, fp, fn, tn = self.counts_at(threshold)
+        false, found = (
+            (float(side.least[cut]), float(side.most[cut + (share > 0)])) for side in self.flagged
         )
+        return [
+            (hits, alarms, max(fn + (tp - hits), 0.0), max(tn + (fp - alarms), 0.0))
+            for hits in found
+            for alarms in false
+        ]
+
+
+def _locate(falling: BinTable, threshold: float) -> tuple[int, float]:
+    """How many bins are wholly above `threshold`, and how much of the next."""
+    cut = int(np.count_nonzero(falling["low"] > threshold))
+    if cut == len(falling) or falling["high"][cut] <= threshold:
+        return cut, 0.0
+    low, high = float(falling["low"][cut]), float(falling["high"][cut])
+    return cut, max((high - threshold) / (high - low), math.ulp(0))
+
+
+def _bounds(ranking: Ranking, name: str, value: float) -> Bounds:
+    if ranking.sketch.exact or math.isnan(value):
+        return ends(value, value)
+    return within(value, *getattr(ranking.ranges, name))
 
 
 def roc_auc(ranking: Ranking) -> float:
@@ -147,7 +206,7 @@ def roc_auc(ranking: Ranking) -> float:
 def roc_auc_bounds(ranking: Ranking) -> Bounds:
     if not ranking.has_both_classes:
         return UNDEFINED
-    return around(ranking.auc, ranking.summary.auc_doubt, ranking.summary.auc_doubt)
+    return _bounds(ranking, "roc_auc", ranking.auc)
 
 
 def gini(ranking: Ranking) -> float:
@@ -165,9 +224,7 @@ def average_precision(ranking: Ranking) -> float:
 
 
 def average_precision_bounds(ranking: Ranking) -> Bounds:
-    summary = ranking.summary
-    below, above = summary.average_precision_below, summary.average_precision_above
-    return around(average_precision(ranking), below, above)
+    return _bounds(ranking, "average_precision", average_precision(ranking))
 
 
 def ks(ranking: Ranking) -> float:
@@ -175,7 +232,7 @@ def ks(ranking: Ranking) -> float:
 
 
 def ks_bounds(ranking: Ranking) -> Bounds:
-    return around(ks(ranking), 0.0, ranking.summary.ks_above)
+    return _bounds(ranking, "ks", ks(ranking))
 
 
 def eer(ranking: Ranking) -> float:
@@ -183,4 +240,4 @@ def eer(ranking: Ranking) -> float:
 
 
 def eer_bounds(ranking: Ranking) -> Bounds:
-    return around(eer(ranking), ranking.summary.eer_below, ranking.summary.eer_above)
+    return _bounds(ranking, "eer", eer(ranking))

@@ -49,8 +49,11 @@ class Constraint:
     text: str
 
     def narrowed(self, allowed: Bools, ranking: Ranking, earlier: Sequence["Constraint"]) -> Bools:
+        """A cut stays only if it meets the limit for certain, whatever the sketch hides."""
         sign = 1 if ">" in self.comparison else -1
-        values = np.where(allowed, sign * at_each_cut(ranking, self.metric.function), math.nan)
+        with np.errstate(invalid="ignore"):
+            worst = np.min([sign * self.metric.function(*counts) for counts in ranking.extremes], 0)
+        values = np.where(allowed, worst, math.nan)
         limit, slack = sign * self.limit, slack_at(self.limit)
         meets: Bools = values >= limit - slack if "=" in self.comparison else values > limit + slack
         if meets.any():

@@ -23,7 +23,7 @@ from streameval.replay.cluster import connection, driver
 from streameval.replay.join import partitions
 from tests.replay.helpers import DAY, assert_refused, assert_scores, random_log, table
 from tests.shared import shared, stop
-from tests.streams import assert_same_report
+from tests.streams import assert_same_report, assert_same_within_bounds
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -149,8 +149,11 @@ def test_shards_that_each_score_one_pool_to_three_quarters(address):
     assert se.replay_log("*.csv", scheduler=address).evaluator.roc_auc() == 0.75
 
 
-def test_a_sketch_past_its_size_has_the_same_bins(address, log):
-    low, high = agreed(address, "log.csv", max_bins=16).evaluator.bounds("roc_auc")
+def test_past_its_size_a_sketch_gives_one_number_inside_certain_bounds(address, log):
+    first, second = (se.replay_log("log.csv", max_bins=16, scheduler=address) for _ in range(2))
+    assert first.report().to_dict() == second.report().to_dict()
+    assert_same_within_bounds(first.evaluator, se.replay_log("log.csv", max_bins=16).evaluator)
+    low, high = first.evaluator.bounds("roc_auc")
     log = log.dropna()
     assert low < metrics.roc_auc_score(log.label, log.score) < high
 

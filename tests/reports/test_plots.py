@@ -67,7 +67,8 @@ def test_a_thinned_curve_has_real_points_and_keeps_its_area(max_bins):
     assert len(line.x) <= 2000
     assert "Not every threshold" in figure.layout.title.subtitle.text
     for x, y, threshold in list(zip(line.x, line.y, line.text, strict=True))[::20]:
-        assert (x, y) == pytest.approx(rates_at(threshold, truths, scores))
+        error = 1e-3 if max_bins else None  # where a split left a cut in doubt
+        assert (x, y) == pytest.approx(rates_at(threshold, truths, scores), abs=error)
     area = metrics.roc_auc_score(truths, scores)
     assert metrics.auc(line.x, line.y) == pytest.approx(area, abs=1e-4)
 

@@ -8,6 +8,7 @@ cdef extern from *:
     #if defined(__GNUC__)
     #define PREFETCH(address) __builtin_prefetch(address)
     #define BIT_LENGTH(number) (64 - __builtin_clzll((number) | 1) - !(number))
+    #define LOWEST_BIT(number) __builtin_ctzll(number)
     #else
     #define PREFETCH(address)
     static int BIT_LENGTH(unsigned long long number) {
@@ -15,6 +16,7 @@ cdef extern from *:
         for (; number; number >>= 1) length++;
         return length;
     }
+    #define LOWEST_BIT(number) (BIT_LENGTH((number) & (0 - (number))) - 1)
     #endif
 
     #if defined(__GNUC__)
@@ -44,6 +46,7 @@ cdef extern from *:
     void PREFETCH(const void* address) nogil
     void ADD_PRODUCTS(double* sums, const double* a, const double* b) nogil  # four of each
     int BIT_LENGTH(uint64_t number) nogil
+    int LOWEST_BIT(uint64_t number) nogil  # its place, in a number that is not 0
     uint64_t LITTLE_END_FIRST(uint64_t number) nogil
 
     # A function that returns this is also compiled for AVX2, which is used where the processor has

@@ -14,26 +14,28 @@ from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc, PyMem_Realloc
 from cpython.tuple cimport PyTuple_GET_ITEM as AT
 from libc.float cimport DBL_EPSILON
 from libc.math cimport NAN, fabs, log, sqrt
-from libc.stdint cimport UINT64_MAX, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport UINT64_MAX, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 import numpy as np
 
-from streameval.accumulators.bins import BIN, table_of
+from streameval.accumulators.bins import BIN
 
 include "compiler.pxi"
 include "tally.pxi"
 include "keys.pxi"
+include "bins.pxi"
 include "tree.pxi"
 include "shortcuts.pxi"
+include "placing.pxi"
 include "merging.pxi"
 include "packing.pxi"
 include "sorting.pxi"
-include "store.pxi"
 include "losses.pxi"
-include "batch.pxi"
+include "directory.pxi"
+include "feeding.pxi"
+include "store.pxi"
 include "sketch.pxi"
-include "filling.pxi"
 include "summary.pxi"
 include "wilson.pxi"
 include "overlap.pxi"

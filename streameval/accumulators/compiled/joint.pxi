@@ -2,6 +2,13 @@
 
 from streameval.accumulators.bins import JOINT_BIN
 
+cdef enum:
+    RANKS = 256  # as in bins.py
+
+cdef struct Sieve:
+    uint64_t cuts[2][RANKS - 1]
+    double floor, bar
+
 cdef struct JointBin:  # a row of JOINT_BIN
     uint64_t keys[2]
     int64_t count[2]
@@ -11,16 +18,20 @@ cdef struct Joint:
     JointBin* bins  # an emptied one stays until the next rebuild
     uint32_t* index  # a position in `bins`, from 1
     Py_ssize_t used, filled, capacity, limit
-    int shift, bits
+    int bits
+    Sieve* sieves  # NULL, or one for each class
+    int64_t count
+    uint64_t offers
+    bint is_sample
 
 
 cdef inline size_t joint_hash(Joint* joint, uint64_t first, uint64_t second) noexcept nogil:
-    cdef uint64_t mixed = (first >> joint.shift) * 0x9E3779B97F4A7C15ULL + (second >> joint.shift)
+    cdef uint64_t mixed = (first ^ first >> 32) * 0x9E3779B97F4A7C15ULL + second
     return ((mixed ^ mixed >> 32) * 0xD6E8FEB86659FD93ULL) >> (64 - joint.bits)
 
 
 cdef inline uint32_t* joint_slot(Joint* joint, uint64_t first, uint64_t second) noexcept nogil:
-    """Where the index has the bin of these shifted keys, or would have it."""
+    """Where the index has the bin of these keys, or would have it."""
     cdef size_t slot = joint_hash(joint, first, second)
     cdef JointBin* found
     while joint.index[slot]:
@@ -33,13 +44,12 @@ cdef inline uint32_t* joint_slot(Joint* joint, uint64_t first, uint64_t second) 
 
 cdef inline JointBin* joint_bin(Joint* joint, uint64_t first, uint64_t second) noexcept nogil:
     """The bin of these keys, which is about to get a sample. There must be room for a new one."""
-    cdef uint64_t kept = UINT64_MAX << joint.shift
-    cdef uint32_t* slot = joint_slot(joint, first & kept, second & kept)
+    cdef uint32_t* slot = joint_slot(joint, first, second)
     cdef JointBin* found
     if not slot[0]:
         found = &joint.bins[joint.used]
         memset(found, 0, sizeof(JointBin))
-        found.keys[0], found.keys[1] = first & kept, second & kept
+        found.keys[0], found.keys[1] = first, second
         joint.used += 1
         slot[0] = joint.used
     found = &joint.bins[slot[0] - 1]
@@ -56,7 +66,7 @@ cdef inline void joint_pool(Joint* joint, JointBin given) noexcept nogil:
 
 
 cdef void joint_rebuild(Joint* joint) noexcept nogil:
-    """Pool the bins at the present shift, in place."""
+    """Drop the emptied bins, and index the others."""
     cdef Py_ssize_t i, used = joint.used
     if not joint.capacity:
         return
@@ -72,7 +82,7 @@ cdef int joint_make_room(Joint* joint) except -1:
     cdef int bits = 3
     cdef void* bins
     cdef void* index
-    capacity = min(capacity, joint.limit + joint.limit // 8 + 2)
+    capacity = min(capacity, max(joint.limit, joint.filled) + joint.limit // 8 + 2)
     if capacity > joint.capacity:
         while (<Py_ssize_t>1 << bits) < 3 * capacity:
             bits += 1
@@ -91,20 +101,39 @@ cdef int joint_make_room(Joint* joint) except -1:
     return 0
 
 
-cdef inline void joint_fit(Joint* joint) noexcept nogil:
-    while joint.filled > joint.limit and joint.shift < 63:
-        joint.shift += 1
-        joint_rebuild(joint)
+cdef inline Py_ssize_t ranks_apart(const Sieve* sieve, uint64_t x, uint64_t y) noexcept nogil:
+    cdef Py_ssize_t first = 0, second = 0, half = RANKS // 2
+    while half:
+        first += half * (sieve.cuts[0][first + half - 1] < x)
+        second += half * (sieve.cuts[1][second + half - 1] < y)
+        half //= 2
+    return first - second
 
 
-cdef inline int joint_add(Joint* joint, int side, uint64_t x, uint64_t y, double weight) except -1:
+cdef inline int joint_offer(
+    Joint* joint, int side, uint64_t x, uint64_t y, int64_t count, double weight
+) except -1:
+    """Its caller thins the bins if they are then too many."""
+    cdef double apart, bar, need
+    joint.offers += 1
+    if joint.sieves != NULL:
+        apart, bar = ranks_apart(&joint.sieves[side], x, y), joint.sieves[side].bar
+        need = joint.sieves[side].floor + apart * apart
+        if weight * need < bar:
+            if weight * need <= bar * dither(joint.offers):
+                return 0
+            weight = bar / need
     if joint.used == joint.capacity:
         joint_make_room(joint)
     cdef JointBin* found = joint_bin(joint, x, y)
-    found.count[side] += 1
+    found.count[side] += count
     found.weight[side] += weight
-    joint_fit(joint)
     return 0
+
+
+cdef inline void drop_sieves(Joint* joint) noexcept:
+    PyMem_Free(joint.sieves)
+    joint.sieves = NULL
 
 
 cdef class JointCore:
@@ -118,25 +147,58 @@ cdef class JointCore:
     def __dealloc__(self):
         PyMem_Free(self.joint.bins)
         PyMem_Free(self.joint.index)
+        drop_sieves(&self.joint)
 
     @property
-    def shift(self):
-        return self.joint.shift
+    def count(self):
+        return self.joint.count
+
+    @property
+    def exact(self):
+        return not self.joint.is_sample
+
+    def keep_sample(self, table, sieves):
+        cdef Sieve[2] given
+        cdef const uint8_t[::1] data = np.ascontiguousarray(table, JOINT_BIN).view(np.uint8)
+        cdef Py_ssize_t count = data.shape[0] // sizeof(JointBin)
+        cdef int side
+        for side in range(2):
+            given[side].cuts = sieves[side].cuts
+            given[side].floor, given[side].bar = sieves[side].floor, sieves[side].bar
+        if count > self.joint.capacity:
+            raise ValueError("the sample is larger than the sketch")
+        if self.joint.sieves == NULL:
+            self.joint.sieves = <Sieve*>PyMem_Malloc(sizeof(given))
+        if self.joint.sieves == NULL:
+            raise MemoryError()
+        memcpy(self.joint.sieves, given, sizeof(given))
+        if count:
+            memcpy(self.joint.bins, &data[0], count * sizeof(JointBin))
+        self.joint.used, self.joint.is_sample = count, True
+        joint_rebuild(&self.joint)
 
     def add(self, bint truth, double first, double second, double weight):
-        joint_add(&self.joint, truth != 0, key_of(first), key_of(second), weight)
+        self.joint.count += 1
+        joint_offer(&self.joint, truth != 0, key_of(first), key_of(second), 1, weight)
+        self.fit()
 
     def remove(self, bint truth, double first, double second, double weight):
+        cdef Joint* joint = &self.joint
         cdef JointBin* found = self.find(first, second)
         cdef int side = truth != 0
-        if found == NULL or not found.count[side]:
-            raise KeyError("no such sample")
-        found.count[side] -= 1
-        found.weight[side] = max(found.weight[side] - weight, 0.0) if found.count[side] else 0.0
-        self.joint.filled -= not (found.count[0] | found.count[1])
-        if not self.joint.filled:
-            self.joint.shift = 0
-            joint_rebuild(&self.joint)
+        joint.count -= 1
+        if found != NULL and found.count[side]:
+            if found.count[side] > 1 and (not joint.is_sample or found.weight[side] > weight):
+                found.count[side] -= not joint.is_sample
+                found.weight[side] = max(found.weight[side] - weight, 0.0)
+            else:
+                found.count[side], found.weight[side] = 0, 0.0
+            joint.filled -= not (found.count[0] | found.count[1])
+        if not joint.count:
+            joint.used = joint.offers = joint.is_sample = 0
+            joint_rebuild(joint)
+        if joint.filled < (joint.limit + 3) // 4:
+            drop_sieves(joint)
 
     def held(self, bint truth, double first, double second):
         cdef JointBin* found = self.find(first, second)
@@ -152,27 +214,30 @@ cdef class JointCore:
         cdef Py_ssize_t i, count = sides.shape[0]
         if not count == xs.shape[0] == ys.shape[0] == each.shape[0]:
             raise ValueError("the columns differ in length")
+        self.joint.count += count
         for i in range(count):
-            joint_add(
+            joint_offer(
                 &self.joint, sides[i] != 0, key_of(xs[i]), key_of(ys[i]),
-                each[i] if weighted else 1.0,
+                1, each[i] if weighted else 1.0,
             )
+            self.fit()
 
-    def add_table(self, table, int shift):
+    def add_table(self, table, int64_t count, bint exact):
         cdef const uint8_t[::1] data = np.ascontiguousarray(table, JOINT_BIN).view(np.uint8)
         cdef Py_ssize_t i
         cdef JointBin given
-        if not 0 <= shift < 64:
-            raise ValueError("the shift is out of range")
-        if shift > self.joint.shift:
-            self.joint.shift = shift
-            joint_rebuild(&self.joint)
+        cdef int side
+        self.joint.count += count
+        self.joint.is_sample |= not exact
         for i in range(data.shape[0] // <Py_ssize_t>sizeof(JointBin)):
             memcpy(&given, &data[i * sizeof(JointBin)], sizeof(JointBin))
-            if self.joint.used == self.joint.capacity:
-                joint_make_room(&self.joint)
-            joint_pool(&self.joint, given)
-            joint_fit(&self.joint)
+            for side in range(2):
+                if given.count[side]:
+                    joint_offer(
+                        &self.joint, side, given.keys[0], given.keys[1],
+                        given.count[side], given.weight[side],
+                    )
+                    self.fit()
 
     def table(self):
         if self.joint.filled < self.joint.used:
@@ -180,9 +245,15 @@ cdef class JointCore:
         cdef Py_ssize_t size = self.joint.used * sizeof(JointBin)
         return np.frombuffer(PyByteArray_FromStringAndSize(<char*>self.joint.bins, size), JOINT_BIN)
 
+    @cython.final
+    cdef inline int fit(self) except -1:
+        """This alone runs Python code, so it comes when all else is done."""
+        if self.joint.filled > self.joint.limit:
+            self.thin()
+        return 0
+
     cdef JointBin* find(self, double first, double second) noexcept:
-        cdef uint64_t kept = UINT64_MAX << self.joint.shift
         cdef uint32_t place = 0
         if self.joint.capacity:
-            place = joint_slot(&self.joint, key_of(first) & kept, key_of(second) & kept)[0]
+            place = joint_slot(&self.joint, key_of(first), key_of(second))[0]
         return &self.joint.bins[place - 1] if place else NULL

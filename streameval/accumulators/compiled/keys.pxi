@@ -20,6 +20,12 @@ cdef inline uint64_t bits_of(double value) noexcept nogil:
     return bits
 
 
+cdef inline double float_of(uint64_t bits) noexcept nogil:
+    cdef double value
+    memcpy(&value, &bits, sizeof(value))
+    return value
+
+
 cdef inline double clamped(double value, double least, double most) noexcept nogil:
     value = LESSER(value, most)
     return GREATER(value, least)
@@ -33,3 +39,24 @@ cdef inline uint64_t key_of(double score) noexcept nogil:
         + (HALF_BITS - bits_of(clamped(ONE - score, NO_GAP, HALF)))
         + (bits_of(GREATER(score, ONE)) - ONE_BITS)
     )
+
+
+cdef inline double score_of(uint64_t key) noexcept nogil:
+    cdef uint64_t bits = key - ZERO_KEY, one = 2 * HALF_BITS - bits_of(NO_GAP)
+    if key < ZERO_KEY:
+        return -float_of(ZERO_KEY - key)
+    if bits >= one:
+        return float_of(bits - one + ONE_BITS)
+    return 1.0 - float_of(2 * HALF_BITS - bits) if bits > HALF_BITS else float_of(bits)
+
+
+cdef inline uint64_t key_beside(uint64_t key, int direction) noexcept nogil:
+    """That of the next float up or down. Only between 0.5 and 1 do keys lie between floats."""
+    if key - (ZERO_KEY + HALF_BITS) > HALF_BITS - bits_of(NO_GAP):
+        return key + direction
+    return key_of(float_of(bits_of(score_of(key)) + direction))
+
+
+cdef inline uint64_t border_between(uint64_t high, uint64_t low) noexcept nogil:
+    cdef int dropped = BIT_LENGTH(high ^ low) - 1
+    return low >> dropped << dropped

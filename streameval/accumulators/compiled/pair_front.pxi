@@ -22,16 +22,9 @@ cdef class PairTarget:
     cdef inline int add(
         self, Target own, Target theirs, Sample* first, Sample* second, int backlog_per_bin
     ) except -1:
-        """The two binary states are done while the joint sketch's memory is fetched."""
-        cdef Joint* joint = &self.joint.joint
-        cdef uint64_t x = key_of(first.score), y = key_of(second.score)
-        cdef uint32_t* slot = &joint.index[joint_hash(joint, x, y)] if joint.capacity else NULL
         cdef double weight = first.weight
         cdef int side = first.side
-        PREFETCH(slot)
         cdef double own_loss = own.sketch.count_sample(side, first.score, weight)
-        if slot != NULL and slot[0]:
-            PREFETCH(&joint.bins[slot[0] - 1])
         cdef double their_loss = theirs.sketch.count_sample(side, second.score, weight)
         own.add_decision(first)
         theirs.add_decision(second)
@@ -40,7 +33,8 @@ cdef class PairTarget:
             (<Tally>AT(self.tallies, WITH_LOSSES)).add(weight)
             self.add_losses(0, own_loss, their_loss, weight)
             self.add_losses(1, brier_of(side, first.score), brier_of(side, second.score), weight)
-        joint_add(joint, side, x, y, weight)
+        self.joint.joint.count += 1
+        joint_offer(&self.joint.joint, side, key_of(first.score), key_of(second.score), 1, weight)
         tidy(&own.sketch.store, backlog_per_bin)
         return tidy(&theirs.sketch.store, backlog_per_bin)
 
@@ -104,3 +98,6 @@ cdef class PairFront:
             lane.pane.add(lane.baseline.pane, lane.candidate.pane, &first, &second, 1)
         if lane.state is not None:
             lane.state.add(lane.baseline.state, lane.candidate.state, &first, &second, 3)
+            lane.state.joint.fit()
+        if lane.pane is not None:
+            lane.pane.joint.fit()

@@ -1,23 +1,31 @@
-# Most samples of a coarse sketch fall in a bin that it has. A small table, indexed by the low bits of
-# the bin, recalls the slots on the last path to it, and spares a search at each level. An entry is
-# checked as it is followed, so the tree may change without the table's knowing.
+# Most samples of a coarse sketch fall in a bin that it has. A small table, indexed by those bits of
+# the key that part most bins, recalls the slots on the last path there, and spares a search at each
+# level. An entry is checked as it is followed, so the tree may change without the table's knowing.
 
 cdef enum:
     SLOT_BITS = 5  # of an entry, for each level
     SHORTCUT_HEIGHT = 2  # a lower tree is quick to search, and a higher one's path is too long
 
 
-cdef int make_shortcuts(Tree* tree) except -1:
-    if tree.shift and tree.height == SHORTCUT_HEIGHT:
-        tree.shortcut_mask = (<uint64_t>2 << BIT_LENGTH(tree.bins - 1)) - 1
-        tree.shortcuts = <uint16_t*>PyMem_Calloc(tree.shortcut_mask + 1, sizeof(uint16_t))
-        if tree.shortcuts == NULL:
-            raise MemoryError()
+cdef int make_shortcuts(Tree* tree, const Bin* bins) except -1:
+    cdef Py_ssize_t[65] levels
+    cdef Py_ssize_t i, finer = 0
+    if tree.height != SHORTCUT_HEIGHT:
+        return 0
+    memset(levels, 0, sizeof(levels))
+    for i in range(1, tree.bins):
+        levels[BIT_LENGTH(bins[i - 1].high ^ bins[i].low) - 1] += 1
+    while 4 * (finer + levels[tree.shortcut_shift]) < tree.bins:
+        finer += levels[tree.shortcut_shift]
+        tree.shortcut_shift += 1
+    tree.shortcut_mask = (<uint64_t>2 << BIT_LENGTH(tree.bins - 1)) - 1
+    tree.shortcuts = <uint16_t*>allocated((tree.shortcut_mask + 1) * sizeof(uint16_t))
+    memset(tree.shortcuts, 0, (tree.shortcut_mask + 1) * sizeof(uint16_t))
     return 0
 
 
 cdef inline uint16_t* shortcut_of(Tree* tree, uint64_t key) noexcept:
-    return tree.shortcuts + (key >> tree.shift & tree.shortcut_mask)
+    return tree.shortcuts + (key >> tree.shortcut_shift & tree.shortcut_mask)
 
 
 cdef inline bint take_shortcut(Tree* tree, uint64_t key, int side, Path* path) noexcept:
@@ -34,11 +42,11 @@ cdef inline bint take_shortcut(Tree* tree, uint64_t key, int side, Path* path) n
         node = node.links.child[slot]
     slot = slots & (WIDTH - 1)
     path.node[0], path.slot[0] = node, slot
-    PREFETCH(&node.links.bin[slot])
+    PREFETCH(&node.doubt[slot])
     PREFETCH(&node.weight[side][slot])
     for line in range(<Py_ssize_t>sizeof(node.weight[0]) // CACHE_LINE + 1):
         PREFETCH(<char*>node.weight[1 - side] + line * CACHE_LINE)
-    return node.low[slot] != UINT64_MAX and (node.low[slot] ^ key) >> tree.shift == 0
+    return node.low[slot] <= key <= node.links.bin[slot].high
 
 
 cdef inline void note_shortcut(Tree* tree, uint64_t key, Path* path) noexcept:

@@ -1,5 +1,10 @@
 # The twin of pure/sketch.py.
 
+cdef enum:
+    LEAST_FED = 2048  # so many samples, beyond as many as there are bins, skip the backlog
+
+cdef uint64_t SCATTER = _rules.SCATTER
+cdef object EXACT = _rules.EXACT
 cdef Py_ssize_t UNLIMITED = <Py_ssize_t>(<size_t>-1 >> 2)
 
 
@@ -8,9 +13,8 @@ cdef class SketchCore:
     cdef Store store
     cdef readonly tuple weights, log_losses, briers
 
-    def __cinit__(self, max_bins, int shift=0):
+    def __cinit__(self, max_bins):
         self.store.max_bins = UNLIMITED if max_bins is None else min(max_bins, UNLIMITED - 1)
-        self.store.tree.shift = checked_shift(shift)
         self.weights = (Tally.__new__(Tally), Tally.__new__(Tally))
         self.log_losses = (Tally.__new__(Tally), Tally.__new__(Tally))
         self.briers = (Tally.__new__(Tally), Tally.__new__(Tally))
@@ -25,10 +29,14 @@ cdef class SketchCore:
         return None if self.store.max_bins == UNLIMITED else self.store.max_bins
 
     @property
-    def shift(self):
+    def limits(self):
         if self.store.tree.bins + self.store.added > self.store.max_bins:
             sort_in(&self.store)
-        return self.store.tree.shift
+        if not self.store.limits.share:
+            return EXACT
+        sort_in(&self.store)
+        cdef Limits own = self.store.limits
+        return _rules.Limits(own.share, own.summit, tuple(own.recent))
 
     def add(self, bint truth, double score, double weight):
         self.add_one(truth != 0, score, weight)
@@ -53,24 +61,23 @@ cdef class SketchCore:
             return
         cdef BatchSums sums
         cdef Path path
-        cdef uint64_t key
+        cdef double weight
         cdef Store* store = &self.store
+        cdef Samples samples
+        cdef Chunk chunk
         memset(&sums, 0, sizeof(sums))
-        if each == NULL and 2 * (store.tree.bins + store.added) < count <= LEAST_HASHED:
-            add_sorted(store, &sums, &truth_view[0], &score_view[0], count)
-            store, count = NULL, 0
-        elif count <= LEAST_HASHED + store.tree.bins:
+        samples = Samples(&truth_view[0], &score_view[0], each, &sums, NULL, count, each == NULL)
+        if count > min(2 * (store.tree.bins + store.added), LEAST_FED + store.tree.bins):
+            feed_in(store, &samples)
+        else:
             expect_additions(store, count)
-            for i in range(count):
-                key = key_of(score_view[i])
-                expect_key(store, key, truth_view[i] != 0, &path)
-                add_key(store, key, &path, truth_view[i] != 0, each[i] if each != NULL else 1.0)
+            while samples.left:
+                read_chunk(&samples, &chunk, CHUNK)
+                for i in range(chunk.size):
+                    expect_key(store, chunk.keys[i], chunk.sides[i], &path)
+                    weight = 1.0 if each == NULL else chunk.weights[i]
+                    add_key(store, chunk.keys[i], &path, chunk.sides[i], 1, weight)
             tidy(store, 2)
-            store = NULL
-        elif store.max_bins > MAX_HASHED_BINS:
-            self.add_table(table_of(truths, scores, weights), 0)
-            store = NULL
-        add_batch(store, &sums, &truth_view[0], &score_view[0], each, count)
         for i in range(2):
             absorb_sums(self.weights[i], &sums.weights[i])
             absorb_sums(self.log_losses[i], &sums.log_losses[i])
@@ -92,38 +99,70 @@ cdef class SketchCore:
         copy_sorted(&self.store, <Bin*>PyByteArray_AS_STRING(memory))
         return np.frombuffer(memory, BIN)
 
-    def add_table(self, table, int shift):
+    def add_table(self, table, limits):
+        cdef Limits given
+        given.share, given.summit = limits.share, limits.summit
+        given.recent = limits.recent
         cdef bytes memory = bytes_of(table)
         cdef const Bin* bins = <const Bin*><const char*>memory
-        cdef Py_ssize_t i, count = len(memory) // sizeof(Bin)
+        cdef Py_ssize_t i = 0, count = len(memory) // sizeof(Bin)
+        cdef Py_ssize_t mask = (<Py_ssize_t>1 << BIT_LENGTH(count)) - 1
         cdef Store* store = &self.store
-        if checked_shift(shift) > store.tree.shift or count > store.tree.bins // 4:
+        cdef Path path
+        cdef int side
+        if not count:
+            return
+        if store.tree.bins + store.added + count > store.max_bins and not store.limits.share:
             sort_in(store)
-            rebuild(store, bins, count, shift, False)
+        if given.share or not (
+            store.limits.share
+            or count <= min(store.tree.bins // 4, store.max_bins - store.tree.bins - store.added)
+        ):
+            merge_in(store, bins, count, given)
             return
         expect_additions(store, count)
-        for i in range(count):
-            add_bin(store, &bins[i])
-        tidy(store, 1)
+        for _ in range(mask + 1):
+            i = (<uint64_t>i * SCATTER + 1) & mask
+            for side in range(2 if i < count else 0):
+                if bins[i].count[side]:
+                    expect_key(store, bins[i].low, side, &path)
+                    add_key(store, bins[i].low, &path, side, bins[i].count[side], bins[i].weight[side])
+        tidy(store, 2)
 
     def subtract(self, SketchCore other not None):
-        need_tree(&self.store)
-        cdef Py_ssize_t i, count = other.store.tree.bins + backlog_of(&other.store)
-        cdef Bin* bins = <Bin*>allocated(count * sizeof(Bin))
-        cdef const uint8_t* unsorted = copy_sorted(&other.store, bins)
-        for i in range(other.store.tree.bins, count):
-            unsorted = read_unsorted(unsorted, &bins[i])
-        expect_changes(&self.store.tree, count)
+        cdef Store* store = &self.store
+        cdef Table table
+        cdef const Bin* entry
+        cdef Py_ssize_t i
+        cdef uint64_t key
+        cdef int side
+        memset(&table, 0, sizeof(table))
+        need_tree(store)
+        store.changes += 1
         try:
-            for i in range(count):
-                withdraw_bin(&self.store.tree, &bins[i])
+            read_table(&other.store, &table)
+            expect_changes(&store.tree, table.count)
+            for i in range(table.count):
+                entry = &table.bins[i]
+                key = entry.low + (entry.high - entry.low) // 2
+                for side in range(2):
+                    if entry.count[side]:
+                        withdraw(
+                            &store.tree, &store.limits, key, side, entry.count[side], entry.weight[side]
+                        )
         finally:
-            PyMem_Free(bins)
+            PyMem_RawFree(table.bins)
         for i in range(2):
             (<Tally>self.weights[i]).subtract(other.weights[i])
             (<Tally>self.log_losses[i]).subtract(other.log_losses[i])
             (<Tally>self.briers[i]).subtract(other.briers[i])
-        tidy(&self.store, 1)
+        self.tidy_after_removal()
+
+    @cython.final
+    cdef inline int tidy_after_removal(self) except -1:
+        if (<Tally>AT(self.weights, 0)).count or (<Tally>AT(self.weights, 1)).count:
+            return tidy(&self.store, 1)
+        return clear(&self.store)
 
     @cython.final
     cdef inline int add_one(self, int side, double score, double weight) except -1:
@@ -137,7 +176,7 @@ cdef class SketchCore:
         cdef uint64_t key = key_of(score)
         expect_key(&self.store, key, side, &path)
         cdef double log_loss = log_loss_of(side, score)
-        add_key(&self.store, key, &path, side, weight)
+        add_key(&self.store, key, &path, side, 1, weight)
         (<Tally>AT(self.weights, side)).add(weight)
         if 0.0 <= score <= 1.0:
             (<Tally>AT(self.briers, side)).add(weight * brier_of(side, score))
@@ -146,28 +185,29 @@ cdef class SketchCore:
 
     @cython.final
     cdef inline int remove_one(self, int side, double score, double weight) except -1:
-        cdef Path path
         need_tree(&self.store)
-        reach_held_bin(&self.store.tree, key_of(score), &path)
-        withdraw(&self.store.tree, &path, side, 1, weight)
-        close_if_empty(&self.store.tree, &path)
+        self.store.changes += 1
+        withdraw(&self.store.tree, &self.store.limits, key_of(score), side, 1, weight)
         (<Tally>AT(self.weights, side)).remove(weight)
         if 0.0 <= score <= 1.0:
             (<Tally>AT(self.log_losses, side)).remove(weight * log_loss_of(side, score))
             (<Tally>AT(self.briers, side)).remove(weight * brier_of(side, score))
-        return tidy(&self.store, 1)
+        return self.tidy_after_removal()
 
     @cython.final
     cdef inline int64_t find(self, int side, double score, double* weight) except -1:
         cdef Path path
         cdef uint64_t key = key_of(score)
         need_tree(&self.store)
-        if is_packed(&self.store) or not descend(&self.store.tree, key, &path):
+        if not reach_nearest(&self.store.tree, key, &path):
             return 0
-        if not path.node[0].low[path.slot[0]] <= key <= path.node[0].links.bin[path.slot[0]].high:
+        cdef Bin entry = bin_at(&self.store.tree, &path)
+        if not entry.low <= key <= entry.high:
             return 0
-        weight[0] = path.node[0].weight[side][path.slot[0]]
-        return path.node[0].links.bin[path.slot[0]].count[side]
+        weight[0] = entry.weight[side] + (entry.doubt.below[side] + entry.doubt.above[side])
+        if self.store.limits.share and (entry.count[side] or weight[0]):
+            return max(entry.count[side], 2)
+        return entry.count[side]
 
     @cython.final
     cdef inline double running_auc(self) except? -1:
@@ -181,12 +221,6 @@ cdef class SketchCore:
 
 cdef inline void absorb_sums(tally, Sums* sums) noexcept:
     (<Tally>tally).grow(sums.count, sums.total, sums.squares)
-
-
-cdef int checked_shift(int shift) except -1:
-    if not 0 <= shift < 64:
-        raise ValueError(f"no such shift: {shift}")
-    return shift
 
 
 cdef bytes bytes_of(table):

@@ -5,8 +5,7 @@ cdef enum:
     FEW_TO_SORT = 24
 
 cdef struct Item:
-    uint64_t key
-    const uint8_t* value
+    uint64_t key, value
 
 
 cdef inline void sort_few(Item* items, Py_ssize_t count) noexcept nogil:

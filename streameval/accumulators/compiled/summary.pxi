@@ -1,30 +1,24 @@
-# The twin of pure/summary.py, which explains each bound.
+# The twin of pure/summary.py, which explains each range.
 
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport log1p
 
-from streameval.accumulators.summary import BinSummary
+from streameval.accumulators.summary import BinRanges, BinSummary
 
 
 cdef inline double chance_of(uint64_t key) noexcept nogil:
-    """The score of a key, clipped to [0, 1]."""
-    cdef uint64_t bits = key - ZERO_KEY
-    cdef double value
-    if key <= ZERO_KEY:
-        return 0.0
-    if bits >= 2 * HALF_BITS - bits_of(NO_GAP):
-        return 1.0
-    cdef bint is_folded = bits > HALF_BITS
-    bits = 2 * HALF_BITS - bits if is_folded else bits
-    memcpy(&value, &bits, sizeof(value))
-    return 1.0 - value if is_folded else value
+    return clamped(score_of(key), ZERO, ONE)
+
+
+cdef int view_bins(table, Py_buffer* view) except -1:
+    if table.dtype is not BIN and table.dtype != BIN:
+        raise TypeError("not a table of bins")
+    return PyObject_GetBuffer(table, view, PyBUF_SIMPLE)
 
 
 def summarise(table, double auc, Py_ssize_t bands):
-    if table.dtype is not BIN and table.dtype != BIN:
-        raise TypeError("not a table of bins")
     cdef Py_buffer view
-    PyObject_GetBuffer(table, &view, PyBUF_SIMPLE)
+    view_bins(table, &view)
     try:
         figures = figures_of(<const Bin*>view.buf, view.len // sizeof(Bin), auc, bands)
     finally:
@@ -32,59 +26,55 @@ def summarise(table, double auc, Py_ssize_t bands):
     return tuple.__new__(BinSummary, figures)
 
 
-cdef tuple figures_of(const Bin* bins, Py_ssize_t count, double auc, Py_ssize_t bands):
-    cdef Py_ssize_t i, band = bands - 1, edge = bands - 1
-    cdef double negatives = 0, positives = 0, width = 1.0 / bands
+def find_ranges(table, Py_ssize_t bands):
+    cdef Py_buffer view
+    view_bins(table, &view)
+    try:
+        ranges = ranges_of(<const Bin*>view.buf, view.len // sizeof(Bin), bands)
+    finally:
+        PyBuffer_Release(&view)
+    return tuple.__new__(BinRanges, ranges)
+
+
+cdef (double, double) totals_of(const Bin* bins, Py_ssize_t count) noexcept:
+    cdef double negatives = 0, positives = 0
+    cdef Py_ssize_t i
     for i in range(count - 1, -1, -1):
         negatives += bins[i].weight[0]
         positives += bins[i].weight[1]
-    if not negatives + positives > 0:
-        return (0.0,) * 15
+    return negatives, positives
 
-    cdef double tp = 0, fp = 0, tpr = 0, fpr = 0, tp_before, fp_before, tpr_before, fpr_before
-    cdef double doubt = 0, of_negatives = 0, of_positives = 0, precisions = 0, below = 0, above = 0
-    cdef double ks = 0, corner = 0, eer = 0, least = NAN, most = NAN
-    cdef double errors = 0, gap = 0, blur = 0, moved = 0
-    cdef double wrong, found, tied, worst, low, high, score, off, reach, reach_before
-    cdef bint is_spread
+
+cdef inline double equal_error(double fpr0, double tpr0, double fpr1, double tpr1) noexcept:
+    return (fpr1 - fpr0) / ((fpr1 + tpr1) - (fpr0 + tpr0)) * (1 - (fpr0 + tpr0)) + fpr0
+
+
+cdef tuple figures_of(const Bin* bins, Py_ssize_t count, double auc, Py_ssize_t bands):
+    cdef Py_ssize_t i, band = bands - 1
+    cdef double negatives, positives, width = 1.0 / bands
+    negatives, positives = totals_of(bins, count)
+    if not negatives + positives > 0:
+        return (0.0,) * 8
+
+    cdef double tp = 0, fp = 0, tpr = 0, fpr = 0, tpr_before, fpr_before
+    cdef double of_negatives = 0, of_positives = 0, precisions = 0, ks = 0, eer = 0
+    cdef double errors = 0, gap = 0, wrong, found, score, off
     for i in range(count - 1, -1, -1):
         wrong, found = bins[i].weight[0], bins[i].weight[1]
         if not wrong + found > 0:
             continue
-        is_spread = bins[i].low != bins[i].high
-        tp_before, fp_before, tpr_before, fpr_before = tp, fp, tpr, fpr
+        tpr_before, fpr_before = tpr, fpr
         tp, fp = tp + found, fp + wrong
-        tpr, fpr, tied = tp / positives, fp / negatives, tp / (tp + fp)
-        precisions += found * tied
+        tpr, fpr = tp / positives, fp / negatives
+        precisions += found * (tp / (tp + fp))
         ks = GREATER(fabs(tpr - fpr), ks)
         off = (tpr_before + tpr) / 2 - auc
         of_negatives += off * off * wrong
         off = 1 - (fpr_before + fpr) / 2 - auc
         of_positives += off * off * found
-
-        reach_before, reach = fpr_before + tpr_before, fpr + tpr
-        if reach_before <= 1 < reach:
-            eer = (fpr - fpr_before) / (reach - reach_before) * (1 - reach_before) + fpr_before
-        low = high = chance_of(bins[i].low)
-        if is_spread:
-            doubt += found / positives * (wrong / negatives)
-            corner = max(corner, tpr - fpr_before, fpr - tpr_before)
-            if reach_before < 1 <= reach:
-                least, most = max(fpr_before, 1 - tpr), min(fpr, 1 - tpr_before)
-            if found > 0:
-                above += found / positives * (tp / (tp + fp_before) - tied)
-                if bins[i].count[1] != 1:
-                    off = fp / found * log1p(found / (tp_before + fp))
-                    worst = 1 - off if off > 0 else 1.0
-                    below += found / positives * (tied - clamped(worst, 0, tied))
-            high = chance_of(bins[i].high)
-            blur += (wrong + found) * (high - low)
-            while edge and edge * width >= low:
-                if edge * width < high:
-                    moved += found * (1 - low) + wrong * high
-                edge -= 1
-
-        score = (low + high) / 2
+        if fpr_before + tpr_before <= 1 < fpr + tpr:
+            eer = equal_error(fpr_before, tpr_before, fpr, tpr)
+        score = (chance_of(bins[i].low) + chance_of(bins[i].high)) / 2
         while band and band * width >= score:
             errors, gap, band = errors + fabs(gap), 0, band - 1
         gap += found - (wrong + found) * score
@@ -92,17 +82,104 @@ cdef tuple figures_of(const Bin* bins, Py_ssize_t count, double auc, Py_ssize_t 
     return (
         negatives,
         positives,
-        doubt / 2,
         of_negatives / negatives,
         of_positives / positives,
         precisions / positives,
-        below,
-        above,
         ks,
-        max(corner - ks, 0.0),
         eer,
-        eer - least if least < eer else 0.0,
-        most - eer if most > eer else 0.0,
         (errors + fabs(gap)) / (positives + negatives),
+    )
+
+
+cdef struct Flagged:  # one class at one cut
+    double counted, least, most
+    double least_rate, most_rate
+
+cdef struct MeanRange:
+    double lowest, highest
+    double least, most  # in the bin before
+
+
+cdef inline Flagged flagged_under(
+    const Bin* bins, Py_ssize_t i, int side, double before, double total
+) noexcept:
+    cdef Flagged cut
+    cut.counted = before + bins[i].weight[side]
+    cut.least = GREATER(cut.counted - (bins[i - 1].doubt.above[side] if i else 0.0), ZERO)
+    cut.most = LESSER(cut.counted + bins[i].doubt.below[side], total)
+    cut.least_rate, cut.most_rate = cut.least / total, cut.most / total
+    return cut
+
+
+cdef inline void widen(
+    MeanRange* mean, const Flagged* over, double weight, double least, double most
+) noexcept:
+    cdef double fewer = over.least - over.counted, more = over.most - over.counted
+    mean.lowest += weight * least + LESSER(fewer * (mean.least - least), more * (mean.least - least))
+    mean.highest += weight * most + GREATER(fewer * (mean.most - most), more * (mean.most - most))
+    mean.least, mean.most = least, most
+
+
+cdef inline double precision_of(double tp, double fp) noexcept:
+    return tp / (tp + fp) if fp > 0 else 1.0
+
+
+cdef tuple ranges_of(const Bin* bins, Py_ssize_t count, Py_ssize_t bands):
+    cdef Py_ssize_t i, edge = bands - 1
+    cdef Flagged fp0, tp0, fp, tp  # over a bin, and under it
+    cdef MeanRange auc, precision
+    cdef double negatives, positives, width = 1.0 / bands
+    cdef double least_ks = 0, most_ks = 0, least_eer = 0, most_eer = 1, blur = 0, moved = 0
+    cdef double wrong, found, worst, gained, low, high = 0, high_before, crossing = 0, crossing_before
+    cdef bint is_spread
+    negatives, positives = totals_of(bins, count)
+    memset(&fp, 0, sizeof(fp))
+    memset(&auc, 0, sizeof(auc))
+    tp, precision = fp, auc
+    for i in range(count - 1, -1, -1):
+        wrong, found, is_spread = bins[i].weight[0], bins[i].weight[1], bins[i].low != bins[i].high
+        fp0, fp = fp, flagged_under(bins, i, 0, fp.counted, negatives)
+        tp0, tp = tp, flagged_under(bins, i, 1, tp.counted, positives)
+        worst, gained = precision_of(tp.least, fp.most), tp.least - tp0.least
+        least_ks = max(least_ks, tp.least_rate - fp.most_rate, fp.least_rate - tp.most_rate)
+        most_ks = max(most_ks, tp.most_rate - fp.least_rate, fp.most_rate - tp.least_rate)
+        least_eer = max(least_eer, min(fp.least_rate, 1 - tp.most_rate))
+        most_eer = min(most_eer, max(fp.most_rate, 1 - tp.least_rate))
+        if is_spread:
+            widen(&auc, &tp0, found, 1 - fp.most_rate, 1 - fp0.least_rate)
+            if gained > 0 and not (
+                bins[i].count[1] == 1 and tp0.least == tp0.most and tp.least == tp.most
+            ):
+                gained = fp.most / gained * log1p(gained / (tp0.least + fp.most))
+                worst = clamped(1 - gained if gained > 0 else 1.0, 0, worst)
+            widen(&precision, &tp0, found, worst, precision_of(tp.most, fp0.least))
+            most_ks = max(most_ks, tp.most_rate - fp0.least_rate, fp.most_rate - tp0.least_rate)
+        else:
+            widen(
+                &auc, &tp0, found,
+                1 - (fp0.most_rate + fp.most_rate) / 2, 1 - (fp0.least_rate + fp.least_rate) / 2,
+            )
+            widen(&precision, &tp0, found, worst, precision_of(tp.most, fp.least))
+            if fp0.least_rate + tp0.most_rate < 1 < fp.least_rate + tp.most_rate:
+                worst = equal_error(fp0.least_rate, tp0.most_rate, fp.least_rate, tp.most_rate)
+                least_eer = max(least_eer, worst)
+            if fp0.most_rate + tp0.least_rate < 1 < fp.most_rate + tp.least_rate:
+                worst = equal_error(fp0.most_rate, tp0.least_rate, fp.most_rate, tp.least_rate)
+                most_eer = min(most_eer, worst)
+
+        high_before, low, high = high, chance_of(bins[i].low), chance_of(bins[i].high)
+        crossing_before, crossing = crossing, (fp.most - fp.least) + (tp.most - tp.least)
+        blur += (wrong + found) * (high - low) + crossing_before * (high_before - low)
+        while edge and edge * width >= low:
+            if edge * width < high:
+                moved += found * (1 - low) + wrong * high
+            moved += crossing_before + crossing
+            edge -= 1
+
+    return (
+        (auc.lowest / positives, auc.highest / positives),
+        (precision.lowest / positives, precision.highest / positives),
+        (least_ks, most_ks),
+        (least_eer, most_eer),
         (blur + 2 * moved) / (positives + negatives),
     )

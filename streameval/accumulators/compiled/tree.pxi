@@ -3,14 +3,11 @@
 
 cdef enum:
     WIDTH = 32
+    GROWING_FILL = 24  # slots used in each node of a new tree, which leaves room to insert
+    SETTLED_FILL = 28  # for a coarse sketch, which seldom gains a bin
     CACHE_LINE = 64
     MAX_HEIGHT = 16
     MAX_CLASS_FALL = 64
-
-cdef struct Bin:  # a row of the table in bins.py
-    uint64_t low, high
-    int64_t count[2]
-    double weight[2]
 
 cdef struct Rest:  # what neither a search nor a sum runs over
     uint64_t high
@@ -24,13 +21,16 @@ cdef struct Node:
     Py_ssize_t size
     uint64_t low[WIDTH]  # UINT64_MAX past `size`; a branch never reads its first
     double weight[2][WIDTH]
+    uint32_t doubt[WIDTH]  # in a leaf, a place in the tree's `doubts`
     Links links
 
 cdef struct Tree:
     Node* root
     int height  # levels of branches above the leaves
-    int shift
     Py_ssize_t bins, leaves
+    Doubt* doubts  # few bins have any, so they are kept apart; the first is none
+    Py_ssize_t doubted, doubt_capacity
+    int shortcut_shift
     uint16_t* shortcuts  # NULL, or as shortcuts.pxi has them
     uint64_t shortcut_mask
     bint counting  # whether the fields below and the branches' weights are being kept up
@@ -42,29 +42,77 @@ cdef struct Tree:
 cdef struct Path:  # indexed by level, with the leaf at 0
     Node* node[MAX_HEIGHT]
     Py_ssize_t slot[MAX_HEIGHT]
-    bint has_arrived  # by a shortcut
+    bint has_arrived  # by a shortcut, at a bin that covers the key
 
 # WIDTH ones and then WIDTH zeros: a window on it masks the first few slots of a node.
 cdef double[2 * WIDTH] FIRST_SLOTS = [1.0] * WIDTH + [0.0] * WIDTH
 
 
-cdef Node* new_node() except NULL:
-    cdef Node* node = <Node*>PyMem_Calloc(1, sizeof(Node))
-    if node == NULL:
-        raise MemoryError()
+cdef Node* new_node() except NULL nogil:
+    cdef Node* node = <Node*>allocated(sizeof(Node))
+    memset(node, 0, sizeof(Node))
     memset(node.low, 0xFF, sizeof(node.low))
     return node
 
 
-cdef void free_node(Node* node, int height) noexcept:
+cdef void free_node(Node* node, int height) noexcept nogil:
     cdef Py_ssize_t slot
     if node != NULL and height:
         for slot in range(node.size):
             free_node(node.links.child[slot], height - 1)
-    PyMem_Free(node)
+    PyMem_RawFree(node)
 
 
-cdef inline void sum_before(double* lanes, const double* weights, Py_ssize_t slot) noexcept:
+cdef int plant(Tree* tree) except -1 nogil:
+    """Give a tree of zeros its root."""
+    new_doubt(tree)
+    tree.root = new_node()
+    return 0
+
+
+cdef void fell(Tree* tree) noexcept nogil:
+    """Free all that it holds, and leave zeros."""
+    free_node(tree.root, tree.height)
+    PyMem_RawFree(tree.doubts)
+    PyMem_RawFree(tree.shortcuts)
+    memset(tree, 0, sizeof(Tree))
+
+
+cdef Py_ssize_t new_doubt(Tree* tree) except -1 nogil:
+    cdef Py_ssize_t capacity = tree.doubted + tree.doubted // 8 + 4
+    if tree.doubted == tree.doubt_capacity:
+        tree.doubts = <Doubt*>resized(tree.doubts, capacity * sizeof(Doubt))
+        tree.doubt_capacity = capacity
+    memset(&tree.doubts[tree.doubted], 0, sizeof(Doubt))
+    tree.doubted += 1
+    return tree.doubted - 1
+
+
+cdef inline Bin bin_in(const Tree* tree, const Node* leaf, Py_ssize_t slot) noexcept nogil:
+    cdef Bin entry
+    entry.low, entry.high = leaf.low[slot], leaf.links.bin[slot].high
+    entry.count[0], entry.count[1] = leaf.links.bin[slot].count[0], leaf.links.bin[slot].count[1]
+    entry.weight[0], entry.weight[1] = leaf.weight[0][slot], leaf.weight[1][slot]
+    entry.doubt = tree.doubts[leaf.doubt[slot]]
+    return entry
+
+
+cdef inline Bin bin_at(const Tree* tree, const Path* path) noexcept nogil:
+    return bin_in(tree, path.node[0], path.slot[0])
+
+
+cdef inline int write_slot(Tree* tree, Node* leaf, Py_ssize_t slot, const Bin* entry) except -1 nogil:
+    if not leaf.doubt[slot] and has_doubt(&entry.doubt):
+        leaf.doubt[slot] = new_doubt(tree)
+    if leaf.doubt[slot]:
+        tree.doubts[leaf.doubt[slot]] = entry.doubt
+    leaf.low[slot], leaf.links.bin[slot].high = entry.low, entry.high
+    leaf.links.bin[slot].count[0], leaf.links.bin[slot].count[1] = entry.count[0], entry.count[1]
+    leaf.weight[0][slot], leaf.weight[1][slot] = entry.weight[0], entry.weight[1]
+    return 0
+
+
+cdef inline void sum_before(double* lanes, const double* weights, Py_ssize_t slot) noexcept nogil:
     """Add to eight `lanes` a masked sum of fixed length, which has no branch to mispredict."""
     cdef const double* mask = &FIRST_SLOTS[WIDTH - slot]
     cdef int group
@@ -72,81 +120,118 @@ cdef inline void sum_before(double* lanes, const double* weights, Py_ssize_t slo
         ADD_PRODUCTS(lanes + 4 * (group & 1), weights + 4 * group, mask + 4 * group)
 
 
-cdef inline double total_of(double* lanes) noexcept:
+cdef inline double total_of(double* lanes) noexcept nogil:
     ADD_PRODUCTS(lanes, lanes + 4, FIRST_SLOTS)
     return (lanes[0] + lanes[2]) + (lanes[1] + lanes[3])
 
 
-cdef inline double weight_before(const double* weights, Py_ssize_t slot) noexcept:
+cdef inline double weight_before(const double* weights, Py_ssize_t slot) noexcept nogil:
     cdef double[8] lanes = [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0]
     sum_before(lanes, weights, slot)
     return total_of(lanes)
 
 
-cdef inline uint64_t top_of(const Tree* tree, uint64_t key) noexcept:
-    """The greatest key that could share its bin."""
-    return min(key | ((<uint64_t>1 << tree.shift) - 1), UINT64_MAX - 1)
-
-
-cdef inline Py_ssize_t slot_in(const Node* node, uint64_t top) noexcept:
+cdef inline Py_ssize_t slot_in(const Node* node, uint64_t key) noexcept nogil:
     """Two rounds of independent comparisons wait on memory less than a bisection's five."""
     cdef Py_ssize_t slot = 4 * (
-        (node.low[4] <= top) + (node.low[8] <= top) + (node.low[12] <= top)
-        + (node.low[16] <= top) + (node.low[20] <= top) + (node.low[24] <= top)
-        + (node.low[28] <= top)
+        (node.low[4] <= key) + (node.low[8] <= key) + (node.low[12] <= key)
+        + (node.low[16] <= key) + (node.low[20] <= key) + (node.low[24] <= key)
+        + (node.low[28] <= key)
     )
     return slot + (
-        (node.low[slot + 1] <= top) + (node.low[slot + 2] <= top) + (node.low[slot + 3] <= top)
+        (node.low[slot + 1] <= key) + (node.low[slot + 2] <= key) + (node.low[slot + 3] <= key)
     )
 
 
-cdef inline void approach(Tree* tree, uint64_t key, Path* path) noexcept:
+cdef inline void approach(Tree* tree, uint64_t key, Path* path) noexcept nogil:
     """Walk to the leaf of `key`, and send for its keys: they are seldom in the nearest cache."""
-    cdef uint64_t top = top_of(tree, key)
     cdef Node* node = tree.root
     cdef Py_ssize_t level, line
     for level in range(tree.height, 0, -1):
         for line in range(<Py_ssize_t>sizeof(node.links.child) // CACHE_LINE):
             PREFETCH(<char*>node.links.child + line * CACHE_LINE + CACHE_LINE // 2)
-        path.node[level], path.slot[level] = node, slot_in(node, top)
+        path.node[level], path.slot[level] = node, slot_in(node, key)
         node = node.links.child[path.slot[level]]
     path.node[0] = node
     for line in range(<Py_ssize_t>sizeof(node.low) // CACHE_LINE + 1):
         PREFETCH(<char*>node + line * CACHE_LINE)
 
 
-cdef inline bint descend(Tree* tree, uint64_t key, Path* path) noexcept:
+cdef inline bint descend(Tree* tree, uint64_t key, Path* path) noexcept nogil:
     approach(tree, key, path)
-    return arrive(tree, key, path)
+    return arrive(key, path)
 
 
-cdef inline bint arrive(Tree* tree, uint64_t key, Path* path) noexcept:
-    """Go on to the bin of `key`, or to where it would go, and say whether it is there."""
-    cdef uint64_t top = top_of(tree, key)
-    cdef Node* node = path.node[0]
-    cdef Py_ssize_t slot = slot_in(node, top)
+cdef inline bint arrive(uint64_t key, Path* path) noexcept nogil:
+    """Go on to the leaf's bin that covers `key`, or to where one would go, and say which."""
+    cdef Node* leaf = path.node[0]
+    cdef Py_ssize_t slot = slot_in(leaf, key)
     path.slot[0] = slot
-    if node.low[slot] > top:
+    if leaf.low[slot] > key:
         return False
-    if (node.low[slot] ^ key) >> tree.shift:
+    if leaf.links.bin[slot].high < key:
         path.slot[0] += 1
         return False
     return True
 
 
+cdef bint step(const Tree* tree, Path* path, int direction) noexcept nogil:
+    """Go to the next bin up or down. If there is none, say so; the path is then of no use."""
+    cdef int level = 0
+    path.slot[0] += direction
+    while True:
+        if not 0 <= path.slot[level] < path.node[level].size:
+            if level == tree.height:
+                return False
+            level += 1
+            path.slot[level] += direction
+        elif level:
+            path.node[level - 1] = path.node[level].links.child[path.slot[level]]
+            level -= 1
+            path.slot[level] = 0 if direction > 0 else path.node[level].size - 1
+        else:
+            return True
+
+
+cdef inline void copy_path(const Tree* tree, Path* target, const Path* source) noexcept nogil:
+    cdef int level
+    for level in range(tree.height + 1):
+        target.node[level], target.slot[level] = source.node[level], source.slot[level]
+
+
+cdef inline bint move_to_nearest(Tree* tree, uint64_t key, Path* path) noexcept nogil:
+    """Go on from an `arrive` that found nothing, or say that the tree has no bins."""
+    cdef Node* leaf = path.node[0]
+    cdef Py_ssize_t slot = path.slot[0]
+    cdef Path lower
+    cdef uint64_t high
+    if 0 < slot < leaf.size:
+        path.slot[0] -= key ^ leaf.links.bin[slot - 1].high < key ^ leaf.low[slot]
+        return True
+    copy_path(tree, &lower, path)
+    path.slot[0] -= 1
+    cdef bint has_upper = step(tree, path, 1)
+    if not step(tree, &lower, -1):
+        return has_upper
+    high = lower.node[0].links.bin[lower.slot[0]].high  # a bin may reach into later leaves
+    if not has_upper or key <= high or key ^ high < key ^ path.node[0].low[path.slot[0]]:
+        copy_path(tree, path, &lower)
+    return True
+
+
 cdef inline void copy_slot(
     Node* target, Py_ssize_t to, Node* source, Py_ssize_t at, int level
-) noexcept:
+) noexcept nogil:
     target.low[to] = source.low[at]
     target.weight[0][to] = source.weight[0][at]
     target.weight[1][to] = source.weight[1][at]
     if level:
         target.links.child[to] = source.links.child[at]
     else:
-        target.links.bin[to] = source.links.bin[at]
+        target.links.bin[to], target.doubt[to] = source.links.bin[at], source.doubt[at]
 
 
-cdef inline void open_slot(Node* node, Py_ssize_t slot, uint64_t low, int level) noexcept:
+cdef inline void open_slot(Node* node, Py_ssize_t slot, uint64_t low, int level) noexcept nogil:
     cdef Py_ssize_t later
     for later in range(node.size, slot, -1):
         copy_slot(node, later, node, later - 1, level)
@@ -154,17 +239,17 @@ cdef inline void open_slot(Node* node, Py_ssize_t slot, uint64_t low, int level)
     node.low[slot] = low
     node.weight[0][slot] = node.weight[1][slot] = 0.0
     if level == 0:
-        node.links.bin[slot].high = low
+        node.links.bin[slot].high, node.doubt[slot] = low, 0
         node.links.bin[slot].count[0] = node.links.bin[slot].count[1] = 0
 
 
-cdef inline void weigh_child(Node* branch, Py_ssize_t slot) noexcept:
+cdef inline void weigh_child(Node* branch, Py_ssize_t slot) noexcept nogil:
     cdef Node* child = branch.links.child[slot]
     branch.weight[0][slot] = weight_before(child.weight[0], child.size)
     branch.weight[1][slot] = weight_before(child.weight[1], child.size)
 
 
-cdef int split_highest(Tree* tree, Path* path) except -1:
+cdef int split_highest(Tree* tree, Path* path) except -1 nogil:
     """Split the highest of the full nodes that keep the path's leaf from taking a bin."""
     cdef int level = 0
     while level < tree.height and path.node[level + 1].size == WIDTH:
@@ -195,7 +280,7 @@ cdef int split_highest(Tree* tree, Path* path) except -1:
     return 0
 
 
-cdef wide_void count_pairs(Tree* tree, Path* path, int side, double weight) noexcept:
+cdef wide_void count_pairs(Tree* tree, Path* path, int side, double weight) noexcept nogil:
     """Count `weight`, negative for a removal, as it goes into the path's bin."""
     cdef double[8] lanes
     cdef int level
@@ -212,7 +297,7 @@ cdef wide_void count_pairs(Tree* tree, Path* path, int side, double weight) noex
     tree.total[side] += weight
 
 
-cdef int open_bin(Tree* tree, uint64_t key, Path* path) except -1:
+cdef int open_bin(Tree* tree, uint64_t key, Path* path) except -1 nogil:
     while path.node[0].size == WIDTH:
         split_highest(tree, path)
         descend(tree, key, path)
@@ -221,76 +306,41 @@ cdef int open_bin(Tree* tree, uint64_t key, Path* path) except -1:
     return 0
 
 
-cdef inline int reach_bin(Tree* tree, uint64_t low, uint64_t high, Path* path) except -1:
-    """Go on from `approach` to the bin of those keys, which is opened or stretched to hold them."""
-    if not arrive(tree, low, path):
-        open_bin(tree, low, path)
-    stretch_bin(low, high, path)
-    return 0
-
-
-cdef inline void stretch_bin(uint64_t low, uint64_t high, Path* path) noexcept:
-    cdef Node* leaf = path.node[0]
-    leaf.low[path.slot[0]] = min(leaf.low[path.slot[0]], low)
-    leaf.links.bin[path.slot[0]].high = max(leaf.links.bin[path.slot[0]].high, high)
-
-
-cdef inline int reach_held_bin(Tree* tree, uint64_t key, Path* path) except -1:
-    if tree.root == NULL or not descend(tree, key, path):
-        raise KeyError(key)
-    return 0
-
-
-cdef inline void deposit(Tree* tree, Path* path, int side, int64_t count, double weight) noexcept:
+cdef inline void deposit(Tree* tree, Path* path, int side, int64_t count, double weight) noexcept nogil:
     if tree.counting:
         count_pairs(tree, path, side, weight)
     path.node[0].links.bin[path.slot[0]].count[side] += count
     path.node[0].weight[side][path.slot[0]] += weight
 
 
-cdef inline void withdraw(Tree* tree, Path* path, int side, int64_t count, double weight) noexcept:
-    cdef double held = path.node[0].weight[side][path.slot[0]]
-    # The last sample takes all that is left, so no residue stays behind.
-    if path.node[0].links.bin[path.slot[0]].count[side] == count or weight > held:
-        weight = held
-    tree.peak[side] = max(tree.peak[side], tree.total[side])
-    tree.removals += 1
-    deposit(tree, path, side, -count, -weight)
-
-
-cdef inline void close_if_empty(Tree* tree, Path* path) noexcept:
-    cdef Node* leaf = path.node[0]
-    cdef Py_ssize_t slot = path.slot[0]
-    if leaf.links.bin[slot].count[0] | leaf.links.bin[slot].count[1] == 0:
-        leaf.size -= 1
-        for slot in range(slot, leaf.size):
-            copy_slot(leaf, slot, leaf, slot + 1, 0)
-        leaf.low[leaf.size] = UINT64_MAX
-        tree.bins -= 1
-
-
-cdef int deposit_bin(Tree* tree, const Bin* entry) except -1:
-    cdef Path path
+cdef int rewrite(Tree* tree, Path* path, const Bin* entry) except -1 nogil:
+    """Put `entry` in place of the path's bin. Its least key must belong to the same leaf."""
     cdef int side
-    approach(tree, entry.low, &path)
-    reach_bin(tree, entry.low, entry.high, &path)
-    for side in range(2):
-        deposit(tree, &path, side, entry.count[side], entry.weight[side])
-    return 0
+    for side in range(2 if tree.counting else 0):
+        deposit(tree, path, side, 0, entry.weight[side] - path.node[0].weight[side][path.slot[0]])
+    return write_slot(tree, path.node[0], path.slot[0], entry)
 
 
-cdef int withdraw_bin(Tree* tree, const Bin* entry) except -1:
+cdef int insert(Tree* tree, const Bin* entry) except -1 nogil:
+    """It must overlap no bin."""
     cdef Path path
-    cdef int side = entry.count[0] == 0
-    reach_held_bin(tree, entry.low, &path)
-    withdraw(tree, &path, side, entry.count[side], entry.weight[side])
-    if entry.count[1 - side]:
-        withdraw(tree, &path, 1, entry.count[1], entry.weight[1])
-    close_if_empty(tree, &path)
-    return 0
+    descend(tree, entry.low, &path)
+    open_bin(tree, entry.low, &path)
+    return rewrite(tree, &path, entry)
 
 
-cdef void recount(Tree* tree, Node* node, int height) noexcept:
+cdef inline void close_bin(Tree* tree, Path* path) noexcept nogil:
+    """It must have no weight."""
+    cdef Node* leaf = path.node[0]
+    cdef Py_ssize_t slot
+    leaf.size -= 1
+    for slot in range(path.slot[0], leaf.size):
+        copy_slot(leaf, slot, leaf, slot + 1, 0)
+    leaf.low[leaf.size] = UINT64_MAX
+    tree.bins -= 1
+
+
+cdef void recount(Tree* tree, Node* node, int height) noexcept nogil:
     cdef Py_ssize_t slot
     cdef double pairs = tree.pairs, negatives = tree.total[0], positives = tree.total[1]
     if height:
@@ -305,12 +355,12 @@ cdef void recount(Tree* tree, Node* node, int height) noexcept:
     tree.pairs, tree.total[0], tree.total[1] = pairs, negatives, positives
 
 
-cdef inline void expect_changes(Tree* tree, Py_ssize_t count) noexcept:
+cdef inline void expect_changes(Tree* tree, Py_ssize_t count) noexcept nogil:
     """Past a few changes it is cheaper to count the pairs afresh than to follow each."""
     tree.counting &= count < tree.bins // 12
 
 
-cdef inline void keep_counting(Tree* tree) noexcept:
+cdef inline void keep_counting(Tree* tree) noexcept nogil:
     if (
         not tree.counting
         or tree.total[0] * <double>MAX_CLASS_FALL < tree.peak[0]
@@ -321,3 +371,46 @@ cdef inline void keep_counting(Tree* tree) noexcept:
         tree.removals = 0
         tree.counting = True
         recount(tree, tree.root, tree.height)
+
+
+cdef Bin* flatten(const Tree* tree, const Node* node, int height, Bin* out) noexcept nogil:
+    """Write the bins under `node` from `out` on, and return where they end."""
+    cdef Py_ssize_t slot
+    for slot in range(node.size):
+        if height:
+            out = flatten(tree, node.links.child[slot], height - 1, out)
+        else:
+            out[0] = bin_in(tree, node, slot)
+            out += 1
+    return out
+
+
+cdef int fill(
+    Tree* tree, Node* node, int height, const Bin* bins, Py_ssize_t count, int filled
+) except -1 nogil:
+    cdef Py_ssize_t slot, start, reach = 1
+    if height == 0:
+        for slot in range(count):
+            write_slot(tree, node, slot, &bins[slot])
+        node.size = count
+        tree.leaves += 1
+        return 0
+    for _ in range(height):
+        reach *= filled
+    for slot in range((count + reach - 1) // reach):
+        start = slot * reach
+        node.links.child[slot] = new_node()
+        node.low[slot] = bins[start].low
+        node.size += 1
+        fill(tree, node.links.child[slot], height - 1, bins + start, min(reach, count - start), filled)
+    return 0
+
+
+cdef int build_tree(Tree* tree, const Bin* bins, int filled) except -1 nogil:
+    """For a tree that has its number of bins, and no nodes yet."""
+    cdef Py_ssize_t reach = WIDTH  # the root may be full: that saves a level at the default size
+    while reach < tree.bins:
+        reach *= filled
+        tree.height += 1
+    plant(tree)
+    return fill(tree, tree.root, tree.height, bins, tree.bins, filled)

@@ -1,24 +1,14 @@
 """The running count of rightly ordered pairs, which is AUC's numerator."""
 
 import math
-from dataclasses import dataclass
 
 from sortedcontainers import SortedDict
 
+from streameval.accumulators.pure.bins import Bin
 from streameval.accumulators.pure.tally import MAX_REMOVALS
 
 BLOCK_SIZE = 128
 MAX_FALL = 64  # for each class, so that the product of the two falls no further than a Tally
-
-
-@dataclass(slots=True)
-class Bin:
-    """A row of the bin table. Lists are indexed by class: negative, then positive."""
-
-    low: int
-    high: int
-    count: list[int]
-    weight: list[float]
 
 
 class PairCount:

@@ -2,13 +2,17 @@
 
 import math
 import sys
+from collections.abc import Iterable
 
 import numpy as np
 from sortedcontainers import SortedDict
 
-from streameval.accumulators.bins import BIN, BinTable, Bools, Floats, coarsened, table_of
-from streameval.accumulators.keys import key_of
-from streameval.accumulators.pure.pairs import Bin, PairCount
+from streameval.accumulators.bins import EXACT, SCATTER, BinTable, Bools, Floats, Limits
+from streameval.accumulators.keys import key_beside, key_of, keys_of
+from streameval.accumulators.pure import merging
+from streameval.accumulators.pure.batches import KeyedSamples, pooled, table_of
+from streameval.accumulators.pure.bins import Bin, Room, bins_in, rows_of
+from streameval.accumulators.pure.pairs import PairCount
 from streameval.accumulators.pure.tally import Tally
 
 CLIP = sys.float_info.epsilon  # as scikit-learn's log loss
@@ -21,41 +25,41 @@ class SketchCore:
     Each pair of tallies is indexed by class. Only scores in [0, 1] have a loss.
     """
 
-    def __init__(self, max_bins: int | None, shift: int = 0) -> None:
+    _bins: "SortedDict[int, Bin]"  # by their least keys
+    _pairs: PairCount | None  # kept up only once somebody has asked
+
+    def __init__(self, max_bins: int | None) -> None:
         self.max_bins = max_bins
-        self.shift = shift
         self.weights = (Tally(), Tally())
         self.log_losses = (Tally(), Tally())
         self.briers = (Tally(), Tally())
-        self._bins: SortedDict[int, Bin] = SortedDict()
-        self._pairs: PairCount | None = None  # kept up only once somebody has asked
+        self._replace_bins([], Room(EXACT))
+
+    @property
+    def limits(self) -> Limits:
+        return self._room.limits
 
     def add(self, truth: bool, score: float, weight: float) -> None:
-        key = key_of(score)
-        entry = self._bins.setdefault(key >> self.shift, Bin(key, key, [0, 0], [0.0, 0.0]))
-        if self._pairs is not None:
-            self._pairs.change(key >> self.shift, truth, weight)
-        entry.low, entry.high = min(entry.low, key), max(entry.high, key)
-        entry.count[truth] += 1
-        entry.weight[truth] += weight
+        self._add(key_of(score), int(truth), 1, weight)
         for tally, term in self._terms(truth, score, weight):
             tally.add(term)
-        if self.max_bins is not None and len(self._bins) > self.max_bins:
-            self._replace_bins(self.table(), self.shift)
 
     def remove(self, truth: bool, score: float, weight: float) -> None:
-        self._withdraw(key_of(score), truth, 1, weight)
+        self._withdraw(key_of(score), int(truth), 1, weight)
         for tally, term in self._terms(truth, score, weight):
             tally.remove(term)
+        self._clear_if_empty()
 
     def add_many(self, truths: Bools, scores: Floats, weights: Floats | None) -> None:
-        if len(scores) <= 256 + len(self._bins) // 4:  # too few to be worth rebuilding the bins
+        if len(scores) <= 256 + len(self._bins) // 4:  # too few to be worth a pass over the bins
             each = [1.0] * len(scores) if weights is None else weights.tolist()
             for sample in zip(truths.tolist(), scores.tolist(), each, strict=True):
                 self.add(*sample)
             return
-        self.add_table(table_of(truths, scores, weights), 0)
         weights = np.ones(len(scores)) if weights is None else weights
+        rest = KeyedSamples(keys_of(scores), truths.astype(np.int64), weights)
+        while len(rest):
+            rest = rest[self._add_some(rest) :]
         is_probability = (scores >= 0) & (scores <= 1)
         for side in (0, 1):
             self.weights[side].absorb(_tally_of(weights[truths == side]))
@@ -75,29 +79,48 @@ class SketchCore:
         return self._pairs.auc()
 
     def held(self, truth: bool, score: float) -> tuple[int, float]:
-        """The count and weight of that class in the bin that could hold `score`."""
+        """The most weight of that class that can be at `score`, and 0, 1 or more for its count."""
         key = key_of(score)
-        entry = self._bins.get(key >> self.shift)
-        if entry is None or not entry.low <= key <= entry.high:
+        if (entry := self._nearest(key)) is None or not entry.covers(key):
             return 0, 0.0
-        return entry.count[truth], entry.weight[truth]
+        count, weight = entry.count[truth], entry.weight[truth] + entry.doubt(truth)
+        return max(count, 2) if self._room.share and (count or weight) else count, weight
 
     def table(self) -> BinTable:
-        return np.array([(b.low, b.high, b.count, b.weight) for b in self._bins.values()], BIN)
+        return rows_of(self._bins.values())
 
-    def add_table(self, table: BinTable, shift: int) -> None:
-        """Add bins that were made at `shift`. The tallies are left to the caller."""
-        self._replace_bins(np.concatenate([self.table(), table]), max(shift, self.shift))
+    def add_table(self, table: BinTable, limits: Limits) -> None:
+        """Add the bins of a sketch that has these limits. The tallies are left to the caller."""
+        if not len(table):
+            return
+        if limits.share:
+            ours, theirs = (list(self._bins.values()), self._room), (bins_in(table), Room(limits))
+            self._replace_bins(*merging.merge(ours, theirs, self.max_bins or sys.maxsize))
+        elif self._room.share:
+            # In order, they would fill a bin from one end before it showed that it must split.
+            entries, mask, row = bins_in(table), (1 << len(table).bit_length()) - 1, 0
+            for _ in range(mask + 1):
+                row = (row * SCATTER + 1) & mask
+                for side in (0, 1):
+                    if row < len(entries) and (entry := entries[row]).count[side]:
+                        self._add(entry.low, side, entry.count[side], entry.weight[side])
+        else:
+            self._replace_bins(bins_in(pooled(self.table(), table)), self._room)
+        self._compact_if_over()
 
     def subtract(self, other: "SketchCore") -> None:
-        """Take out samples that were added. Bins keep their edges and their shift."""
-        for side in (0, 1):
-            for entry in other._bins.values():
+        """Take out samples that were added. Those of a bin of several scores leave at its middle,
+        which is near enough for AUC, but leaves the doubts uncertain."""
+        for entry in other._bins.values():
+            for side in (0, 1):
                 if entry.count[side]:
-                    self._withdraw(entry.low, side, entry.count[side], entry.weight[side])
+                    middle = (entry.low + entry.high) // 2
+                    self._withdraw(middle, side, entry.count[side], entry.weight[side])
+        for side in (0, 1):
             self.weights[side].subtract(other.weights[side])
             self.log_losses[side].subtract(other.log_losses[side])
             self.briers[side].subtract(other.briers[side])
+        self._clear_if_empty()
 
     def _terms(self, truth: bool, score: float, weight: float) -> list[tuple[Tally, float]]:
         terms = [(self.weights[truth], weight)]
@@ -108,23 +131,150 @@ class SketchCore:
             terms.append((self.briers[truth], weight * (error * error)))
         return terms
 
-    def _withdraw(self, key: int, side: int, count: int, weight: float) -> None:
-        bin_id = key >> self.shift
-        entry = self._bins[bin_id]
-        entry.count[side] -= count
-        # The last sample takes all that is left, so no residue stays behind.
-        weight = min(weight, entry.weight[side]) if entry.count[side] else entry.weight[side]
-        if self._pairs is not None:
-            self._pairs.change(bin_id, side, -weight)
-        entry.weight[side] -= weight
-        if entry.count == [0, 0]:
-            del self._bins[bin_id]
+    def _add(self, key: int, side: int, count: int, weight: float) -> None:
+        self._room.totals[side] += weight
+        self._place(key, side, count, weight)
+        self._compact_if_over()
 
-    def _replace_bins(self, table: BinTable, shift: int) -> None:
-        table, shift = coarsened(table, shift, self.max_bins)
-        entries = map(Bin, *(table[field].tolist() for field in ("low", "high", "count", "weight")))
-        bins = SortedDict((entry.low >> shift, entry) for entry in entries)
-        self._bins, self.shift, self._pairs = bins, shift, None
+    def _add_some(self, samples: KeyedSamples) -> int:
+        """Add the first samples of a batch, as one at a time would, and say how many."""
+        room = self._room
+        if not room.share:
+            table = pooled(self.table(), table_of(samples[: (size := self._exact_size(samples))]))
+            self._replace_bins(bins_in(table), room)
+            self._compact_if_over()
+            return size
+        table, entries = self.table(), list(self._bins.values())
+        block = samples[: 256 + int(table["count"].sum()) // 4]
+        places, troubled = block.places_in(table, room)
+        totals, keys = block.running_totals(room.totals), [*room.recent, *block.keys.tolist()]
+        for row in np.flatnonzero(troubled).tolist():
+            room.totals, room.recent = totals[row].tolist(), (keys[row], keys[row + 1])
+            self._place(keys[row + 2], int(block.sides[row]), 1, float(block.weights[row]))
+            if self._is_over:
+                block = block[: row + 1]
+                break
+        size = len(block)
+        room.totals, room.recent = totals[size - 1].tolist(), (keys[size], keys[size + 1])
+        calm = ~troubled[:size]
+        for place, side, count, weight in block[calm].summed_by(places[:size][calm]):
+            entries[place].count[side] += count
+            entries[place].weight[side] += weight
+        self._pairs = None
+        self._compact_if_over()
+        return size
+
+    def _exact_size(self, samples: KeyedSamples) -> int:
+        """How many there are, up to and with the first that makes the bins too many."""
+        keys, firsts = np.unique(samples.keys, return_index=True)
+        firsts = np.sort(firsts[~np.isin(keys, np.array(self._bins.keys(), np.uint64))])
+        spare = len(firsts) if self.max_bins is None else self.max_bins - len(self._bins)
+        return int(firsts[spare]) + 1 if spare < len(firsts) else len(samples)
+
+    def _place(self, key: int, side: int, count: int, weight: float) -> None:
+        """A sample joins the nearest bin if that has room, and else gets a bin of its own."""
+        room, entry = self._room, self._bins.get(key)
+        if room.share and (entry := self._nearest(key)) is not None:
+            if not room.takes(entry, key, side, weight):
+                if entry.covers(key):
+                    self._take_out(entry)
+                    for piece in room.split(entry, key, side, weight):
+                        self._put_in(piece)
+                entry = self._bins.get(key)
+            elif key < entry.low:
+                self._take_out(entry)
+                entry.low = key
+                self._put_in(entry)
+            else:
+                entry.high = max(entry.high, key)
+        if room.share:
+            room.recent = room.recent[1], key
+        entry = entry or self._bins.setdefault(key, Bin(key, key))
+        self._set(entry, side, entry.count[side] + count, entry.weight[side] + weight)
+
+    def _withdraw(self, key: int, side: int, count: int, weight: float) -> None:
+        if (entry := self._nearest(key)) is None:
+            raise KeyError(key)
+        self._room.totals[side] = max(self._room.totals[side] - weight, 0.0)
+        if entry.count[side] > count and entry.weight[side] >= weight:
+            self._set(entry, side, entry.count[side] - count, entry.weight[side] - weight)
+        elif self._room.share:
+            self._borrow(entry, side, count, weight)
+        else:  # it takes all the weight, so that no residue stays behind
+            self._set(entry, side, entry.count[side] - count, 0.0)
+        if not any((*entry.count, *entry.below, *entry.above)):
+            del self._bins[entry.low]
+
+    def _borrow(self, entry: Bin, side: int, count: int, weight: float) -> None:
+        """A split may have counted a sample in another bin, so what its own lacks is taken from
+        the next ones, across cuts that are in doubt, and the doubts move with it.
+
+        A count must be found somewhere. If both directions fail, any cut will do.
+        """
+        direction = 1 if entry.above[side] >= entry.below[side] else -1
+        for sweep in range(4):
+            while sweep < 2 or count:
+                count, weight = count - entry.count[side], weight - entry.weight[side]
+                self._set(entry, side, max(-count, 0), max(-weight, 0.0) if count < 0 else 0.0)
+                count, weight = count + entry.count[side], weight + entry.weight[side]
+                if not (count or weight):
+                    return
+                if not 0 <= (place := self._bins.index(entry.low) + direction) < len(self._bins):
+                    break
+                other = self._bins.peekitem(place)[1]
+                lower, upper = (entry, other)[::direction]
+                is_doubted = lower.above[side] + upper.below[side]
+                if sweep < 2 and not (is_doubted and key_beside(lower.high, 1) == upper.low):
+                    break
+                lower.above[side] = max(lower.above[side] - direction * weight, 0.0)
+                upper.below[side] = max(upper.below[side] + direction * weight, 0.0)
+                entry = other
+            direction = -direction
+
+    def _nearest(self, key: int) -> Bin | None:
+        """The bin that covers `key`, or else the one that shares more of its high bits."""
+        if (entry := self._bins.get(key)) is not None:
+            return entry
+        place = self._bins.bisect_right(key)
+        lower = self._bins.peekitem(place - 1)[1] if place else None
+        if place == len(self._bins) or (lower and key <= lower.high):
+            return lower
+        upper = self._bins.peekitem(place)[1]
+        return lower if lower and key ^ lower.high < key ^ upper.low else upper
+
+    def _set(self, entry: Bin, side: int, count: int, weight: float) -> None:
+        if self._pairs is not None:
+            self._pairs.change(entry.low, side, weight - entry.weight[side])
+        entry.count[side], entry.weight[side] = count, weight
+
+    def _take_out(self, entry: Bin) -> None:
+        self._bins[entry.low] = twin = Bin(entry.low, entry.high, weight=entry.weight.copy())
+        for side in (0, 1):
+            self._set(twin, side, 0, 0.0)
+        del self._bins[entry.low]
+
+    def _put_in(self, entry: Bin) -> None:
+        self._bins[entry.low] = entry
+        weights, entry.weight = entry.weight, [0.0, 0.0]
+        for side in (0, 1):
+            self._set(entry, side, entry.count[side], weights[side])
+
+    @property
+    def _is_over(self) -> bool:
+        return self.max_bins is not None and len(self._bins) > self.max_bins
+
+    def _compact_if_over(self) -> None:
+        if self._is_over and self.max_bins:
+            bins = merging.compact(list(self._bins.values()), self._room, self.max_bins)
+            self._replace_bins(bins, self._room)
+
+    def _clear_if_empty(self) -> None:
+        if not (self.weights[0].count or self.weights[1].count):
+            self._replace_bins([], Room(EXACT))
+
+    def _replace_bins(self, bins: Iterable[Bin], room: Room) -> None:
+        self._bins = SortedDict((entry.low, entry) for entry in bins)
+        self._room, self._pairs = room, None
 
 
 def _tally_of(terms: Floats) -> Tally:

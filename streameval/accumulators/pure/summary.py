@@ -1,34 +1,48 @@
-"""The metrics that need every bin of a sketch, and their doubts, worked out together."""
+"""The metrics that need every bin of a sketch, and certain ranges for them."""
 
 import numpy as np
 
 from streameval.accumulators.bins import BinTable, Bools, Floats
 from streameval.accumulators.keys import scores_of
-from streameval.accumulators.summary import BinSummary, band_starts
+from streameval.accumulators.summary import BinRanges, BinSummary, Flagged, band_starts
 
 
 def summarise(table: BinTable, auc: float, bands: int) -> BinSummary:
     """`bands` is how many of them the calibration error has."""
-    bins = table[table["weight"].sum(1) > 0][::-1]  # decay can underflow
+    bins = table[table["weight"].sum(1) > 0][::-1]
     if not len(bins):
         return BinSummary._make([0.0] * len(BinSummary.__annotations__))
     negatives, positives = bins["weight"].T
     fp, tp = np.append(0.0, negatives.cumsum()), np.append(0.0, positives.cumsum())
-    spread = bins["low"] != bins["high"]
     with np.errstate(all="ignore"):
         fpr, tpr = fp / fp[-1], tp / tp[-1]
         figures = (
             fp[-1],
             tp[-1],
-            _total(positives / tp[-1] * (negatives / fp[-1]) * spread) / 2,
             _total(((tpr[:-1] + tpr[1:]) / 2 - auc) ** 2 * negatives) / fp[-1],
             _total((1 - (fpr[:-1] + fpr[1:]) / 2 - auc) ** 2 * positives) / tp[-1],
-            *_average_precision(bins, tp, fp, spread),
-            *_ks(fpr, tpr, spread),
-            *(_eer(fpr, tpr, spread) if tp[-1] and fp[-1] else (0, 0, 0)),
-            *(error / (tp[-1] + fp[-1]) for error in _calibration_errors(bins, bands)),
+            _total(positives * (tp[1:] / (tp[1:] + fp[1:]))) / tp[-1],
+            np.abs(tpr - fpr).max(),
+            np.interp(1.0, fpr + tpr, fpr) if tp[-1] and fp[-1] else 0,
+            _calibration_error(bins, bands) / (tp[-1] + fp[-1]),
         )
     return BinSummary._make(map(float, figures))
+
+
+def find_ranges(table: BinTable, bands: int) -> BinRanges:
+    """For a table that has weight. A bin of several scores hides the order within it."""
+    bins = table[::-1]
+    spread = bins["low"] != bins["high"]
+    fp, tp = Flagged.of(bins, 0), Flagged.of(bins, 1)
+    with np.errstate(all="ignore"):
+        fpr, tpr = fp.rates(), tp.rates()
+        return BinRanges(
+            _roc_auc(fpr, tpr, spread),
+            _average_precision(fp, tp, spread, bins["count"][:, 1] == 1),
+            _ks(fpr, tpr, spread),
+            _eer(fpr, tpr, spread),
+            _calibration_doubt(bins, fp, tp, bands) / float(fp.counted[-1] + tp.counted[-1]),
+        )
 
 
 def _total(terms: Floats) -> float:
@@ -36,48 +50,78 @@ def _total(terms: Floats) -> float:
     return float(terms.cumsum()[-1]) if len(terms) else 0.0
 
 
-def _average_precision(bins: BinTable, tp: Floats, fp: Floats, spread: Bools) -> tuple[float, ...]:
-    positives, precisions = bins["weight"][:, 1], tp[1:] / (tp[1:] + fp[1:])
-    unsure = np.flatnonzero(spread & (positives > 0))
-    found, tied = positives[unsure], precisions[unsure]
+def _roc_auc(fpr: Flagged, tpr: Flagged, spread: Bools) -> tuple[float, float]:
+    fewest = np.where(spread, fpr.least[:-1], (fpr.least[:-1] + fpr.least[1:]) / 2)
+    most = np.where(spread, fpr.most[1:], (fpr.most[:-1] + fpr.most[1:]) / 2)
+    return tpr.mean_range(1 - most, 1 - fewest)
+
+
+def _average_precision(fp: Flagged, tp: Flagged, spread: Bools, lone: Bools) -> tuple[float, float]:
     # At best a bin's positives come first, all tied. At worst they come last, in steps so small
     # that their precisions sum to an integral; a lone positive can only take one step.
-    best = tp[unsure + 1] / (tp[unsure + 1] + fp[unsure])
-    false = fp[unsure + 1]
-    shortfall = false / found * np.log1p(found / (tp[unsure] + false))
-    worst = np.where(bins["count"][unsure, 1] == 1, tied, 1 - np.fmax(shortfall, 0))
-    shares = found / tp[-1]
-    below, above = shares * (tied - worst.clip(0, tied)), shares * (best - tied)
-    return _total(positives * precisions) / tp[-1], _total(below), _total(above)
+    best = _precision(tp.most[1:], np.where(spread, fp.least[:-1], fp.least[1:]))
+    before, after, false = tp.least[:-1], tp.least[1:], fp.most[1:]
+    tied, found = _precision(after, false), after - before
+    shortfall = false / found * np.log1p(found / (before + false))
+    is_sure = tp.least == tp.most
+    has_steps = spread & (found > 0) & ~(lone & is_sure[:-1] & is_sure[1:])
+    worst = np.where(has_steps, (1 - np.fmax(shortfall, 0)).clip(0, tied), tied)
+    return tp.mean_range(worst, best)
 
 
-def _ks(fpr: Floats, tpr: Floats, spread: Bools) -> tuple[float, float]:
-    value = np.abs(tpr - fpr).max()
+def _precision(tp: Floats, fp: Floats) -> Floats:
+    return np.where(fp > 0, tp / (tp + fp), 1.0)
+
+
+def _ks(fpr: Flagged, tpr: Flagged, spread: Bools) -> tuple[float, float]:
+    least = np.maximum(tpr.least - fpr.most, fpr.least - tpr.most).max()
+    most = np.maximum(tpr.most - fpr.least, fpr.most - tpr.least).max()
     # Inside a bin, the ROC curve may reach either corner of the bin's rectangle.
-    corners = np.maximum(tpr[1:] - fpr[:-1], fpr[1:] - tpr[:-1]) * spread
-    return value, max(corners.max() - value, 0.0)
+    corners = np.maximum(tpr.most[1:] - fpr.least[:-1], fpr.most[1:] - tpr.least[:-1]) * spread
+    return float(least), float(max(most, corners.max()))
 
 
-def _eer(fpr: Floats, tpr: Floats, spread: Bools) -> tuple[float, float, float]:
-    value = float(np.interp(1.0, fpr + tpr, fpr))
-    # Whatever the hidden order, the curve meets FPR = 1 - TPR inside the same bin's rectangle.
-    end = int(np.searchsorted(fpr + tpr, 1.0))
-    if not spread[end - 1]:
-        return value, 0.0, 0.0
-    least, most = max(fpr[end - 1], 1 - tpr[end]), min(fpr[end], 1 - tpr[end - 1])
-    return value, max(value - least, 0.0), max(most - value, 0.0)
+def _eer(fpr: Flagged, tpr: Flagged, spread: Bools) -> tuple[float, float]:
+    """At any point of the curve, it lies between FPR and 1 - TPR."""
+    least = np.minimum(fpr.least, 1 - tpr.most).max(), *_in_ties(fpr.least, tpr.most, spread)
+    most = np.maximum(fpr.most, 1 - tpr.least).min(), *_in_ties(fpr.most, tpr.least, spread)
+    return float(max(least)), float(min(most))
 
 
-def _calibration_errors(bins: BinTable, bands: int) -> tuple[float, float]:
+def _in_ties(fpr: Floats, tpr: Floats, spread: Bools) -> Floats:
+    """Where the curve meets FPR = 1 - TPR in a bin of one score, across which it is straight."""
+    reach = fpr + tpr
+    ties = np.flatnonzero(~spread & (reach[:-1] < 1) & (reach[1:] > 1))
+    rates: Floats = fpr[ties] + np.diff(fpr)[ties] / np.diff(reach)[ties] * (1 - reach[ties])
+    return rates
+
+
+def _edges(bins: BinTable) -> tuple[Floats, Floats]:
+    return scores_of(bins["low"]).clip(0, 1), scores_of(bins["high"]).clip(0, 1)
+
+
+def _calibration_error(bins: BinTable, bands: int) -> float:
     """In units of weight. A bin of several scores counts at its middle."""
-    low, high = (scores_of(bins[end]).clip(0, 1) for end in ("low", "high"))
+    low, high = _edges(bins)
     negatives, positives = bins["weight"].T
     weights, scores = negatives + positives, (low + high) / 2
     starts = np.unique(band_starts(scores, bands))
     gaps = np.add.reduceat(positives - weights * scores, starts[starts < len(bins)])
-    # A sample's score may be off by the bin's width. If it may also belong across an edge, its
-    # whole error moves from one term of the sum to another.
-    below, above = band_starts(low, bands), band_starts(high, bands)
-    moves = below[below != above]
-    moved = positives[moves] * (1 - low[moves]) + negatives[moves] * high[moves]
-    return _total(np.abs(gaps)), _total(weights * (high - low)) + 2 * _total(moved)
+    return _total(np.abs(gaps))
+
+
+def _calibration_doubt(bins: BinTable, fp: Flagged, tp: Flagged, bands: int) -> float:
+    """A score may be off by its bin's width, and weight that crosses a cut by two bins' widths.
+
+    If a sample may also belong across a band's edge, its whole error moves from one term of the
+    sum to another.
+    """
+    low, high = _edges(bins)
+    negatives, positives = bins["weight"].T
+    crossing = (fp.most - fp.least) + (tp.most - tp.least)
+    blur = (negatives + positives) @ (high - low) + crossing[1:-1] @ (high[:-1] - low[1:])
+    below, above = band_starts(low, bands)[1:], band_starts(high, bands)[1:]
+    cut = below[below != above]
+    moved = (positives[cut] * (1 - low[cut]) + negatives[cut] * high[cut]).sum()
+    reached = below[below < len(bins)]
+    return float(blur + 2 * (moved + crossing[reached].sum() + crossing[reached + 1].sum()))

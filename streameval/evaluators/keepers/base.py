@@ -1,13 +1,13 @@
 """The keeper of a whole stream, which the windows' keepers refine."""
 
 from collections import deque
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from streameval.accumulators.bins import Bools, Ints
 from streameval.accumulators.checks import EARLIEST, LATEST
-from streameval.accumulators.state import Dump, Sample, State
+from streameval.accumulators.state import Dump, Sample, State, StateBatch
 from streameval.errors import InputError
 
 S = TypeVar("S", bound=State)
@@ -74,7 +74,7 @@ class Keeper(Generic[S]):
     def add(self, sample: Sample, time: int | None) -> None:
         self.state.add(sample)
 
-    def add_many(self, batch: Any, times: Ints | None) -> None:
+    def add_many(self, batch: StateBatch, times: Ints | None) -> None:
         self.state.add_many(batch)
 
     def holds(self, sample: Sample, time: int | None) -> bool:

@@ -9,13 +9,14 @@ from streameval.accumulators.binary import BinaryState
 from streameval.accumulators.bins import Bools, Ints
 from streameval.accumulators.checks import SECOND
 from streameval.accumulators.columns import groups
-from streameval.accumulators.sketch import Sketch, fewest_needing, pooled_shift
-from streameval.accumulators.state import Batch, Dump, Sample
+from streameval.accumulators.sketch import Sketch, fewest_overfilling
+from streameval.accumulators.state import Dump, Sample, StateBatch
 from streameval.evaluators.keepers.base import FastPath, Keeper, S, saved_whole
 from streameval.evaluators.windows import Sliding
 from streameval.reports.report import iso_time
 
 _NEVER = -(1 << 63)
+_MOST_WEAR = 1.0
 
 Times = TypeVar("Times", int, Ints)
 
@@ -24,8 +25,8 @@ class SlidingKeeper(Keeper[S]):
     """The panes are the truth. Their total is built when asked for, and then kept up.
 
     When a pane expires, a binary total subtracts it, which is 60 times cheaper than pooling the
-    rest. That is allowed only while a fresh total would be just as coarse, so AUC is the same
-    either way. Subtraction cannot narrow a bin's edges, so any other question pools afresh.
+    rest. A total that is not exact is then good for AUC alone, and only for a while: any other
+    question pools afresh, as does AUC once the panes would fit exactly or much has left.
     """
 
     needs_time = True
@@ -37,9 +38,9 @@ class SlidingKeeper(Keeper[S]):
         self._panes: dict[int, S] = {}
         self._oldest = self._newest = _NEVER
         self._kept_up = False  # whether `state` is the total
-        self._stale_edges = False  # whether its bins' edges remember expired samples
-        self._shift = 0  # one that is known to be needed...
-        self._needed_from = _NEVER  # ...by the panes from this one on
+        self._is_worn = False  # whether it is coarse, and panes were subtracted from it
+        self._wear = 0.0  # the shares of it that left so, summed
+        self._overfull_from = _NEVER  # the panes from this one on are known not to fit exactly
 
     @property
     def now(self) -> int | None:
@@ -53,13 +54,11 @@ class SlidingKeeper(Keeper[S]):
         return self.state.n if self._kept_up else sum(pane.n for pane in self._panes.values())
 
     def current(self) -> S:
-        if not self._kept_up or self._stale_edges or self.state.imprecise:
+        if not self._kept_up or self._is_worn or self.state.imprecise:
             total = self.state.fresh(self._max_bins)
-            if isinstance(total, BinaryState):
-                total.sketch.coarsen(pooled_shift(self._sketches()))
             for index in sorted(self._panes):
                 total.absorb(self._panes[index])
-            self.state, self._kept_up, self._stale_edges, self._shift = total, True, False, 0
+            self.state, self._kept_up, self._is_worn, self._wear = total, True, False, 0.0
         return self.state
 
     def states(self) -> list[S]:
@@ -112,7 +111,7 @@ class SlidingKeeper(Keeper[S]):
         if self._kept_up:
             self.state.add(sample)
 
-    def add_many(self, batch: Batch, times: Ints | None) -> None:
+    def add_many(self, batch: StateBatch, times: Ints | None) -> None:
         assert times is not None
         indexes = self._index(times)
         self.late += int(np.count_nonzero(self.too_late(times)))
@@ -136,10 +135,10 @@ class SlidingKeeper(Keeper[S]):
             self._panes[index].remove(sample)
             if not self._panes[index].n:
                 del self._panes[index]
-            self._kept_up = self._kept_up and self.state.holds(sample)
+            self._kept_up = self._kept_up and not self._is_worn and self.state.holds(sample)
+            self._overfull_from = _NEVER
             if self._kept_up:
                 self.state.remove(sample)
-                self._shift = 0
 
     def absorb(self, other: Self) -> None:
         self._kept_up = False
@@ -198,20 +197,18 @@ class SlidingKeeper(Keeper[S]):
 
     def _subtract(self, index: int, pane: S) -> None:
         total = self.state
-        if (
-            self._kept_up
-            and isinstance(total, BinaryState)
-            and isinstance(pane, BinaryState)
-            and (not (shift := total.sketch.shift) or self._still_needed(shift, index))
-        ):
-            total.subtract(pane)
-            self._stale_edges = shift > 0
-        else:
+        if not (self._kept_up and isinstance(total, BinaryState) and isinstance(pane, BinaryState)):
             self._kept_up = False
+            return
+        if not total.sketch.exact:
+            sides = zip(pane.sketch.weights, total.sketch.weights, strict=True)
+            self._wear += max(part.total / (whole.total or 1) for part, whole in sides)
+            self._is_worn = True
+            self._kept_up = self._wear < _MOST_WEAR and self._is_overfull_without(index)
+        if self._kept_up:
+            total.subtract(pane)
 
-    def _still_needed(self, shift: int, expired: int) -> bool:
-        if shift == self._shift and expired < self._needed_from:
-            return True
-        if count := fewest_needing(self._sketches(), shift):
-            self._shift, self._needed_from = shift, sorted(self._panes)[-count]
-        return count is not None
+    def _is_overfull_without(self, expired: int) -> bool:
+        if expired >= self._overfull_from and (count := fewest_overfilling(self._sketches())):
+            self._overfull_from = sorted(self._panes)[-count]
+        return expired < self._overfull_from

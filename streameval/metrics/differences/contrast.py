@@ -142,7 +142,7 @@ class PairedContrast(Contrast):
             own, theirs, variance = scores.paired_loss(sums.loss(metric.name), sums.with_losses)
         else:
             assert isinstance(state, PairedState)
-            if scored != {int(state.joint.table()["count"].sum())}:
+            if scored != {state.joint.count}:
                 return _NOTHING
             own, theirs = (Reading(side).value(metric) for side in state.sides)
             variance = scores.paired_auc_variance(state)

@@ -3,9 +3,11 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streameval.accumulators.bins import Floats
 from streameval.accumulators.engine import Tally
+from streameval.accumulators.keys import scores_of
 from streameval.accumulators.paired import LossSums, PairedState
 from streameval.accumulators.sketch import Sketch
 from streameval.metrics.intervals import effective_size
@@ -24,31 +26,48 @@ def auc_variance(sketch: Sketch) -> float:
 
 
 def paired_auc_variance(state: PairedState) -> float:
-    """DeLong's, of the difference. Where the joint sketch is no longer exact, it errs high."""
-    if min(class_sizes(state.baseline.sketch)) <= _ONE:
+    """DeLong's, of the difference. Past `max_bins` it is estimated from a sample of the pairs."""
+    pairs = state.joint.bins()
+    totals = pairs["weight"].sum(axis=0)
+    if min(class_sizes(state.baseline.sketch)) <= _ONE or not totals.all():
         return math.nan
-    bins = state.joint.bins()
+    own, theirs = (np.unique(keys, return_inverse=True)[1] for keys in pairs["keys"].T)
+    if np.array_equal(own, theirs):
+        return 0.0  # the two rank alike, however differently their sketches were cut
+    sketches = [side.sketch for side in state.sides]
+    first, second = map(_placements_at, sketches, pairs["keys"].T)
+    shares, changes = pairs["weight"] / totals, second - first
+    changes -= (shares * changes).sum(axis=0)
+    sampling = _of_mean((shares * changes**2).sum(axis=0), state.baseline.sketch)
+    return sampling + sum(map(_variance_of_hidden_order, sketches))
+
+
+def _placements_at(sketch: Sketch, keys: NDArray[np.uint64]) -> Floats:
+    """For a negative and a positive at each key, the share of the other class ordered rightly."""
+    bins = sketch.bins()
+    lows, highs, scores = bins["low"].copy(), bins["high"].copy(), scores_of(keys)
+    places = highs.searchsorted(scores).clip(max=len(bins) - 1)
+    low, widths = lows[places], (highs - lows)[places]
+    reached = np.divide(scores - low, widths, out=np.full(len(keys), 0.5), where=widths > 0)
+    running = bins["weight"].cumsum(axis=0)
+    unreached = bins["weight"][places] * (1 - reached.clip(0, 1))[:, None]
+    below = (running[places] - unreached) / running[-1]
+    return np.column_stack([1 - below[:, 1], below[:, 0]])
+
+
+def _variance_of_hidden_order(sketch: Sketch) -> float:
+    """What a sketch's AUC is off by, if the order in each bin is random: Mann and Whitney's."""
+    if sketch.exact:
+        return 0.0
+    bins = sketch.table()
     shares = bins["weight"] / bins["weight"].sum(axis=0)
-    placements, widths = [], []
-    for keys in bins["keys"].T:
-        slots = np.unique(keys, return_inverse=True)[1]
-        margin = np.column_stack([np.bincount(slots, column) for column in shares.T])
-        placements.append(_placements(margin.astype(float))[slots])
-        widths.append((margin * margin[:, ::-1] ** 2).sum(axis=0))
-    first, second = placements
-    variances = (shares * (second - first) ** 2).sum(axis=0)
-    if state.joint.shift:
-        # What a bin hides of one model's placements adds to the variance, unless the other model
-        # moves with it. Then the bins' edges have added more than that already.
-        shared = (shares * first * second).sum(axis=0)
-        for side, own in zip(state.sides, placements, strict=True):
-            seen = (shares * own**2).sum(axis=0)
-            hidden = np.maximum(_placement_variances(side.sketch) - seen, 0)
-            slopes = np.divide(shared, seen, out=np.full(2, -1.0), where=seen > 1e-12)
-            variances += hidden * np.clip(1 - 2 * slopes, 0, 3)
-        # Models may differ by so little that no case has yet crossed an edge.
-        variances += 3 * np.minimum(*widths) / class_sizes(state.baseline.sketch)
-    return _of_mean(variances, state.baseline.sketch)
+    negatives, positives = bins["count"].T.clip(1).astype(float)
+    variances = (
+        (shares[:, 0] * shares[:, 1]) ** 2
+        * (negatives + positives + 1)
+        / (12 * negatives * positives)
+    )
+    return float(variances[bins["low"] != bins["high"]].sum())
 
 
 def _placements(shares: Floats) -> Floats:

@@ -19,7 +19,13 @@ from streameval.reports.plots.classes import largest_classes, own_threshold
 from streameval.reports.plots.curves import PR, ROC, calibration_chart, curve_chart
 from streameval.reports.plots.scales import Scale, scale_for
 from streameval.reports.plots.scores import scores_chart, threshold_places
-from streameval.reports.plots.thinning import along_path, exact_text, short_threshold, shortest
+from streameval.reports.plots.thinning import (
+    Places,
+    along_path,
+    exact_text,
+    short_threshold,
+    shortest,
+)
 from streameval.reports.source import AnyState
 from streameval.reports.tables import Data
 from streameval.reports.text import printable
@@ -92,9 +98,21 @@ def _bins(ranking: Ranking, unit: float, limit: int) -> Data:
         "lows": np.where(lows < highs, lows.astype(object), np.array(None)).tolist(),
         "positives": np.add.reduceat(ranking.positives, firsts).tolist(),
         "negatives": np.add.reduceat(ranking.negatives, firsts).tolist(),
+        "doubts": None if ranking.sketch.exact else _doubts(ranking, np.append(firsts, size)),
         "squares": ranking.sketch.squares_per_weight(),
         "unit": unit,
     }
+
+
+def _doubts(ranking: Ranking, cuts: Places) -> list[list[list[float]]]:
+    """For the positives and then the negatives, how much less and more may be above each cut,
+    wherever a threshold lies between the bins with weight on either side of it."""
+    highest = np.append(0, ranking.weighty + 1)[cuts]
+    lowest = np.append(ranking.weighty, len(ranking.all_bins))[cuts]
+    return [
+        [(side.counted - side.least)[highest].tolist(), (side.most - side.counted)[lowest].tolist()]
+        for side in ranking.flagged[::-1]
+    ]
 
 
 def _thresholds(ranking: Ranking, scale: Scale, limit: int) -> list[float]:

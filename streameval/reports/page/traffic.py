@@ -43,7 +43,8 @@ def traffic_section(report: Report, scope: str) -> Data:
 
 
 def _drift_chart(bins: ScoreBins) -> Chart:
-    names = [f"{low:.3g} to {high:.3g}" for low, high in pairwise(bins.edges)]
+    ends = [f"{edge:.3g}" for edge in bins.edges]
+    names = [high if low == high else f"{low} to {high}" for low, high in pairwise(ends)]
     places = list(range(len(names)))
     sides = {"Reference": (bins.reference, GUIDE), "Now": (bins.now, BLUE)}
     traces = [
@@ -60,7 +61,7 @@ def _drift_chart(bins: ScoreBins) -> Chart:
     ]
     ticks = {
         "tickvals": [place - 0.5 for place in range(len(bins.edges))],
-        "ticktext": [f"{edge:.3g}" for edge in bins.edges],
+        "ticktext": ends,
     }
     layout = {
         "xaxis": axis("Score", showgrid=False, autotickangles=[0, -90], **ticks),
@@ -70,7 +71,7 @@ def _drift_chart(bins: ScoreBins) -> Chart:
     }
     shares = zip(names, bins.reference, bins.now, strict=True)
     rows = [[name, percentage(then), percentage(now)] for name, then, now in shares]
-    note = "The bins end at the reference's deciles."
+    note = "The bins end at the reference's deciles, and a very common score has its own."
     if bins.subject is not None:
         note += printable(f" These are the scores of {bins.subject}, which moved most.")
     table = Table.of_numbers(["Score", *sides], rows)

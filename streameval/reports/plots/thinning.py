@@ -55,7 +55,8 @@ def shortest(low: float, high: float) -> float:
 
 def short_threshold(ranking: Ranking, cut: int) -> float:
     """A threshold that is easy to read, and gives exactly that cut."""
-    lows, highs = ranking.bins["low"], ranking.bins["high"]
+    lows, highs = ranking.all_bins["low"], ranking.all_bins["high"]
+    cut = int(ranking.cuts[cut])
     if cut == len(lows):
         least = float(lows[-1])
         return shortest(least - (abs(least) or 0.1), least)

@@ -81,7 +81,7 @@
   }
 
   // The bins run from the highest score down. Cut k predicts the first k of them positive.
-  streameval.ranking = ({ highs, lows: ownLows, positives, negatives, squares, unit }) => {
+  streameval.ranking = ({ highs, lows: ownLows, positives, negatives, doubts, squares, unit }) => {
     const lows = ownLows.map((low, bin) => low ?? highs[bin]);
     const running = (weights, total = 0) => [0, ...weights.map((weight) => (total += weight))];
     const [tp, fp] = [positives, negatives].map((weights) => running(weights));
@@ -93,6 +93,22 @@
       return [tp[cut] + hits, fn[cut] - hits, fp[cut] + alarms, tn[cut] - alarms];
     }
 
+    // The counts, with all the weight that is in doubt at a cut put where it does most harm or good.
+    function shifted([hits, misses, alarms, rest], cut, isBest) {
+      if (!doubts) return [hits, misses, alarms, rest];
+      const [[fewerHits, moreHits], [fewerAlarms, moreAlarms]] = doubts;
+      const [found, wrong] = isBest ? [moreHits[cut + 1] ?? 0, -fewerAlarms[cut]] : [-fewerHits[cut], moreAlarms[cut]];
+      return [hits + found, Math.max(misses - found, 0), alarms + wrong, Math.max(rest - wrong, 0)];
+    }
+
+    // How much of each class may be on the other side of a threshold at a cut, or in its next bin.
+    function unsureAt(cut, isInside) {
+      return [positives, negatives].map((weights, side) => {
+        const [fewer, more] = doubts ? [doubts[side][0][cut], doubts[side][1][cut + isInside]] : [0, 0];
+        return Math.max(fewer, more) + (isInside ? weights[cut] : 0);
+      });
+    }
+
     function cutOf(threshold) {
       const cut = lows.findIndex((low) => low <= threshold);
       return cut < 0 ? lows.length : cut;
@@ -102,6 +118,7 @@
       const cut = cutOf(threshold);
       const share = highs[cut] > threshold ? (highs[cut] - threshold) / (highs[cut] - lows[cut]) : 0;
       const counts = countsAt(cut, share, share);
+      const unsure = unsureAt(cut, share > 0);
       const squared = counts.map((weight, cell) => weight * squares[cell < 2 ? 1 : 0]);
       function shown(key) {
         const found = value(key, counts);
@@ -114,9 +131,9 @@
         metrics: Object.fromEntries(keys.map((key) => [key, shown(key)])),
         roc: [value("fpr", counts), value("recall", counts)],
         pr: [value("recall", counts), value("precision", counts)],
-        exactness: share
-          ? `It cuts a bin of ${amount(positives[cut] * unit)} positives and ` +
-            `${amount(negatives[cut] * unit)} negatives, so the counts may be off by as many.`
+        exactness: unsure.some(Boolean)
+          ? `The sketch leaves ${amount(unsure[0] * unit)} positives and ` +
+            `${amount(unsure[1] * unit)} negatives in doubt here, so the counts may be off by as many.`
           : "The counts are exact.",
       };
     }
@@ -130,15 +147,17 @@
     function best(key, goal) {
       const aim = TRADES[key] ?? key;
       const sign = key === "fpr" ? -1 : 1;
-      function merit(counts) {
-        const isMet = goal === undefined || sign * (value(key, counts) - goal) >= -ROUNDING;
+      function merit(counts, worst = counts) {
+        const isMet = goal === undefined || sign * (value(key, worst) - goal) >= -ROUNDING;
         return isMet && !Number.isNaN(value(aim, counts)) ? value(aim, counts) : -Infinity;
       }
       let [chosen, most, possible] = [0, -Infinity, -Infinity];
       for (let cut = 0; cut <= highs.length; cut++) {
-        const found = merit(countsAt(cut));
+        const found = merit(countsAt(cut), shifted(countsAt(cut), cut, false));
         if (found > most) [chosen, most] = [cut, found];
-        if (lows[cut] < highs[cut]) possible = Math.max(possible, merit(countsAt(cut, 1, 0)));
+        if (doubts || lows[cut] < highs[cut]) {
+          possible = Math.max(possible, merit(shifted(countsAt(cut, 1, 0), cut, true)));
+        }
       }
       if (most === -Infinity) return { remark: "No threshold was found that meets this goal." };
       const remark =
