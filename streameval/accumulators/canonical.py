@@ -8,14 +8,16 @@ from functools import lru_cache
 _WHOLE = re.compile(r"(-?[0-9]+)\.0+")
 _SCIENTIFIC = re.compile(r"-?[1-9](\.[0-9]+)?[eE][+-][0-9]{1,2}")
 _CASELESS = re.compile(r"true|false|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.I | re.A)
+_OTHER_SPACE = re.compile("[\u00a0\u1680\u2000-\u200a\u202f\u205f\u3000]")
+_PADDED = re.compile(r"\+?(-?)0*([0-9]+)")
 
 
 @lru_cache(4096, typed=True)
 def canonical_text(value: Hashable) -> str:
     """Return the text by which a value is compared. A blank is empty.
 
-    Booleans and UUIDs are in lower case, whole numbers have no fraction, accents are composed and
-    outer spaces are dropped. All other text stays as it is.
+    Booleans and UUIDs are in lower case, whole numbers have no fraction, accents are composed,
+    outer spaces are dropped and inner ones are plain. All other text stays as it is.
 
     >>> [canonical_text(value) for value in (True, "TRUE", 1, 1.0, " 1.00", None)]
     ['true', 'true', '1', '1', '1', '']
@@ -28,11 +30,28 @@ def canonical_text(value: Hashable) -> str:
         return str(value).lower()
     if isinstance(value, int | float):
         return str(int(value)) if value % 1 == 0 else repr(float(value))
+    if isinstance(value, bytes):
+        value = value.decode(errors="backslashreplace")
     # `str.__str__` gives an enum's member as its value.
     text = str.__str__(value) if isinstance(value, str) else str(value)
-    text = unicodedata.normalize("NFC", text).strip()
+    text = _OTHER_SPACE.sub(" ", unicodedata.normalize("NFC", text)).strip()
     if whole := _WHOLE.fullmatch(text):
         return whole[1]
     if _SCIENTIFIC.fullmatch(text):
         return canonical_text(float(text))
     return text.lower() if _CASELESS.fullmatch(text) else text
+
+
+@lru_cache(4096, typed=True)
+def loose_text(value: Hashable) -> str:
+    """Return what two values have in common if they may be spellings of one class or segment.
+
+    It is the canonical text without letter case, character width or leading zeros.
+
+    >>> [loose_text(value) for value in ("Spam ", b"spam", "07", 7.0, "+1", True, "FALSE")]
+    ['spam', 'spam', '7', '7', '1', '1', '0']
+    """
+    text = canonical_text(unicodedata.normalize("NFKC", canonical_text(value)).casefold())
+    if padded := _PADDED.fullmatch(text):
+        return padded[1] + padded[2]
+    return {"true": "1", "false": "0"}.get(text, text)
