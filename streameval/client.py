@@ -19,7 +19,7 @@ from streameval.accumulators.checks import (
 from streameval.accumulators.columns import is_single
 from streameval.errors import InputError, quoted
 from streameval.event_logger import EventArguments, EventLogger, Further, checked_rows
-from streameval.roles import OPTIONAL_KEYWORDS, Role
+from streameval.roles import ROLES, Role
 from streameval.sending import EXIT_PATIENCE, TOKEN, Endpoint, Sender, WireEvent
 
 
@@ -97,9 +97,8 @@ class _Wire:
             event["$score"] = _each(score, check_score)
         if y_pred is not None:
             event["$prediction"] = _each(y_pred, lambda name: _name(name, "y_pred"))
-        for keyword in further:
-            if (value := further[keyword]) is not (role := OPTIONAL_KEYWORDS[keyword]).default:
-                event[f"${role.name}"] = _checked(value, role)
+        for role in further:
+            event[f"${role}"] = _checked(further[role], ROLES[role])
         self._put(event)
 
     def log_label(self, id: Id, y_true: object, time: Time | None) -> None:

@@ -1,20 +1,21 @@
 """The calls that log predictions and labels, which `Monitor` and `Client` share."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, Literal, Protocol, TypeVar
 
 from streameval.accumulators.checks import Id, Number, Time
 from streameval.accumulators.columns import as_array, checked_at, common_length, is_single
 from streameval.accumulators.matrices import named_columns, rows_of
-from streameval.roles import OPTIONAL_KEYWORDS, UNIT_WEIGHT
+from streameval.roles import NUMBER_ROLES, ROLES, UNIT_WEIGHT
 
 EventArguments = tuple[object, ...]
-Further = Mapping[str, object]
+Further = dict[str, object]
+"""The values that a call gave for further roles, by their names. The sink may keep the dict."""
 Checked = TypeVar("Checked")
 
 
 class EventSink(Protocol):
-    """It checks events, and queues them. `further` has some of the `OPTIONAL_KEYWORDS`."""
+    """It checks events, and queues them."""
 
     def log_prediction(
         self, id: Id, score: object, y_pred: object, segment: Any, time: Any, further: Further
@@ -46,13 +47,13 @@ class EventLogger:
         `challenger` and `challenger_pred` are a second model's score and decision for the case.
         Bad input raises `InputError`, and changes nothing but a monitor's count of rejected rows.
         """
-        further: dict[str, object] = {}  # only those given, which keeps the usual call quick
+        further: Further = {}  # only those given, which keeps the usual call quick
         if weight is not UNIT_WEIGHT:
             further["weight"] = weight
         if challenger is not None:
             further["challenger"] = challenger
         if challenger_pred is not None:
-            further["challenger_pred"] = challenger_pred
+            further["challenger_prediction"] = challenger_pred
         self._recorder.log_prediction(id, score, y_pred, segment, time, further)
 
     def log_label(self, id: Id, y_true: object, *, time: Time | None = None) -> None:
@@ -72,7 +73,11 @@ class EventLogger:
         challenger_pred: object = None,
     ) -> None:
         """Note many predictions, given as for an `update_many`. If one is bad, none is noted."""
-        further = {"weight": weight, "challenger": challenger, "challenger_pred": challenger_pred}
+        further = {
+            "weight": weight,
+            "challenger": challenger,
+            "challenger_prediction": challenger_pred,
+        }
         rows = _prediction_rows(ids, score, y_pred, segment, time, further)
         self._recorder.log_many("predictions", rows)
 
@@ -88,21 +93,27 @@ def checked_rows(check: Callable[..., Checked], rows: Sequence[EventArguments]) 
 def _prediction_rows(
     ids: object, score: object, y_pred: object, segment: object, time: object, further: Further
 ) -> list[EventArguments]:
-    """Split columns into rows, each of which ends with a dict of the `further` keywords given.
+    """Split columns into rows, each of which ends with a dict of its `further` values.
 
     One weight, one time or one value of a segment column serves all the rows.
 
     >>> _prediction_rows([1, 2], [0.9, 0.2], None, {"os": "mac"}, None, {"weight": 2})[1]
     (2, 0.2, None, {'os': 'mac'}, None, {'weight': 2})
     """
-    further = {k: v for k, v in further.items() if v is not OPTIONAL_KEYWORDS[k].default}
+    further = _given(further.items())
     usual = {"score": score, "y_pred": y_pred, "segment": segment, "time": time}
-    shared = ["segment", "time", *(k for k in further if OPTIONAL_KEYWORDS[k].numbers)]
-    rows = _rows(ids, usual | further, [*shared, *(k for k, v in usual.items() if v is None)])
+    keywords = {role: str(ROLES[role].keyword) for role in further}
+    shared = ["segment", "time", *(keywords[role] for role in further if role in NUMBER_ROLES)]
+    shared += [keyword for keyword, values in usual.items() if values is None]
+    rows = _rows(ids, usual | {keywords[role]: further[role] for role in further}, shared)
     if not further:
         return [(*row, further) for row in rows]
     cut = 1 + len(usual)
-    return [(*row[:cut], dict(zip(further, row[cut:], strict=True))) for row in rows]
+    return [(*row[:cut], _given(zip(further, row[cut:], strict=True))) for row in rows]
+
+
+def _given(values: Iterable[tuple[str, object]]) -> Further:
+    return {role: value for role, value in values if value is not ROLES[role].default}
 
 
 def _rows(ids: object, given: Mapping[str, object], shared: Sequence[str]) -> list[EventArguments]:

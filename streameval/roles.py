@@ -94,6 +94,3 @@ ROLES = {role.name: role for role in _TABLE}
 MODEL_ROLES = tuple(role.name for role in _TABLE if role.of_model)
 NUMBER_ROLES = {role.name: role.numbers for role in _TABLE if role.numbers}
 CHALLENGER_ROLES = {role.name: role.like for role in _TABLE if role.like}
-
-OPTIONAL_KEYWORDS = {r.keyword: r for r in _TABLE if r.keyword and (r.numbers or r.like)}
-"""The arguments of `log_prediction` that are passed on by name, each with its role."""

@@ -4,7 +4,7 @@ import atexit
 import logging
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
@@ -35,7 +35,7 @@ from streameval.pipeline.intake import REJECTED
 from streameval.pipeline.spec import Feed
 from streameval.pipeline.times import why_future
 from streameval.reports.report import Report, iso_time
-from streameval.roles import OPTIONAL_KEYWORDS, Role
+from streameval.roles import CHALLENGER_ROLES, NUMBER_ROLES, ROLES
 
 COMMIT_INTERVAL = 1.0  # seconds
 
@@ -61,6 +61,10 @@ class Recorder:
         core.board.give_way = Turns().give_way
         self._check_label, self._check_score = task.check_label, task.check_score
         self._takes_challenger = spec.takes_challenger and task.name != "multilabel"
+        self._checks: dict[str, Callable[[object], object]] = {
+            **{role: numbers.check for role, numbers in NUMBER_ROLES.items()},
+            **{role: partial(self._checked_challenger, role) for role in CHALLENGER_ROLES},
+        }
         self._key_of = SegmentKeys(spec.by).of_sample if spec.by else _no_segment
         self._has_classes, self._classes = task.name == "multiclass", core.board.encoder.classes
         if self._has_classes:
@@ -213,10 +217,8 @@ class Recorder:
     def _prediction(
         self, id: Id, score: object, y_pred: object, segment: Any, time: Any, further: Further
     ) -> tuple[object, ...]:
-        values = {}
-        for keyword in further:
-            if (value := further[keyword]) is not (role := OPTIONAL_KEYWORDS[keyword]).default:
-                values[role.name] = self._checked_value(value, role)
+        for role in further:
+            further[role] = self._checks[role](further[role])
         if score is None:
             require_output(score, y_pred)
         else:
@@ -225,15 +227,13 @@ class Recorder:
         moment = self._wall() if time is None else self._checked_time(time)
         key = self._key_of(segment)
         key = self._inbox.keys.setdefault(key, key)
-        return _as_bytes(id), moment, key, score, y_pred, values or None
+        return _as_bytes(id), moment, key, score, y_pred, further or None
 
-    def _checked_value(self, value: object, role: Role) -> object:
-        if role.numbers is not None:
-            return role.numbers.check(value)
+    def _checked_challenger(self, role: str, value: object) -> object:
         if not self._takes_challenger:
             raise InputError("challenger= needs a binary or multiclass task, and no baseline=")
         try:
-            if role.holds == "score":
+            if ROLES[role].holds == "score":
                 return self._check_score(value)
             return self._check_label(value, "y_pred")
         except InputError as error:
