@@ -9,6 +9,7 @@ _WHOLE = re.compile(r"(-?[0-9]+)\.0+")
 _SCIENTIFIC = re.compile(r"-?[1-9](\.[0-9]+)?[eE][+-][0-9]{1,2}")
 _CASELESS = re.compile(r"true|false|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.I | re.A)
 _OTHER_SPACE = re.compile("[\u00a0\u1680\u2000-\u200a\u202f\u205f\u3000]")
+_TRUTHS = {"true": "1", "false": "0"}
 _PADDED = re.compile(r"\+?(-?)0*([0-9]+)")
 
 
@@ -42,6 +43,15 @@ def canonical_text(value: Hashable) -> str:
     return text.lower() if _CASELESS.fullmatch(text) else text
 
 
+def segment_text(value: Hashable) -> str:
+    """Return the text by which a segment's value is compared. As in Python, `True` is 1.
+
+    >>> [segment_text(value) for value in (True, "true", 1.0, "False", "DE")]
+    ['1', '1', '1', '0', 'DE']
+    """
+    return _TRUTHS.get(text := canonical_text(value), text)
+
+
 @lru_cache(4096, typed=True)
 def loose_text(value: Hashable) -> str:
     """Return what two values have in common if they may be spellings of one class or segment.
@@ -54,4 +64,4 @@ def loose_text(value: Hashable) -> str:
     text = canonical_text(unicodedata.normalize("NFKC", canonical_text(value)).casefold())
     if padded := _PADDED.fullmatch(text):
         return padded[1] + padded[2]
-    return {"true": "1", "false": "0"}.get(text, text)
+    return _TRUTHS.get(text, text)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
-from streameval.accumulators.canonical import canonical_text
+from streameval.accumulators.canonical import canonical_text, segment_text
 from streameval.errors import InputError, option, quoted
 
 
@@ -66,7 +66,7 @@ class Filter:
         return self._texts("!=")
 
     def allows(self, column: str, value: Hashable) -> bool:
-        text = canonical_text(value)
+        text = segment_text(value)
         return text in self.equal.get(column, [text]) and text not in self.unequal.get(column, ())
 
     def covers(self, values: Mapping[str, Hashable]) -> bool:
@@ -80,16 +80,17 @@ class Filter:
         [('Old.', 'old')]
         """
         named = {*self.equal.get(column, ()), *self.unequal.get(column, ())}
-        loose = {_loosen(text): text for text in sorted(named) if text}
+        given = (value for name, _, value in self.conditions if name == column)
+        loose = {_loosen(text): text for text in sorted(map(canonical_text, given)) if text}
         for value in values:
-            if (meant := loose.get(_loosen(value))) and canonical_text(value) not in named:
+            if (meant := loose.get(_loosen(value))) and segment_text(value) not in named:
                 yield value, meant
 
     def _texts(self, operator: str) -> dict[str, set[str]]:
         texts: dict[str, set[str]] = {}
         for condition in self.conditions:
             if condition.operator == operator:
-                texts.setdefault(condition.column, set()).add(canonical_text(condition.value))
+                texts.setdefault(condition.column, set()).add(segment_text(condition.value))
         return texts
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streameval.accumulators import columns
-from streameval.accumulators.canonical import canonical_text
+from streameval.accumulators.canonical import segment_text
 from streameval.accumulators.checks import check_printable, check_whole, is_missing
 from streameval.accumulators.matrices import named_columns
 from streameval.accumulators.name_order import name_rank
@@ -173,7 +173,7 @@ class SegmentIndex:
 
     def overflow_meets(self, where: Filter) -> bool | None:
         """Whether all of the overflow meets the conditions or none of it; None if some may."""
-        listed_texts = {tuple(map(canonical_text, key)) for key in self.keys}
+        listed_texts = {tuple(map(segment_text, key)) for key in self.keys}
         if len(where.equal) == len(self.by):
             wanted = product(*(where.equal[column] for column in self.by))
             return False if listed_texts.issuperset(wanted) else None
@@ -200,12 +200,12 @@ class SegmentIndex:
     def _respell(self, key: Key) -> Key:
         spelled: Key = ()
         for place, value in enumerate(key):
-            text = canonical_text(value)
+            text = segment_text(value)
             spelled += (self._spellings[place].get(text, value) if text else None,)
         return spelled
 
     def _append(self, key: Key) -> None:
         for place, value in enumerate(key):
-            self._spellings[place].setdefault(canonical_text(value), value)
+            self._spellings[place].setdefault(segment_text(value), value)
         self._numbers.setdefault(key, len(self.keys))
         self.keys.append(key)

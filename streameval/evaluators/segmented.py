@@ -7,7 +7,7 @@ from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
-from streameval.accumulators.canonical import canonical_text
+from streameval.accumulators.canonical import segment_text
 from streameval.accumulators.checks import Number, Time, check_whole
 from streameval.accumulators.columns import groups
 from streameval.accumulators.state import Dump
@@ -189,10 +189,7 @@ class Segmented(Storable, Plottable, Generic[E]):
                     f"samples of {quoted(values)} may be in the overflow segment; "
                     f"raise max_segments from {self.max_segments:,}"
                 )
-            # Python takes 1 for True, so the values that equal a wanted one are wanted too.
-            known = (pair for key in self._index.keys for pair in self._keys.as_dict(key).items())
-            pairs = [*wanted.items(), *(pair for pair in known if pair in wanted.items())]
-            where = Filter.of_values((name, canonical_text(value)) for name, value in pairs)
+            where = Filter.of_values((name, segment_text(value)) for name, value in wanted.items())
             found = list(map(self._home, self._segments.where(where).parts))
             if len(found) > 1:
                 self._overall._check_order_free("pool segments")

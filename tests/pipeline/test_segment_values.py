@@ -206,7 +206,7 @@ def test_spellings_of_one_value_are_one_segment_in_their_own_order(spellings):
 
 
 def test_values_that_only_look_alike_stay_apart():
-    values = ["007", "7", "1.1", "1.10", "DE", "de", "1e5", "100000", "true", "1"]
+    values = ["007", "7", "1.1", "1.10", "DE", "de", "1e5", "100000", "true", "2"]
     text = "label,score,x\n" + "".join(f"1,0.9,{value}\n" for value in values)
     Path("log.csv").write_text(text)
     with pytest.warns(UserWarning, match="'DE', 'de' of 'x' differ only in case"):
@@ -218,6 +218,23 @@ def test_where_takes_one_for_true_as_python_does():
     segmented = se.Segmented(se.BinaryEvaluator(), by=["vip", "site"])
     segmented.update_many(LOG.label, LOG.score, segment=LOG[["vip", "site"]])
     assert segmented.where(vip=1).n == LOG.vip.sum()
+
+
+def test_true_is_one_in_a_log_as_in_a_program():
+    Path("log.csv").write_text("label,score,vip\n1,0.9,true\n1,0.2,1\n1,0.9,0\n")
+    result = se.replay_log("log.csv", by="vip", require="recall == 0.5 where vip=1")
+    assert [(key["vip"], each.n) for key, each in result.evaluator.items()] == [
+        ("0", 1),
+        ("true", 2),
+    ]
+    assert not result.failures
+
+
+def test_a_baseline_of_booleans_meets_a_log_of_ones_and_zeros():
+    LOG.astype({"vip": int}).to_csv("log.csv")
+    report = se.replay_log("log.csv", by="vip", baseline=by_vip(EARLIER)).report()
+    expected = [recall(LOG[LOG.vip == vip]) - recall(EARLIER[EARLIER.vip == vip]) for vip in (0, 1)]
+    assert [part.figure("recall_diff").value for part in report.segments] == pytest.approx(expected)
 
 
 def sizes(report):
