@@ -48,16 +48,11 @@ MISREAD = [
     ("classes", se.MulticlassEvaluator(), NAMED, [{0: 0.5, 1: 0.3, 2: 0.2}] * 9, NAMED),
     ("positive", binary(positive="spam"), MAIL, None, spelled(DECIDED, False, True)),
     ("positive", binary(positive="spam"), MAIL, None, spelled(DECIDED, "LABEL_0", "LABEL_1")),
-    ("positive", binary(positive=True), spelled(TRUTH, "False", "True"), SCORES, None),
-    ("positive", binary(positive=1), spelled(TRUTH, "0.0", "1.0"), SCORES, None),
-    ("positive", binary(positive="spam"), [*MAIL[:9], "Spam"], SCORES, None),
     ("positive", binary(positive="junk"), MAIL, SCORES, None),
-    ("negatives", binary(), [1, -1, 0], None, [0, 0, 0]),
-    ("negatives", se.MultilabelEvaluator(["a", "b"]), [[1, 0], [-1, 1]], [[0.9, 0.2]] * 2, None),
 ]
 SOUND = [
     (binary(), TRUTH, SCORES, DECIDED),
-    (binary(), spelled(TRUTH, -1, 1), SCORES, DECIDED),
+    (binary(positive=1), spelled(TRUTH, -1, 1), SCORES, DECIDED),
     (binary(), TRUTH, SURE, [sure > 0.8 for sure in SURE]),
     (binary(), TRUTH, [1 - score for score in SCORES], None),
     (binary(), TRUTH, [0.5] * 10, DECIDED),
@@ -68,7 +63,7 @@ SOUND = [
     (binary(positive="spam"), MAIL, SCORES, ["ham"] * 10),
     (se.MulticlassEvaluator(), THREE, None, [1, 2, 0] * 3),
     (se.MulticlassEvaluator(), [0, 1], None, [2, 3]),
-    (se.MultilabelEvaluator(["a", "b"]), [[1, -1], [-1, 1]], None, [[1, 0], [0, 0]]),
+    (se.MultilabelEvaluator(["a", "b"]), [[1, -1], [-1, 1]], None, [[1, -1], [-1, -1]]),
 ]
 
 

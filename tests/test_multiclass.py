@@ -162,7 +162,7 @@ def test_scores_that_have_left_a_window_bar_nothing():
     [
         (["x", "y"], {"y_true": "x", "score": [0.2, 0.3, 0.5]}, "3 scores, but classes= has 2"),
         (["x", "y"], {"y_true": "z", "y_pred": "x"}, "'z', which is not in classes="),
-        (["x", "y"], {"y_true": "x", "y_pred": "z"}, "'z', which is not in classes="),
+        (["x", "y"], {"y_true": "x", "y_pred": 1}, "1, which is not in classes="),
         (["x", "y"], {"y_true": "x", "score": {"z": 1}}, "'z', which is not in classes="),
         (None, {"y_true": "x", "score": [0.2, 0.8]}, "needs classes="),
         (None, {"y_true": "x", "score": "x"}, "y_pred="),

@@ -53,7 +53,7 @@ def test_a_reset_forgets_segments_classes_and_spellings():
     assert segmented.n == 1
 
     binary = se.BinaryEvaluator(positive="spam")
-    binary.update_many(["Spam", "ham"] * 20, [0.9, 0.1] * 20)
+    binary.update_many(["junk", "ham"] * 20, [0.9, 0.1] * 20)
     assert binary.report().cautions
     binary.reset()
     binary.update_many(["spam", "ham"] * 20, [0.9, 0.1] * 20)

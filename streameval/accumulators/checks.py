@@ -9,8 +9,11 @@ from uuid import UUID
 
 import numpy as np
 
+from streameval.accumulators.binary_values import truth_of
+from streameval.accumulators.canonical import loose_text
 from streameval.accumulators.given_labels import GivenLabels
 from streameval.accumulators.keys import MAX_SCORE as MAX_SCORE
+from streameval.accumulators.spellings import is_letter
 from streameval.accumulators.tensors import scalar_of
 from streameval.errors import InputError, option, quoted
 
@@ -140,7 +143,7 @@ def check_id(value: object) -> str:
 
 
 def check_name(value: object, role: str) -> Hashable:
-    """A class or label as a plain Python value, with 1.0 as 1."""
+    """A class or label as a plain Python value, with 1.0 as 1 and bytes as text."""
     if type(value) is str or type(value) is bool:
         return value
     if type(value) is int:
@@ -148,6 +151,11 @@ def check_name(value: object, role: str) -> Hashable:
     value = cast(object, scalar_of(value))
     if isinstance(value, np.generic):
         value = value.item()
+    if isinstance(value, bytes):
+        try:
+            return value.decode()
+        except UnicodeDecodeError:
+            raise InputError(f"{role} is {quoted(value)}, which is not UTF-8; decode it") from None
     try:
         hash(value)
     except TypeError:
@@ -165,28 +173,48 @@ def check_name(value: object, role: str) -> Hashable:
 
 
 class BinaryLabels:
-    """Tells the positive label from the others. `known` has a cache for each of _CACHED_ROLES."""
+    """Tells the positive label from the others. `known` has a cache for each of _CACHED_ROLES.
 
-    __slots__ = ("given", "known", "positive")
+    Any spelling of `positive` is positive, unless spellings are kept `apart`.
+    """
 
-    def __init__(self, positive: object = None) -> None:
+    __slots__ = ("_apart", "given", "known", "positive")
+
+    def __init__(self, positive: object = None, *, apart: bool = False) -> None:
         self.positive = None if positive is None else check_name(positive, "positive")
-        self.known: tuple[dict[Hashable, bool], ...] = ({}, {})
-        self.given = GivenLabels()
+        self.given, self._apart = GivenLabels(), apart
+        self.known = self.given.cached
 
     def check(self, label: object, role: str) -> bool:
         try:
             return self.known[_CACHED_ROLES[role]][label]
         except (KeyError, TypeError):
             name = check_name(label, role)
-        meaning = _PLAIN_LABELS.get(name) if self.positive is None else bool(name == self.positive)
+        meaning = _PLAIN_LABELS.get(name) if self.positive is None else self._is_positive(name)
         if meaning is None:
             raise InputError(
                 f"{role} is {quoted(label)}, but labels are True/False, 1/0 or 1/-1 "
                 "unless positive= names the positive class"
             )
         if role in _CACHED_ROLES:
+            if name in (0, -1) and (self.positive is None or self.positive is True):
+                self.given.note_negative(role, -1 if name else 0)
             self.given.note(role, name, meaning)
             if len(known := self.known[_CACHED_ROLES[role]]) < _REMEMBERED_LABELS:
                 known[name] = meaning
         return meaning
+
+    def _is_positive(self, name: Hashable) -> bool:
+        if name == self.positive or self._apart:
+            return bool(name == self.positive)
+        is_alike = loose_text(name) == loose_text(self.positive)
+        if is_alike and is_letter(name) and truth_of(name) is None:
+            raise InputError(why_alike(self.positive, name))
+        return is_alike
+
+
+def why_alike(first: Hashable, second: Hashable, kind: str = "classes") -> str:
+    return (
+        f"the {kind} {quoted(first)} and {quoted(second)} may be spellings of one; spell them "
+        f"alike, or keep them apart with {option('trust', 'spellings')}"
+    )

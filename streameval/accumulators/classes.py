@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Hashable, Iterable, KeysView, Sequence, Set
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +11,15 @@ from numpy.typing import NDArray
 from streameval.accumulators import checks, columns, sparse
 from streameval.accumulators.binary import require_output
 from streameval.accumulators.bins import Floats
-from streameval.accumulators.matrices import named_columns, named_values, rows_of, score_matrix
-from streameval.accumulators.multiclass import MulticlassState
+from streameval.accumulators.canonical import loose_text
+from streameval.accumulators.matrices import (
+    is_unnamed,
+    named_columns,
+    named_values,
+    rows_of,
+    score_matrix,
+)
+from streameval.accumulators.multiclass import OTHER, MulticlassState
 from streameval.accumulators.name_order import by_precedence, in_name_order
 from streameval.accumulators.sparse import ScoreRows, SparseScores
 from streameval.accumulators.state import Batch, Sample
@@ -135,6 +143,8 @@ class ClassReader:
         require_output(score, y_pred)
         truth = self.name(y_true, "y_true")
         names, scores = ((), ()) if score is None else self.scores(score)
+        if type(score) is not dict and is_unnamed(score):
+            self._check_positions(names, [truth])
         if y_pred is not None:
             prediction = self.name(y_pred, "y_pred")
         elif scores.count(best := max(scores)) == 1:
@@ -150,10 +160,12 @@ class ClassReader:
         places = {name: place for place, name in enumerate(scored)}
 
         def codes_of(column: object, role: str) -> NDArray[np.intp]:
-            codes, names = columns.coded(column, role, self.name)
+            codes, names = self._coded(column, role)
             return np.take(np.array([places.setdefault(n, len(places)) for n in names], int), codes)
 
         truths = codes_of(y_true, "y_true")
+        if hasattr(score, "columns") and is_unnamed(score):
+            self._check_positions(scored, places)
         decisions = None if y_pred is None else codes_of(y_pred, "y_pred")
         check_class_count(places.keys())
         length = columns.common_length(y_true=truths, score=scores, y_pred=decisions)
@@ -168,32 +180,95 @@ class ClassReader:
         names, scores = self._matrix(score)
         if y_pred is None:
             return columns.Coded(self.highest(names, scores), names)
-        given = columns.coded(y_pred, "y_pred", self.name)
+        given = self._coded(y_pred, "y_pred")
         columns.common_length(score=scores, y_pred=given.codes)
         return given
 
     def name(self, value: object, role: str) -> Hashable:
-        name = checks.check_name(value, role)
+        """The class that a value or a one-hot row names. A prediction may be `OTHER`."""
+        try:
+            name = checks.check_name(value, role)
+        except InputError:
+            if columns.is_single(value) or isinstance(value, Set):
+                raise
+            codes, names = self._one_hot(value, role, is_row=True)
+            return names[int(codes[0])]
         if not self.declared:
             return name
-        if name not in self._places:
+        if (place := self._places.get(name)) is None:
+            place = self._loose_places.get(loose_text(name))
+        if place is not None:
+            return self.declared[place]
+        if isinstance(name, tuple):
+            return self.name(list(name), role)
+        is_position = isinstance(name, int) and 0 <= name < len(self.declared)
+        if role == "y_pred" and not is_position:
+            return OTHER
+        hint = "; if it is a position among them, pass the class" if is_position else ""
+        raise InputError(
+            f"{role} is {quoted(name)}, which is not in {option('classes')} "
+            f"({listed(self.declared)}){hint}"
+        )
+
+    @cached_property
+    def _loose_places(self) -> dict[str, int | None]:
+        """None for a spelling that several classes share."""
+        places: dict[str, int | None] = {}
+        for place, key in enumerate(map(loose_text, self.declared)):
+            places[key] = None if key in places else place
+        return places
+
+    def _coded(self, column: Any, role: str) -> columns.Coded:
+        shape: Sequence[int] = getattr(column, "shape", ())
+        if isinstance(column, list) and column and not columns.is_single(column[0]):
+            shape = np.shape(rows) if isinstance(rows := rows_of(column, role), np.ndarray) else ()
+        if len(shape) == 2 and shape[1] > 1:
+            column = self._one_hot(column, role)
+        return columns.coded(column, role, self.name)
+
+    def _one_hot(self, given: Any, role: str, *, is_row: bool = False) -> columns.Coded:
+        by_name = (named_values if is_row else named_columns)(given, self._places)
+        if by_name is None:
+            rows = columns.as_array([row_of(given)] if is_row else given, role, 2)
+        else:
+            rows = np.atleast_2d(np.array(list(by_name.values())).T)
+        is_plain = rows.dtype.kind in "biuf" and rows.shape[1] > 1
+        if not (
+            is_plain
+            and (self.declared or by_name)
+            and ((rows == 1).sum(1) == 1).all()
+            and np.isin(rows, (0, 1)).all()
+        ):
             raise InputError(
-                f"{role} is {quoted(name)}, which is not in {option('classes')} "
-                f"({listed(self.declared)})"
+                f"{role} must be a single label, or a row with a 1 for its class and a 0 for each "
+                f"other of {option('classes')}, not {quoted(given)}"
             )
-        return self.declared[self._places[name]]
+        if by_name is None:
+            return columns.Coded(rows.argmax(1), self._row_names(rows.shape[1], "one-hot labels"))
+        return columns.Coded(rows.argmax(1), [self.name(name, role) for name in by_name])
+
+    def _check_positions(self, scored: Sequence[Hashable], labels: Iterable[Hashable]) -> None:
+        """Positions stand for classes only if every label is one of them."""
+        for label in () if self.declared else labels:
+            if label not in scored:
+                raise InputError(
+                    f"the scores are only numbered, from 0 to {len(scored) - 1}, but y_true has "
+                    f"{quoted(label)}; name them with {option('classes')}, such as model.classes_"
+                )
 
     def _scored_names(self, names: Iterable[object]) -> tuple[Hashable, ...]:
-        return tuple(self.name(name, "a scored class") for name in check_names(names, "score"))
+        given = check_names(names, "score")
+        scored = tuple(self.name(name, "a scored class") for name in given)
+        return scored if scored == given else check_names(scored, "score")
 
-    def _row_names(self, width: int) -> tuple[Hashable, ...]:
+    def _row_names(self, width: int, what: str = "scores") -> tuple[Hashable, ...]:
         if not self.declared:
             raise InputError(
-                f"a row of scores needs {option('classes')} to say which is which; or pass a dict"
+                f"a row of {what} needs {option('classes')} to say which is which; or pass a dict"
             )
         if width != len(self.declared):
             raise InputError(
-                f"a row has {width} scores, but {option('classes')} has {len(self.declared)}"
+                f"a row has {width} {what}, but {option('classes')} has {len(self.declared)}"
             )
         return self.declared
 

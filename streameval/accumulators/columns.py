@@ -54,10 +54,10 @@ def as_array(values: Any, role: str, dimensions: int = 1) -> NDArray[Any]:
         raise InputError(f"{role} must have an entry for each sample, not be {quoted(values)}")
     if hasattr(values, "mask") and np.ma.isMaskedArray(values) and np.ma.is_masked(values):
         raise InputError(f"{role} has masked values; leave those samples out")
+    if not isinstance(values, np.ndarray):
+        values = from_tensor(values)
     if not hasattr(values, "__array__"):
         values = list(values)
-    elif not isinstance(values, np.ndarray):
-        values = from_tensor(values)
     try:
         array = np.asarray(values)
         if array.dtype.kind in "USc" and isinstance(values, list):
@@ -131,10 +131,10 @@ def plain_truths(array: NDArray[Any], given: GivenLabels, role: str) -> Bools | 
     if has_minus_one:
         if not _within(array, -1, 1):
             return None
-        given.note(role, -1, False)
+        given.note_negative(role, -1)
     truths: Bools = array if kind == "b" else array == 1
     if not (array if has_minus_one else truths).all():
-        given.note(role, 0, False)
+        given.note_negative(role, 0)
     return truths
 
 

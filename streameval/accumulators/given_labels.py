@@ -2,7 +2,8 @@
 
 from collections.abc import Hashable, Mapping
 
-from streameval.errors import quoted
+from streameval.accumulators.binary_values import why_meaning_is_open
+from streameval.errors import InputError, quoted
 
 Meanings = Mapping[str | int, bool]
 """Whether each value was taken as positive."""
@@ -11,23 +12,56 @@ _MOST_NEGATIVES = 20
 
 
 class GivenLabels:
-    """The values that each column of labels or decisions has had. None is ever forgotten.
+    """The values that each column of labels or decisions has had. They outlast any window.
 
     One thread may read while others note values.
+
+    Attributes
+    ----------
+    cached
+        For y_true and for y_pred, some of the values with their meanings, as they were given.
     """
 
-    __slots__ = ("_columns",)
+    __slots__ = ("_columns", "_notes", "cached")
 
     def __init__(self) -> None:
         self._columns: dict[str, dict[str | int, bool]] = {}
+        self._notes: tuple[tuple[str, str | int], ...] = ()
+        self.cached: tuple[dict[Hashable, bool], ...] = ({}, {})
 
     def note(self, column: str, value: Hashable, is_positive: bool) -> None:
-        seen = self._columns.setdefault(column, {})
-        if is_positive or len(seen) < _MOST_NEGATIVES:
-            seen[_storable(value)] = is_positive
+        seen, name = self._columns.setdefault(column, {}), _storable(value)
+        if name not in seen and (is_positive or len(seen) < _MOST_NEGATIVES):
+            seen[name] = is_positive
+            self._notes += ((column, name),)
+
+    def note_negative(self, column: str, value: int) -> None:
+        """Note 0 or -1 where no class is named as positive. They cannot both be the negative."""
+        if value not in self._columns.get(column, ()):
+            if doubt := self.why_meaning_is_open((column, value)):
+                raise InputError(f"{doubt}; recode it, or pass positive=1 if both are negative")
+            self.note(column, value, False)
+
+    def why_meaning_is_open(self, *further: tuple[str, int]) -> str | None:
+        negatives: dict[str, list[Hashable]] = {}
+        for column, value in (*self._notes, *further):
+            if value in (0, -1):
+                negatives.setdefault(column, []).append(value)
+        return why_meaning_is_open(
+            {name: sorted(negatives[name], key=str) for name in sorted(negatives)}
+        )
+
+    def truncate(self, size: int) -> None:
+        """Forget the values after the first so many."""
+        for column, name in self._notes[size:]:
+            self._columns[column].pop(name, None)
+            for cache in self.cached:
+                cache.clear()
+        self._notes = self._notes[:size]
 
     def columns(self) -> dict[str, Meanings]:
-        return {column: seen.copy() for column, seen in sorted(self._columns.copy().items())}
+        columns = sorted(self._columns.copy().items())
+        return {column: seen.copy() for column, seen in columns if seen}
 
     def absorb(self, other: "GivenLabels") -> None:
         self.restore(other.dump())
@@ -39,6 +73,22 @@ class GivenLabels:
         for column, seen in dict(dump).items():
             for value, is_positive in seen:
                 self.note(column, value, bool(is_positive))
+
+
+class Tentative:
+    """A block after which the values that it noted are forgotten, if it raised."""
+
+    __slots__ = ("_given", "_size")
+
+    def __init__(self, given: GivenLabels) -> None:
+        self._given, self._size = given, len(given._notes)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        if kind is not None:
+            self._given.truncate(self._size)
 
 
 def _storable(value: Hashable) -> str | int:

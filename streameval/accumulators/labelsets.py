@@ -73,17 +73,18 @@ class LabelSetReader:
         return dict(zip(self.labels, values, strict=True))
 
     def indicators(self, row: Any, role: str) -> list[bool]:
+        row = row_of(row)
         # A list of text cannot be an indicator row, so it can only be naming labels.
         is_list = self._has_text_names and isinstance(row, list | tuple | np.ndarray)
         is_list = is_list and getattr(row, "ndim", 1) == 1
-        if isinstance(row, Set) or (is_list and all(isinstance(name, str) for name in row)):
+        if isinstance(row, Set) or (is_list and all(isinstance(name, str | bytes) for name in row)):
             present = set(self._check_known(row, role))
             return [name in present for name in self.labels]
         by_name = self._as_dict(row, role)
         truths = [_check_indicator(by_name.get(name, False), role) for name in self.labels]
         for negative in (0, -1):
             if negative in by_name.values() and role != "missing":
-                self.given.note(role, negative, False)
+                self.given.note_negative(role, negative)
         return truths
 
     def scores(self, row: object) -> list[float]:

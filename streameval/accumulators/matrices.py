@@ -11,14 +11,19 @@ from streameval.accumulators.bins import Floats
 from streameval.errors import InputError, listed, quoted
 
 
+def _is_default(labels: Any) -> bool:
+    """Whether these are pandas' default labels: 0, 1, 2..."""
+    return type(labels).__name__ == "RangeIndex" and (labels.start, labels.step) == (0, 1)
+
+
 def _is_numbering(labels: Any, expected: Collection[Hashable]) -> bool:
-    """Whether these are pandas' default labels, 0, 1, 2..., where other names are `expected`."""
-    return (
-        type(labels).__name__ == "RangeIndex"
-        and (labels.start, labels.step) == (0, 1)
-        and bool(expected)
-        and not all(label in expected for label in labels)
-    )
+    """Whether these are default labels, where other names are `expected`."""
+    return _is_default(labels) and bool(expected) and not all(one in expected for one in labels)
+
+
+def is_unnamed(values: Any) -> bool:
+    """Whether this is a data frame or a series whose labels are only positions."""
+    return _is_default(getattr(values, "columns", getattr(values, "index", None)))
 
 
 def named_values(row: Any, expected: Collection[Hashable]) -> dict[Hashable, object] | None:

@@ -23,6 +23,9 @@ from streameval.accumulators.top_scores import UNRANKED, TopScores
 Route = tuple[Tally, ...]
 """A cell of the matrix, and then the margins that its samples count in too."""
 
+OTHER = "(other)"
+"""Stands for every prediction that is none of the declared classes. It is always a miss."""
+
 _LITTLE = 1e-4  # of the total: a remainder that small has lost too many digits to subtraction
 _BLOCK, _MOST_COPIED = 1 << 15, 1 << 24  # scores
 _CLASS_TALLIES = ("hits", "misses", "false_alarms", "named")
@@ -98,6 +101,7 @@ class MulticlassState(State):
         self.declared = declared
         self.max_bins = max_bins
         self.classes = {name: OneClass(max_bins) for name in declared}
+        self.unlisted = Tally()  # the samples whose prediction is `OTHER`
         self.routes: dict[Hashable, dict[Hashable, Route]] = {}
         self.right, self.wrong, self.scored, self.weightless = Tally(), Tally(), Tally(), Tally()
         self.top = TopScores(max_bins)
@@ -125,6 +129,10 @@ class MulticlassState(State):
         """The classes in report order."""
         return self.declared or in_name_order(self.classes)
 
+    def matrix_names(self) -> Sequence[Hashable]:
+        """The classes, and then `OTHER` if it was predicted."""
+        return [*self.names(), OTHER] if self.unlisted.count else self.names()
+
     def cells(self) -> Iterator[tuple[Hashable, Hashable, Tally]]:
         for truth, row in self.routes.items():
             for prediction, route in row.items():
@@ -132,7 +140,7 @@ class MulticlassState(State):
 
     def matrix(self) -> Floats:
         """The confusion matrix in report order, with true classes in rows."""
-        places = {name: place for place, name in enumerate(self.names())}
+        places = {name: place for place, name in enumerate(self.matrix_names())}
         matrix = np.zeros((len(places), len(places)))
         for truth, prediction, cell in self.cells():
             matrix[places[truth], places[prediction]] = cell.total * self.unit
@@ -196,7 +204,7 @@ class MulticlassState(State):
             else:  # it may or may not have this one
                 self.top = TopScores(self.max_bins)
             self.scored.remove(weight)
-        row = self.routes[truth]
+        row, prediction = self.routes[truth], self._column(prediction)
         for tally in row[prediction]:
             tally.remove(weight)
         if not row[prediction][0].count:
@@ -211,7 +219,7 @@ class MulticlassState(State):
         truth, names, _, prediction, weight = sample
         if not weight:
             return self.weightless.count > 0
-        cell = self.routes.get(truth, {}).get(prediction, (Tally(),))[0]
+        cell = self.routes.get(truth, {}).get(self._column(prediction), (Tally(),))[0]
         if not tallies.could_hold(cell.count, cell.total, weight, cell):
             return False
         if not names:
@@ -276,13 +284,13 @@ class MulticlassState(State):
             self._restored_name(truth),
             tuple(by_name),
             tuple(map(checks.check_score, by_name.values())),
-            self._restored_name(prediction),
+            checks.check_name(prediction, "a class"),
             checks.check_weight(weight),
         )
 
     def dump(self) -> Dump:
         classes = {name: self.classes[name] for name in self.names()}
-        places = {name: place for place, name in enumerate(classes)}
+        places = {name: place for place, name in enumerate(self.matrix_names())}
         return {
             "classes": [
                 {"name": name, "sketch": one.sketch.dump(), **_dumped(one, _CLASS_TALLIES)}
@@ -298,8 +306,11 @@ class MulticlassState(State):
         for name, saved in zip(names, dump["classes"], strict=True):
             _restore(self._class(name), _CLASS_TALLIES, saved)
             self._class(name).sketch.restore(saved["sketch"])
+        predicted = [*names, OTHER] if self.declared else names
         for truth, prediction, *fields in dump["cells"]:
-            cell = self._route(names[truth], names[prediction])[0]
+            cell = self._route(names[truth], predicted[prediction])[0]
+            if prediction == len(names):
+                self.unlisted.absorb(tallies.restored(fields))
             if truth != prediction:  # a cell on the diagonal is its class's hits
                 cell.absorb(tallies.restored(fields))
         _restore(self, _TASK_TALLIES, dump)
@@ -319,8 +330,8 @@ class MulticlassState(State):
             rest.subtract(tally)
         if not rest.count or rest.total >= little:
             return rest
-        others = {name for name, other in self.classes.items() if other is not one}
-        return tallies.pooled(cell for t, p, cell in self.cells() if t in others and p in others)
+        own = {name for name, other in self.classes.items() if other is one}
+        return tallies.pooled(cell for t, p, cell in self.cells() if not own & {t, p})
 
     def _restored_name(self, name: object) -> Hashable:
         if self.declared and name not in self.classes:
@@ -337,11 +348,16 @@ class MulticlassState(State):
             self.classes[name] = self._new_class()
         return self.classes[name]
 
+    def _column(self, prediction: Hashable) -> Hashable:
+        return OTHER if self.declared and prediction not in self.classes else prediction
+
     def _route(self, truth: Hashable, prediction: Hashable) -> Route:
-        row = self.routes.setdefault(truth, {})
+        row, prediction = self.routes.setdefault(truth, {}), self._column(prediction)
         if prediction not in row:
-            actual, predicted = self._class(truth), self._class(prediction)
-            if actual is predicted:
+            actual = self._class(truth)
+            if self.declared and prediction not in self.classes:
+                row[prediction] = (Tally(), actual.misses, self.unlisted, self.wrong)
+            elif actual is (predicted := self._class(prediction)):
                 row[prediction] = (actual.hits, self.right)
             else:
                 row[prediction] = (Tally(), actual.misses, predicted.false_alarms, self.wrong)

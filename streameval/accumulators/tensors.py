@@ -8,7 +8,9 @@ from streameval.errors import InputError
 
 
 def from_tensor(value: Any) -> Any:
-    """A torch tensor as a numpy array of exactly its values; anything else as it is."""
+    """A torch tensor or a SciPy sparse matrix as a numpy array; anything else as it is."""
+    if hasattr(value, "toarray"):
+        return value.toarray()
     if not (hasattr(value, "requires_grad") and hasattr(value, "is_floating_point")):
         return value
     try:

@@ -11,7 +11,7 @@ from streameval.accumulators.bins import Ints
 from streameval.accumulators.checks import Time
 from streameval.accumulators.classes import ClassReader
 from streameval.accumulators.engine import BinaryLane, ClassLane, PairLane
-from streameval.accumulators.given_labels import GivenLabels
+from streameval.accumulators.given_labels import GivenLabels, Tentative
 from streameval.accumulators.labelsets import LabelSetReader
 from streameval.accumulators.padding import check_ignored, without_padding
 from streameval.accumulators.state import Batch, Dump, Sample
@@ -98,8 +98,9 @@ class Evaluator(Storable, Plottable, Generic[S]):
 
         `weight` and `time` may be single values. If any sample is refused, none is counted.
         """
-        batch, times, _ = self._check_many(y_true, score, y_pred, weight, time)
-        self._admit(batch)
+        with Tentative(self._given):
+            batch, times, _ = self._check_many(y_true, score, y_pred, weight, time)
+            self._admit(batch)
         self._add_many(batch, times)
 
     def advance(self, time: Time) -> None:
@@ -167,8 +168,9 @@ class Evaluator(Storable, Plottable, Generic[S]):
     ) -> None:
         if self._is_padding(y_true):
             return
-        sample, moment = self._reader.sample(y_true, score, y_pred, weight), self._time(time)
-        self._admit(sample)
+        with Tentative(self._given):
+            sample, moment = self._reader.sample(y_true, score, y_pred, weight), self._time(time)
+            self._admit(sample)
         with self._lock:
             self._add(sample, moment)
             self._lane = self._next_lane(sample)
@@ -179,8 +181,8 @@ class Evaluator(Storable, Plottable, Generic[S]):
         self._check_order_free("revert")
         if self._is_padding(y_true):
             return
-        sample, moment = self._reader.sample(y_true, score, y_pred, weight), self._time(time)
-        with self._lock:
+        with Tentative(self._given), self._lock:
+            sample, moment = self._reader.sample(y_true, score, y_pred, weight), self._time(time)
             self._check_holds(sample, moment)
             self._remove(sample, moment)
             self._lane = self._next_lane()

@@ -78,7 +78,7 @@ class MulticlassEvaluator(ClassFront, AveragedEvaluator[MulticlassState]):
 
     def confusion(self) -> ConfusionMatrix:
         """(classes, matrix), with true classes in rows."""
-        return self._ask(lambda state: ConfusionMatrix(list(state.names()), state.matrix()))
+        return self._ask(lambda state: ConfusionMatrix(list(state.matrix_names()), state.matrix()))
 
     def balanced_accuracy(self) -> float:
         """The mean recall of the classes that occur."""
@@ -118,7 +118,8 @@ class MulticlassEvaluator(ClassFront, AveragedEvaluator[MulticlassState]):
             return None
         state = self._keeper.state
         names: Sequence[Hashable] = latest[1] if latest and latest[-1] and not self.softmax else ()
-        names = names if len(names) == len(state.classes) and fast_path.recent is None else ()
+        is_whole = len(names) == len(state.classes) and not state.unlisted.count
+        names = names if is_whole and fast_path.recent is None else ()
         classes = [state.classes[name] for name in names]
         return ClassLane(
             state.routes,

@@ -45,7 +45,7 @@ def _mean_by_support(formula: counts.Formula, parts: Sequence[Counts]) -> float:
 
 def _pooled_counts(state: ManyClasses) -> Sequence[float]:
     """The sums of the classes' counts, or nothing if no class occurs."""
-    if not isinstance(state, MulticlassState):
+    if not isinstance(state, MulticlassState) or state.unlisted.count:
         return [math.fsum(cells) for cells in zip(*state.class_counts(), strict=True)]
     # An error is one class's FP and another's FN. For all other classes a sample is a TN.
     classes = len([one for one in state.classes.values() if one.occurs])

@@ -59,7 +59,9 @@ def mcc(state: MulticlassState) -> float:
     parts = state.class_counts()
     covariance = math.fsum([tp * tn - fp * fn for tp, fp, fn, tn in parts])
     actual = math.fsum([(tp + fn) * (fp + tn) for tp, fp, fn, tn in parts])
+    unlisted, total = state.unlisted.total, state.right.total + state.wrong.total
     predicted = math.fsum([(tp + fp) * (fn + tn) for tp, fp, fn, tn in parts])
+    predicted += unlisted * (total - unlisted)
     if not (actual and predicted):
         return math.nan
     return max(min(covariance / actual * math.sqrt(actual / predicted), 1.0), -1.0)

@@ -147,7 +147,7 @@ def _report_of_classes(state: ManyClasses, further: Sequence[str], brief: Sequen
     }
     _note_wide_bounds(report, "roc_auc_macro")
     if isinstance(state, MulticlassState):
-        report.confusion = {"classes": list(state.names()), "matrix": _matrix(state)}
+        report.confusion = {"classes": list(state.matrix_names()), "matrix": _matrix(state)}
         _note_unscored(report, state.scored.count, state.right.count + state.wrong.count)
     else:
         labels = list(state.labels.values())
@@ -159,7 +159,7 @@ def _report_of_classes(state: ManyClasses, further: Sequence[str], brief: Sequen
 
 def _matrix(state: MulticlassState) -> list[list[float]]:
     """With many classes nearly every cell is empty, so only the others are visited."""
-    places = {name: place for place, name in enumerate(state.names())}
+    places = {name: place for place, name in enumerate(state.matrix_names())}
     matrix: list[list[float]] = [[0] * len(places) for _ in places]
     for truth, prediction, cell in state.cells():
         matrix[places[truth]][places[prediction]] = _shown(cell.total * state.unit)

@@ -39,7 +39,7 @@ def confusion_chart(state: AnyState) -> Chart:
 def _of_classes(state: MulticlassState) -> tuple[list[str], Floats, str]:
     kept, note = largest_classes(state, MAX_CLASSES)
     places = {name: place for place, name in enumerate(kept)}
-    names = [*map(str, kept), *(["(others)"] if note else [])]
+    names = [*map(str, kept), *(["(others)"] if note or state.unlisted.count else [])]
     weights = np.zeros((len(names), len(names)))
     for truth, prediction, cell in state.cells():
         weights[places.get(truth, -1), places.get(prediction, -1)] += cell.total * state.unit
