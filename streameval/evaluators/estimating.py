@@ -24,7 +24,7 @@ from streameval.metrics.estimates import (
     estimate_interval,
 )
 from streameval.metrics.intervals import DEFAULT_LEVEL, z_score
-from streameval.metrics.names import MetricKey, report_keys
+from streameval.metrics.names import MetricKey, parse_key, report_keys
 from streameval.metrics.ranking import UNDEFINED, Bounds
 from streameval.reports.cautions import Cautions, as_note, keep_raised
 from streameval.reports.report import Report
@@ -129,6 +129,13 @@ class Estimation:
             why = "the reference has too few scores of these predictions' kind"
             report.undefined |= dict.fromkeys(DISTANCES, why)
         report.notes += [as_note(objection)] if objection else []
+
+    def enter_briefly(self, report: Report, labelled: ScoredState) -> None:
+        """Add the estimates of just the report's own metrics, without intervals or notes."""
+        values = {key: self.value(parse_key(key, report.task)) for key in report.metrics}
+        holds, _ = self.verdict(labelled)
+        report.estimates = EstimatesSection(report.task, values, {}, holds=holds)
+        report.drift = DriftSection(self.distance("psi"), self.distance("ks_distance"))
 
     def enter_overview(self, report: Report, by: Sequence[str] = ()) -> None:
         """Add what only the report of the totals says, and not each of its parts."""

@@ -21,6 +21,7 @@ from streameval.pipeline.join.join import is_over
 from streameval.pipeline.join.matching import LABEL_FATES
 from streameval.pipeline.narrowing import Narrowing, narrow
 from streameval.pipeline.periods import RowPeriods
+from streameval.reports.building import brief_report
 from streameval.reports.cautions import add_cautions
 from streameval.reports.report import Report, iso_time
 from streameval.reports.sections.inputs import LabellingSection, TalliesSection
@@ -200,9 +201,7 @@ class Reporter:
             self.choose.enter(report, self.board.evaluator(scope, cell))
         if segment is not None:
             report.segment = self.board.encoder.segments.describe(segment)
-        for kind in self.board.kinds:
-            if details or not kind.is_detail:
-                kind.describe(report, cell.keepers[kind.name])
+        self._describe_states(report, cell, details=details)
         if estimation := self.board.estimation(scope, segment):
             estimation.enter(report, cell.traffic.n, cell.outcomes.current(), self.metrics)
         describe_comparison(
@@ -213,8 +212,22 @@ class Reporter:
             report.labelling = LabellingSection(coverage, ended and self._is_final(cell))
         return report
 
+    def outline(self, scope: Scope, segment: int, keys: Sequence[str]) -> Report:
+        """Report these metrics of a segment and the figures of its states, which is quick."""
+        cell = scope.segment(segment)
+        report = brief_report(outcomes := cell.outcomes.current(), keys)
+        self._describe_states(report, cell, details=False)
+        if estimation := self.board.estimation(scope, segment):
+            estimation.enter_briefly(report, outcomes)
+        return report
+
     def of_outcomes(self, scope: Scope, cell: Cell, brief: Sequence[str]) -> Report:
         return self.board.task.report(cell.outcomes, scope.window, self.metrics, brief)
+
+    def _describe_states(self, report: Report, cell: Cell, *, details: bool) -> None:
+        for kind in self.board.kinds:
+            if details or not kind.is_detail:
+                kind.describe(report, cell.keepers[kind.name])
 
     def _why_periods_fall_short(self) -> str:
         board = self.board

@@ -116,11 +116,23 @@ def _binary_report(state: BinaryState, positive: Hashable, rows: _Rows) -> Repor
     return report
 
 
-def _brief_report(state: BinaryState, keys: Sequence[str]) -> Report:
-    reading = Reading(state)
-    report = Report("binary", state.n, {key: reading.value(METRICS[key]) for key in keys})
-    report.confusion = confusion_cells(state.counts(), state.unit)
-    return report
+def brief_report(state: AnyState, keys: Sequence[str]) -> Report:
+    """Report just these metrics and the counts, with no intervals, classes or notes."""
+    if isinstance(state, BinaryState):
+        reading = Reading(state)
+        task, metrics = "binary", {key: reading.value(METRICS[key]) for key in keys}
+    else:
+        task, metrics = state.task, dict(zip(keys, map(Averages(state).value, keys), strict=True))
+    return Report(task, state.n, metrics, confusion=_pooled_counts(state))
+
+
+def _pooled_counts(state: AnyState) -> dict[str, float]:
+    if isinstance(state, MulticlassState):
+        return {"right": state.right.total * state.unit, "wrong": state.wrong.total * state.unit}
+    if isinstance(state, BinaryState):
+        return confusion_cells(state.counts(), state.unit)
+    counts = (label.counts() for label in state.labels.values())
+    return confusion_cells(map(sum, zip(*counts, strict=True)), state.unit)
 
 
 def _report_of_classes(state: ManyClasses, further: Sequence[str], brief: Sequence[str]) -> Report:
@@ -134,7 +146,8 @@ def _report_of_classes(state: ManyClasses, further: Sequence[str], brief: Sequen
         if math.isnan(report.metrics[name]):
             report.undefined[name] = averages.why_undefined(key.metric)
     if brief:
-        report.classes = {n: _brief_report(state.against_rest(n), brief) for n in state.names()}
+        report.classes = {n: brief_report(state.against_rest(n), brief) for n in state.names()}
+        report.confusion = _pooled_counts(state)
         return report
     asked = {
         split_key(name)[0]: metric
@@ -150,10 +163,9 @@ def _report_of_classes(state: ManyClasses, further: Sequence[str], brief: Sequen
         report.confusion = {"classes": list(state.matrix_names()), "matrix": _matrix(state)}
         _note_unscored(report, state.scored.count, state.right.count + state.wrong.count)
     else:
-        labels = list(state.labels.values())
-        totals = map(sum, zip(*(label.counts() for label in labels), strict=True))
-        report.confusion = confusion_cells(totals, state.unit)
-        _note_unscored(report, labels[0].sketch.count, labels[0].counted)
+        first = next(iter(state.labels.values()))
+        report.confusion = _pooled_counts(state)
+        _note_unscored(report, first.sketch.count, first.counted)
     return report
 
 

@@ -6,31 +6,24 @@ sample twice. An undefined value has no series, since a NaN would spoil every av
 
 import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from itertools import repeat
 from typing import get_args
 
 from prometheus_client.core import Metric, Sample
 from prometheus_client.registry import Collector
 
-from streameval.accumulators.binary import BinaryState
-from streameval.accumulators.multiclass import MulticlassState
-from streameval.evaluators.estimating import DISTANCES, Estimation
-from streameval.evaluators.reference import ScoredState
-from streameval.metrics.averages import Averages, ManyClasses
-from streameval.metrics.binary import Reading
-from streameval.metrics.names import ESTIMATED, parse_key
+from streameval.evaluators.estimating import DISTANCES
+from streameval.metrics.names import ESTIMATED
 from streameval.metrics.ranking import Bounds
-from streameval.metrics.table import METRICS
 from streameval.monitor.alerts.labels import Labels, label_names, label_value, segment_labels
 from streameval.monitor.alerts.status import FIRING, STATES, Alert
 from streameval.monitor.sources.base import SourceState
 from streameval.monitor.view import ALL_TIME, View, Viewable
-from streameval.pipeline.board import Cell
 from streameval.pipeline.cautions import of_board
-from streameval.pipeline.traffic import rate_of
-from streameval.reports.contents import count_positives, figure_keys, figure_kind
+from streameval.reports.contents import count_positives, count_predictions, figure_keys, figure_kind
 from streameval.reports.report import Report
-from streameval.reports.tables import CELLS, HEADLINES
+from streameval.reports.tables import HEADLINES
 
 MAX_SERIES = 10_000
 
@@ -120,7 +113,7 @@ def _series_of(view: View) -> Iterator[Series]:
     names = label_names(view.board.spec.by)
     series = _defined(_of_feeds(view))
     for window, report in reports.items():
-        series += _defined(_of_whole({"window": window}, scopes[window].whole, report))
+        series += _defined(_of_whole({"window": window}, report))
     kinds = {
         "alerts": _alert_groups(view.alerts, names),
         "classes": _class_groups(reports),
@@ -163,25 +156,35 @@ def _of_feeds(view: View) -> Iterator[Series]:
     yield "gaps_total", {}, view.gaps
 
 
-def _of_whole(labels: Labels, whole: Cell, report: Report) -> Iterator[Series]:
+def _of_cell(labels: Labels, report: Report, prefix: str = "") -> Iterator[Series]:
+    """Yield what the whole and a segment both have. A segment's names have a `prefix`."""
     for key in figure_keys(report):
-        (name, own), (value, interval, _) = _name_series(key), report.figure(key)
-        yield name, labels | own, value
-        yield from _ends(f"{name}_interval", labels | own, interval)
+        name, own = _name_series(key)
+        if (name := prefix + name) in HELP:
+            yield name, labels | own, report.figure(key).value
+    if report.estimates and report.estimates.holds is not None:
+        yield f"{prefix}estimate_holds", labels, float(report.estimates.holds)
+    yield from _each(f"{prefix}confusion", labels, "cell", report.confusion)
+    yield f"{prefix}predictions", labels, count_predictions(report)
+    yield f"{prefix}labelled", labels, report.n
+
+
+def _of_whole(labels: Labels, report: Report) -> Iterator[Series]:
+    yield from _of_cell(labels, report)
+    for key in figure_keys(report):
+        name, own = _name_series(key)
+        yield from _ends(f"{name}_interval", labels | own, report.figure(key).interval)
     for key, bounds in report.bounds.items():
         yield from _ends("metric_bound", labels | {"metric": key}, bounds)
     if estimates := report.estimates:
         yield "estimated_predictions", labels, estimates.n or 0
-        yield "estimate_holds", labels, _truth(estimates.holds)
-    yield from _each("confusion", labels, "cell", _confusion(whole.outcomes.current()))
-    yield "predictions", labels, whole.traffic.n
-    yield "labelled", labels, report.n
     if traffic := report.traffic:
         rates = {"flagged": traffic.coverage_flagged, "unflagged": traffic.coverage_unflagged}
         known = {side: rate for side, rate in rates.items() if rate is not None}
         yield from _each("decision_coverage_ratio", labels, "decision", known)
 
 
+@cache
 def _name_series(key: str) -> tuple[str, Labels]:
     """Return the series of a figure, with the labels that tell it apart there."""
     if key in _OWN_SERIES:
@@ -234,17 +237,9 @@ def _class_rates(report: Report) -> dict[str, float]:
 def _segment_groups(view: View, names: Mapping[str, str]) -> list[Group]:
     def of_segment(number: int, segment: Labels) -> Iterator[Series]:
         for window, segments in cells.items():
-            if cell := segments.get(number):
-                labels, state = {"window": window} | segment, cell.outcomes.current()
-                metrics = _metrics(state, _OF_PARTS[view.board.task.name])
-                yield from _each("segment_metric", labels, "metric", metrics)
-                yield from _each("segment_confusion", labels, "cell", _confusion(state))
-                yield "segment_predictions", labels, cell.traffic.n
-                yield "segment_labelled", labels, state.n
-                if view.board.task.name == "binary":
-                    yield "segment_flag_rate", labels, rate_of(cell.traffic.current(), True)
-                if estimation := view.board.estimation(view.scopes[window], number):
-                    yield from _of_comparison(labels, estimation, state, view.board.task.name)
+            if number in segments:
+                report = view.outline(view.scopes[window], number, _OF_PARTS[view.board.task.name])
+                yield from _of_cell({"window": window} | segment, report, "segment_")
 
     cells = {window: view.segments(scope) for window, scope in view.scopes.items()}
     groups: list[Group] = []
@@ -254,34 +249,5 @@ def _segment_groups(view: View, names: Mapping[str, str]) -> list[Group]:
     return groups
 
 
-def _of_comparison(
-    labels: Labels, segment: Estimation, state: ScoredState, task: str
-) -> Iterator[Series]:
-    estimates = {key: segment.value(parse_key(key, task)) for key in _OF_PARTS[task]}
-    yield from _each("segment_estimate", labels, "metric", estimates)
-    yield from _each("segment_drift", labels, "metric", {k: segment.distance(k) for k in DISTANCES})
-    yield "segment_estimate_holds", labels, _truth(segment.verdict(state)[0])
-
-
-def _truth(holds: bool | None) -> float:
-    return math.nan if holds is None else float(holds)
-
-
 def _each(name: str, labels: Labels, label: str, values: Mapping[str, float]) -> list[Series]:
     return [(name, {**labels, label: key}, value) for key, value in values.items()]
-
-
-def _metrics(state: BinaryState | ManyClasses, keys: Sequence[str]) -> dict[str, float]:
-    if isinstance(state, BinaryState):
-        reading = Reading(state)
-        return {key: reading.value(METRICS[key]) for key in keys}
-    return dict(zip(keys, map(Averages(state).value, keys), strict=True))
-
-
-def _confusion(state: BinaryState | ManyClasses) -> dict[str, float]:
-    if isinstance(state, MulticlassState):
-        return {"right": state.right.total, "wrong": state.wrong.total}
-    if isinstance(state, BinaryState):
-        return dict(zip(CELLS, state.counts(), strict=True))
-    totals = map(sum, zip(*(label.counts() for label in state.labels.values()), strict=True))
-    return dict(zip(CELLS, totals, strict=True))
