@@ -1,7 +1,6 @@
 """The routes. All links are relative, so any prefix will do."""
 
 import time
-from importlib.resources import files
 from threading import Lock
 
 from plotly.offline import get_plotlyjs
@@ -17,7 +16,7 @@ from streameval.monitor.service.posts import Submitting
 from streameval.monitor.store.database import encoded
 from streameval.monitor.view import Viewable
 from streameval.reports.page import render_shell
-from streameval.reports.page.shell import PLOTLY
+from streameval.reports.page.shell import PLOTLY, asset
 from streameval.reports.tables import Data
 from streameval.reports.text import printable
 from streameval.server.access import Access, Handler
@@ -61,7 +60,7 @@ def app_of(monitor: Viewable, posts: Submitting | None = None) -> Starlette:
     pages, access = _Pages(monitor), Access.from_environment(checks_host=posts is not None)
 
     def page(request: Request) -> Response:
-        script, style = _asset("live.js"), _asset("live.css")
+        script, style = asset("live.js", "server"), asset("live.css", "server")
         html = render_shell(pages.data(request), scripts=[script], styles=[style], has_plotly=False)
         return answer(html, "text/html")
 
@@ -109,7 +108,3 @@ def scraping(collector: Collector) -> Handler:
 
 def _stopped(request: Request, error: Exception) -> Response:
     return answer(f"{printable(str(error))}\n", status=503)
-
-
-def _asset(name: str) -> str:
-    return (files("streameval.server") / "assets" / name).read_text(encoding="utf-8")

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from operator import attrgetter
 
 import numpy as np
 
@@ -121,7 +122,9 @@ def _reports(view: View, window: str) -> dict[str, Report]:
     if estimation := board.estimation(scopes[window]):
         estimation.enter_overview(report, board.spec.by)
     report.periods = view.periods(segments=False)
-    for period, part in zip(sorted(board.periods, key=_start), report.periods, strict=True):
+    for period, part in zip(
+        sorted(board.periods, key=attrgetter("start")), report.periods, strict=True
+    ):
         if period_of(part).end and period.stop > (view.now or -math.inf):
             period_of(part).is_open = True
     report.monitor = MonitorSection(changes=list(view.state.changes))
@@ -137,10 +140,6 @@ def _copy_of(state: BinaryState) -> BinaryState:
     copy = state.fresh(state.sketch.max_bins)
     copy.absorb(state)
     return copy
-
-
-def _start(period: Period) -> int:
-    return period.start
 
 
 def _facts(view: View) -> list[str]:

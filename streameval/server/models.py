@@ -1,7 +1,6 @@
 """Several models behind one port: a list of them, and all their series."""
 
 from collections.abc import Iterable, Mapping
-from importlib.resources import files
 
 from jinja2 import Environment, StrictUndefined
 from prometheus_client.core import GaugeMetricFamily, Metric
@@ -15,6 +14,7 @@ from streameval.errors import StateError
 from streameval.monitor.alerts.labels import of_model
 from streameval.monitor.alerts.status import FIRING
 from streameval.monitor.service.models import Model
+from streameval.reports.page.shell import asset
 from streameval.reports.tables import Data
 from streameval.reports.text import printable
 from streameval.server.access import Access
@@ -22,17 +22,15 @@ from streameval.server.answers import answer
 from streameval.server.app import app_of, scraping
 from streameval.server.prometheus import MonitorCollector
 
-_STYLES = (("reports.page", "page.css"), ("server", "live.css"))
-
 
 def app_of_models(models: Mapping[str, Model]) -> Starlette:
     access = Access.from_environment(checks_host=True)
     environment = Environment(autoescape=True, undefined=StrictUndefined)
-    template = environment.from_string(_asset("server", "models.html"))
+    template = environment.from_string(asset("models.html", "server"))
 
     def page(request: Request) -> Response:
         rows = [_summary(model) | {"name": name} for name, model in models.items()]
-        html = template.render(models=rows, styles=[_asset(*style) for style in _STYLES])
+        html = template.render(models=rows, styles=[asset("page.css"), asset("live.css", "server")])
         return answer(html, "text/html")
 
     def health(request: Request) -> Response:
@@ -93,7 +91,3 @@ class _ModelsCollector(Collector):
                     sample._replace(labels=of_model(sample.labels, name)) for sample in samples
                 ]
         return families.values()
-
-
-def _asset(package: str, name: str) -> str:
-    return (files(f"streameval.{package}") / "assets" / name).read_text(encoding="utf-8")

@@ -155,11 +155,11 @@ class Alerts:
                 self._post(list(alarms.check(board, self._now())))
             self._rests_until = start + _REST * (clocks.monotonic() - start)
 
-    def delivered(self, feed: str, time: float | None = None) -> None:
-        """Note that "predictions" or "labels" arrived at `time` by the clock, or just now."""
+    def delivered(self, feed: str) -> None:
+        """Note that "predictions" or "labels" arrived just now."""
         if watched := self._feeds.get(feed):
             with self._lock:
-                if watched.delivered(self._now() if time is None else checks.check_time(time)):
+                if watched.delivered(self._now()):
                     self._post([watched.alert()])
 
     def report(self) -> list[Alert]:

@@ -32,8 +32,8 @@ def render_shell(
     """
     return _template().render(
         data=data,
-        styles=[_asset("page.css"), _asset("differences.css"), *styles],
-        scripts=[*([get_plotlyjs()] if has_plotly else []), *map(_asset, _SCRIPTS), *scripts],
+        styles=[asset("page.css"), asset("differences.css"), *styles],
+        scripts=[*([get_plotlyjs()] if has_plotly else []), *map(asset, _SCRIPTS), *scripts],
         plotly=None if has_plotly else PLOTLY,
     )
 
@@ -42,8 +42,8 @@ def render_shell(
 def _template() -> Template:
     environment = Environment(autoescape=True, undefined=StrictUndefined)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    return environment.from_string(_asset("page.html"))
+    return environment.from_string(asset("page.html"))
 
 
-def _asset(name: str) -> str:
-    return (files("streameval.reports.page") / "assets" / name).read_text(encoding="utf-8")
+def asset(name: str, package: str = "reports.page") -> str:
+    return (files(f"streameval.{package}") / "assets" / name).read_text(encoding="utf-8")
