@@ -179,8 +179,6 @@ def test_logs_that_never_meet_are_warned_of_once():
 LOGS = {
     "--confidence": ({"label": TRUTH, "score": SURE, "p": DECIDED}, "--prediction p"),
     "--threshold": ({"label": TRUTH, "score": range(10)}, ""),
-    "--rename": ({"label": THREE, "p": NAMED}, "--task multiclass --prediction p"),
-    "both 0 and -1": ({"label": [*TRUTH[:9], -1], "score": SCORES}, ""),
     "'SPAM'": ({"label": TRUTH, "score": SCORES, "box": [*MAIL[:9], "SPAM"]}, "--by box"),
 }
 
@@ -198,7 +196,7 @@ def test_every_command_notes_and_warns(tmp_path, monkeypatch, capsys, dask_clien
         f"watch log.csv {flags} --once --state state",
         "show state",
         "show a.seval",
-        "merge a.seval a.seval",
+        "merge a.seval",
     ):
         assert main([*line.split(), "--format", "json"]) == 0
         assert words in json.loads(capsys.readouterr().out)["notes"][0], line

@@ -15,6 +15,7 @@ def in_name_order(names: Iterable[Hashable]) -> list[Hashable]:
 
 
 def by_precedence(names: Sequence[Hashable], declared: Sequence[Hashable]) -> list[int]:
-    """Positions in `names`, in the order in which they win ties."""
+    """Positions in `names`, in the order in which they win ties. Any undeclared one is last."""
     places = {name: place for place, name in enumerate(names)}
-    return [places[name] for name in declared or in_name_order(names) if name in places]
+    ranked = [places.pop(name) for name in declared or in_name_order(names) if name in places]
+    return [*ranked, *places.values()]

@@ -68,6 +68,9 @@ FLAGS = {
         _MANY,
     ),
     "positive": _columns("LABEL", "The positive class, unless labels are 1/0 or true/false."),
+    "negative": _columns(
+        "LABEL", "A negative value, if there are several. Repeatable; '*' is all others.", _MANY
+    ),
     "threshold": _columns(
         "T", "Positive means score > T; 0.5 unless told. Multilabel: one, or one each.", list[float]
     ),
@@ -146,6 +149,9 @@ FLAGS = {
     "time_format": _reading("FORMAT", "A pattern such as %d/%m/%Y, or s, ms, us, ns or days."),
     "decimal": _reading("MARK", "The decimal mark: a point or a comma."),
     "encoding": _reading("NAME", "The encoding of text, such as cp1252; UTF-8 unless told."),
+    "sheet": _reading(
+        "NAME", "The sheet to read, if several of a workbook fit. Repeatable.", _MANY
+    ),
     "query": _sources("SQL", "The SELECT for a log that is a URL such as postgresql://host/db."),
     "cursor": _sources("COL", "Its column that grows with each new or changed row."),
     "labels_query": _sources("SQL", "The SELECT for a database in --labels-from."),

@@ -5,12 +5,12 @@ only the options settle that, and a row means the same whatever its neighbours a
 """
 
 import json
-import math
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import reduce
 from itertools import repeat
-from typing import Literal, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 
 from streameval.accumulators.bins import Ints
 from streameval.accumulators.classes import MAX_CLASSES
-from streameval.errors import InputError, listed, option, quoted
+from streameval.errors import InputError, listed, quoted
 from streameval.logs.formats.blocks import Block
 from streameval.logs.formats.delimited import DelimitedLayout
 from streameval.logs.formats.dialect import Header, split_fields
@@ -30,13 +30,14 @@ from streameval.logs.values.batch import LogBatch, Rejection
 from streameval.logs.values.cells import Cells
 from streameval.logs.values.challenger import with_challenger
 from streameval.logs.values.checks import check
-from streameval.logs.values.columns import Column, requested_columns
-from streameval.logs.values.numbers import read_number
+from streameval.logs.values.columns import WELL_KNOWN, Column, folded, requested_columns, stems
+from streameval.logs.values.labelsets import check_orders
 from streameval.logs.values.plan import Plan
 from streameval.logs.values.planning import make_plan
-from streameval.logs.values.times import TimeStyle, may_be_days
+from streameval.logs.values.times import TimeStyle
 from streameval.logs.values.vectors import named_entries
 from streameval.logs.values.zones import zone_named
+from streameval.roles import CHALLENGER_ROLES
 
 MAX_ROWS = 500_000
 MAX_NAME = 256  # bytes of a class or a segment's value, which are kept for good
@@ -53,24 +54,33 @@ class TooLargeError(InputError):
     """A body is past a stated limit."""
 
 
-@dataclass(frozen=True)
-class Fields:
-    """`settings` names every field of a request. A row may lack the roles in `optional`."""
-
-    settings: LogSettings
-    optional: Collection[str] = ()
-
-
 class BodyReader:
-    """For the predictions, or for the labels, of one task with these `classes` or labels."""
+    """For the predictions of one task, or if it `holds_labels` for its labels.
 
-    def __init__(self, fields: Fields, classes: Sequence[str]) -> None:
-        self._fields, self._settings = fields, replace(fields.settings, classes=tuple(classes))
-        settings, self._holds_labels = self._settings, self._settings.holds == "labels"
+    Fields are named as a log's columns are. One of the `roles` that the settings leave unnamed is
+    found by its own name or a well-known one, after the `prefix`, and a row may lack it.
+    """
+
+    def __init__(
+        self, settings: LogSettings, holds_labels: bool, roles: Collection[str], prefix: str = ""
+    ) -> None:
+        unnamed = [role for role in roles if not getattr(settings, role)]
+        if settings.confidence or (settings.prediction and settings.task != "binary"):
+            unnamed = [role for role in unnamed if role not in ("score", "challenger")]
+        found: dict[str, Any] = {role: prefix + role for role in unnamed}
+        settings = replace(settings, **found, holds="labels" if holds_labels else "outcomes")
+        self._settings, self._holds_labels, classes = settings, holds_labels, settings.classes
+        self._optional = (
+            () if holds_labels else {*unnamed, "id", "label", *CHALLENGER_ROLES} - {"time"}
+        )
         named = [
             (role, name) for role, names in requested_columns(settings).items() for name in names
         ]
-        columns = tuple(Column(role, name, index) for index, (role, name) in enumerate(named))
+        columns = tuple(
+            Column(role, name, index, found=name == found.get(role))
+            for index, (role, name) in enumerate(named)
+        )
+        self._taken = {folded(column.name) for column in columns if not column.found}
         style = TimeStyle(settings.time_format, zone=zone_named(settings.tz))
         plan = Plan(settings, columns, settings.decimal, time_style=style, classes=settings.classes)
         scores = plan.of("score")
@@ -78,8 +88,9 @@ class BodyReader:
         theirs = plan.of("challenger")
         self._lone_challenger = theirs[0] if len(theirs) == 1 else None
         if settings.task == "multilabel" and len(classes) > 1:
-            roles = map(plan.of, ("label", "score", "prediction"))
-            plan = replace(plan, lists=frozenset(each[0] for each in roles if len(each) == 1))
+            check_orders(plan)
+            chosen = map(plan.of, ("label", "score", "prediction"))
+            plan = replace(plan, lists=frozenset(each[0] for each in chosen if len(each) == 1))
         elif settings.task == "multiclass" and len(scores) > 1:
             blank = {column.index: arrays.from_values([]) for column in scores}
             alone = make_plan(settings, tuple(scores), _cells([], np.empty(0, np.int64), blank))
@@ -125,11 +136,23 @@ class BodyReader:
             rejected = [replace(row, line=n) for n, row in numbered if isinstance(row, Rejection)]
             lines = np.delete(lines, [row.line - 1 for row in rejected])
         columns = self._plan.columns
-        values = {column.index: self._values(objects, column) for column in columns}
+        keys = sorted(set[str]().union(*objects))
+        choices = {column: self._keys_of(column, keys) for column in columns}
+        values = {
+            column.index: self._values(objects, column, choices[column]) for column in columns
+        }
         cells = _cells(objects, lines, values)
         sizes = [arrays.to_numpy(pc.binary_length(v), np.int32, 0) for v in values.values()]
         kept = np.ones(len(objects), np.bool_)
         for column in columns:
+            for row, several in _rows_with_several(objects, column, choices[column]):
+                if kept[row]:
+                    flag = self._settings.option_for(column.option)
+                    reason = (
+                        f"the {column.option} could be any of {listed(several)}; choose with {flag}"
+                    )
+                    kept[row] = False
+                    rejected.append(replace(_broken(reason, objects[row]), line=int(lines[row])))
             if column.role not in ("label", "prediction", "by") or column in self._plan.lists:
                 continue
             for row in np.flatnonzero(kept & (sizes[column.index] > MAX_NAME)).tolist():
@@ -137,7 +160,7 @@ class BodyReader:
                 rejected.append(_fault(cells, row, column, f"is over {MAX_NAME} bytes long", value))
         marks = {
             role: np.any(given, 0)
-            for role in ("time", *self._fields.optional)
+            for role in ("time", *self._optional)
             if (given := [sizes[column.index] > 0 for column in columns if column.option == role])
         }
         if self.may_add_classes:
@@ -167,7 +190,6 @@ class BodyReader:
             sparse_scores=(by_name or bool(plan.of("confidence"))) and not self._settings.softmax,
         )
         batch = check(cells, with_challenger(plan, cells, _THEIRS_BY_NAME not in lacking))
-        batch = _without_day_numbers(batch, cells, plan)
         classes = [name for model in batch.models for name in model.classes]
         if too_long := [name for name in classes if len(name.encode()) > MAX_NAME]:
             raise InputError(f"the class {quoted(too_long[0])} is over {MAX_NAME} bytes long")
@@ -211,11 +233,26 @@ class BodyReader:
                 f"{MAX_SCORES:,} scores that one request may have"
             )
 
-    def _values(self, objects: list[dict[str, object]], column: Column) -> pa.Array:
-        name = column.name
-        values = list(map(dict.get, objects, repeat(name), repeat(None if "." in name else "")))
-        if "." in name:  # a path, unless a key has the dot itself
-            path, pairs = name.split("."), zip(values, objects, strict=True)
+    def _keys_of(self, column: Column, keys: Iterable[str]) -> list[str]:
+        """The keys under which a row may have the column, with its exact name first."""
+        names = {folded(column.name), *(WELL_KNOWN.get(column.name, ()) if column.found else ())}
+        names -= self._taken if column.found else set()
+        return sorted((key for key in keys if folded(key) in names), key=column.name.__ne__)
+
+    def _values(
+        self, objects: list[dict[str, object]], column: Column, keys: list[str]
+    ) -> pa.Array:
+        values: list[object] = [None] * len(objects)
+        if keys:
+            values = list(map(dict.get, objects, repeat(keys[0])))
+        for key in keys[1:]:
+            pairs = zip(values, objects, strict=True)
+            values = [row.get(key) if value in (None, "") else value for value, row in pairs]
+        for stem in stems(column.name):  # a path, unless a key has the dots itself
+            path, pairs = (
+                [stem, *column.name[len(stem) + 1 :].split(".")],
+                zip(values, objects, strict=True),
+            )
             values = [
                 reduce(_item, path, cast(object, row)) if v is None else v for v, row in pairs
             ]
@@ -228,8 +265,11 @@ class BodyReader:
         delimiter = max(",;\t", key=first.count)
         names = tuple(split_fields(first, delimiter))
         wanted = dict.fromkeys(column.name for column in self._plan.columns)
-        places = {name: _place(name, names) for name in wanted}
-        columns = tuple(Column("id", name, at) for name, at in places.items() if at is not None)
+        keys = {key for column in self._plan.columns for key in self._keys_of(column, names)}
+        keys.update(stem for name in wanted for stem in stems(name) if stem in names)
+        if repeated := [key for key in keys if names.count(key) > 1]:
+            raise InputError(f"more than one column is named {quoted(repeated[0])}")
+        columns = tuple(Column("id", name, at) for at, name in enumerate(names) if name in keys)
         if not columns:
             raise InputError(f"the first line must be a header, with some of {listed(wanted)}")
         header = Header(delimiter, False, True, names, columns, 0, 1, ())
@@ -237,8 +277,8 @@ class BodyReader:
         values = zip(
             *(arrays.to_text(cells.arrays[c.index]).to_pylist() for c in columns), strict=True
         )
-        keys = [column.name for column in columns]
-        records = (dict(zip(keys, row, strict=True)) for row in values)
+        fields = [column.name for column in columns]
+        records = (dict(zip(fields, row, strict=True)) for row in values)
         rows: dict[int, BodyRow] = dict(zip(cells.lines.tolist(), records, strict=True))
         rows |= {row.line: row for row in cells.broken}
         return [rows[line] for line in sorted(rows)]
@@ -252,21 +292,14 @@ class BodyReader:
         return strangers or [labels.get(name, False) for name in classes]
 
 
-def _without_day_numbers(batch: LogBatch, cells: Cells, plan: Plan) -> LogBatch:
-    """A log that is full of them gets a warning, but no caller would see one."""
-    if batch.times is None or plan.settings.time_format is not None:
-        return batch
-    (column,), faults = plan.of("time"), {}
-    for place in np.flatnonzero(may_be_days(batch.times)).tolist():
-        row = int(cells.lines.searchsorted(batch.lines[place]))
-        is_wanted = batch.wanted is None or batch.wanted[place]
-        if is_wanted and not math.isnan(read_number(text := cells.of(column)[row].as_py().strip())):
-            reason = (
-                "could be a spreadsheet's day number or seconds in 1970; "
-                f"send a date, or give {option('time_format', 'days')} or 's'"
-            )
-            faults[place] = _fault(cells, row, column, reason, text)
-    return batch.refusing(faults) if faults else batch
+def _rows_with_several(
+    objects: list[dict[str, object]], column: Column, keys: list[str]
+) -> Iterator[tuple[int, list[str]]]:
+    """The rows that have several of a column's keys, unless one is the name that was given."""
+    for place, row in enumerate(objects if len(keys) > 1 else ()):
+        given = [key for key in keys if row.get(key) not in (None, "")]
+        if len(given) > 1 and (column.found or given[0] != column.name):
+            yield place, given
 
 
 def _rough_rows(body: bytes, form: BodyFormat) -> int:
@@ -275,15 +308,10 @@ def _rough_rows(body: bytes, form: BodyFormat) -> int:
     return max(lines - 1, (body.count(b"{") + body.count(b"[")) // 4)
 
 
-def _place(name: str, header: Sequence[str]) -> int | None:
-    """Letter case may differ, unless that leaves a choice."""
-    if name in header:
-        return header.index(name)
-    alike = [place for place, each in enumerate(header) if each.casefold() == name.casefold()]
-    return alike[0] if len(alike) == 1 else None
-
-
 def _item(value: object, key: str) -> object:
+    if type(value) is str and value.lstrip().startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            value = AS_TEXT.decode(value)
     if type(value) is list and key.isdecimal():
         return value[int(key)] if int(key) < len(value) else None
     return value.get(key) if type(value) is dict else None

@@ -65,9 +65,7 @@ class LogReader:
         self._vocabulary = vocabulary or Vocabulary(self.settings)
         self._filled: set[str] = set()  # the roles, and the segments' columns, that had a value
         files = [each for each in self._sources if each.size]
-        paths = [(os.path.realpath(each.path), each.part) for each in files if each.path]
-        if len(set(paths)) < len(paths):
-            self._warn(["a file was given more than once, and counts each time"])
+        refuse_repeats([each.path for each in files if each.path and not each.part])
         sizes = [source.size for source in self._sources if source.size is not None]
         self.bytes_total = sum(sizes) if len(sizes) == len(self._sources) else None
 
@@ -148,7 +146,7 @@ class LogReader:
             for job in jobs_of(source, settings, self._block_size, notes.extend):
                 if job is not None and columns is None:
                     columns = job.plan.columns
-                    notes += [*self._note_columns(source, columns), *job.plan.warnings]
+                    notes += self._note_columns(source, columns)
                     if not job.plan.open_classes:
                         self.classes = self.classes or job.plan.classes
                 if job is not None and notes:
@@ -171,6 +169,15 @@ class LogReader:
                 message = "there were more warnings"
             if message not in self.warnings:
                 self.warnings.append(message)
+
+
+def refuse_repeats(paths: Iterable[str | os.PathLike[str]]) -> None:
+    """Raise if some file would count twice, as when a name and a glob both match it."""
+    seen = set()
+    for path in paths:
+        if (real := os.path.realpath(path)) in seen:
+            raise InputError(f"{os.fspath(path)} is given twice, and would count twice")
+        seen.add(real)
 
 
 def has_column(sources: object, name: str) -> bool:

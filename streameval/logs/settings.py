@@ -22,6 +22,9 @@ from streameval.logs.fields import (
 )
 from streameval.roles import CHALLENGER_ROLES, MODEL_ROLES, ROLES
 
+ALL_OTHERS = "*"
+"""As `negative`, it sets one class against the rest."""
+
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _CHOICES = {
     "task": ("binary", "multiclass", "multilabel"),
@@ -88,6 +91,8 @@ class LogOptions:
         names in the log of labels, if those differ; or else the order of the rows.
     rename
         New names for classes, as ``OLD=NEW`` or a mapping. The other options use the new names.
+    negative
+        The values of the negative class, where there are several; or ``*`` for all but `positive`.
     label_time
         The time column of a log of labels, if `time` does not name that too.
     time_format
@@ -99,6 +104,8 @@ class LogOptions:
         The decimal mark, for a log that leaves open what ``1,234`` means.
     encoding
         The encoding of text that has no byte order mark, such as ``gbk``; UTF-8 unless told.
+    sheet
+        The only sheets of a workbook that may be read.
     """
 
     task: Literal["binary", "multiclass", "multilabel"] = "binary"
@@ -116,6 +123,7 @@ class LogOptions:
     label_id: Converted[Names, IdColumns] = Converted(_id_columns)
     in_order: bool = False
     rename: Converted[Names | Mapping[object, object] | Renames, Renames] = Converted(_renames)
+    negative: Texts = Converted(texts)
     label_time: Text = Converted(text)
     softmax: bool = False
     on_error: Literal["stop", "skip"] = "stop"
@@ -123,6 +131,7 @@ class LogOptions:
     tz: Converted[str | tzinfo | None, str | None] = Converted(text)
     decimal: str | None = None
     encoding: str | None = None
+    sheet: Texts = Converted(texts)
 
 
 @frozen_options
@@ -238,6 +247,8 @@ class LogSettings(LogOptions):
                 offered = " or ".join(repr(choice) for choice in choices if choice)
                 raise InputError(f"{option(name)} is {offered}, not {quoted(value)}")
         self._check_encoding()
+        if self.positive in self.negative:
+            raise InputError(f"{quoted(self.positive)} cannot be both positive and negative")
         self._check_ids()
         self._check_scores()
         multiclass, multilabel = option("task", "multiclass"), option("task", "multilabel")
@@ -316,10 +327,9 @@ class LogSettings(LogOptions):
                 raise InputError(f"give one {option(role)} for each {label}: {counts}")
 
     def _check_multiclass(self) -> None:
-        if self.positive is not None:
-            raise InputError(
-                f"{option('positive')} has no meaning with {option('task', 'multiclass')}"
-            )
+        if self.positive is not None or self.negative:
+            given = option("negative" if self.negative else "positive")
+            raise InputError(f"{given} has no meaning with {option('task', 'multiclass')}")
         for name, names in (("classes", self.classes), ("score", self.score)):
             if len(set(names)) < len(names):
                 raise InputError(f"{option(name)} has the same name twice")

@@ -9,7 +9,7 @@ from streameval.errors import InputError, listed
 from streameval.logs import LogBatch
 from streameval.logs.fields import texts
 from streameval.monitor.core import Core
-from streameval.monitor.store.digests import Digested, digests
+from streameval.monitor.store.digests import Digested
 from streameval.pipeline.events import Events
 from streameval.pipeline.intake import Intake
 from streameval.pipeline.spec import Feed
@@ -30,7 +30,7 @@ def admit_batch(
     if declared and not {*declared}.issuperset(batch.classes):
         raise InputError(f"{batch.file}: the scores are no longer of {listed(declared)}")
     with core.lock:
-        batch = intake.vocabulary.learn(batch)
+        batch = intake.screen(batch)
         events, ids = intake.admit(batch, feed, counts, Horizon(wall, core.spec.skew, live=True))
     if not len(events):
         return events
@@ -38,4 +38,5 @@ def admit_batch(
         events = replace(events, times=np.full(len(events), wall))
     if ids is None or not core.spec.counting.joined:
         return events
-    return replace(events, ids=ahead.digests if ahead and ahead.ids is ids else digests(ids))
+    digested = ahead if ahead and ahead.ids is ids else Digested.of(ids)
+    return replace(events, ids=core.keys_of(digested))

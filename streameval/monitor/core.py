@@ -7,6 +7,9 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from threading import RLock
 
+import numpy as np
+from numpy.typing import NDArray
+
 from streameval.accumulators.checks import SECOND
 from streameval.accumulators.state import Dump
 from streameval.errors import StateError
@@ -21,6 +24,7 @@ from streameval.monitor.state import MonitorState
 from streameval.monitor.store import legacy
 from streameval.monitor.store.archive import Archive
 from streameval.monitor.store.database import Database
+from streameval.monitor.store.digests import Digested
 from streameval.monitor.store.ledger import Ledger
 from streameval.monitor.store.receipts import Receipt, Receipts
 from streameval.monitor.store.settings import Difference, empty_board
@@ -103,6 +107,18 @@ class Core:
     def batch_size(self) -> int:
         """How many events to commit at a time, when there are more."""
         return self._batch_size_at(max(round(self._scores), len(self.board.task.classes)))
+
+    def keys_of(self, ids: Digested) -> NDArray[np.void]:
+        """The digests by which ids meet. An earlier release may hold one as it was spelled."""
+        if (spelled := ids.as_spelled) is None:
+            return ids.digests
+        others = spelled[spelled != ids.digests]
+        with self._guard():
+            found = [table.find(Events(len(others), others)).events.ids for table in self._tables]
+        held = [each for each in found if each is not None and len(each)]
+        if not held:
+            return ids.digests
+        return np.where(np.isin(spelled, np.concatenate(held)), spelled, ids.digests)
 
     def take(
         self, arrivals: Arrivals, *, more: bool = False, last: bool = False, hurried: bool = False

@@ -1,7 +1,7 @@
 """From the flags or keywords of a monitor to its spec."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import cached_property
 from typing import Any, Literal, cast
@@ -21,7 +21,7 @@ from streameval.logs.fields import (
     texts,
     values_of,
 )
-from streameval.logs.settings import LogOptions, LogSettings
+from streameval.logs.settings import ALL_OTHERS, LogOptions, LogSettings
 from streameval.logs.values.labels import class_name
 from streameval.monitor.clock import Pace
 from streameval.pipeline.counting import CountOptions, CountSpec
@@ -96,7 +96,7 @@ class WatchOptions:
 
 
 WATCH_DEFAULTS = defaults_of(*LOG_GROUPS, MonitorOptions, AlertOptions, WatchOptions)
-WATCH_DEFAULTS |= {"on_error": "skip"}
+WATCH_DEFAULTS |= {"on_error": None}
 SERVE_DEFAULTS = WATCH_DEFAULTS | {"port": DEFAULT_PORT}
 
 
@@ -105,6 +105,7 @@ class MonitorSpec(Spec):
     alerting: AlertOptions
     state: FilePath | None
     pace: Pace
+    stops_at_many_bad_rows: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         check_whole(self.counting.max_segments, option("max_segments"), 1)
@@ -156,8 +157,10 @@ def monitor_spec(task: Task, **keywords: Any) -> MonitorSpec:
     )
     if not set(counting.arm.columns) <= set(counting.by):
         raise InputError(f"baseline={quoted(counting.baseline)} needs that column in by=")
+    is_named = task.settings.get("positive") is not None
+    one_against_rest: dict[str, Any] = {"negative": ALL_OTHERS} if is_named else {}
     reading = LogSettings(  # for requests, and for the log of a reference or a baseline
-        **values_of(LogOptions, log),
+        **values_of(LogOptions, log) | one_against_rest,
         positive=text(task.settings.get("positive")),
         classes=texts(task.classes),
         arm=counting.arm,
@@ -196,6 +199,8 @@ def _spec_of_sources(keywords: dict[str, Any], *, has_callers: bool) -> WatchSpe
     options, own = take(WatchOptions, keywords), take(MonitorOptions, keywords)
     alerting, prints_periods = take(AlertOptions, keywords), keywords["every"] is not None
     keywords["every"] = keywords["every"] or DEFAULT_EVERY
+    stops = options.once and keywords["on_error"] is None
+    keywords["on_error"] = keywords["on_error"] or "skip"
     joined = has_callers or options.labels_from is not None
     reading, counting, outputs, task = log_parts(
         keywords,
@@ -208,7 +213,16 @@ def _spec_of_sources(keywords: dict[str, Any], *, has_callers: bool) -> WatchSpe
     pace: Pace = "wall" if has_callers and not options.source else "log"
     pace = "replay" if options.once else pace
     spec = WatchSpec(
-        reading, counting, outputs, alerting, own.state, pace, task, options, prints_periods
+        reading,
+        counting,
+        outputs,
+        alerting,
+        own.state,
+        pace,
+        task,
+        options,
+        prints_periods,
+        stops_at_many_bad_rows=stops,
     )
     spec.check(task.make())
     return spec

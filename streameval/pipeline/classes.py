@@ -20,6 +20,7 @@ from streameval.accumulators.classes import (
     is_probability,
     why_too_many,
 )
+from streameval.accumulators.multiclass import OTHER
 from streameval.accumulators.state import Dump
 from streameval.errors import InputError
 from streameval.logs.values.batch import LogBatch, ModelColumns
@@ -65,7 +66,7 @@ class ClassIndex:
             self.admit(*_demands_of_scores(batch))
         except InputError as error:
             return batch.without(dict.fromkeys(range(len(batch)), (str(error), "")))
-        new = new_classes(batch, self.constraints.classes)
+        new = new_classes(batch, self.constraints.classes | {OTHER})
         try:
             self.admit(ClassConstraints(frozenset(new)))
         except InputError as error:

@@ -1,6 +1,6 @@
 """Take in the batches of logs: refuse what cannot be counted, and account for every row."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from streameval.accumulators.checks import NO_TIME
+from streameval.accumulators.multiclass import OTHER
 from streameval.errors import InputError, option, quoted
 from streameval.logs import Column, LogBatch, LogSettings, Rejection
 from streameval.logs.reader import has_column
@@ -18,13 +19,14 @@ from streameval.logs.values import compute as pc
 from streameval.logs.values.arrays import select, to_numpy
 from streameval.logs.values.columns import NoColumnError
 from streameval.logs.values.labels import class_key, class_name
-from streameval.logs.values.vocabulary import Vocabulary
+from streameval.logs.values.vocabulary import Stops, Vocabulary
 from streameval.pipeline.board import Board
 from streameval.pipeline.cautions import NONE_MET
 from streameval.pipeline.encoding import Encoder
 from streameval.pipeline.events import Events, concatenated
 from streameval.pipeline.mistakes import clear_ids
 from streameval.pipeline.outputs import KeepRejected
+from streameval.pipeline.row_order import RowOrder
 from streameval.pipeline.spec import Feed, Input, Spec
 from streameval.pipeline.times import Horizon, why_future
 from streameval.reports.report import iso_time
@@ -49,13 +51,20 @@ class Intake:
         self, spec: Spec, encoder: Encoder, keep: KeepRejected, *, is_live: bool = False
     ) -> None:
         self._is_live = is_live
+        self._stops: Stops = "in doubt" if is_live else "always"
         self._reading, self._counting = spec.reading, spec.counting
         self.encoder, self._keep = encoder, keep
         self.vocabulary = Vocabulary(spec.reading)
         for name in encoder.classes:
             self.vocabulary.respell(str(name))
+        self.vocabulary.resume(encoder.given.columns())
         self._first_ids: dict[Input, str] = {}
+        self._orders: defaultdict[Input, RowOrder] = defaultdict(RowOrder)
         self._labels_have_times = False
+
+    def screen(self, batch: LogBatch) -> LogBatch:
+        """Learn a monitor's batch, whose values cannot wait for a review of the whole log."""
+        return self.vocabulary.learn(self.vocabulary.screen(batch, self._stops))
 
     def admit(
         self, batch: LogBatch, feed: Input, counts: Counter[str], horizon: Horizon | None
@@ -64,6 +73,8 @@ class Intake:
 
         Where labels may come for rows that are filtered out, those follow the others, so marked.
         """
+        if batch.own_ids is not None:
+            self._orders[feed] = self._orders[feed].then(RowOrder.of(batch.own_ids))
         if batch.wanted is None:
             return self._admit(batch, feed, counts, horizon)
         counts["filtered"] += int(np.count_nonzero(~batch.wanted))
@@ -102,10 +113,15 @@ class Intake:
         """Note what another has seen of the rows that follow, for the `doubts`."""
         self._first_ids = later._first_ids | self._first_ids
         self._labels_have_times |= later._labels_have_times
+        for feed, order in later._orders.items():
+            self._orders[feed] = self._orders[feed].then(order)
 
     def admit_classes(self, batch: LogBatch) -> LogBatch:
         """Refuse the multiclass rows whose classes cannot join."""
         classes = self.encoder.classes
+        if declared := self._reading.classes:  # a model's free text must not use up the classes
+            known = {*declared, None}
+            batch = batch.with_class_names(lambda n: n if n in known else OTHER, scored=False)
         return classes.admit_rows(classes.with_known_types(batch), stops_at_limit=not self._is_live)
 
     def reject(self, rejected: Sequence[Rejection], feed: Input, counts: Counter[str]) -> None:
@@ -121,6 +137,11 @@ class Intake:
             raise InputError(
                 f"{option('in_order', True)} needs logs of one length, but there are "
                 f"{predictions:,} rows of predictions and {others:,} of {kind}"
+            )
+        if any(map(self._orders["predictions"].is_shuffle_of, self._orders.values())):
+            raise InputError(
+                f"the predictions and the {kind.removeprefix('the ')} have the same ids in "
+                f"different orders; give {option('id')} in place of {option('in_order', True)}"
             )
 
     def describe(self, logs: Iterable[tuple[LogSettings, Iterable[Column]]]) -> ReadingSection:
@@ -171,8 +192,8 @@ class Intake:
     def _note_labels(self, batch: LogBatch) -> None:
         given, positive = self.encoder.given, self._reading.positive
         wanted = None if positive is None else class_key(positive)
-        for column, texts in batch.spellings.items():
-            for text in texts:
+        for column, coded in batch.spellings.items():
+            for text in filter(None, coded.names):
                 key = class_key(text)
                 if wanted is not None:
                     given.note(column, class_name(text), key == wanted)

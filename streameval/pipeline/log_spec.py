@@ -20,7 +20,7 @@ from streameval.roles import ROLES
 
 _COLUMN_OPTIONS = [
     *(role for role in ROLES if role != "by"),
-    *("label_id", "in_order", "label_time", "softmax", "rename"),
+    *("label_id", "in_order", "label_time", "softmax", "rename", "negative"),
 ]
 
 

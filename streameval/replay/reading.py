@@ -9,6 +9,7 @@ import pyarrow as pa
 from streameval.accumulators.checks import check_time
 from streameval.logs import LogBatch, LogReader, LogSettings, Rejection
 from streameval.logs.sources.files import LogSource
+from streameval.logs.values.ids import canonical_ids
 from streameval.pipeline.board import Board
 from streameval.pipeline.encoding import Encoder
 from streameval.pipeline.events import Events
@@ -62,9 +63,12 @@ class Logs:
             else self._spec.reading.need_time == "required"
         )
         for batch in map(LogBatch.as_challenger, batches) if role == "challenger" else batches:
-            admitted = self.intake.admit(batch, role, self.counts, self.horizon if matter else None)
+            events, ids = self.intake.admit(
+                batch, role, self.counts, self.horizon if matter else None
+            )
             self.tell_progress()
-            yield admitted
+            must_meet = ids is not None and self._spec.counting.has_several_logs
+            yield events, canonical_ids(ids) if must_meet else ids
 
     def skip(self, rejected: Sequence[Rejection]) -> None:
         if rejected:

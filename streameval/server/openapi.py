@@ -43,6 +43,12 @@ _SCORE = {
     "type": ["number", "array", "object"],
     "description": "A number; for several classes, a list of them, or an object by class.",
 }
+_OUTPUTS = {
+    "score": _SCORE,
+    "prediction": _LABEL["label"],
+    "weight": {"type": "number", "minimum": 0},
+    "challenger": _SCORE,
+}
 _RECEIPT = {
     "type": "object",
     "required": ["accepted", "rejected"],
@@ -75,7 +81,7 @@ def description() -> Data:
             "title": "streameval",
             "version": "1",
             "description": "Fields have their default names here; the server's flags may give "
-            "others, and add segments, a decision or a weight. Other fields are ignored.",
+            "others, and add segments. Other fields are ignored.",
         },
         "servers": [{"url": "."}],
         "paths": {
@@ -91,7 +97,7 @@ def description() -> Data:
             "schemas": {
                 "Prediction": {
                     "type": "object",
-                    "properties": _LABEL | {"score": _SCORE, "challenger": _SCORE},
+                    "properties": _LABEL | _OUTPUTS,
                     "examples": [{"id": "tx-1", "score": 0.93}],
                 },
                 "Label": {

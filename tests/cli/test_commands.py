@@ -76,7 +76,7 @@ def test_the_text_report_of_a_join(run):
     ("log", "flags", "expected"),
     [
         ("y,prob\n1,3e-9\n0,2e-9\n1,1e-9\n", "", {"roc_auc": 0.5, "precision": None}),
-        ("y,prob\n1,70\n0,60\n-1,-4\n", "--threshold -1", {"roc_auc": 1, "log_loss": None}),
+        ("y,prob\n1,70\n0,60\n0,-4\n", "--threshold -1", {"roc_auc": 1, "log_loss": None}),
         ("y,prob\n1,0.5\n0,0.5\n0,0.5\n", "", {"roc_auc": 0.5, "recall": 0}),
         ("y,prob\n0,0.6\n0,0.1\n", "", {"roc_auc": None, "specificity": 0.5}),
         ("y,prob\n0,0.7\n1,0.2\n,0.1\n", "--positive 0", {"f1": 1, "prevalence": 0.5}),
@@ -170,7 +170,7 @@ def test_merging_saved_shards_equals_one_replay(run):
     assert merged == run("show both.seval --format json").report
     assert merged["metrics"] == pytest.approx(whole["metrics"])
     assert [segment["n"] for segment in merged["segments"]] == [2, 3, 1]
-    assert "more than once" in run("merge one.seval ./one.seval").err
+    assert "would count twice" in run("merge one.seval ./one.seval").err
 
 
 def test_a_refused_merge_names_the_files_and_the_setting(run):

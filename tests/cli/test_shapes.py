@@ -26,7 +26,7 @@ def test_confidence_among_several_classes(either):
     log = "y,p,c\nash,ash,0.9\noak,elm,0.5\nelm,elm,0.6\n"
     ending = either("a.csv --task multiclass --prediction p --confidence c", a=log)
     assert ending.report["metrics"]["accuracy"] == pytest.approx(2 / 3)
-    assert "the others count as 0" in ending.err
+    assert ending.report["n"] == 3
 
 
 def test_names_beside_the_scores_and_renamed(either):

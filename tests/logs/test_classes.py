@@ -17,10 +17,10 @@ def json_lines(*scores, label="a"):
 
 
 def test_predicted_classes(write):
-    name = write("label,guess,score\ncat,Dog,0.9\n dog,1.0,0.8\nNA,1,0.7\nnone,cat,0.1\n")
+    name = write("label,guess,score\ncat,Dog,0.9\n dog,1.0,0.8\nNA,1,0.7\nnone,cat,0.1\n1,1,0\n")
     log = multiclass(name, prediction="guess")
-    assert log.labels == ["cat", "dog", None, "none"]
-    assert log.predictions == ["dog", "1", "1", "cat"]
+    assert log.labels == ["cat", "dog", None, "none", "1"]
+    assert log.predictions == ["dog", "1", "1", "cat", "1"]
     assert log.batches[0].scores is None
     assert "'Dog'" in log.warnings[0]
 
@@ -119,11 +119,13 @@ def test_a_list_of_anything_but_plain_numbers_is_refused(write, cell):
     assert "holds no lists" in refusal(write(f"label;score\n1;{cell}\n"), task="multiclass")
 
 
-@pytest.mark.parametrize(("classes", "warnings"), [("dog,cat", 0), ("a,b", 0), ("cat,dog", 1)])
-def test_classes_in_another_order_than_their_columns_get_a_warning(write, classes, warnings):
+@pytest.mark.parametrize("classes", ["dog,cat", "a,b"])
+def test_classes_in_another_order_than_their_columns_are_refused(write, classes):
     name = write("label,p_dog,p_cat\n,0.75,0.25\n")
     log = read(name, task="multiclass", score="p_dog,p_cat", classes=classes)
-    assert (log.scores, len(log.warnings)) == ([[0.75, 0.25]], warnings)
+    assert (log.scores, log.warnings) == ([[0.75, 0.25]], [])
+    message = refusal(name, task="multiclass", score="p_dog,p_cat", classes="cat,dog")
+    assert "their names say otherwise" in message
 
 
 def test_too_many_keys_are_refused_by_the_reader(write):

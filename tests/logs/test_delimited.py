@@ -115,14 +115,14 @@ def test_a_log_without_a_header_says_how_to_name_columns(write):
     assert "numbered from 1" in refusal(name, label="0", score="2")
 
 
-def test_the_first_of_two_columns_with_one_name_is_read(write):
-    log = read(write("label,score,score\n1,0.9,0.1\n"))
-    assert log.scores == [0.9]
-    assert log.warnings == ["a.csv: more than one column is named 'score'; column 2 was read"]
+def test_one_of_two_columns_with_one_name_is_given_by_number(write):
+    name = write("label,score,score\n1,0.9,0.1\n")
+    assert "the columns 2, 3 are all named 'score'" in refusal(name)
+    assert read(name, score="2").scores == [0.9]
 
 
-def test_rows_above_the_header_get_a_warning(write):
-    assert "rows above the header" in read(write("1,0.3\nlabel,score\n1,0.9\n")).warnings[0]
+def test_rows_above_the_header_are_refused(write):
+    assert "rows stand above it" in refusal(write("1,0.3\nlabel,score\n1,0.9\n"))
 
 
 def test_a_last_line_that_may_be_cut_gets_a_warning(write):
@@ -145,11 +145,16 @@ def test_a_large_cell_is_read(write):
     assert read(write(f'note,label,score\n"{"x" * 400_000}\n",1,0.9\n')).scores == [0.9]
 
 
-def test_two_stray_quotes_that_enclose_rows_get_a_warning(write):
-    log = read(write('label,score,note\n1,0.5,"say\n0,0.2,b\n1,0.3,5"\n0,0.1,"two\nlines"\n'))
-    assert log.lines == [2, 5]
-    (warning,) = log.warnings
-    assert warning.startswith("a.csv, line 2: a quoted field spans 3 lines")
+def test_rows_between_two_stray_quotes_are_bad_ones(write):
+    name = write('label,score,note\n1,0.5,"say\n0,0.2,b\n1,0.3,5"\n0,0.1,"two\nlines"\n')
+    assert refusal(name).startswith("a.csv, line 2: this could be a row, or part of a quoted")
+    log = read(name, on_error="skip")
+    assert (log.lines, [row.line for row in log.rejected]) == ([5], [2, 3, 4])
+
+
+def test_prose_of_a_rows_width_is_no_row(write):
+    log = read(write('text,label,score\n# v2, of May, by Ann\n"Oh, well, then\nbye",1,0.5\n'))
+    assert (log.scores, log.warnings) == ([0.5], [])
 
 
 def test_a_point_groups_thousands_among_decimal_commas_in_any_block(write):
@@ -158,15 +163,16 @@ def test_a_point_groups_thousands_among_decimal_commas_in_any_block(write):
 
 
 @pytest.mark.parametrize("block_size", [1, 1 << 20])
-def test_a_comment_that_could_be_a_row_gets_a_warning(write, block_size):
-    log = read(write('text,label,score\na,1,0.75\n# b,1,0.5\n"# c",0,0.25\n'), block_size)
+def test_a_comment_that_could_be_a_row_is_a_bad_one(write, block_size):
+    name = write('text,label,score\na,1,0.75\n# b,1,0.5\n"# c",0,0.25\n')
+    log = read(name, block_size, on_error="skip")
     assert (log.labels, log.scores) == ([True, False], [0.75, 0.25])
-    assert [warning[:32] for warning in log.warnings] == ["a.csv, line 3: read as a comment"]
+    assert refusal(name).startswith("a.csv, line 3: this could be a comment or a row")
 
 
-def test_rows_between_stray_quotes_get_a_warning_though_some_are_odd(write):
-    log = read(write('text,label,score\n"a,1,0.9\n\nb,,0,0.1\nc",0,0.1\n'))
-    assert "line 2: a quoted field spans 3 lines" in log.warnings[0]
+def test_rows_between_stray_quotes_are_refused_though_some_are_odd(write):
+    name = write('text,label,score\n"a,1,0.9\n\nb,,0,0.1\nc",0,0.1\n')
+    assert "line 2: this could be a row, or part of a quoted field" in refusal(name)
 
 
 def test_row_names_that_r_wrote_without_quotes(write):

@@ -7,7 +7,7 @@ import pytest
 import streameval as se
 from streameval.errors import InputError
 from streameval.logs import LogSettings
-from streameval.logs.bodies import BodyReader, Fields
+from streameval.logs.bodies import BodyReader
 from streameval.monitor.sources import FileSource, PipeSource
 from streameval.monitor.sources.base import Delivery
 from streameval.monitor.sources.kafka.messages import MessageReader
@@ -107,7 +107,7 @@ def test_a_pipe_a_topic_and_a_body(tmp_path, stored):
     topic.read(0, list(enumerate(values)), delivery)
     assert cities_in(delivery) == CITIES
 
-    rows = BodyReader(Fields(settings), ()).rows(TEXTS["csv"].encode(stored), "csv")
+    rows = BodyReader(settings, False, ["label", "score"]).rows(TEXTS["csv"].encode(stored), "csv")
     assert [row["city"] for row in rows] == CITIES
 
 

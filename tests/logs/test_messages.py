@@ -12,7 +12,7 @@ from tests.logs.helpers import read, refusal
     [
         ("label,score\nspam,0.5\n", {}, ["with positive=", "on_error='skip'"]),
         ("label,score\n1,0.5\n", {"by": "city"}, ["no column 'city' for by="]),
-        ("label,score\na,0.5\nb,0.5\n", {"positive": "c"}, ["positive='c' never occurs"]),
+        ("label,score\na,0.5\nb,0.5\n", {"positive": "c"}, ["'c' never occurs", "give positive="]),
         ("label,score,t\n1,0.5,20260314\n", {"time": "t"}, ["time_format='%Y%m%d'"]),
         ("label,score\n1,0.5\n", {"softmax": True}, ["need task='multiclass'"]),
     ],
@@ -35,7 +35,7 @@ def test_the_time_of_labels_is_label_time(write):
         labels(name, label_time="seen")
     with pytest.raises(InputError, match="choose with --label-time"):
         labels(name, time="made")
-    assert labels(name, label_time="date")[0].times.tolist() == [6]
+    assert labels(name, label_time="date", time_format="s")[0].times.tolist() == [6]
     assert labels(write("id,label\na,1\n"), time="made")[0].times is None
 
 

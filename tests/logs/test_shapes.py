@@ -54,7 +54,7 @@ def test_confidence_among_several_classes_or_labels(write):
     name = write("label,p,c\nash,elm,0.6\noak,ash,0.9\n")
     log = read(name, task="multiclass", prediction="p", confidence="c")
     assert (log.batches[0].classes, log.scores) == (("ash", "elm"), [[0, 0.6], [0.9, 0]])
-    assert "the others count as 0" in log.warnings[0]
+    assert not log.warnings
     name = write("a,b,pa,pb,ca,cb\n1,0,1,0,0.8,0.9\n")
     log = read(name, task="multilabel", label="a,b", prediction="pa,pb", confidence=["ca", "cb"])
     assert log.scores == [[0.8, 0.1]]
@@ -154,7 +154,7 @@ def test_names_that_were_overlooked_are_pointed_out(saved):
         {"task": "multiclass", "score": "p", "classes": "ash,elm"},
         {"score": "p.1", "positive": "elm"},
     ):
-        assert "--classes-from 'names'" in read(name, **options).warnings[0]
+        assert "--classes-from 'names'" in refusal(name, **options)
     for sound in (["ash", "elm"], ["some", "words"]):
         name = saved([row | {"names": sound} for row in BESIDE])
         assert not read(name, task="multiclass", score="p", classes="ash,elm").warnings

@@ -164,7 +164,7 @@ def test_xlsx(write):
     assert (log.ids, log.labels) == (["123456789012345", "007"], [True, False])
     assert (log.scores, log.times) == ([0.75, 0.25], [86400, 172800])
     assert str(log.rejected[0]).startswith("a.xlsx, row 6, column 'id'")
-    assert log.warnings == ["a.xlsx: only the sheet 'data' was read"]
+    assert log.warnings == ["a.xlsx: only the sheet 'data' has the wanted columns"]
 
 
 @pytest.mark.parametrize(
@@ -232,8 +232,8 @@ def test_a_slow_pipe_yields_what_has_arrived(monkeypatch):
 
 
 def test_reading_does_not_import_pandas(write):
-    rows = 'id,time,shop,y,score\na,2026-03-14,x,1,"0,5"\n\nb,bad,x,1,x\nc,7,,,1%\n'
-    lines = '{"id": 1, "time": 5, "shop": 1, "y": 1, "score": 1}\n{"score": "x"}\n'
+    rows = 'id,time,shop,y,score\na,2026-03-14,x,1,"0,5"\n\nb,bad,x,1,x\nc,1700000007,,,1%\n'
+    lines = '{"id": 1, "time": 1700000005, "shop": 1, "y": 1, "score": 1}\n{"score": "x"}\n'
     names = [write(rows), write(lines, "b.jsonl"), write(stored(COLUMNS), "c.parquet")]
     program = (
         "import sys; from streameval.logs import *;"
@@ -276,8 +276,8 @@ def test_a_folder_gives_rotated_logs_too(write):
     assert read("logs").rows_read == 5
 
 
-def test_a_file_given_twice_gets_a_warning(write):
-    assert "more than once" in read([write(TEXT), "*.csv"]).warnings[0]
+def test_a_file_given_twice_is_refused(write):
+    assert "would count twice" in refusal([write(TEXT), "*.csv"])
 
 
 def test_an_open_file_is_not_taken_for_a_list_of_paths():

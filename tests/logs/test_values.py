@@ -17,23 +17,27 @@ def labels(values):
 
 
 def test_spellings_of_binary_labels(write):
-    true, false = ["1", "1.0", "+1", "True", " yes", "1,0"], ["0", "0.0", "FALSE", "No", "f"]
+    true, false = ["1", "1.0", "+1", "True", " yes", "1,0"], ["0", "0.0", "FALSE", "No", "00"]
     missing = ["", "NA", "NaN", "null", "None", "#N/A"]
     log = read(write(labels(true + false + missing)))
     assert log.labels == [True] * 6 + [False] * 5 + [None] * 6
 
 
-def test_minus_one_is_negative_but_suspect_beside_zero(write):
+def test_minus_one_is_negative_but_refused_beside_zero(write):
     log = read(write(labels(["1", "-1"])))
     assert (log.labels, log.warnings) == ([True, False], [])
-    assert "both 0 and -1" in read(write(labels(["1", "-1", "0"]))).warnings[0]
+    name = write(labels(["1", "-1", "0"]))
+    assert "-1 may mean an outlier or no label" in refusal(name)
+    assert read(name, negative=["0", "-1"]).labels == [True, False, False]
+    assert read(name, rename="-1=").labels == [True, None, False]
 
 
 def test_word_labels_need_a_positive_class(write):
     name = write(labels(["Fraud", " legit ", "FRAUD", "none", "NA"]))
     assert "'Fraud'" in refusal(name)
     assert "--positive" in refusal(name)
-    log = read(name, positive="fraud")
+    assert "--negative" in refusal(name, positive="fraud")
+    log = read(name, positive="fraud", negative="*")
     assert (log.labels, log.negatives) == ([True, False, True, False, None], ["legit", "none"])
 
 
@@ -48,8 +52,8 @@ def test_a_positive_class_that_never_occurs(write):
 
 
 def test_predictions_in_other_words_than_the_labels_are_refused(write):
-    settings = {"positive": "a", "prediction": "guess"}
-    assert "column 'guess'" in refusal(write("label,guess\na,1\nb,0\n"), **settings)
+    settings = {"positive": "a", "negative": "*", "prediction": "guess"}
+    assert "never occurs in 'guess'" in refusal(write("label,guess\na,1\nb,0\n"), **settings)
     assert read(write("label,guess\na,b\nb,c\nc,b\n"), **settings).predictions == [False] * 3
 
 
@@ -180,7 +184,7 @@ def test_times_are_read_only_when_needed(write):
 
 
 def test_the_two_sides_of_a_join(write):
-    settings = {"id": "id", "time": "at", "by": "shop", "need_time": "optional"}
+    settings = {"id": "id", "time": "at", "by": "shop", "need_time": "optional", "time_format": "s"}
     log = read(write("id,score,at,shop,label\na,0.5,7,x,junk\n"), holds="predictions", **settings)
     assert (log.ids, log.times, log.labelled) == (["a"], [7], [False])
     log = read(write("id,label\na,1\n"), holds="labels", **settings)
@@ -230,11 +234,11 @@ def test_settings_can_be_sent_to_a_worker():
 
 def test_day_numbers_of_a_spreadsheet(write):
     name = write(column_of(["46095.5", "46095.41666666666"], "date"))
-    assert "--time-format days" in read(name, time="date").warnings[0]
+    assert "'days' for a spreadsheet's" in refusal(name, time="date")
     assert read(name, time="date", time_format="days").times == [NOON, NOON - 7200]
 
 
 def test_dates_with_an_hour_packed_into_a_number(write):
     name = write(column_of(["2026031412", "2026031410"], "date"))
-    assert "--time-format '%Y%m%d%H'" in read(name, time="date").warnings[0]
+    assert "--time-format '%Y%m%d%H'" in refusal(name, time="date")
     assert read(name, time="date", time_format="%Y%m%d%H").times == [NOON, NOON - 7200]

@@ -109,7 +109,7 @@ def test_messages_are_read_as_lines_of_a_file_are(broker, run):
     ]
     broker.send("t", values, 1)
     line = f"watch {url} --once --score model.p --positive fraud --format json"
-    ending = run(f"{line} --rejects rejects.csv")
+    ending = run(f"{line} --on-error skip --rejects rejects.csv")
     assert ending.report["rows"] == {"read": 7, "used": 2, "unlabelled": 0, "rejected": 5}
     assert ending.report["confusion"] == {"tp": 1, "fp": 1, "fn": 0, "tn": 0}
     assert f"{url}, partition 1, offset 3, column 'model.p': 'oops'" in ending.err

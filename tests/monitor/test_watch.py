@@ -97,6 +97,7 @@ def test_a_restart_waits_for_the_backlog_of_a_pipe(start):
 def test_bad_rows_are_skipped_counted_and_kept_once(run):
     log = "time,label,score\n1700000000,1,0.9\n1700000001,1,oops\n4000000000,0,0.1\n,1,0.5\n"
     line = "watch bad.csv --once --window 1h --state state --rejects rejects.csv --format json"
+    line += " --on-error skip"
     assert "line 3, column 'score'" in run(line, bad=log).err
     report = run(line, bad=log + "1700000002,maybe,0.5\n").report
     assert report["rows"] == {"read": 5, "used": 1, "unlabelled": 0, "rejected": 4}
@@ -169,7 +170,7 @@ def test_a_change_of_settings_is_told_once_and_listed_for_good(run, flag, told):
         ("log.csv --labels-from log.csv --id shop --label-time at", "no column 'at'"),
         ("log.csv --label truth", "no column 'truth'"),
         ("log.csv --label shop --on-error stop", "line 2"),
-        ("log.csv --label shop --positive c", "never occurs"),
+        ("log.csv --label shop --positive c", "one value beside 'c'"),
         ("log.csv --host 127.0.0.1", "--host needs --port"),
         ("log.csv --stall-after often", "--stall-after"),
         ("log.csv --save log.csv", "also an input"),

@@ -383,7 +383,7 @@ def test_a_challenger_that_gives_its_confidence(decision):
 
 def test_a_challengers_decisions_that_never_name_the_positive_class():
     log = LOG.assign(label=LOG.label.map({1: "fraud", 0: "fine"}), said=(LOG.new > 0.5) * 1)
-    message = "never occurs in column 'said'"
+    message = "never occurs in 'said'"
     assert_refused(message, log, positive="fraud", challenger_prediction="said")
     duel = se.Comparison(positive="fraud")
     duel.update_many(log.label, log.score, candidate_pred=log.said)

@@ -132,7 +132,7 @@ def test_filtered_rows_add_no_segment_or_class():
 
 def test_a_filter_that_leaves_nothing_is_warned_of(log):
     with pytest.warns(UserWarning, match="all 600 rows were filtered out"):
-        assert se.replay_log(log, where="country=de").rows["filtered"] == 600
+        assert se.replay_log(log, where="country=ZZ").rows["filtered"] == 600
     with pytest.raises(se.InputError, match="no column 'land' for where="):
         se.replay_log(log, where="land=DE")
     with pytest.raises(se.InputError, match="where= reads like"):
@@ -141,10 +141,12 @@ def test_a_filter_that_leaves_nothing_is_warned_of(log):
 
 @pytest.mark.parametrize("flag", ["where", "baseline"])
 @pytest.mark.parametrize("value", ["Old", "old.", "\N{FULLWIDTH LATIN SMALL LETTER O}ld"])
-def test_a_value_that_nearly_meets_a_condition_is_warned_of(flag, value):
+def test_a_value_that_nearly_meets_a_condition_is_refused(flag, value):
     log = pd.DataFrame({"arm": ["old", value, "new"], "label": 1, "score": 0.9})
-    with pytest.warns(UserWarning, match=f"'{value}', which {flag}= does not take for 'old'"):
+    with pytest.raises(se.InputError, match=f"'{value}' is almost the 'old' of {flag}="):
         se.replay_log(log, **{flag: "arm=old"})
+    assert se.replay_log(log, where=["arm=old", f"arm={value}"]).rows["used"] == 2
+    assert se.replay_log(log, where=["arm=old", f"arm!={value}"]).rows["used"] == 1
 
 
 def test_a_state_says_which_whole_periods_it_covers(log, state, show):

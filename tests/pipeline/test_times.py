@@ -96,7 +96,7 @@ def test_a_row_dated_1970_does_not_hide_a_stray():
     log = steady_log()
     log.loc[[100, 700], "time"] = 0
     log.loc[1100, "time"] += 60 * DAY
-    assert_scores(replayed(log, window="7d"), last_week(log, log.time.iloc[-1]))
+    assert_scores(replayed(log, window="7d", time_format="s"), last_week(log, log.time.iloc[-1]))
 
 
 def backfill(state, log, flush_every):

@@ -208,7 +208,7 @@ def test_scores_for_several_classes(address, log, task):
 def test_the_positive_class_need_be_in_one_part_only(address):
     table("label score", ("ok", 0.1), ("fine", 0.2)).to_csv("a.csv")
     table("label score", ("fraud", 0.9)).to_csv("b.csv")
-    report = agreed(address, "*.csv", positive="fraud").report().to_dict()
+    report = agreed(address, "*.csv", positive="fraud", negative="*").report().to_dict()
     assert report["negative_values"] == ["fine", "ok"]
     assert "'froud' never occurs" in agreed_error(address, "*.csv", positive="froud")
 

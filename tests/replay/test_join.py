@@ -242,5 +242,5 @@ def test_a_time_format_leaves_the_other_log_its_iso_times():
 
 def test_any_column_may_be_given_as_an_integer(tmp_path):
     (tmp_path / "a.csv").write_text("1,0.9,2,86400\n0,0.1,3,86400\n")
-    result = se.replay_log(tmp_path / "a.csv", label=1, score=2, weight=3, time=4)
+    result = se.replay_log(tmp_path / "a.csv", label=1, score=2, weight=3, time=4, time_format="s")
     assert result.evaluator.prevalence() == 0.4

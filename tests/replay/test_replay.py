@@ -110,7 +110,7 @@ def test_segments_past_the_cap_are_pooled():
 
 def test_the_evaluator_keeps_the_positive_class():
     log = table("label score", ("spam", 0.9), ("ham", 0.8), ("Spam", 0.2), ("news", 0.1))
-    result = se.replay_log(log, positive="spam")
+    result = se.replay_log(log, positive="spam", negative="*")
     assert result.report().to_dict()["negative_values"] == ["ham", "news"]
     result.evaluator.update("spam", 0.7)
     assert tuple(result.evaluator.confusion()) == (2, 1, 1, 1)

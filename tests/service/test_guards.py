@@ -146,12 +146,10 @@ def test_classes_times_segments_have_a_cap_unless_the_classes_are_declared():
     classes = [f"c{n}" for n in range(100)]
     rows = [{"label": classes[n], "p": "c0", "shop": n} for n in range(100)]
     with service(task="multiclass", prediction="p", by="shop") as caller:
-        errors = caller.send("predictions", rows)
-        assert list(errors) == list(range(21, 101))
-        assert "2,000 classes times segments" in errors[21]
-        assert not caller.send("predictions", [row | {"shop": 0} for row in rows])
+        assert not caller.send("predictions", rows)
         strangers = [rows[0] | {"label": "new"}, rows[0], rows[0] | {"shop": "new"}]
-        assert list(caller.send("predictions", strangers)) == [1, 3]
+        assert not caller.send("predictions", strangers)
+        assert [segment["n"] for segment in caller.report()["segments"]] == [3, *[1] * 19, 81]
     classes += [f"unseen{n}" for n in range(101)]
     with service(task="multiclass", prediction="p", classes=classes) as caller:
         assert not caller.send("predictions", [{"label": c, "p": c} for c in classes])

@@ -164,7 +164,7 @@ def test_a_spreadsheets_day_number_needs_a_format(time_format, rejected, day):
     with service(time_format=time_format, every="1d") as caller:
         errors = caller.send("predictions", [{"id": t, "score": 0.5, "time": t} for t in times])
         assert list(errors) == rejected
-        assert all("spreadsheet's day number" in error for error in errors.values())
+        assert all("'days' for a spreadsheet's" in error for error in errors.values())
         assert list(caller.send("labels", {"id": 1, "label": 1, "time": 45001})) == rejected[:1]
         assert caller.report()["periods"][-1]["start"].startswith(day)
 

@@ -15,7 +15,7 @@ from streameval.logs.settings import LogSettings
 from streameval.logs.values.batch import LogBatch
 from streameval.logs.values.checks import check
 from streameval.logs.values.classes import unnamed_length, with_names_noticed
-from streameval.logs.values.columns import in_file, repeated_names
+from streameval.logs.values.columns import in_file
 from streameval.logs.values.plan import Plan
 from streameval.logs.values.planning import make_plan
 
@@ -141,7 +141,7 @@ def _sniff(
         delimiter = header.delimiter if unit == "line" else None
         layout, columns, offset = DelimitedLayout(file, header, unit), header.columns, header.offset
         sample = Block(head[offset:], offset, header.line)
-        warnings = [*header.warnings, *repeated_names(header.names, columns)]
+        warnings = [*header.warnings]
     sample = undecodable.with_marks(sample)
     cells = layout.cells(sample, None)
     plan = make_plan(settings, columns, cells, delimiter)

@@ -26,6 +26,9 @@ from streameval.logs.values.plan import Plan
 
 _CATEGORY = pa.dictionary(pa.int32(), pa.string())
 _COMMENT = re.compile(r"\s*#(?!\d)")  # for a line that is no row; #17 is rather an id
+_NUMERIC = re.compile(r"""[\s"]*(?:[\[{(]|[-+.,\d][-+.,\deE %"]*$)""")
+_PROSE = re.compile(r"^ |^# |\S+ \S+ \S+ \S")
+_DOUBLED = re.compile(r'[^\s,;|]""')  # so the writer knew how to quote
 _ESCAPED = "; a quote inside a field must be doubled, not escaped with a backslash"
 
 
@@ -128,6 +131,8 @@ class DelimitedLayout:
         hashes = np.flatnonzero(records.first_bytes == ord("#")).tolist()
         comments = [at for at in hashes if records.data.startswith(b"# ", records.starts[at])]
         kept[comments] = False
+        doubtful = list(self._doubtful_rows(records, comments))
+        kept[[record for record, _ in doubtful]] = False
         kept[self._repeated_headers(records)] = False
         rows = np.flatnonzero(kept)
         ragged = []
@@ -150,14 +155,12 @@ class DelimitedLayout:
             places = np.delete(np.arange(len(rows)), headers)
             table = pa.table({name: take(whole(table[name]), places) for name in types})
             rows = rows[places]
-        broken = []
+        broken = [rejection for _, rejection in doubtful]
         for record, reason in faults.items():
             line, text = int(records.lines[record]), records.text(record)
             if not _COMMENT.match(text) and self._is_data(text, line):
                 reason += _ESCAPED if '\\"' in text else ""
                 broken.append(Rejection(self.file, line, None, None, reason, text, self.unit))
-        doubts = (*self._swallowed_rows(records), *self._rows_among(records, comments))
-        block = replace(block, warnings=(*doubts, *block.warnings))
         lines = records.lines[rows]
         columns = _columns_of(table)
         return self._cells(block, columns, lines, lambda row: records.text(rows[row]), broken)
@@ -183,28 +186,35 @@ class DelimitedLayout:
             warnings=block.warnings,
         )
 
-    def _swallowed_rows(self, records: Records) -> Iterator[str]:
-        """Two stray quotes can make valid CSV, in which several rows are one field."""
-        width = len(self.header.names)
-        for record in records.multiline.tolist():
-            lines = [line for line in records.text(record).splitlines() if line.strip()]
-            rows = sum(line.count(self.header.delimiter) == width - 1 for line in lines)
-            if rows > max(len(lines) / 2, 1):
-                yield (
-                    f"{self.file}, line {records.lines[record]}: a quoted field spans "
-                    f"{len(lines)} lines that look like rows; they were read as one"
-                )
+    def _doubtful_rows(
+        self, records: Records, comments: list[int]
+    ) -> Iterator[tuple[int, Rejection]]:
+        """The lines that could as well be rows as a comment, or as part of a quoted field."""
+        for record in sorted({*comments, *records.multiline.tolist()}):
+            lines = re.split(r"\r\n?|\n", text := records.text(record))
+            rows = {at: line for at, line in enumerate(lines) if self._looks_like_a_row(line)}
+            if len(lines) == 1:
+                reason = "a comment or a row; remove it, or put its first field in quotes"
+            elif len(rows) > max(sum(map(bool, lines)) / 2, 1) and not _DOUBLED.search(text):
+                reason = "a row, or part of a quoted field; double a quote that is only text"
+            else:
+                continue
+            for at, line in rows.items():
+                place = self.file, int(records.lines[record]) + at, None, None
+                yield record, Rejection(*place, f"this could be {reason}", line, self.unit)
 
-    def _rows_among(self, records: Records, comments: list[int]) -> Iterator[str]:
-        """A row that was commented out looks just like one whose text starts with "# "."""
-        mark = self.header.delimiter
-        for record in comments if mark != " " else ():
-            fields = split_fields(records.text(record), mark)
-            if len(fields) == len(self.header.names) and any(fields[1:]):
-                yield (
-                    f"{self.file}, {self.unit} {records.lines[record]}: read as a comment, though "
-                    "it has a row's width; if it is a row, put its first field in quotes"
-                )
+    def _looks_like_a_row(self, line: str) -> bool:
+        """Whether it has a row's width, with a number for each score and no prose for a class."""
+        fields = line.split(self.header.delimiter)
+        if len(fields) != len(self.header.names) and line.startswith("# "):
+            fields = split_fields(line, self.header.delimiter)
+        if len(fields) != len(self.header.names) or not any(fields[1:]):
+            return False
+        columns = stored(self.header.columns)
+        if numbers := [fields[each.index] for each in columns if each.is_number]:
+            return all(_NUMERIC.match(cell) for cell in numbers)
+        classes = (fields[each.index] for each in columns if each.role in ("label", "prediction"))
+        return not any(_PROSE.search(cell) for cell in classes)
 
     def _repeated_headers(self, records: Records) -> list[int]:
         """Found by their text, because a header's words could pass for classes and ids."""

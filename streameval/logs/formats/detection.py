@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 import pyarrow as pa
 
-from streameval.errors import InputError, quoted
+from streameval.errors import InputError, listed, option, quoted
 from streameval.logs.formats.blocks import Block, BlockCutter
 from streameval.logs.formats.decoder import SAMPLE_BYTES, BlockDecoder, sniff_start
 from streameval.logs.formats.jsonarray import JsonArrayCutter
@@ -179,24 +179,33 @@ class _Splitter:
         return text, sniff(text, final=True)
 
     def _workbook(self, file: BinaryIO) -> Iterator[ReadJob | None]:
-        """Read the first sheet that has the wanted columns."""
-        sheets = sheets_of(file, self.source.name)
-        faults = []
-        for title, pieces in sheets.items():
-            if not (first := next(pieces, None)):
+        """Read the one sheet that has the wanted columns."""
+        name, named = self.source.name, self.settings.sheet
+        sheets = sheets_of(file, name)
+        titles = [title for title in sheets if not named or title in named]
+        if named and not titles:
+            raise InputError(f"{name}: no sheet {listed(named)}; the sheets are {listed(sheets)}")
+        fitting, faults = {}, []
+        for title in titles:
+            if not (first := next(sheets[title], None)):
                 continue
-            jobs = self._text(chain([first], pieces), "row")
+            jobs = self._text(chain([first], sheets[title]), "row")
             try:
-                job = next(jobs, None)
+                if (job := next(jobs, None)) is not None:
+                    fitting[title] = chain([job], jobs)
             except InputError as fault:
                 faults.append(fault)
-                continue
-            if job is not None:
-                if len(sheets) > 1:
-                    self.warn([f"{self.source.name}: only the sheet {quoted(title)} was read"])
-                yield from chain([job], jobs)
-                return
-        raise faults[0] if faults else InputError(f"{self.source.name} is empty")
+        if len(fitting) > 1:
+            raise InputError(
+                f"{name}: the sheets {listed(fitting)} all have the wanted columns; "
+                f"choose one with {option('sheet')}"
+            )
+        if not fitting:
+            raise faults[0] if faults else InputError(f"{name} is empty")
+        ((title, rows),) = fitting.items()
+        if len(titles) > 1:
+            self.warn([f"{name}: only the sheet {quoted(title)} has the wanted columns"])
+        yield from rows
 
     def _parquet(self, file: BinaryIO) -> Iterator[ReadJob]:
         from pyarrow import parquet
@@ -223,7 +232,6 @@ class _Splitter:
         """`read` takes a layout and, for a part of a file, its row groups."""
         settings = self.settings.for_file(self.source.name)
         layout = TableLayout.of(self.source.name, schema, settings)
-        self.warn([*layout.warnings])
         tables = read(layout)
         head: list[pa.Table] = []
         while sum(map(len, head)) < SAMPLE_ROWS and (table := next(tables, None)) is not None:

@@ -18,8 +18,8 @@ from streameval.logs.values.columns import (
     choose_columns,
     folded,
     requested_columns,
+    stems,
     stored,
-    without_item,
 )
 from streameval.logs.values.numbers import read_number
 
@@ -87,7 +87,7 @@ def _find_header(head: bytes, settings: LogSettings) -> Header:
         return max(tables, key=_Table.regularity).by_number(settings)
     known = {name for names in WELL_KNOWN.values() for name in names}
     for name in (name for names in requested_columns(settings).values() for name in names):
-        known |= {folded(name), folded(without_item(name))}
+        known |= {folded(name), *map(folded, stems(name))}
     candidates = []
     for table in tables:
         for row, fields in enumerate(table.rows[:_MAX_PREAMBLE]):
@@ -234,7 +234,10 @@ class _Table:
         above = [self.rows[earlier] for earlier in self.filled if earlier < row]
         first = next((column.index for column in stored(columns)), 0)
         if any(len(each) == len(names) and _is_number(each[first]) for each in above):
-            warnings += (f"rows above the header in line {self.records.lines[row]} were not read",)
+            raise InputError(
+                f"the header is in line {self.records.lines[row]}, but what look like rows stand "
+                "above it; remove them, or move the header to the top"
+            )
         return self._header(row + 1, True, names, columns, warnings)
 
     def by_number(self, settings: LogSettings) -> Header:
@@ -249,15 +252,22 @@ class _Table:
         if numeric and not any(map(_is_number, numeric)):
             note = f"line {self.records.lines[row]} was read as a header"
             return self.with_header(row, settings, note)
-        warnings: tuple[str, ...] = ()
         filled = [cell for cell in first if cell]
         counts_up = len(first) > 1 and filled == [str(at) for at in range(len(filled))]
         if counts_up and _is_pandas_header(cells):
             note = f"line {self.records.lines[row]} was read as a header; columns count from 1"
             return self._header(row + 1, False, names, columns, (note,))
-        if rows and (counts_up or not (numeric or any(cell in rest for cell, rest in cells))):
-            warnings = (f"line {self.records.lines[row]} was read as data, not as a header",)
-        return self._header(row, False, names, columns, warnings)
+        # A header's words are no classes, so they do not come again.
+        classes = [each.index for each in stored(columns) if each.role in ("label", "prediction")]
+        own = [cell for at, cell in enumerate(first) if at in classes]
+        later = {cell for other in self.filled if other > row for cell in self.rows[other]}
+        is_data = numeric or len(set(own)) < len(own) or not later.isdisjoint(own or first)
+        if rows and (counts_up or not is_data):
+            raise InputError(
+                f"line {self.records.lines[row]} could be a header or a row; if it is a header, "
+                "give the columns by their names, and if not, add one"
+            )
+        return self._header(row, False, names, columns, ())
 
     def _header(
         self,

@@ -11,6 +11,7 @@ from itertools import chain
 
 import pyarrow as pa
 
+from streameval.errors import InputError
 from streameval.logs.formats.blocks import Block
 from streameval.logs.formats.jsonlines import MAX_DEPTH, JsonLayout, KeyPath, lines_of
 from streameval.logs.settings import LogSettings
@@ -20,9 +21,10 @@ from streameval.logs.values.columns import (
     choose_columns,
     folded,
     requested_columns,
+    stems,
     stored,
-    without_item,
 )
+from streameval.logs.values.labels import ONE_RECORD_A_ROW
 
 
 def json_layout(
@@ -34,12 +36,17 @@ def json_layout(
     if seen and not complete:  # the first records may all be without a label or a segment
         known = {folded(".".join(path)) for path in seen}
         known |= {folded(key) for key, _ in settings.partition}
+        holders = {
+            folded(".".join(path))
+            for path, values in seen.items()
+            if not any(isinstance(value, dict) for value in values)
+        }
         for name in (
             name
             for role in ("label", "by", "where")
             for name in requested_columns(settings).get(role, ())
         ):
-            if not {folded(name), folded(without_item(name))} & known:
+            if folded(name) not in known and holders.isdisjoint(map(folded, stems(name))):
                 seen[tuple(name.split("."))] = []
                 awaited.append(name)
                 warnings.append(f"the first records have no field {name!r}")
@@ -47,7 +54,12 @@ def json_layout(
             seen[("label",)] = []
             awaited.append("label")
     paths = list(seen)
-    columns = choose_columns([".".join(path) for path in paths], settings, numbered=False)
+    try:
+        columns = choose_columns([".".join(path) for path in paths], settings, numbered=False)
+    except InputError as error:
+        if complete and max(map(len, seen.values()), default=0) == 1:
+            error.args = (f"{error}; {ONE_RECORD_A_ROW}",)
+        raise
     columns = tuple(replace(column, awaited=column.name in awaited) for column in columns)
     types: dict[KeyPath, pa.DataType | None] = {}
     for column in stored(columns):

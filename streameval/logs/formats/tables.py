@@ -13,7 +13,7 @@ from streameval.errors import InputError, quoted
 from streameval.logs.settings import LogSettings
 from streameval.logs.values.arrays import field_at, from_values, to_text
 from streameval.logs.values.cells import Cells
-from streameval.logs.values.columns import Column, choose_columns, in_file, repeated_names, stored
+from streameval.logs.values.columns import Column, choose_columns, in_file, stored
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,7 +28,6 @@ class TableLayout:
     file: str
     columns: tuple[Column, ...]
     paths: dict[int, tuple[str, ...]]
-    warnings: tuple[str, ...]
     text_lists: tuple[tuple[str, ...], ...]
 
     @classmethod
@@ -49,12 +48,11 @@ class TableLayout:
                     f"{file}: column {quoted(column.name)} holds durations or numbered periods, "
                     "not times; store it as timestamps"
                 )
-        warnings = tuple(f"{file}: {warning}" for warning in repeated_names(names, columns))
         chosen = {each.index: paths[each.index] for each in stored(columns)}
         lists = [
             path for path in paths if _is_text_list(types[path]) and path not in chosen.values()
         ]
-        return cls(file, columns, chosen, warnings, tuple(lists))
+        return cls(file, columns, chosen, tuple(lists))
 
     def of_text_lists(self) -> Self:
         """The layout that takes the `text_lists` instead."""

@@ -81,16 +81,21 @@ def may_contain(array: pa.Array, marks: bytes) -> bool:
         return True
     if not (pa.types.is_string(array.type) or pa.types.is_large_string(array.type)):
         return False
-    if not len(array):
-        return False
+    text = joined_bytes(array)
+    return any(mark in text for mark in marks)
+
+
+def joined_bytes(array: pa.Array) -> bytes:
+    """All the text of a string array, end to end."""
     _, offsets, data = array.buffers()
+    if not (len(array) and data):
+        return b""
     edges = np.frombuffer(
         offsets,
         np.int32 if pa.types.is_string(array.type) else np.int64,
         array.offset + len(array) + 1,
     )
-    text = data[edges[array.offset] : edges[-1]].to_pybytes() if data else b""
-    return any(mark in text for mark in marks)
+    return cast(bytes, data[edges[array.offset] : edges[-1]].to_pybytes())
 
 
 def from_numbers(values: NDArray[np.number]) -> pa.Array:

@@ -130,6 +130,8 @@ class LogBatch(ModelColumns):
         Seconds since the epoch, UTC.
     ids
         An Arrow string array without nulls.
+    own_ids
+        Those that the log has itself, where its rows meet by their order and are numbered.
     segments
         The `by` columns, under the names that the settings gave.
     in_arm
@@ -140,7 +142,7 @@ class LogBatch(ModelColumns):
     tested
         The filter's columns in which some row has a value.
     spellings
-        For each binary label or prediction column, the distinct values in the accepted rows.
+        For each binary label or prediction column, its values as they were spelled.
     """
 
     file: str
@@ -151,13 +153,14 @@ class LogBatch(ModelColumns):
     numbers: dict[str, NDArray[np.float64]] = field(default_factory=dict)
     times: NDArray[np.float64] | None = None
     ids: pa.Array | None = None
+    own_ids: pa.Array | None = None
     segments: dict[str, CodedText] = field(default_factory=dict)
     challenger: ModelColumns | None = None
     in_arm: NDArray[np.bool_] | None = None
     wanted: NDArray[np.bool_] | None = None
     tested: Sequence[str] = ()
     rejected: Sequence[Rejection] = ()
-    spellings: dict[str, list[str]] = field(default_factory=dict)
+    spellings: dict[str, CodedText] = field(default_factory=dict)
     warnings: Sequence[str] = ()
 
     def __len__(self) -> int:
@@ -221,7 +224,8 @@ class LogBatch(ModelColumns):
     def numbered(self, first: int) -> Self:
         """With the rows' numbers, from `first`, as ids. A rejected row keeps its number too."""
         skipped = np.searchsorted([row.line for row in self.rejected], self.lines)
-        return replace(self, ids=from_integers(first + np.arange(len(self)) + skipped))
+        numbers = from_integers(first + np.arange(len(self)) + skipped)
+        return replace(self, ids=numbers, own_ids=self.ids)
 
     def where(self, row: int) -> str:
         """Name the place of an accepted row, such as ``a.csv, line 7``."""

@@ -35,7 +35,7 @@ def with_challenger(plan: Plan, sample: Cells, by_name: bool | None = None) -> P
         own = replace(own, lists=frozenset(lists), scores_by_name=by_name, sparse_scores=is_sparse)
         return replace(plan, challenger=own)
     own = with_classes(own, sample, ("challenger", "challenger_prediction"))
-    return replace(plan, challenger=own, warnings=plan.warnings + own.warnings)
+    return replace(plan, challenger=own)
 
 
 def read_challenger(first: CellReader, spellings: dict[str, CodedText]) -> ModelColumns | None:

@@ -11,6 +11,7 @@ from streameval.accumulators.checks import SECOND
 from streameval.accumulators.classes import softmax
 from streameval.errors import option, quoted
 from streameval.evaluators.filters import Filter
+from streameval.logs.settings import quoted_option
 from streameval.logs.values import arrays
 from streameval.logs.values.batch import CodedText, LogBatch
 from streameval.logs.values.cells import Cells
@@ -29,8 +30,10 @@ def check(cells: Cells, plan: Plan) -> LogBatch:
     """The batch that these cells hold."""
     reader = CellReader(cells, plan)
     wanted, tested = _wanted(reader)
-    in_arm = _meeting(reader, plan.settings.arm, "baseline")[0] if plan.of("baseline") else None
     reader.refused |= ~wanted  # so that none of them is reported
+    _refuse_near_misses(reader, plan.settings.where, "where")
+    _refuse_near_misses(reader, plan.settings.arm, "baseline")
+    in_arm = _meeting(reader, plan.settings.arm, "baseline")[0] if plan.of("baseline") else None
     outcomes, scoring = OutcomeReader(reader), ScoreReader(reader)
     labels, labelled = outcomes.read("label")
     scores = scoring.read()
@@ -57,21 +60,16 @@ def check(cells: Cells, plan: Plan) -> LogBatch:
         in_arm=in_arm,
         wanted=None if wanted.all() else wanted,
         tested=tested,
-        warnings=(*cells.warnings, *reader.warnings),
+        spellings=outcomes.spellings,
+        warnings=cells.warnings,
     )
-    spellings = outcomes.spellings
     if batch.wanted is not None and scores is not None:
         batch = replace(batch, scores=sparse.only(scores, wanted, 0.0))
     if (refused := reader.refused & wanted).any():
         batch = batch[~refused]
-        spellings = {name: seen[~refused] for name, seen in spellings.items()}
     if plan.settings.softmax and isinstance(batch.scores, np.ndarray) and len(batch):
         batch = replace(batch, scores=softmax(batch.scores))
-    return replace(
-        batch,
-        rejected=sorted(reader.rejected, key=lambda rejection: rejection.line),
-        spellings={name: list(filter(None, seen.names)) for name, seen in spellings.items()},
-    )
+    return replace(batch, rejected=sorted(reader.rejected, key=lambda rejection: rejection.line))
 
 
 def _wanted(reader: CellReader) -> tuple[arrays.Mask, list[str]]:
@@ -90,14 +88,25 @@ def _meeting(reader: CellReader, conditions: Filter, role: str) -> tuple[arrays.
     rows, tested = np.ones(len(reader.refused), np.bool_), []
     for name, column in zip(conditions.columns, reader.plan.of(role), strict=False):
         codes, texts = arrays.distinct(reader.cells.of(column))
-        rows &= np.array([conditions.allows(name, text) for text in texts], np.bool_)[codes]
-        reader.warnings += [
-            f"{quoted(column.name)} has {quoted(value)}, which {option(column.option)} does not "
-            f"take for {quoted(meant)}; if they mean the same, spell them alike"
-            for value, meant in conditions.near_misses(name, texts)
-        ]
+        doubtful = dict(conditions.near_misses(name, texts))
+        allowed = [text in doubtful or conditions.allows(name, text) for text in texts]
+        rows &= np.array(allowed, np.bool_)[codes]
         tested += [column.name] * any(texts)
     return rows, tested
+
+
+def _refuse_near_misses(reader: CellReader, conditions: Filter, role: str) -> None:
+    """A value that is spelled almost as one in a condition may or may not be meant by it."""
+    for name, column in zip(conditions.columns, reader.plan.of(role), strict=False):
+        codes, texts = arrays.distinct(reader.cells.of(column))
+        for value, meant in conditions.near_misses(name, texts):
+            kept, dropped = (quoted_option("where", f"{name}{sign}{value}") for sign in ("=", "!="))
+            reason = (
+                f"is almost the {quoted(meant)} of {option(role)}; "
+                f"{kept + ' takes' if role == 'where' else 'spell them alike to take'} such rows, "
+                f"and {dropped} leaves them out"
+            )
+            reader.refuse(codes == texts.index(value), column, reason)
 
 
 def _segment(reader: CellReader, column: Column) -> CodedText:

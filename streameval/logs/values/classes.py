@@ -34,7 +34,7 @@ def with_classes(
         by_name = any(plan.of("classes_from") or holds_pairs(sample.of(each)) for each in scores)
         return replace(plan, scores_by_name=by_name)
     if plan.of("confidence"):
-        return _with_confidence(plan)
+        return replace(plan, scores_by_name=True, sparse_scores=True)
     if len(scores) > 1:
         names = [scored_class(column.name, plan.settings.rename) for column in scores]
         return _with_score_columns(plan, names)
@@ -60,7 +60,10 @@ def unnamed_length(plan: Plan, sample: Cells) -> int:
 
 
 def with_names_noticed(plan: Plan, sample: Cells, others: Mapping[str, pa.Array]) -> Plan:
-    """Notice among the `others` a column that names the scores, which are read by position."""
+    """Notice among the `others` a column that names the scores, which are read by position.
+
+    Raises if it names them in another order.
+    """
     length, given = unnamed_length(plan, sample), tuple(map(class_key, plan.settings.classes))
     known = {*given, *map(class_key, outcomes_in(plan.of("label", "prediction"), plan, sample))}
     for name, array in others.items():
@@ -68,9 +71,10 @@ def with_names_noticed(plan: Plan, sample: Cells, others: Mapping[str, pa.Array]
         if not any(known.intersection(order) for order in orders):
             continue
         if len(orders) > 1 or any(order != given and {*order} == {*given} for order in orders):
-            plan = plan.warning(
-                f"{sample.file}: the scores were read by position, but column {quoted(name)} "
-                f"seems to name them in another order; give {quoted_option('classes_from', name)}"
+            raise InputError(
+                f"{sample.file}: column {quoted(name)} seems to name the scores, in another order "
+                f"than their places; give {quoted_option('classes_from', name)}, or if it does "
+                f"not, leave it out of the log or give a {option('score')} for each class"
             )
         return replace(plan, names_column=name)
     return plan
@@ -93,14 +97,6 @@ def outcomes_in(columns: Sequence[Column], plan: Plan, sample: Cells) -> set[str
     return {name for name in names if not is_missing(name)}
 
 
-def _with_confidence(plan: Plan) -> Plan:
-    plan = replace(plan, scores_by_name=True, sparse_scores=True)
-    return plan.warning(
-        f"{option('confidence')} gives only the predicted class a score, and the others count as "
-        "0; ranking metrics and losses may be far worse than the model's"
-    )
-
-
 def _with_score_columns(plan: Plan, names: list[str]) -> Plan:
     classes = plan.classes or tuple(names)
     if len(set(classes)) < len(classes):
@@ -108,19 +104,35 @@ def _with_score_columns(plan: Plan, names: list[str]) -> Plan:
     keys, wanted = ([folded(name) for name in each] for each in (names, classes))
     if sorted(keys) == sorted(wanted) and len(set(keys)) == len(keys):
         return replace(plan, classes=classes, score_order=tuple(map(keys.index, wanted)))
-    plan = replace(plan, classes=classes, score_order=tuple(range(len(names))))
-    named = [[each for each in wanted if _mentions(key, each)] for key in keys]
-    in_order = [[each] for each in wanted]
-    if named != in_order and sorted(named) == sorted(in_order):
-        return plan.warning(
-            f"{option('classes')} gives {listed(classes, 5)} to the columns {listed(names, 5)}, "
-            "in that order, though their names suggest another"
+    refuse_other_order(names, classes, option("classes"))
+    return replace(plan, classes=classes, score_order=tuple(range(len(names))))
+
+
+def refuse_other_order(columns: Sequence[str], classes: Sequence[str], giver: str) -> None:
+    """Raise if the names of columns, one for each class, have the classes in another order."""
+    words = [*map(_words, classes)]
+    shared = set.intersection(*words)
+    telling = [each - shared for each in words]
+    users: dict[str, list[int]] = {}
+    for place, each in enumerate(telling):
+        users.setdefault(min(each, default=""), []).append(place)
+    named = []
+    for own in map(_words, columns):
+        fitting = [at for word in {*own, ""} for at in users.get(word, ()) if telling[at] <= own]
+        named.append(max(fitting, key=lambda at: (len(telling[at]), at), default=-1))
+    if named != sorted(named) == list(range(len(classes))):
+        raise InputError(
+            f"{giver} gives {listed(classes, 5)} to the columns {listed(columns, 5)}, "
+            "but their names say otherwise; give both in the same order"
         )
-    return plan
 
 
-def _mentions(name: str, word: str) -> bool:
-    return word in name and bool(re.search(rf"(?<![^\W_]){re.escape(word)}(?![^\W_])", name))
+def _words(name: str) -> set[str]:
+    """
+    >>> sorted(_words("probAsh_2b"))
+    ['2', 'ash', 'b', 'prob']
+    """
+    return set(re.findall(r"[^\W\d_]+|\d+", folded(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))))
 
 
 def with_score_vectors(plan: Plan, column: Column, sample: Cells, shortest: int) -> Plan | None:

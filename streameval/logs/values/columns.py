@@ -11,6 +11,7 @@ from streameval.logs.settings import LogSettings
 from streameval.roles import CHALLENGER_ROLES, ROLES
 
 WELL_KNOWN = {name: role.well_known for name, role in ROLES.items() if role.well_known}
+_LIKE_AN_ID = re.compile(r"(?:^|[\W_])(?i:id|uuid|key)$|[a-z]I[dD]$")
 
 
 @dataclass(frozen=True)
@@ -69,9 +70,13 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
-def without_item(name: str) -> str:
-    """The column that a path such as ``output.0.score`` reaches into."""
-    return re.sub(r"\.[0-9]+(\..*)?$", "", name)
+def stems(name: str) -> list[str]:
+    """The columns that a path may reach into, the longest first.
+
+    >>> stems("output.0.score")
+    ['output.0', 'output']
+    """
+    return [name[: dot.start()] for dot in re.finditer(r"(?<=.)\.(?=.)", name)][::-1]
 
 
 def requested_columns(settings: LogSettings) -> dict[str, tuple[str, ...]]:
@@ -106,16 +111,10 @@ def choose_columns(
             chosen += _by_well_known_name(role, names, settings)
         if (role, wanted, settings.seeks_id) == ("id", (), True) and "id" in names:
             chosen.append(Column(role, "id", names.index("id"), found=True))
+        elif role == "id" and settings.in_order:  # to see whether the logs' orders agree
+            places = [at for at, name in enumerate(names) if _LIKE_AN_ID.search(name)]
+            chosen += [Column(role, names[at], at, found=True) for at in places[:1]]
     return tuple(chosen)
-
-
-def repeated_names(names: Sequence[str], columns: Sequence[Column]) -> list[str]:
-    """A warning for each chosen column whose name the log has more than once."""
-    return [
-        f"more than one column is named {quoted(column.name)}; column {column.index + 1} was read"
-        for column in stored(columns)
-        if names.count(column.name) > 1
-    ]
 
 
 def _is_sought(role: str, settings: LogSettings) -> bool:
@@ -137,10 +136,14 @@ def _named(role: str, wanted: str, names: Sequence[str], numbered: bool) -> Colu
     """The column of this name, or one whose cells have an item there, as ``p`` has for ``p.1``."""
     if (index := _position(wanted, names, numbered)) is not None:
         return Column(role, names[index], index)
-    for item in reversed([*re.finditer(r"\.[0-9]{1,8}(?=\.|$)", wanted)]):
-        base, path = wanted[: item.start()], wanted[item.start() :]
-        if (index := _position(base, names, numbered)) is not None:
-            return Column(role, names[index] + path, index, inside=tuple(path.split(".")[1:]))
+    for stem in stems(wanted):
+        path = wanted[len(stem) :]
+        steps = tuple(path.split(".")[1:])
+        # The fields of an object are columns themselves, so one that is absent is misspelled.
+        if not steps[0].isdecimal() and any(name.startswith(f"{stem}.") for name in names):
+            return None
+        if (index := _position(stem, names, numbered)) is not None:
+            return Column(role, names[index] + path, index, inside=steps)
     return None
 
 
@@ -154,21 +157,30 @@ def _of_folder(role: str, wanted: Sequence[str], settings: LogSettings) -> Colum
 
 def _position(wanted: str, names: Sequence[str], numbered: bool) -> int | None:
     if wanted in names:
-        return names.index(wanted)
+        return _only_place(wanted, names)
     alike = list(dict.fromkeys(name for name in names if folded(name) == folded(wanted)))
     if len(alike) > 1:
         raise InputError(f"{quoted(wanted)} could be {listed(alike)}; spell it as the log does")
     if alike:
-        return names.index(alike[0])
+        return _only_place(alike[0], names)
     if numbered and wanted.isdecimal() and len(wanted) < 9 and 1 <= int(wanted) <= len(names):
         return int(wanted) - 1
     return None
 
 
+def _only_place(name: str, names: Sequence[str]) -> int:
+    if names.count(name) > 1:
+        numbers = [at for at, each in enumerate(names, 1) if each == name]
+        raise InputError(
+            f"the columns {listed(numbers)} are all named {quoted(name)}; give the number of one"
+        )
+    return names.index(name)
+
+
 def _by_well_known_name(role: str, names: Sequence[str], settings: LogSettings) -> list[Column]:
     known = list(dict.fromkeys(name for name in names if folded(name) in WELL_KNOWN[role]))
     if len(known) == 1:
-        return [Column(role, known[0], names.index(known[0]), found=True)]
+        return [Column(role, known[0], _only_place(known[0], names), found=True)]
     if _is_optional(role, settings) and (not known or role == "score"):
         return []
     if not known and (column := _of_folder(role, WELL_KNOWN[role], settings)):

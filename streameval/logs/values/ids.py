@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
+from streameval.accumulators.canonical import canonical_text
 from streameval.logs.values import arrays
 from streameval.logs.values import compute as pc
 from streameval.logs.values.columns import Column
@@ -11,6 +12,8 @@ from streameval.logs.values.refusals import CellReader
 _ROUNDED = "is an id that was rounded as a floating-point number; export ids as text"
 # A timestamp as Arrow and pandas print it, with three digits for each step of its unit.
 _INSTANT = r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)(?:\.(?:000)+|(\.(?:\d{3})+?)(?:000)*)?Z?($|\|)"
+_WHOLE = r"^(-?[0-9]+)\.0+$"
+_CASELESS = r"(?i:true|false|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})"
 
 
 def read_ids(reader: CellReader) -> pa.Array | None:
@@ -25,6 +28,36 @@ def read_ids(reader: CellReader) -> pa.Array | None:
         for part in parts
     ]
     return pc.binary_join_element_wise(*parts, arrays.from_values(["|"])[0])
+
+
+def canonical_ids(ids: pa.Array) -> pa.Array:
+    """Return the `canonical_text` of each id, or of each part of one, a column at a time.
+
+    Where that changes none of them, the result is the same object.
+    """
+    if not arrays.may_contain(ids, b"|"):
+        return _canonical(ids)
+    lists = pc.split_pattern(ids, "|")
+    if (canonical := _canonical(parts := lists.flatten())) is parts:
+        return ids
+    lists = pa.ListArray.from_arrays(lists.offsets, canonical)
+    return pc.binary_join(lists, arrays.from_values(["|"])[0])
+
+
+def _canonical(ids: pa.Array) -> pa.Array:
+    text, result = arrays.joined_bytes(ids), ids
+    if not text.isascii():
+        cells = ids.view(pa.binary()).to_pylist()
+        result = arrays.from_values([canonical_text(cell) for cell in cells])
+    else:
+        if any(space in text for space in b" \t\r\n"):
+            result = pc.ascii_trim_whitespace(result)
+        if b".0" in text:
+            result = pc.replace_substring_regex(result, _WHOLE, r"\1")
+        if any(letter in text for letter in b"ABCDEFT"):
+            caseless = pc.match_substring_regex(result, f"^{_CASELESS}$")
+            result = pc.if_else(caseless, pc.ascii_lower(result), result)
+    return ids if result is ids or result.equals(ids) else result
 
 
 def without_time_units(ids: pa.Array) -> pa.Array:

@@ -5,18 +5,19 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
+from streameval.accumulators.binary_values import truth_of
+from streameval.accumulators.canonical import loose_text
 from streameval.errors import listed, option
-from streameval.logs.settings import Renames
+from streameval.logs.settings import ALL_OTHERS, Renames
 from streameval.logs.values.columns import folded
 
-_MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", r"\n"})
-_TRUTH = {
-    **dict.fromkeys(("1", "true", "t", "yes", "y"), True),
-    **dict.fromkeys(("0", "-1", "false", "f", "no", "n"), False),
-}
+ONE_RECORD_A_ROW = "a log has a record for each row, as pandas writes with orient='records'"
+
+_MISSING = frozenset({"", "?", ".", "na", "n/a", "#n/a", "<na>", "nan", "null", r"\n"})
 _FLOAT = re.compile(r"[+-]?(?:(?:\d+[.,]\d*|[.,]\d+)(?:[eE][+-]?\d+)?|\d+[eE][+-]\d+)|\+\d+")
 _COLLECTION = re.compile(r"""[\[{] *["']|\[[\d., ]*\]$""")
 _SHEET_ERROR = re.compile(r"#(?:DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!)")
+_RULED_LINE = re.compile(r":?[-=]{4,}:?|:-+:?|-+:")
 _UNKNOWN_TO_WEKA = re.compile(r"\d+:\?")
 
 
@@ -36,7 +37,7 @@ def is_missing(text: str) -> bool:
 
 def is_truth(text: str) -> bool:
     """Whether the text is a way to say true or false."""
-    return class_key(text) in _TRUTH
+    return truth_of(class_name(text)) is not None
 
 
 def renamed(text: str, renames: Renames) -> str:
@@ -63,25 +64,27 @@ def class_name(text: str) -> str:
 
 def class_key(text: str) -> str:
     """What two spellings of one class have in common."""
-    key = folded(class_name(text))
-    return {"true": "1", "false": "0"}.get(key, key)
+    return loose_text(class_name(text))
 
 
-def read_truth(text: str, positive: str | None) -> bool | None:
+def read_truth(text: str, positive: str | None, negative: Sequence[str] = ()) -> bool | None:
     """Whether a label is of the positive class; None if it is no label."""
     key = class_key(text)
     if positive is not None and key == class_key(positive):
         return True
+    if key in map(class_key, negative):
+        return False
     if is_missing(key) or (positive is None and key == "none"):
         return None
-    _refuse_non_class(class_name(text))
-    if positive is not None:
-        return False
-    if key not in _TRUTH:
+    _refuse_non_class(class_name(text), "")
+    truth = truth_of(key) if positive is None else False
+    if truth is None:
         raise UnknownClassError(
             f"is not true/false, yes/no or 1/0: name the positive class with {option('positive')}"
         )
-    return _TRUTH[key]
+    if not truth and negative and ALL_OTHERS not in negative:
+        raise ValueError(f"is neither positive nor among the values of {option('negative')}")
+    return truth
 
 
 def class_lookup(classes: Sequence[str]) -> dict[str, str]:
@@ -100,7 +103,7 @@ def read_class(text: str, lookup: Mapping[str, str], closed: bool) -> str | None
         return lookup[name]
     if is_missing(name):
         return None
-    _refuse_non_class(name)
+    _refuse_non_class(name, f", and {option('classes')} names classes such as 401.9")
     if not closed:
         return name
     if (key := class_key(name)) not in lookup:
@@ -111,10 +114,14 @@ def read_class(text: str, lookup: Mapping[str, str], closed: bool) -> str | None
     return lookup[key]
 
 
-def _refuse_non_class(name: str) -> None:
+def _refuse_non_class(name: str, if_meant: str) -> None:
     if _FLOAT.fullmatch(name):
-        raise ValueError(f"is a fraction, not a class; a probability goes under {option('score')}")
+        raise ValueError(
+            f"is a fraction, not a class; a probability goes under {option('score')}{if_meant}"
+        )
     if _COLLECTION.match(name):
-        raise ValueError("is a list or an object, not one class; a log has a record for each row")
+        raise ValueError(f"is a list or an object, not one class; {ONE_RECORD_A_ROW}")
+    if _RULED_LINE.fullmatch(name):
+        raise ValueError("is a table's ruled line, not a class")
     if _SHEET_ERROR.fullmatch(name):
         raise ValueError("is a spreadsheet's error, not a class")

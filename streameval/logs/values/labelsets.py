@@ -8,7 +8,12 @@ from streameval.accumulators.classes import MAX_CLASSES
 from streameval.errors import InputError, option
 from streameval.logs.values.arrays import distinct
 from streameval.logs.values.cells import Cells
-from streameval.logs.values.classes import by_position, outcomes_in, with_score_vectors
+from streameval.logs.values.classes import (
+    by_position,
+    outcomes_in,
+    refuse_other_order,
+    with_score_vectors,
+)
 from streameval.logs.values.columns import Column
 from streameval.logs.values.labels import class_name, is_truth, renamed
 from streameval.logs.values.lists import Items, list_items
@@ -40,7 +45,16 @@ def with_labels(plan: Plan, sample: Cells) -> Plan:
     ]
     plan = replace(plan, lists=plan.lists.union(found, blank))
     _check_counts(plan)
+    check_orders(plan)
     return plan
+
+
+def check_orders(plan: Plan) -> None:
+    """Raise if the columns of some role are named for the labels, but in another order."""
+    giver = option("label" if plan.classes == plan.settings.label else "classes")
+    for role in ("label", "score", "prediction", "confidence"):
+        if len(columns := plan.of(role)) > 1:
+            refuse_other_order([column.name for column in columns], plan.classes, giver)
 
 
 def _are_flags(items: Items, plan: Plan) -> bool:

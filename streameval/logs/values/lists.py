@@ -125,9 +125,21 @@ def inside(array: pa.Array, path: Sequence[str], *, is_number: bool) -> pa.Array
             split = number_items if is_number and depth == len(path) else list_items
             found.append(split(array).at(int(step)))
         if not found or holds_objects(array):
-            found += fields(array, [step.lower()])
+            found.append(_field(array, step.lower(), is_last=depth == len(path)))
         array = pc.coalesce(*found) if len(found) > 1 else found[0]
     return array
+
+
+def _field(array: pa.Array, key: str, *, is_last: bool) -> pa.Array:
+    """At the end of a path, a null under the key is a blank. Only a missing key is null."""
+    (values,) = fields(array, [key])
+    if not (is_last and values.null_count) or pa.types.is_nested(values.type):
+        return values
+    if pa.types.is_struct(array.type):
+        has_key = to_mask(array.is_valid()) & (key in (each.name.lower() for each in array.type))
+    else:
+        has_key = np.array([key in map(str.lower, map(str, each)) for each in objects(array)])
+    return spread(from_values(to_text(select(values, has_key)).to_pylist()), has_key)
 
 
 def _places(lengths: NDArray[np.intp]) -> NDArray[np.intp]:

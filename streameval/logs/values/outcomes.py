@@ -15,6 +15,7 @@ from streameval.logs.values.columns import Column
 from streameval.logs.values.labels import (
     UnknownClassError,
     class_lookup,
+    class_name,
     read_class,
     read_truth,
     renamed,
@@ -22,6 +23,7 @@ from streameval.logs.values.labels import (
 from streameval.logs.values.refusals import CellReader, are_missing, read_each
 
 _LIST_OF_ONE = re.compile(r'\s*\[ *"?(-?\d+(?:\.\d*)?)"? *\]\s*')
+_ZEROS_AND_ONES = re.compile(r'\s*\[\s*(?:"?[01](?:\.0*)?"?(?:[\s,]++|(?=\]))){2,}+\]\s*')
 
 
 class OutcomeReader:
@@ -48,10 +50,15 @@ class OutcomeReader:
         given: Mask = present[0] if len(present) == 1 else np.any(present, axis=0)
         for column, has in zip(columns, present, strict=True):
             if role == "prediction":
-                self._reader.refuse(~has, column, "is no prediction")
+                self._reader.refuse(~has, column, self._why_no_prediction)
             elif len(columns) > 1:
                 self._reader.refuse(given & ~has, column, "is no label, though the row has others")
         return outcomes, given
+
+    def _why_no_prediction(self, text: str) -> str:
+        if text.strip() and self._settings.task == "multiclass":
+            return f"is no prediction; if it is a class, name it in {option('classes')}"
+        return "is no prediction"
 
     def _meant(self, text: str) -> str:
         single = _LIST_OF_ONE.fullmatch(text)
@@ -59,7 +66,7 @@ class OutcomeReader:
 
     def _truth(self, column: Column, text: str) -> bool | None:
         try:
-            return read_truth(self._meant(text), self._settings.positive)
+            return read_truth(self._meant(text), self._settings.positive, self._settings.negative)
         except UnknownClassError:
             if column not in self._plan.true_or_false:
                 raise
@@ -81,10 +88,19 @@ class OutcomeReader:
         plan = self._plan
         lookup, closed = class_lookup(plan.classes), bool(plan.classes) and not plan.open_classes
 
+        may_miss = column.role == "prediction" and bool(self._settings.classes)
+        has_order = bool(self._settings.classes) or not plan.scores_by_name
+
         def read(text: str) -> str | None:
+            meant = self._meant(text)
+            if has_order and meant not in lookup and (hot := _one_hot(meant, plan.classes)):
+                meant = hot
             try:
-                return read_class(self._meant(text), lookup, closed)
+                return read_class(meant, lookup, closed)
             except UnknownClassError as error:
+                is_place = meant.strip().isdecimal() and float(meant) < len(plan.classes)
+                if may_miss and not is_place:
+                    return class_name(meant)
                 if plan.names_column is None:
                     raise
                 remedy = quoted_option("classes_from", plan.names_column)
@@ -119,6 +135,16 @@ class OutcomeReader:
         outcomes = np.zeros((len(array), len(classes)), np.bool_)
         outcomes[rows[applies], places[applies]] = True
         return outcomes, items.is_list
+
+
+def _one_hot(text: str, classes: Sequence[str]) -> str | None:
+    """The class that a list such as [0, 1, 0] marks. Without `classes` it is its place, from 0."""
+    if not _ZEROS_AND_ONES.fullmatch(text):
+        return None
+    marks = [digit == "1" for digit in re.findall(r"([01])(?:\.0*)?", text)]
+    if sum(marks) != 1 or len(classes) not in (0, len(marks)):
+        return None
+    return classes[marks.index(True)] if classes else str(marks.index(True))
 
 
 def _present(meanings: Sequence[object], texts: CodedText) -> Mask:

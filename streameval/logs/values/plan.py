@@ -51,7 +51,6 @@ class Plan:
     names_column: str | None = None
     true_or_false: frozenset[Column] = frozenset()
     challenger: Self | None = None
-    warnings: tuple[str, ...] = ()
 
     @property
     def open_classes(self) -> bool:
@@ -68,7 +67,3 @@ class Plan:
         if column.option != column.role and self.challenger is not None:
             return self.challenger.holds_vectors(replace(column, option=column.role))
         return column in self.lists or self.scores_by_name
-
-    def warning(self, message: str) -> Self:
-        """The plan with one more warning."""
-        return replace(self, warnings=(*self.warnings, message))

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from streameval.errors import InputError, quoted
-from streameval.logs.settings import LogSettings
+from streameval.logs.settings import LogSettings, quoted_option
 from streameval.logs.values.arrays import distinct, is_number, to_text
 from streameval.logs.values.batch import Rejection
 from streameval.logs.values.cells import Cells
@@ -15,9 +15,14 @@ from streameval.logs.values.classes import with_classes
 from streameval.logs.values.columns import Column
 from streameval.logs.values.labels import class_key, is_missing, is_truth, renamed
 from streameval.logs.values.labelsets import with_labels
-from streameval.logs.values.numbers import decimal_mark
+from streameval.logs.values.numbers import decimal_mark, read_numbers
 from streameval.logs.values.plan import Plan
-from streameval.logs.values.times import TimeStyle, day_first, is_ambiguous_date, other_reading
+from streameval.logs.values.times import (
+    TimeStyle,
+    day_first,
+    is_ambiguous_date,
+    may_be_dates_and_hours,
+)
 from streameval.logs.values.zones import zone_named
 from streameval.roles import NUMBER_ROLES
 
@@ -30,10 +35,6 @@ def make_plan(
     for column in plan.of("time"):
         style = _time_style(settings.time_format, column, sample)
         plan = replace(plan, time_style=replace(style, zone=zone_named(settings.tz)))
-        seconds = plan.time_style.read(sample.of(column))
-        if settings.time_format is None and (advice := other_reading(seconds)):
-            name = quoted(column.name)
-            plan = plan.warning(f"{sample.file}: column {name} was read as epoch seconds; {advice}")
     if settings.task != "multiclass":
         outcomes = plan.of("label", "prediction")
         plain = (each for each in outcomes if _is_true_or_false(sample.of(each), settings))
@@ -84,10 +85,19 @@ def _texts(array: pa.Array, limit: int = 1000) -> list[str]:
     return list(dict.fromkeys(text or "" for text in to_text(array).to_pylist()))[:limit]
 
 
+def _refuse_dates_and_hours(column: Column, sample: Cells) -> None:
+    if may_be_dates_and_hours(read_numbers(sample.of(column), ".")):
+        raise InputError(
+            f"{sample.file}: column {quoted(column.name)} could hold dates and hours such as "
+            f"2026031412, or epoch times; give {quoted_option('time_format', '%Y%m%d%H')}, or 's'"
+        )
+
+
 def _time_style(pattern: str | None, column: Column, sample: Cells) -> TimeStyle:
     array = sample.of(column)
     if pattern is not None:
         return TimeStyle(pattern)
+    _refuse_dates_and_hours(column, sample)
     texts = _texts(array, len(array))
     style = TimeStyle(day_first=day_first(texts))
     if style.day_first is None and (text := next(filter(is_ambiguous_date, texts), None)):

@@ -30,7 +30,6 @@ class CellReader:
         self.plan = plan
         self.refused = np.zeros(len(cells.lines), np.bool_)
         self.rejected = list(cells.broken)
-        self.warnings: list[str] = []
         self._arrays: dict[Column, pa.Array] = {}
 
     def array(self, column: Column) -> pa.Array:

@@ -29,6 +29,7 @@ from streameval.logs.values.zones import from_local
 
 _EARLIEST = -62_135_596_800.0  # the start of the year 1
 _LATEST = 253_402_300_800.0  # the end of the year 9999
+_FIRST_EPOCH = 1e8  # in 1973; a smaller number is more often a year, a month or a count
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _UNITS = (*_PER_SECOND, "days")
 _DAY_OF_EPOCH = 25_569  # in a spreadsheet's count of days
@@ -91,6 +92,11 @@ class TimeStyle:
         if _is_packed_date(np.array([read_number(text)])).any():
             packed = quoted_option("time_format", "%Y%m%d")
             return f"could be a date or an epoch time; give {packed}, or 's' or 'ms'"
+        if read_number(text) < _FIRST_EPOCH:
+            return (
+                f"is too small for an epoch time; say what it is with "
+                f"{option('time_format')}, such as '%Y%m', 'days' for a spreadsheet's, or 's'"
+            )
         return f"is not a time that can be read safely; {option('time_format')} gives the pattern"
 
     def _are_local(self, array: pa.Array) -> Mask:
@@ -173,12 +179,14 @@ class TimeStyle:
                 return np.round((numbers - _DAY_OF_EPOCH) * 86_400, 3)
         if self.pattern is not None:
             return numbers / _PER_SECOND[self.pattern]
-        if len(numbers) and numbers.min() >= 1e8 and numbers.max() < 1e11:  # as most logs have
+        if (
+            len(numbers) and numbers.min() >= _FIRST_EPOCH and numbers.max() < 1e11
+        ):  # as most logs have
             return numbers
         # Between 1973 and 5138 the four units do not overlap.
-        size = np.abs(numbers)
-        per_second = np.select([size < 1e11, size < 1e14, size < 1e17], [1, 1e3, 1e6], 1e9)
-        return np.where(_is_packed_date(numbers) | (size >= 1e20), np.nan, numbers / per_second)
+        units = np.select([numbers < 1e11, numbers < 1e14, numbers < 1e17], [1, 1e3, 1e6], 1e9)
+        is_epoch = (numbers >= _FIRST_EPOCH) & (numbers < 1e20) & ~_is_packed_date(numbers)
+        return np.where(is_epoch, numbers / units, np.nan)
 
 
 def day_first(texts: Iterable[str]) -> bool | None:
@@ -191,20 +199,10 @@ def day_first(texts: Iterable[str]) -> bool | None:
     return proven.pop() if len(proven) == 1 else None
 
 
-def may_be_days(numbers: Floats) -> Mask:
-    """Which would lie in 2000 to 2049 as a spreadsheet's day numbers."""
-    return (numbers >= 36_526) & (numbers < 54_789)
-
-
-def other_reading(seconds: Floats) -> str | None:
-    """Advice, if times that were read as epoch seconds would all make sense as something else."""
-    seconds = seconds[~np.isnan(seconds)]
-    if len(seconds) and may_be_days(seconds).all():
-        return f"if it holds a spreadsheet's day numbers, give {option('time_format', 'days')}"
-    if len(seconds) and (_is_packed_date(seconds // 100) & (seconds % 100 < 24)).all():
-        packed = quoted_option("time_format", "%Y%m%d%H")
-        return f"if it holds dates and hours such as 2026031412, give {packed}"
-    return None
+def may_be_dates_and_hours(numbers: Floats) -> bool:
+    """Whether all look like 2026031412, which is also an epoch time."""
+    numbers = numbers[np.isfinite(numbers)]
+    return bool(len(numbers) and (_is_packed_date(numbers // 100) & (numbers % 100 < 24)).all())
 
 
 def is_ambiguous_date(text: str) -> bool:

@@ -1,33 +1,81 @@
-"""What can be said of labels only across a whole log."""
+"""What can be said of labels and predictions only across whole logs."""
 
-from collections.abc import Iterable
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Literal
 
-from streameval.errors import InputError, listed, option
-from streameval.logs.settings import LogSettings
-from streameval.logs.values.batch import LogBatch
+import numpy as np
+
+from streameval.accumulators.binary_values import why_meaning_is_open, why_positive_is_absent
+from streameval.accumulators.canonical import canonical_text
+from streameval.errors import InputError, listed, option, quoted
+from streameval.logs.settings import LogSettings, quoted_option
+from streameval.logs.values.batch import CodedText, LogBatch
 from streameval.logs.values.labels import class_key, class_name
-from streameval.reports.cautions import both_negatives, never_occurs
 
+Values = dict[str, dict[str, str]]
+"""For each column, its distinct values, each with its `class_key`."""
+Stops = Literal["always", "in doubt", "never"]
+
+_LABELS, _PREDICTIONS, _THEIRS = "labels", "predictions", "challenger's predictions"
 _MAX_VALUES = 100
 _MAX_SPELLINGS = 100_000
+_NUMBER = re.compile(r"-?[0-9]{1,18}")
 
 
 class Vocabulary:
-    """Sees batches in order. It keeps binary labels' values, and one spelling for each class."""
+    """Sees batches in order. It keeps each column's values, and one spelling for each class."""
 
     def __init__(self, settings: LogSettings) -> None:
-        self._settings = settings
+        self._settings, self._is_multiclass = settings, settings.task == "multiclass"
         self._positive = None if settings.positive is None else class_key(settings.positive)
-        self._values: dict[str, dict[str, str]] = {}
+        self._values: Values = {}
         self._spelling: dict[str | None, str | None] = {None: None}
         self._first: dict[str, str] = {}
         self._scored: set[str] = set()
 
+    def resume(self, columns: Mapping[str, Iterable[object]]) -> None:
+        """Note the binary values of an earlier run, unless they went by other settings."""
+        values = {column: _keyed(map(str, seen)) for column, seen in columns.items()}
+        if not self._is_multiclass and self._why_open(values) is None:
+            self._values = values
+
+    def screen(self, batch: LogBatch, stops: Stops) -> LogBatch:
+        """Refuse the rows whose values would leave a meaning open, for a run that has no end.
+
+        It raises instead if it `stops`. It is in doubt if new values clash only with each other.
+        """
+        columns = self._columns(batch)
+        new = [
+            (column, name)
+            for column, coded in columns.items()
+            for name in _wanted_names(coded, batch)
+            if name not in self._values.get(column, ())
+        ]
+        if not new or (why := self._why_open(values := self._with(new))) is None:
+            return batch
+        if self._is_multiclass:
+            twins = _twins(values)
+            new = [(column, name) for column, name in new if class_key(name) in twins]
+        culprits = {each for each in new if self._why_open(self._with([each]))}
+        others = [each for each in new if each not in culprits]
+        if is_in_doubt := self._why_open(self._with(others)) is not None:
+            culprits.update(each for each in others if class_key(each[1]) != self._positive)
+        if stops == "always" or (stops == "in doubt" and is_in_doubt):
+            raise InputError(f"{batch.file}: {why}")
+        faults: dict[int, tuple[str, str]] = {}
+        for column, name in culprits:
+            rows = columns[column].codes == columns[column].names.index(name)
+            rows = rows if batch.wanted is None else rows & batch.wanted
+            faults |= dict.fromkeys(np.flatnonzero(rows).tolist(), (why, name))
+        return batch.without(faults)
+
     def learn(self, batch: LogBatch) -> LogBatch:
-        """Note the batch's labels, and return it with each class spelled as it first was."""
-        for column, texts in batch.spellings.items():
-            self._note_values(column, texts)
-        if self._settings.task != "multiclass":
+        """Note the batch's values, and return it with each class spelled as it first was."""
+        for column, coded in self._columns(batch).items():
+            self._note_values(column, _wanted_names(coded, batch))
+        if not self._is_multiclass:
             return batch
         self._note_scored(batch.classes)
         return batch.with_class_names(self.respell, scored=False)
@@ -43,7 +91,7 @@ class Vocabulary:
     def absorb(self, later: "Vocabulary") -> bool:
         """Learn from the rows that follow. False if they went by another spelling of a class."""
         for column, seen in later._values.items():
-            self._note_values(column, seen.values())
+            self._note_values(column, seen)
         self._note_scored(name for name in later._spelling if name and name in later._scored)
         return {name: self.respell(name) for name in later._spelling} == later._spelling
 
@@ -51,34 +99,123 @@ class Vocabulary:
         """The values other than the positive class, if one was named."""
         if self._positive is None:
             return []
-        values = {key: text for seen in self._values.values() for key, text in seen.items()}
-        return sorted(text for key, text in values.items() if key != self._positive)[:_MAX_VALUES]
+        values = _one_of_each(self._values.values())
+        return sorted(name for name in values if class_key(name) != self._positive)[:_MAX_VALUES]
 
     def review(self) -> list[str]:
-        """Warnings about all that was seen. Raises if the positive class must be misspelled."""
-        warnings = []
+        """Raise if all that was seen leaves a meaning open. Returns any warnings."""
+        if why := self._why_misread() or self._why_open(self._values):
+            raise InputError(why)
         if merged := [name for name, first in self._spelling.items() if name != first]:
-            warnings.append(
+            return [
                 f"{listed(merged, 5)}: read as another spelling of a class seen before; "
                 f"{option('classes')} keeps classes apart that differ only in letter case"
-            )
-        vouched = {key for seen in self._values.values() if self._positive in seen for key in seen}
-        for column, seen in self._values.items():
-            if self._positive is None:
-                if "0" in seen and "-1" in seen:
-                    warnings.append(both_negatives(column))
-            elif seen and not vouched.issuperset(seen):
-                message = never_occurs(self._settings.positive, column, seen.values())
-                if len(seen) > 1:
-                    raise InputError(message)
-                warnings.append(message)
-        return warnings
+            ]
+        keys = {key for seen in self._values.values() for key in seen.values()}
+        if self._positive is not None and keys and self._positive not in keys:
+            positive = quoted_option("positive", self._settings.positive)
+            return [f"{positive} never occurs; every label is {listed(self.negatives())}"]
+        return []
 
-    def _note_values(self, column: str, texts: Iterable[str]) -> None:
+    def _why_misread(self) -> str | None:
+        if self._is_multiclass:
+            return next(self._mismatches(), None)
+        if self._settings.positive is None:
+            return None
+        columns = {column: _one_of_each([seen]) for column, seen in self._values.items()}
+        why = why_positive_is_absent(columns, class_name(self._settings.positive))
+        return why and (
+            f"{why}; give {option('positive')} as the log spells it, and {option('rename')} "
+            "where labels and predictions differ"
+        )
+
+    def _why_open(self, values: Values) -> str | None:
+        """A fault that no further row can mend."""
+        if self._is_multiclass:
+            return self._why_twins(values)
+        if self._settings.negative:
+            return None
+        if self._positive is None:
+            why = why_meaning_is_open({column: list(seen) for column, seen in values.items()})
+            return why and (
+                f"{why}; say what they mean with {option('positive')} and {option('negative')}, "
+                f"or with {option('rename')}"
+            )
+        others = [n for n in _one_of_each(values.values()) if class_key(n) != self._positive]
+        if len(others) < 2:
+            return None
+        return (
+            f"a binary log has one value beside {quoted(self._settings.positive)}, but this has "
+            f"{listed(sorted(others))}; give {option('negative')} for each negative one or "
+            f"{quoted_option('negative', '*')} for all, or {option('rename')} for one that is "
+            "another's spelling or no label"
+        )
+
+    def _why_twins(self, values: Values) -> str | None:
+        """Two spellings may be two classes if they are short codes, or if every column has both."""
+        if self._settings.classes:
+            return None
+        for key, by_column in _twins(values).items():
+            names = sorted({name for names in by_column for name in names})
+            doubles = sum(len(set(map(canonical_text, names))) > 1 for names in by_column)
+            is_code = len(key) <= 2 or key.isdecimal()
+            if doubles >= (1 if is_code else 2) and not self._scored.issuperset(names):
+                return (
+                    f"{listed(names)} could be one class or several; "
+                    f"name the classes with {option('classes')}"
+                )
+        return None
+
+    def _mismatches(self) -> Iterator[str]:
+        """Why the labels and a model's outputs cannot mean the same classes."""
+        labels, declared = self._values.get(_LABELS, {}), self._settings.classes
+        truths = set(labels.values())
+        outputs = {name: self._values.get(name, {}) for name in (_PREDICTIONS, _THEIRS)}
+        for role, seen in (outputs | {"scores": _keyed(self._scored)}).items():
+            keys, known = set(seen.values()), truths.union(map(class_key, declared))
+            true, given = listed(sorted(labels), 4), listed(sorted(seen), 4)
+            both = f"the labels ({true}) and the {role} ({given})"
+            if len(truths) > 1 and len(keys) > 1 and keys.isdisjoint(known):
+                yield f"{both} share no class; give them the same names with {option('rename')}"
+            if declared or not (keys and truths):
+                continue
+            own, theirs = _numbers(truths), _numbers(keys)
+            is_shifted = any({each + step for each in own} == theirs for step in (-1, 1))
+            if role == "scores":
+                is_shifted = (
+                    len(own) == len(truths) and theirs == {*range(len(keys))} and 0 not in own
+                )
+            if is_shifted and len(own) > 1 and not self._settings.where:
+                yield (
+                    f"{both} may be numbered from different starts; name the classes with "
+                    f"{option('classes')}, in the order of any scores, or use {option('rename')}"
+                )
+            strays = _strays(labels, seen) if role != "scores" else []
+            if strays and not self._scored:
+                yield (
+                    f"the labels and the {role} mix numbers and words, such as {listed(strays)}; "
+                    f"remove any row of totals, or name the classes with {option('classes')}"
+                )
+
+    def _columns(self, batch: LogBatch) -> dict[str, CodedText]:
+        if not self._is_multiclass:
+            return batch.spellings
+        theirs = batch.challenger and batch.challenger.predictions
+        columns = {_LABELS: batch.labels, _PREDICTIONS: batch.predictions, _THEIRS: theirs}
+        return {name: each for name, each in columns.items() if isinstance(each, CodedText)}
+
+    def _with(self, new: Iterable[tuple[str, str]]) -> Values:
+        values = {column: dict(seen) for column, seen in self._values.items()}
+        for column, name in new:
+            values.setdefault(column, {})[name] = class_key(name)
+        return values
+
+    def _note_values(self, column: str, names: Iterable[str]) -> None:
         seen = self._values.setdefault(column, {})
-        for text in texts:
-            if (key := class_key(text)) == self._positive or len(seen) < _MAX_VALUES:
-                seen.setdefault(key, class_name(text))
+        most = _MAX_SPELLINGS if self._is_multiclass else _MAX_VALUES
+        for name in names:
+            if name not in seen and (len(seen) < most or class_key(name) == self._positive):
+                seen[name] = class_key(name)
 
     def _note_scored(self, classes: Iterable[str]) -> None:
         """Classes with scores of their own are distinct."""
@@ -87,3 +224,45 @@ class Vocabulary:
                 self._scored.add(name)
                 self._spelling[name] = name
                 self._first.setdefault(class_key(name), name)
+
+
+def _wanted_names(coded: CodedText, batch: LogBatch) -> Iterator[str]:
+    return filter(None, (coded if batch.wanted is None else coded[batch.wanted]).names)
+
+
+def _keyed(names: Iterable[str]) -> dict[str, str]:
+    return {name: class_key(name) for name in names}
+
+
+def _one_of_each(columns: Iterable[Mapping[str, str]]) -> list[str]:
+    """The first spelling of each value."""
+    first: dict[str, str] = {}
+    for seen in columns:
+        for name, key in seen.items():
+            first.setdefault(key, class_name(name))
+    return list(first.values())
+
+
+def _twins(values: Values) -> dict[str, list[list[str]]]:
+    """For each key that some column spells in two ways, each column's spellings."""
+    counts = (Counter(seen.values()) for seen in values.values())
+    shared = sorted({key for each in counts for key, count in each.items() if count > 1})
+    twins: dict[str, list[list[str]]] = {key: [[] for _ in values] for key in shared}
+    for place, seen in enumerate(values.values() if twins else ()):
+        for name, key in seen.items():
+            if key in twins:
+                twins[key][place].append(name)
+    return twins
+
+
+def _numbers(keys: Collection[str]) -> set[int]:
+    return {int(key) for key in keys if _NUMBER.fullmatch(key)}
+
+
+def _strays(labels: Mapping[str, str], predictions: Mapping[str, str]) -> list[str]:
+    """Numbers predicted where all labels are words, or words labelled where only numbers are."""
+    words = sorted(name for name, key in labels.items() if not _NUMBER.fullmatch(key))
+    numbers = sorted(name for name, key in predictions.items() if _NUMBER.fullmatch(key))
+    if len(words) == len(labels):
+        return numbers
+    return words if len(numbers) == len(predictions) else []

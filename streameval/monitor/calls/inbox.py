@@ -6,12 +6,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
 
 from streameval.evaluators.segment_keys import Key
 from streameval.evaluators.tasks import plain
-from streameval.monitor.core import Arrivals
-from streameval.monitor.store.digests import digests
-from streameval.pipeline.board import Board
+from streameval.logs.values.arrays import from_bytes
+from streameval.monitor.core import Arrivals, Core
+from streameval.monitor.store.digests import Digested
 from streameval.pipeline.encoding import Encoder
 from streameval.pipeline.events import Events
 from streameval.pipeline.mistakes import clear_ids
@@ -34,15 +36,15 @@ class Inbox:
         self.keys: dict[Key, Key] = {}  # each once, or their number would set off the collector
         self.rejected: Counter[str] = Counter()
 
-    def arrivals(self, board: Board) -> Arrivals:
+    def arrivals(self, core: Core) -> Arrivals:
         """It leaves the inbox empty."""
-        arrivals = Arrivals(counts=self.rejected)
+        arrivals, board = Arrivals(counts=self.rejected), core.board
         self.keys, self.rejected = {}, Counter()
         for columns in _taken(self.predictions, PREDICTION_FIELDS):
-            arrivals.events["predictions"].append(_predictions(board, columns))
+            arrivals.events["predictions"].append(_predictions(core, columns))
         for ids, times, values in _taken(self.labels, LABEL_FIELDS):
             dates, codes = np.array(times, np.int64), board.encoder.codes(values)
-            labels = Events(len(ids), ids=digests(ids), label_times=dates, labels=codes)
+            labels = Events(len(ids), ids=_keys(core, ids), label_times=dates, labels=codes)
             arrivals.events["labels"].append(labels)
         return arrivals
 
@@ -55,13 +57,19 @@ def _taken(fields: list[Any], width: int) -> Iterator[list[list[Any]]]:
         yield columns
 
 
-def _predictions(board: Board, columns: list[list[Any]]) -> Events:
+def _keys(core: Core, ids: list[bytes]) -> NDArray[np.void]:
+    offsets = np.append(0, np.cumsum(np.fromiter(map(len, ids), np.intp, len(ids))))
+    return core.keys_of(Digested.of(from_bytes(b"".join(ids), offsets).view(pa.string())))
+
+
+def _predictions(core: Core, columns: list[list[Any]]) -> Events:
+    board = core.board
     ids, times, keys, scores, decisions, further = columns
     encoder, index = board.encoder, board.encoder.segments
     numbers = {key: index.number(tuple(map(plain, key))) for key in dict.fromkeys(keys) if key}
     predictions = Events(
         len(ids),
-        ids=digests(ids),
+        ids=_keys(core, ids),
         times=np.array(times, np.int64),
         segments=np.array(list(map(numbers.get, keys)), np.int32) if numbers else None,
         scores=encoder.scores(scores),

@@ -28,7 +28,7 @@ from streameval.monitor.calls.inbox import Inbox
 from streameval.monitor.calls.turns import Turns
 from streameval.monitor.core import Arrivals, Core
 from streameval.monitor.service.caps import CappedIntake
-from streameval.monitor.service.posts import Posts, standard_fields
+from streameval.monitor.service.posts import Posts
 from streameval.monitor.store.backup import back_up
 from streameval.monitor.view import View
 from streameval.pipeline.intake import REJECTED
@@ -137,9 +137,8 @@ class Recorder:
         core, spec = self.core, self.core.spec
         with core.lock:
             if self._posts is None:
-                fields = standard_fields(spec.reading, self._takes_challenger)
                 intake_with = partial(CappedIntake, spec, core.board, callers=self._lock)
-                self._posts = Posts(core, fields, intake_with, self._woken)
+                self._posts = Posts(core, intake_with, self._woken)
             if self._refusal is not None:
                 self._posts.stop(self._refusal)
             return self._posts
@@ -160,7 +159,7 @@ class Recorder:
             core.board.encoder.given.absorb(core.board.task.given)
             try:
                 more = (patient or more) and core.outcomes.may_grow
-                core.take(inbox.arrivals(core.board), more=more)
+                core.take(inbox.arrivals(core), more=more)
                 if self._posts is not None:
                     self._posts.commit()
                 self._capacity = core.batch_size

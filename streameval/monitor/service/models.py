@@ -9,7 +9,7 @@ from threading import Event, Thread
 from streameval.errors import StateError, StreamEvalError
 from streameval.monitor.core import Core
 from streameval.monitor.service.caps import CappedIntake
-from streameval.monitor.service.posts import Post, Posts, named_fields
+from streameval.monitor.service.posts import Post, Posts
 from streameval.monitor.spec import WatchSpec
 from streameval.monitor.view import View
 from streameval.monitor.watch.feed import FeedReader
@@ -42,8 +42,8 @@ class Service(Watch):
             intake.vocabulary = self._intake.vocabulary
             return intake
 
-        self._woken, fields = Event(), named_fields(spec.reading, spec.counting.takes_challenger)
-        self._posts = Posts(core, fields, intake_with, self._woken, self._note_rejected)
+        self._woken = Event()
+        self._posts = Posts(core, intake_with, self._woken, self._note_rejected)
 
     def submit(self, post: Post) -> None:
         self._posts.submit(post)

@@ -11,13 +11,13 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import accumulate, islice
 from threading import Event, Lock
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from streameval.errors import InputError, StateError, StreamEvalError
-from streameval.logs import LogBatch, LogSettings, Rejection
-from streameval.logs.bodies import BodyFormat, BodyReader, BodyRow, Fields
+from streameval.logs import LogBatch, Rejection
+from streameval.logs.bodies import BodyFormat, BodyReader, BodyRow
 from streameval.logs.fields import texts
 from streameval.monitor.admission import admit_batch
 from streameval.monitor.core import Arrivals, Core
@@ -75,19 +75,17 @@ class Submitting(Protocol):
 class Posts:
     """Any thread may `submit`, which sets `woken`. Only the core's writer may `commit`.
 
-    `intake_with` makes the intake, from the function that gets its bad rows. `fields` says how a
-    request is read, unless it is from the client.
+    `intake_with` makes the intake, from the function that gets its bad rows.
     """
 
     def __init__(
         self,
         core: Core,
-        fields: Fields,
         intake_with: Callable[[KeepRejected], Intake],
         woken: Event,
         keep_rejected: KeepRejected = lambda rejected: None,
     ) -> None:
-        self._core, self._fields, self._woken, self._keep = core, fields, woken, keep_rejected
+        self._core, self._woken, self._keep = core, woken, keep_rejected
         self._rejected: list[Rejection] = []
         self._intake = intake_with(self._rejected.extend)
         self._reader = cache(self._new_reader)
@@ -272,62 +270,22 @@ class Posts:
         return self._reader(post.feed, post.is_from_client, post.format == "csv")
 
     def _new_reader(self, feed: Feed, is_from_client: bool, is_csv: bool) -> BodyReader:
-        task, fields = self._core.board.task, self._fields
+        spec, task = self._core.spec, self._core.board.task
+        settings = replace(spec.reading, classes=texts(task.classes), need_time="optional")
         if is_from_client:
-            fields = standard_fields(
-                fields.settings, self._core.spec.counting.takes_challenger, "$", "us"
-            )
-        settings = fields.settings
+            unnamed = replace(settings, holds="outcomes", label_id=None, label_time=None)
+            settings = replace(unnamed.with_roles("by"), time_format="us")
+        if is_from_client and task.name == "multilabel":  # whose labels come as true or false
+            settings = replace(settings, positive=None, negative=())
         if not is_csv:  # the numbers of JSON have a point
             settings = replace(settings, decimal=None)
-        if feed == "labels":
-            settings = replace(settings, holds="labels")
-            fields = replace(fields, optional=())
-        return BodyReader(replace(fields, settings=settings), texts(task.classes))
-
-
-def named_fields(settings: LogSettings, takes_challenger: bool) -> Fields:
-    """The fields that the options name, and the usual names for those that they do not."""
-    takes_challenger &= settings.task != "multilabel"
-    has_score = (settings.task == "binary" or not settings.prediction) and not settings.confidence
-    named = replace(
-        settings,
-        id=settings.id or "id",
-        label=settings.label or "label",
-        score=settings.score or ("score" if has_score else None),
-        challenger=settings.challenger
-        or ("challenger" if takes_challenger and has_score else None),
-        time=settings.time or "time",
-        holds="outcomes",
-        need_time="optional",
-    )
-    optional = ("id", "label", *CHALLENGER_ROLES)
-    return Fields(named, optional if settings.score else (*optional, "score"))
-
-
-def standard_fields(
-    settings: LogSettings, takes_challenger: bool, prefix: str = "", time_format: str | None = None
-) -> Fields:
-    """A field for each argument of `Monitor.log_prediction`."""
-    takes_challenger &= settings.task != "multilabel"
-    roles = [name for name, role in ROLES.items() if role.keyword]
-    columns: dict[str, Any] = {
-        role: prefix + role for role in roles if takes_challenger or role not in CHALLENGER_ROLES
-    }
-    named = LogSettings(
-        **columns,
-        task=settings.task,
-        time_format=time_format,
-        need_time="optional",
-        by=settings.by,
-        positive=None if settings.task == "multilabel" else settings.positive,
-        softmax=settings.softmax,
-        rename=settings.rename,
-        tz=settings.tz,
-        where=settings.where,
-        arm=settings.arm,
-    )
-    return Fields(named, roles)
+        takes_challenger = spec.counting.takes_challenger and task.name != "multilabel"
+        roles = [
+            name
+            for name, role in ROLES.items()
+            if role.keyword and (takes_challenger or name not in CHALLENGER_ROLES)
+        ]
+        return BodyReader(settings, feed == "labels", roles, "$" if is_from_client else "")
 
 
 def _answer(rows: int, rejected: Sequence[Rejection]) -> str:

@@ -61,7 +61,7 @@ class GrowingText:
 
     @property
     def warnings(self) -> list[str]:
-        return [*self.decoder.warnings, *self.decoder.plan.warnings]
+        return [*self.decoder.warnings]
 
     @property
     def is_stuck(self) -> bool:

@@ -2,18 +2,29 @@
 
 from collections.abc import Sequence
 from hashlib import blake2s
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from streameval.logs.values.ids import canonical_ids
+
 
 class Digested(NamedTuple):
-    """Ids with their digests, which another thread had time to work out."""
+    """Ids with the digests of their canonical texts, which any thread may work out.
+
+    `as_spelled` are the digests of the ids as they are, unless all are canonical.
+    """
 
     ids: pa.Array
     digests: NDArray[np.void]
+    as_spelled: NDArray[np.void] | None
+
+    @classmethod
+    def of(cls, ids: pa.Array) -> Self:
+        canonical = canonical_ids(ids)
+        return cls(ids, digests(canonical), None if canonical is ids else digests(ids))
 
 
 def digests(ids: Sequence[bytes] | pa.Array) -> NDArray[np.void]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from streameval.logs import LogSettings
 from streameval.logs.values.plan import Plan
 from streameval.monitor.sources import Delivery, Source
-from streameval.monitor.store.digests import Digested, digests
+from streameval.monitor.store.digests import Digested
 from streameval.pipeline.spec import Feed
 
 _MOST_KEPT = 16  # deliveries; more would take memory, and save little time
@@ -55,7 +55,7 @@ class FeedReader:
         fetched = self._fetch()
         if fetched.delivery != Delivery():
             if (batch := fetched.delivery.batch) is not None and batch.ids is not None:
-                fetched = fetched._replace(digested=Digested(batch.ids, digests(batch.ids)))
+                fetched = fetched._replace(digested=Digested.of(batch.ids))
             self._kept.append(fetched)
         return fetched.delivery
 

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, replace
@@ -26,6 +27,7 @@ POLL_INTERVAL = 0.2  # seconds
 
 _ROWS = {"predictions": "rows_of_predictions", "labels": "rows_of_labels"}
 _TOLD_REJECTIONS = 5
+_ROWS_PER_BAD_ONE = 20
 _REMEMBERED_WARNINGS = 1000
 
 
@@ -51,6 +53,7 @@ class Watch:
         self._checked_events = 0
         self._warned: set[str] = set()
         self._rejections = 0
+        self._good, self._bad = Counter[str](), Counter[str]()  # rows, by feed
         self.is_catching_up = True
         self.name = next((feed.source.name for feed in feeds), "")
         for feed in feeds:
@@ -202,6 +205,7 @@ class Watch:
         else:
             rejected = sorted([*delivery.rejected, *batch.rejected], key=lambda row: row.line)
             batch = replace(batch, rejected=rejected)
+            self._check_bad_rows(feed, len(batch), rejected)
             if feed.settings.in_order:
                 key = _ROWS[feed.name]
                 batch = batch.numbered(self._core.board.counts[key] + arrivals.counts[key] + 1)
@@ -227,6 +231,15 @@ class Watch:
             self._tell(gap)
         for message in delivery.warnings:
             self.warn(message)
+
+    def _check_bad_rows(self, feed: FeedReader, good: int, bad: Sequence[Rejection]) -> None:
+        """Where many rows are bad the settings are at fault, and the others are no fair sample."""
+        self._good[feed.name] += good
+        self._bad[feed.name] += len(bad)
+        good, count = self._good[feed.name], self._bad[feed.name]
+        is_many = count * _ROWS_PER_BAD_ONE > good + count and (count > 1 or not good)
+        if bad and is_many and self._core.spec.stops_at_many_bad_rows and not self._is_resumed:
+            raise bad[0].as_error()
 
     def _note_rows(self, feed: FeedReader, rows: int, arrivals: Arrivals) -> None:
         """Rows that meet by their order are numbered by a count that commits with them."""

@@ -232,7 +232,6 @@ class FolderSource(Source):
         if self._has_scores not in (None, has_scores):
             raise InputError(f"{path}: either all the logs have a score column, or none")
         self.plan, self._has_scores = plan, has_scores
-        self._warn([*plan.warnings])
 
     def _warn(self, messages: list[str]) -> None:
         self._delivery.warnings += messages

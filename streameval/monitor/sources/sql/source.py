@@ -158,7 +158,6 @@ class SqlSource(Source):
             schema = table_of(chunk.names, []).schema
             self._layout = TableLayout.of(self.name, schema, self._settings)
             self._names, self.plan = chunk.names, None
-            delivery.warnings += self._layout.warnings
             if not self._look_back.read_by(sorted(self._layout.stored_names()), chunk.names):
                 delivery.gaps.append(
                     f"{self.name}: the query has lost a column by which rows were known again, "
@@ -180,7 +179,6 @@ class SqlSource(Source):
             start = LogSource(self.name, frame=table)
             jobs = jobs_of(start, self._settings, BLOCK_SIZE, delivery.warnings.extend)
             self.plan = next(filter(None, jobs)).plan
-            delivery.warnings += self.plan.warnings
         batch = check(layout.cells(table, self._rows + 1), self.plan)
         self._rows += len(table)
         return for_watching(batch, self.plan)
