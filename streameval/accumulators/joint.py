@@ -38,13 +38,13 @@ class JointSketch(JointCore):
         """Keep half of `max_bins`, and sieve later pairs as finely."""
         assert self.max_bins is not None
         table = self.bins()
-        keys, weights = table["keys"].T, table["weight"].T
+        keys, weights = table["keys"].T.copy(), table["weight"].T.copy()
         members = [np.flatnonzero(side) for side in weights]
         sieves = []
         for side, rows in enumerate(members):
             others = members[1 - side]
             cuts = np.array([_quantiles(own[others], weights[1 - side, others]) for own in keys])
-            first, second = map(np.searchsorted, cuts, keys[:, rows])
+            first, second = map(np.searchsorted, cuts, keys.take(rows, 1))
             squares, own = np.square(first - second, dtype=float), weights[side, rows]
             # Half of the sample ignores the ranks, which may be out of date for later pairs.
             floor = max(float(squares @ (own / own.sum())), _LEAST_FLOOR)
@@ -54,8 +54,10 @@ class JointSketch(JointCore):
             is_kept = np.diff(np.floor(chances.cumsum() + _GOLDEN), prepend=0) > 0
             weights[side, rows] = np.divide(own, chances, out=0 * own, where=is_kept)
             sieves.append(Sieve(cuts.tolist(), floor, bar))
+        table["weight"] = weights.T
+        table = table.compress(weights.any(axis=0))
         table["count"] *= table["weight"] > 0
-        self.keep_sample(table[table["count"][:, 0] + table["count"][:, 1] > 0], sieves)
+        self.keep_sample(table, sieves)
 
     def absorb(self, other: Self, factors: tuple[float, float] = (1.0, 1.0)) -> None:
         """With a factor for the weights of each class."""

@@ -9,6 +9,7 @@ bound certain. The compiled engine packs a bin into 8 to 24 bytes.
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streameval.accumulators import tallies
 from streameval.accumulators.bins import AMOUNTS, BIN, DOUBTS, EXACT, LEAST_SHARE, BinTable, Limits
@@ -94,12 +95,11 @@ class Sketch(SketchCore):
 
     def dump(self) -> Dump:
         bins = self.bins()
-        saved = np.empty(len(bins), SAVED_BIN)
-        for name in SAVED_BIN.names or ():
-            saved[name] = bins[name]
+        words = bins.view(np.uint64).reshape(-1, SCORED_BIN.itemsize // 8)
+        saved, doubts = np.hsplit(words.astype("<u8", copy=False), [SAVED_BIN.itemsize // 8])
         return {
-            "bins": saved,
-            **({} if self.exact else {**self.limits._asdict(), "doubts": _saved_doubts(bins)}),
+            "bins": saved.ravel().view(SAVED_BIN),
+            **({} if self.exact else {**self.limits._asdict(), "doubts": _saved_doubts(doubts)}),
             "weights": [tallies.dumped(tally) for tally in self.weights],
             "log_losses": [[tally.count, tally.total] for tally in self.log_losses],
             "briers": [[tally.count, tally.total] for tally in self.briers],
@@ -135,14 +135,12 @@ class Sketch(SketchCore):
         return Limits(float(share), summit, tuple(recent)) if share else EXACT
 
 
-def _saved_doubts(bins: BinTable) -> BinTable:
-    sums = bins["below"] + bins["above"]
-    places = np.flatnonzero(sums[:, 0] + sums[:, 1])
-    doubts = np.zeros(len(places), _SAVED_DOUBT)
-    doubts["bin"] = places
-    for name in _DOUBTS:
-        doubts[name] = bins[name][places]
-    return doubts.view(SAVED_BIN)
+def _saved_doubts(words: NDArray[np.uint64]) -> BinTable:
+    """From the bits of each bin's four doubts."""
+    places = np.flatnonzero(words[:, 0] | words[:, 1] | words[:, 2] | words[:, 3])
+    rows = np.zeros((len(places), 6), "<u8")
+    rows[:, 2], (rows[:, :2], rows[:, 4:]) = places, np.hsplit(words.take(places, 0), 2)
+    return rows.ravel().view(SAVED_BIN)
 
 
 def _checked_table(dump: Dump) -> BinTable:

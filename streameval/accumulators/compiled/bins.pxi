@@ -65,6 +65,13 @@ cdef inline bint has_room(
     return weight <= room_under(limit_at(limits, side, key), doubt.below[side] + doubt.above[side])
 
 
+cdef inline bint may_spread(const Bin* entry, const Limits* limits) noexcept nogil:
+    return (
+        has_room(limits, 0, entry.high, entry.weight[0], &entry.doubt)
+        & has_room(limits, 1, entry.high, entry.weight[1], &entry.doubt)
+    )
+
+
 cdef inline double dither(uint64_t key) noexcept nogil:
     key *= <uint64_t>0x9E3779B97F4A7C15ULL
     return <int64_t>((key ^ key >> 32) * <uint64_t>0x9E3779B97F4A7C15ULL >> 40) * 2.0**-24

@@ -67,29 +67,35 @@ cdef inline int take_cells(Directory* directory, Level* level) except -1 nogil:
 cdef int fill_cells(
     Directory* directory, Level level, const uint64_t* borders, Py_ssize_t start, Py_ssize_t end
 ) except -1 nogil:
-    """Border `i` is the least key that is nearest to bin `i + 1`."""
-    cdef Py_ssize_t stop, cell, filled = 0
+    """Border `i` is the least key that is nearest to bin `i + 1`. These cells must be the last."""
+    cdef Py_ssize_t i, stop, cell, filled = 0
     cdef uint64_t inside = (<uint64_t>1 << level.shift) - 1
+    cdef int32_t* cells = directory.cells + level.offset
     cdef int32_t entry
-    while start < end:
-        cell = (borders[start] - level.base) >> level.shift
-        fill_run(directory.cells + level.offset, filled, cell, start)
+    for i in range(start, end):
+        cell = (borders[i] - level.base) >> level.shift
+        fill_run(cells, filled, cell, i)
         filled = cell
+    fill_run(cells, filled, level.last + 1, end)
+    while start < end:
+        stop = start + 1
         if borders[start] & inside:
-            stop = end_of_cell(borders, start + 1, end, borders[start] | inside)
+            stop = end_of_cell(borders, stop, end, borders[start] | inside)
             entry = ~new_level(directory, borders, start, stop)
-            directory.cells[level.offset + cell], filled, start = entry, cell + 1, stop
-        else:
-            start += 1
-    for cell in range(filled, level.last + 1):
-        directory.cells[level.offset + cell] = end
+            directory.cells[level.offset + ((borders[start] - level.base) >> level.shift)] = entry
+        start = stop
     return 0
 
 
 cdef inline void fill_run(int32_t* cells, Py_ssize_t start, Py_ssize_t end, int32_t entry) noexcept nogil:
-    cdef Py_ssize_t cell
-    for cell in range(start, end):
-        cells[cell] = entry
+    """Runs are short and uneven, so it writes eight at a time, and later runs mend the excess."""
+    cdef int cell
+    while True:
+        for cell in range(8):
+            cells[start + cell] = entry
+        start += 8
+        if start >= end:
+            return
 
 
 cdef Py_ssize_t new_level(

@@ -1,11 +1,12 @@
 # Many samples into a flat table, with the very result of adding them one at a time.
 #
-# Those that are sure to leave it exact are sorted. For the others a directory finds the nearest bin,
+# While it is exact they are sorted. For the others a directory finds the nearest bin,
 # which nearly always takes them. A bin that does not is moved to a tree, where it can split, and all
 # later samples that are nearest to it go there too.
 
 cdef enum:
     MOST_LOAD = 1 << 30
+    AHEAD = 16  # samples whose bins are being fetched
     LEAST_SORTED = 1 << 16
 
 cdef struct Samples:  # columns, or else a backlog
@@ -20,7 +21,7 @@ cdef struct Samples:  # columns, or else a backlog
 cdef struct Chunk:
     uint64_t keys[CHUNK]
     uint32_t sides[CHUNK]
-    int32_t places[CHUNK]
+    int32_t places[CHUNK + AHEAD]
     int64_t counts[CHUNK]  # these two only if the samples are not plain
     double weights[CHUNK]
     Py_ssize_t done, rush, size
@@ -176,19 +177,22 @@ cdef int finish_feeding(Feeder* feeder) except -1 nogil:
 
 cdef int gather(Feeder* feeder) except -1 nogil:
     cdef Table* table = feeder.table
-    cdef Py_ssize_t i, staying = table.count - feeder.moves
-    cdef Bin* merged = <Bin*>allocated((staying + feeder.moved.bins) * sizeof(Bin))
-    cdef Bin* out = merged
-    cdef Bin* moved = merged + staying  # at the far end, where the others cannot overtake them
-    cdef Bin* end = flatten(&feeder.moved, feeder.moved.root, feeder.moved.height, moved)
-    for i in range(table.count):
+    cdef Py_ssize_t i, left = feeder.moved.bins
+    cdef Py_ssize_t count = table.count - feeder.moves + left
+    table.bins = <Bin*>resized(table.bins, (count + left) * sizeof(Bin))
+    cdef Bin* moved = table.bins + count
+    cdef Bin* out = moved
+    flatten(&feeder.moved, feeder.moved.root, feeder.moved.height, moved)
+    # From the top down, since a bin that moved left at least one in its place.
+    for i in range(table.count - 1, -1, -1):
         if not feeder.has_moved[i]:
-            while moved < end and moved.low < table.bins[i].low:
-                out[0] = moved[0]
-                out, moved = out + 1, moved + 1
+            while left and moved[left - 1].low > table.bins[i].low:
+                out, left = out - 1, left - 1
+                out[0] = moved[left]
+            out -= 1
             out[0] = table.bins[i]
-            out += 1
-    replace_table(table, merged, end)
+    memcpy(table.bins, moved, left * sizeof(Bin))
+    table.count = count
     return 0
 
 
@@ -281,6 +285,7 @@ cdef inline Py_ssize_t count_in_slots(Feeder* feeder, const Chunk* chunk) noexce
     for side in range(2):
         most[side] = <int32_t>LESSER(limit_at(&feeder.table.limits, side, 0), <double>MOST_LOAD)
     while i < end:
+        PREFETCH(slots + chunk.places[i + AHEAD])
         slot, side = slots + chunk.places[i], chunk.sides[i]
         if chunk.keys[i] - slot.low > slot.span or slot.load[side] >= most[side]:
             break
@@ -334,7 +339,7 @@ cdef int feed_chunk(Feeder* feeder, Chunk* chunk, const double* ahead) except -1
     if feeder.is_plain:
         return feed_plain(feeder, chunk)
     for i in range(chunk.done, chunk.size):
-        PREFETCH(&feeder.table.bins[chunk.places[min(i + 8, chunk.size - 1)]].weight)
+        PREFETCH(&feeder.table.bins[chunk.places[i + AHEAD]].weight)
         chunk.done = i + 1
         at = chunk.places[i] if chunk.keys[i] >= feeder.directory.base else 0
         if feed_one(feeder, at, chunk.keys[i], chunk.sides[i], chunk.counts[i], chunk.weights[i]):
@@ -348,13 +353,14 @@ cdef int feed(Table* table, Samples* samples) except -1 nogil:
     cdef Py_ssize_t before, count
     chunk.done = chunk.size = 0
     memset(chunk.keys, 0, sizeof(chunk.keys))
+    memset(chunk.places, 0, sizeof(chunk.places))
     while samples.left and not table.limits.share:
         before = table.count
-        count = min(samples.left, table.max_bins - before, max(before, <Py_ssize_t>LEAST_SORTED))
-        if count < min(samples.left, before // 4 + 1):
-            break
+        count = min(samples.left, table.max_bins - before + 1, max(before, <Py_ssize_t>LEAST_SORTED))
         sort_into(table, samples, &chunk, count)
-        if 4 * (table.count - before) < count:  # mostly ties, which a directory counts sooner
+        if table.count > table.max_bins:  # by the last of them
+            compact(table)
+        elif 2 * (table.count - before) < count:  # mostly ties, which a directory counts sooner
             break
     memset(&feeder, 0, sizeof(feeder))
     feeder.table, feeder.is_plain = table, samples.is_plain

@@ -54,11 +54,7 @@ cdef inline bint join_whole(
     for i in range(count):
         add_amounts(out, &guests[i])
     add_doubts(out, guests, guests + count - 1)
-    return out.low == out.high or (
-        limits.share
-        and has_room(limits, 0, out.high, out.weight[0], &out.doubt)
-        and has_room(limits, 1, out.high, out.weight[1], &out.doubt)
-    )
+    return out.low == out.high or may_spread(out, limits)
 
 
 cdef Bin* overlay(Bin* out, Bin host, Bin* guest, const Bin* end) noexcept nogil:
@@ -92,6 +88,27 @@ cdef Bin* overlay(Bin* out, Bin host, Bin* guest, const Bin* end) noexcept nogil
     return out + (end - guest)
 
 
+cdef int merge_exact(Table* table, const Bin* extra, Py_ssize_t count) except -1 nogil:
+    cdef Bin* merged = <Bin*>allocated((table.count + count) * sizeof(Bin))
+    cdef Bin* out = merged
+    cdef const Bin* own = table.bins
+    cdef const Bin* own_end = own + table.count
+    cdef const Bin* end = extra + count
+    cdef bint is_own
+    while own < own_end and extra < end:
+        is_own = own.low <= extra.low
+        out[0] = (own if is_own else extra)[0]
+        if own.low == extra.low:
+            add_amounts(out, extra)
+            extra += 1
+        out, own, extra = out + 1, own + is_own, extra + 1 - is_own
+    if own < own_end:
+        extra, end = own, own_end
+    memcpy(out, extra, (end - extra) * sizeof(Bin))
+    replace_table(table, merged, out + (end - extra))
+    return 0
+
+
 cdef int merge(Table* table, Table* other) except -1 nogil:
     """It spoils `other`, whose bins its caller still frees."""
     cdef int64_t own = weigh(table), theirs = weigh(other)
@@ -100,7 +117,7 @@ cdef int merge(Table* table, Table* other) except -1 nogil:
     ):
         table[0], other[0] = other[0], table[0]
     if not other.count:
-        return compact(table) if table.count > table.max_bins else 0
+        return 0
     cdef Bin* merged = <Bin*>allocated((3 * table.count + 2 * other.count) * sizeof(Bin))
     cdef Bin* out = merged
     cdef Bin* guests = other.bins
@@ -137,9 +154,8 @@ cdef int merge(Table* table, Table* other) except -1 nogil:
             stop[0] = rest
         guests = stop
     replace_table(table, merged, out)
-    if table.limits.share:
-        find_summit(table)
-    return compact(table) if table.count > table.max_bins else 0
+    find_summit(table)
+    return 0
 
 
 cdef enum:
@@ -206,13 +222,6 @@ cdef double starting_share(const Table* table, const Edge* edges) noexcept nogil
         if table.limits.total[side] > 0:
             share = GREATER(share, LESSER(most / table.limits.total[side], table.limits.share))
     return share
-
-
-cdef inline bint may_spread(const Bin* entry, const Limits* limits) noexcept nogil:
-    return (
-        has_room(limits, 0, entry.high, entry.weight[0], &entry.doubt)
-        & has_room(limits, 1, entry.high, entry.weight[1], &entry.doubt)
-    )
 
 
 cdef void close_gaps(Table* table) noexcept nogil:

@@ -1,5 +1,7 @@
 # The twin of pure/sketch.py.
 
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
+
 cdef enum:
     LEAST_FED = 2048  # so many samples, beyond as many as there are bins, skip the backlog
 
@@ -101,11 +103,17 @@ cdef class SketchCore:
 
     def add_table(self, table, limits):
         cdef Limits given
+        cdef Py_buffer view
         given.share, given.summit = limits.share, limits.summit
         given.recent = limits.recent
-        cdef bytes memory = bytes_of(table)
-        cdef const Bin* bins = <const Bin*><const char*>memory
-        cdef Py_ssize_t i = 0, count = len(memory) // sizeof(Bin)
+        view_bins(np.ascontiguousarray(table), &view)
+        try:
+            self.add_bins(<const Bin*>view.buf, view.len // sizeof(Bin), given)
+        finally:
+            PyBuffer_Release(&view)
+
+    cdef add_bins(self, const Bin* bins, Py_ssize_t count, Limits given):
+        cdef Py_ssize_t i = 0
         cdef Py_ssize_t mask = (<Py_ssize_t>1 << BIT_LENGTH(count)) - 1
         cdef Store* store = &self.store
         cdef Path path
@@ -223,7 +231,7 @@ cdef inline void absorb_sums(tally, Sums* sums) noexcept:
     (<Tally>tally).grow(sums.count, sums.total, sums.squares)
 
 
-cdef bytes bytes_of(table):
+cdef int view_bins(table, Py_buffer* view) except -1:
     if table.dtype is not BIN and table.dtype != BIN:
         raise TypeError("not a table of bins")
-    return table.tobytes()
+    return PyObject_GetBuffer(table, view, PyBUF_SIMPLE)

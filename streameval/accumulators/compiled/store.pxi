@@ -59,7 +59,7 @@ cdef int read_table(const Store* store, Table* table) except -1:
     if samples.left:
         samples.is_plain = store.packed + store.size - samples.backlog == 9 * samples.left
         feed(table, &samples)
-    return compact(table) if table.count > table.max_bins else 0
+    return compact(table) if table.count > table.max_bins else 0  # a tree may have outgrown it
 
 
 cdef int write_table(Store* store, const Table* table, bint as_tree) except -1:
@@ -100,13 +100,17 @@ cdef int rebuild(Store* store, bint as_tree) except -1:
 cdef int merge_in(Store* store, const Bin* bins, Py_ssize_t count, Limits limits) except -1:
     cdef Table table, other
     memset(&table, 0, sizeof(table))
-    other.count, other.max_bins, other.limits = count, store.max_bins, limits
-    other.bins = <Bin*>allocated(count * sizeof(Bin))
-    memcpy(other.bins, bins, count * sizeof(Bin))
+    other.bins, other.count, other.max_bins, other.limits = NULL, count, store.max_bins, limits
     store.changes += 1
     try:
         read_table(store, &table)
-        merge(&table, &other)
+        if limits.share:
+            other.bins = <Bin*>memcpy(allocated(count * sizeof(Bin)), bins, count * sizeof(Bin))
+            merge(&table, &other)
+        else:
+            merge_exact(&table, bins, count)
+        if table.count > table.max_bins:
+            compact(&table)
         return write_table(store, &table, False)
     finally:
         PyMem_RawFree(table.bins)

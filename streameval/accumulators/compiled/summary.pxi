@@ -1,6 +1,5 @@
 # The twin of pure/summary.py, which explains each range.
 
-from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport log1p
 
 from streameval.accumulators.summary import BinRanges, BinSummary
@@ -8,12 +7,6 @@ from streameval.accumulators.summary import BinRanges, BinSummary
 
 cdef inline double chance_of(uint64_t key) noexcept nogil:
     return clamped(score_of(key), ZERO, ONE)
-
-
-cdef int view_bins(table, Py_buffer* view) except -1:
-    if table.dtype is not BIN and table.dtype != BIN:
-        raise TypeError("not a table of bins")
-    return PyObject_GetBuffer(table, view, PyBUF_SIMPLE)
 
 
 def summarise(table, double auc, Py_ssize_t bands):

@@ -11,12 +11,13 @@ from streameval.accumulators.checks import SECOND
 from streameval.accumulators.columns import groups
 from streameval.accumulators.sketch import Sketch, fewest_overfilling
 from streameval.accumulators.state import Dump, Sample, StateBatch
+from streameval.accumulators.tallies import FAINT
 from streameval.evaluators.keepers.base import FastPath, Keeper, S, saved_whole
 from streameval.evaluators.windows import Sliding
 from streameval.reports.report import iso_time
 
 _NEVER = -(1 << 63)
-_MOST_WEAR = 1.0
+_MOST_WEAR = 2.0
 
 Times = TypeVar("Times", int, Ints)
 
@@ -39,7 +40,7 @@ class SlidingKeeper(Keeper[S]):
         self._oldest = self._newest = _NEVER
         self._kept_up = False  # whether `state` is the total
         self._is_worn = False  # whether it is coarse, and panes were subtracted from it
-        self._wear = 0.0  # the shares of it that left so, summed
+        self._wear = 0.0  # what left so, each time as a share of the rest
         self._overfull_from = _NEVER  # the panes from this one on are known not to fit exactly
 
     @property
@@ -202,7 +203,7 @@ class SlidingKeeper(Keeper[S]):
             return
         if not total.sketch.exact:
             sides = zip(pane.sketch.weights, total.sketch.weights, strict=True)
-            self._wear += max(part.total / (whole.total or 1) for part, whole in sides)
+            self._wear += max(part.total / max(whole.total - part.total, FAINT) for part, whole in sides)
             self._is_worn = True
             self._kept_up = self._wear < _MOST_WEAR and self._is_overfull_without(index)
         if self._kept_up:
