@@ -77,7 +77,7 @@ def test_any_order_merge_or_weights(shape):
         assert_accurate(evaluator, exact, auc_error)
         assert_counts_are_close(evaluator, exact)
     assert "max_bins" not in str(routes[0].report()) or SCALE > 1
-    weights = np.random.default_rng(1).gamma(4, size=N)
+    weights = np.random.default_rng(1).lognormal(size=N)
     weighted, exact = fed(labels, scores, weights), Exact(labels, scores, weights)
     assert_accurate(weighted, exact, auc_error)
     assert_counts_are_close(weighted, exact)
@@ -174,6 +174,31 @@ class TestOnCrowdedScores:
         exact = Exact(labels[1::2], scores[1::2])
         assert live.metric("roc_auc") == pytest.approx(exact.auc, abs=0.01 * SCALE**0.5)
         assert live.psi() < 1e-3 * SCALE
+
+
+def test_a_window_kept_by_reverts_stays_fine():
+    n, size = N // 2, N // 50
+    labels, scores = shapes.draw("balanced", n)
+    samples, evaluator = list(zip(labels.tolist(), scores.tolist(), strict=True)), fed([], [])
+    for place, sample in enumerate(samples):
+        evaluator.update(*sample)
+        if place >= size:
+            evaluator.revert(*samples[place - size])
+    assert_accurate(evaluator, Exact(labels[-size:], scores[-size:]))
+
+
+def test_sliding_keeps_no_error_of_scores_that_have_left():
+    labels, scores, _ = drawn("late spike")
+    evaluator, size = se.BinaryEvaluator(window=se.Sliding(20, step=1), max_bins=MAX_BINS), N // 100
+    for second in range(30, 75):
+        rows = slice(second * size, (second + 1) * size)
+        evaluator.update_many(labels[rows], scores[rows], time=second)
+        low, high = evaluator.copy().bounds("roc_auc") if second > 68 else (0, 1)
+        assert low <= evaluator.roc_auc() <= high
+    held = slice(55 * size, 75 * size)
+    assert evaluator.roc_auc() == pytest.approx(
+        Exact(labels[held], scores[held]).auc, abs=3e-6 * SCALE**1.5
+    )
 
 
 @pytest.mark.parametrize("tie", [0.0, 0.4, 1.0])

@@ -206,6 +206,27 @@ def test_auc_after_each_sample_follows_bins_that_move_and_vanish(max_bins):
     assert sketch.limits.share
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_bounds_hold_at_the_ends_after_merges_and_reverts(seed):
+    """There the estimate may put nothing on one side of a threshold, and rates are 0 or 1."""
+    rng = np.random.default_rng(seed)
+    labels, scores, weights = rng.random(150) < 0.4, rng.random(150), rng.uniform(0.1, 3, 150)
+    parts = [se.BinaryEvaluator(max_bins=16) for _ in range(2)]
+    for part, rows in zip(parts, np.split(np.arange(150), 2), strict=True):
+        part.update_many(labels[rows], scores[rows], weight=weights[rows])
+    coarse, exact = parts[0].merge(parts[1]), se.BinaryEvaluator(max_bins=None)
+    for label, score, weight in zip(labels[30:], scores[30:], weights[30:], strict=True):
+        coarse.revert(label, score, weight=weight)
+    exact.update_many(labels[:30], scores[:30], weight=weights[:30])
+    questions = [("recall_at_fpr(0)", None), ("precision_at_recall(1)", None)]
+    questions += itertools.product(
+        ["precision", "npv", "mcc"], np.sort(scores[:30])[[0, 1, -3, -2]]
+    )
+    for name, threshold in questions:
+        low, high = coarse.bounds(name, threshold=threshold)
+        assert low - 1e-9 <= exact.metric(name, threshold=threshold) <= high + 1e-9, name
+
+
 def test_a_million_weighted_updates_and_reverts_leave_exactly_nothing():
     rng, n = np.random.default_rng(0), 1_000_000
     columns = rng.random(n) < 0.3, rng.random(n), rng.lognormal(0, 3, n)

@@ -45,8 +45,9 @@ class Limits(NamedTuple):
 
 EXACT = Limits(0.0, 0, (0, 0))
 
-LEAST_SHARE = 7.47
-"""Over `max_bins`, the share that a compaction starts from."""
+LEAST_SHARE, MOST_SHARE = 7.47, 17.0
+"""Over `max_bins`, the share that a compaction starts from, and the one past which it joins bins
+whatever their doubts. More room would let those grow, and so call for more room again."""
 
 SUMMIT = 128
 """Precision turns on the few highest negatives, so one in so many bins keeps those exact."""

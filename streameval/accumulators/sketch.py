@@ -38,6 +38,11 @@ class Sketch(SketchCore):
         return not self.limits.share
 
     @property
+    def strained(self) -> bool:
+        """Whether bins get more than the usual share, as after scores moved into a narrow range."""
+        return self.limits.share > LEAST_SHARE / (self.max_bins or 1)
+
+    @property
     def count(self) -> int:
         return self.weights[0].count + self.weights[1].count
 

@@ -59,12 +59,15 @@ class Reading:
             self._refuse_threshold(metric)
             return metric.bounds(self.ranking)
         value = self.value(metric)
-        if isinstance(metric, ScoreMetric) or self._off_threshold is None or math.isnan(value):
+        if isinstance(metric, ScoreMetric) or self._off_threshold is None:
             return value, value
         # Every count metric rises or falls steadily with TP and with FP, so its extremes are at
         # the corners. One that is 0/0 at a corner is either 0 beside it or covered by the others.
         extremes = self.ranking.extreme_counts_at(self._off_threshold)
-        corners = [0.0 if math.isnan(v := metric.function(*c)) else v for c in extremes]
+        values = [metric.function(*counts) for counts in extremes]
+        corners = [0.0 if math.isnan(each) else each for each in values]
+        if math.isnan(value):  # yet samples that are in doubt may define it
+            return (value, value) if all(map(math.isnan, values)) else (min(corners), 1.0)
         least = -1.0 if min(corners) < 0 else 0.0
         return around(value, max(value - min(corners), 0), max(max(corners) - value, 0), least)
 

@@ -20,6 +20,11 @@ def slack_at(limit: float) -> float:
     return _ROUNDING * min(abs(limit), abs(1 - limit), 1)
 
 
+def _doubt_rounding(ranking: Ranking) -> float:
+    """A doubt taken from a sum can leave a trace where the rate is 0 or 1."""
+    return 0.0 if ranking.sketch.exact else _ROUNDING
+
+
 def _standardised_area(max_fpr: float, fpr: Floats, start: Floats, end: Floats) -> float:
     """Across each bin, TPR rises in a line from `start` to `end`.
 
@@ -74,7 +79,7 @@ def recall_at_fpr_bounds(max_fpr: float, ranking: Ranking) -> Bounds:
     if math.isnan(value := recall_at_fpr(max_fpr, ranking)):
         return UNDEFINED
     (most_fpr, worst), (least_fpr, best) = _roc_curves(ranking)
-    cut = _last_cut_within(max_fpr, least_fpr)
+    cut = _last_cut_within(max_fpr + _doubt_rounding(ranking), least_fpr)
     cut += bool(ranking.spread[cut : cut + 1].any())
     return within(value, float(worst[_last_cut_within(max_fpr, most_fpr)]), float(best[cut]))
 
@@ -96,9 +101,10 @@ def precision_at_recall_bounds(min_recall: float, ranking: Ranking) -> Bounds:
         return UNDEFINED
     fp, tp = ranking.flagged
 
-    def best(hits: Floats, alarms: Floats) -> float:
-        allowed = _reaches(min_recall, hits, tp.counted[-1]) & (hits[1:] > 0)
+    def best(hits: Floats, alarms: Floats, slack: float = 0.0) -> float:
+        allowed = _reaches(min_recall - slack, hits, tp.counted[-1]) & (hits[1:] > 0)
         return float((hits[1:][allowed] / (hits[1:] + alarms)[allowed]).max(initial=0.0))
 
     fewest_alarms = np.where(ranking.spread, fp.least[:-1], fp.least[1:])
-    return within(value, best(tp.least, fp.most[1:]), best(tp.most, fewest_alarms))
+    most = best(tp.most, fewest_alarms, _doubt_rounding(ranking))
+    return within(value, best(tp.least, fp.most[1:]), most)

@@ -7,6 +7,7 @@ cdef struct Table:
 
 cdef double LEAST_SHARE = _rules.LEAST_SHARE, LEAST_FILL = _rules.LEAST_FILL
 cdef double MOST_FILL = _rules.MOST_FILL, LOOSENING = _rules.LOOSENING, KEPT = _rules.KEPT
+cdef double MOST_SHARE = _rules.MOST_SHARE
 cdef Py_ssize_t SUMMIT = _rules.SUMMIT
 cdef uint64_t WIDE_GAP = _rules.WIDE_GAP
 
@@ -169,13 +170,13 @@ cdef struct Edge:  # where a bin starts
 
 
 cdef inline bint fits(
-    const Edge* start, const Edge* end, const double* limits, double fill
+    const Edge* start, const Edge* end, const double* limits, double fill, bint heeds_doubts
 ) noexcept nogil:
     cdef bint fitting = True
     cdef double room
     cdef int side
     for side in range(2):
-        room = room_under(limits[side], start.below[side] + end.above[side])
+        room = room_under(limits[side], heeds_doubts * (start.below[side] + end.above[side]))
         fitting &= end.before[side] - start.before[side] <= fill * GREATER(room, ZERO)
     return fitting
 
@@ -247,20 +248,23 @@ cdef int compact(Table* table) except -1 nogil:
     cdef Edge* edges = <Edge*>allocated((count + 1) * (sizeof(Edge) + sizeof(Py_ssize_t)))
     cdef Py_ssize_t* order = <Py_ssize_t*>(edges + count + 1)
     cdef Edge* edge
-    cdef double[4] limits
+    cdef double[4] limits  # by class, under the summit and then above it
+    cdef const double* own
     list_edges(table, edges, order)
     find_summit(table)
     cdef Py_ssize_t summit = count
     while table.bins[summit - 1].high > table.limits.summit:
         summit -= 1
     cdef double share = starting_share(table, edges), fill = LEAST_FILL
+    cdef bint heeds_doubts = True
     while True:
         limits[0], limits[1] = share * table.limits.total[0], share * table.limits.total[1]
         limits[2], limits[3] = 0.0, limits[1]
         kept = 0
         for i in range(left):
             edge = &edges[order[i]]
-            if fits(&edges[edge.previous], &edges[edge.next], limits + 2 * (edge.next > summit), fill):
+            own = limits + 2 * (edge.next > summit)
+            if fits(&edges[edge.previous], &edges[edge.next], own, fill, heeds_doubts):
                 edges[edge.previous].next, edges[edge.next].previous = edge.next, edge.previous
                 surplus -= 1
                 if not surplus:
@@ -273,6 +277,8 @@ cdef int compact(Table* table) except -1 nogil:
         left = kept
         if fill < MOST_FILL:
             fill = LESSER(fill * LOOSENING, MOST_FILL)
+        elif heeds_doubts and share * table.max_bins > MOST_SHARE:
+            heeds_doubts, fill = False, LEAST_FILL / 2
         else:
             share *= LOOSENING
     cdef Bin* out = table.bins

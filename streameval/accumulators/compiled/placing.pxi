@@ -92,15 +92,37 @@ cdef inline int withdraw(
     limits.total[side] = GREATER(limits.total[side] - weight, 0.0)
     if leaf.links.bin[slot].count[side] > count and held >= weight:
         deposit(tree, &path, side, -count, -weight)
-        return 0
-    if limits.share:
+    elif limits.share:
         borrow(tree, &path, side, count, weight)
     else:
         deposit(tree, &path, side, -count, -held)  # so that no residue stays behind
+    if limits.share:
+        settle_doubts(tree, &path, side, 1)
+        settle_doubts(tree, &path, side, -1)
     if leaf.links.bin[slot].count[0] | leaf.links.bin[slot].count[1] == 0:
         if not has_doubt(&tree.doubts[leaf.doubt[slot]]):
             close_bin(tree, &path)
     return 0
+
+
+cdef inline double* doubt_from(Tree* tree, const Path* path, int side, int direction) noexcept:
+    cdef Doubt* doubt = &tree.doubts[path.node[0].doubt[path.slot[0]]]
+    return &doubt.below[side] if direction > 0 else &doubt.above[side]
+
+
+cdef inline void settle_doubts(Tree* tree, const Path* start, int side, int direction) noexcept:
+    cdef Path path
+    cdef double most = doubt_from(tree, start, side, direction)[0]
+    cdef double* doubt
+    copy_path(tree, &path, start)
+    while True:
+        most = GREATER(most + path.node[0].weight[side][path.slot[0]], DBL_MIN)
+        if not step(tree, &path, direction):
+            return
+        doubt = doubt_from(tree, &path, side, direction)
+        if doubt[0] <= most:
+            return
+        doubt[0] = most
 
 
 cdef int borrow(Tree* tree, const Path* start, int side, int64_t count, double weight) except -1:

@@ -86,11 +86,12 @@ def compact(bins: list[Bin], room: Room, max_bins: int) -> list[Bin]:
     room.totals = [sums[-1] for sums in before]
     room.summit, room.recent = _summit(bins, max_bins), (0, 0)
     room.share, fill = _starting_share(bins, room, max_bins), rules.LEAST_FILL
+    heeds_doubts = True
 
     def fits(start: int, end: int) -> bool:
         for side, sums in enumerate(before):
             doubt = bins[start].below[side] + bins[end - 1].above[side]
-            spare = room_under(room.limit_at(side, bins[end - 1].high), doubt)
+            spare = room_under(room.limit_at(side, bins[end - 1].high), heeds_doubts * doubt)
             if sums[end] - sums[start] > fill * max(spare, 0.0):
                 return False
         return True
@@ -112,6 +113,8 @@ def compact(bins: list[Bin], room: Room, max_bins: int) -> list[Bin]:
         cuts = kept
         if fill < rules.MOST_FILL:
             fill = min(fill * rules.LOOSENING, rules.MOST_FILL)
+        elif heeds_doubts and room.share * max_bins > rules.MOST_SHARE:
+            heeds_doubts, fill = False, rules.LEAST_FILL / 2
         else:
             room.share *= rules.LOOSENING
     bins = [_pooled(bins[start:end]) for start, end in pairwise([0, *sorted(kept), len(bins)])]

@@ -202,8 +202,26 @@ class SketchCore:
             self._borrow(entry, side, count, weight)
         else:  # it takes all the weight, so that no residue stays behind
             self._set(entry, side, entry.count[side] - count, 0.0)
+        if self._room.share:
+            self._settle_doubts(entry, side)
         if not any((*entry.count, *entry.below, *entry.above)):
             del self._bins[entry.low]
+
+    def _settle_doubts(self, start: Bin, side: int) -> None:
+        """No more can belong beyond a bin than it and the doubt behind it hold. So as bins run low,
+        the doubts that old samples left go too. A trace stays, as the counts may yet be astray."""
+        place = self._bins.index(start.low)
+        for name, places in (
+            ("below", range(place + 1, len(self._bins))),
+            ("above", range(place - 1, -1, -1)),
+        ):
+            entry = start
+            for at in places:
+                most = max(getattr(entry, name)[side] + entry.weight[side], sys.float_info.min)
+                entry = self._bins.peekitem(at)[1]
+                if getattr(entry, name)[side] <= most:
+                    break
+                getattr(entry, name)[side] = most
 
     def _borrow(self, entry: Bin, side: int, count: int, weight: float) -> None:
         """A split may have counted a sample in another bin, so what its own lacks is taken from

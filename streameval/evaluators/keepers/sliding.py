@@ -27,7 +27,8 @@ class SlidingKeeper(Keeper[S]):
 
     When a pane expires, a binary total subtracts it, which is 60 times cheaper than pooling the
     rest. A total that is not exact is then good for AUC alone, and only for a while: any other
-    question pools afresh, as does AUC once the panes would fit exactly or much has left.
+    question pools afresh, as does AUC if the scores are on the move, once the panes would fit
+    exactly, or when much has left.
     """
 
     needs_time = True
@@ -203,9 +204,12 @@ class SlidingKeeper(Keeper[S]):
             return
         if not total.sketch.exact:
             sides = zip(pane.sketch.weights, total.sketch.weights, strict=True)
-            self._wear += max(part.total / max(whole.total - part.total, FAINT) for part, whole in sides)
+            self._wear += max(
+                part.total / max(whole.total - part.total, FAINT) for part, whole in sides
+            )
             self._is_worn = True
-            self._kept_up = self._wear < _MOST_WEAR and self._is_overfull_without(index)
+            is_sound = self._wear < _MOST_WEAR and not total.sketch.strained
+            self._kept_up = is_sound and self._is_overfull_without(index)
         if self._kept_up:
             total.subtract(pane)
 

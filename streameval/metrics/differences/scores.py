@@ -11,8 +11,10 @@ from streameval.accumulators.keys import scores_of
 from streameval.accumulators.paired import LossSums, PairedState
 from streameval.accumulators.sketch import Sketch
 from streameval.metrics.intervals import effective_size
+from streameval.metrics.ranking import Ranking, roc_auc_bounds
 
 _CLIP = float(np.finfo(float).eps)
+_SETTLED, _STRAINED = 0.005, 0.15  # above what the benchmark's streams show
 _ONE = 1 + 1e-9  # it takes more than one sample to estimate a variance
 
 
@@ -22,7 +24,7 @@ def class_sizes(sketch: Sketch) -> list[float]:
 
 def auc_variance(sketch: Sketch) -> float:
     """DeLong's."""
-    return _of_mean(_placement_variances(sketch), sketch)
+    return _of_mean(_placement_variances(sketch), sketch) + _sketch_variance(sketch)
 
 
 def paired_auc_variance(state: PairedState) -> float:
@@ -31,15 +33,12 @@ def paired_auc_variance(state: PairedState) -> float:
     totals = pairs["weight"].sum(axis=0)
     if min(class_sizes(state.baseline.sketch)) <= _ONE or not totals.all():
         return math.nan
-    own, theirs = (np.unique(keys, return_inverse=True)[1] for keys in pairs["keys"].T)
-    if np.array_equal(own, theirs):
-        return 0.0  # the two rank alike, however differently their sketches were cut
     sketches = [side.sketch for side in state.sides]
     first, second = map(_placements_at, sketches, pairs["keys"].T)
     shares, changes = pairs["weight"] / totals, second - first
     changes -= (shares * changes).sum(axis=0)
     sampling = _of_mean((shares * changes**2).sum(axis=0), state.baseline.sketch)
-    return sampling + sum(map(_variance_of_hidden_order, sketches))
+    return sampling + sum(map(_sketch_variance, sketches))
 
 
 def _placements_at(sketch: Sketch, keys: NDArray[np.uint64]) -> Floats:
@@ -55,10 +54,20 @@ def _placements_at(sketch: Sketch, keys: NDArray[np.uint64]) -> Floats:
     return np.column_stack([1 - below[:, 1], below[:, 0]])
 
 
-def _variance_of_hidden_order(sketch: Sketch) -> float:
-    """What a sketch's AUC is off by, if the order in each bin is random: Mann and Whitney's."""
+def _sketch_variance(sketch: Sketch) -> float:
+    """Of what a sketch's AUC is off by.
+
+    The order inside each bin adds Mann and Whitney's variance. The errors at cuts in doubt mostly
+    cancel, unless the scores have moved, so they are taken as a share of the certain bounds.
+    """
     if sketch.exact:
         return 0.0
+    low, high = roc_auc_bounds(Ranking(sketch))
+    reach = (high - low) / 2
+    likely = _STRAINED if sketch.strained else _SETTLED
+    at_cuts = max(
+        likely * reach, (reach - sketch.limits.share) / 2
+    )  # an old format's bins may be vast
     bins = sketch.table()
     shares = bins["weight"] / bins["weight"].sum(axis=0)
     negatives, positives = bins["count"].T.clip(1).astype(float)
@@ -67,7 +76,7 @@ def _variance_of_hidden_order(sketch: Sketch) -> float:
         * (negatives + positives + 1)
         / (12 * negatives * positives)
     )
-    return float(variances[bins["low"] != bins["high"]].sum())
+    return float(variances[bins["low"] != bins["high"]].sum()) + at_cuts**2
 
 
 def _placements(shares: Floats) -> Floats:
