@@ -65,7 +65,7 @@ class LogReader:
         self._vocabulary = vocabulary or Vocabulary(self.settings)
         self._filled: set[str] = set()  # the roles, and the segments' columns, that had a value
         files = [each for each in self._sources if each.size]
-        refuse_repeats([each.path for each in files if each.path and not each.part])
+        _refuse_repeats([each.path for each in files if each.path and not each.part])
         sizes = [source.size for source in self._sources if source.size is not None]
         self.bytes_total = sum(sizes) if len(sizes) == len(self._sources) else None
 
@@ -171,12 +171,12 @@ class LogReader:
                 self.warnings.append(message)
 
 
-def refuse_repeats(paths: Iterable[str | os.PathLike[str]]) -> None:
+def _refuse_repeats(paths: Iterable[str]) -> None:
     """Raise if some file would count twice, as when a name and a glob both match it."""
     seen = set()
     for path in paths:
         if (real := os.path.realpath(path)) in seen:
-            raise InputError(f"{os.fspath(path)} is given twice, and would count twice")
+            raise InputError(f"{path} is given twice, and would count twice")
         seen.add(real)
 
 

@@ -11,7 +11,6 @@ from streameval.evaluators.loading import load
 from streameval.evaluators.segment_keys import SegmentIndex
 from streameval.evaluators.segmented import Segmented, segmented_from, segments_of, with_segments
 from streameval.evaluators.tasks import Task
-from streameval.logs.reader import refuse_repeats
 from streameval.pipeline.narrowing import matching_segments
 from streameval.pipeline.outputs import FilePath, Outputs
 from streameval.pipeline.selection import ShowOptions
@@ -28,7 +27,6 @@ def pool_saved(paths: Sequence[FilePath], part: ShowOptions, outputs: Outputs) -
             f"or {option('every')}; give those to a replay, or show a monitor's state"
         )
     outputs.check_files(paths)
-    refuse_repeats(paths)
     evaluator = load(paths[0])
     if isinstance(evaluator, LabelFreeEvaluator):
         raise InputError(f"{os.fspath(paths[0])} holds no labels; open it with streameval.load")
@@ -38,6 +36,8 @@ def pool_saved(paths: Sequence[FilePath], part: ShowOptions, outputs: Outputs) -
             evaluator = evaluator.merge(other)
         except InputError as error:
             raise InputError(f"{os.fspath(paths[0])} and {os.fspath(path)}: {error}") from None
+    repeats = len(paths) - len(set(map(os.path.realpath, paths)))
+    warnings = ["a file was given more than once, and counts each time"] if repeats else []
     if part.where:
         evaluator = _only(evaluator, part.where)
     overall, by = getattr(evaluator, "overall", evaluator), getattr(evaluator, "by", ())
@@ -57,7 +57,7 @@ def pool_saved(paths: Sequence[FilePath], part: ShowOptions, outputs: Outputs) -
     if part.where:
         report.selection = SelectionSection(where=list(part.where))
         report.notes.append(f"This covers the segments where {listed(part.where)}.")
-    return build_result(compared or evaluator, report, outputs, grouped)
+    return build_result(compared or evaluator, report, outputs, grouped, warnings)
 
 
 def _only(evaluator: object, where: Sequence[str]) -> Segmented[Any]:

@@ -170,7 +170,7 @@ def test_merging_saved_shards_equals_one_replay(run):
     assert merged == run("show both.seval --format json").report
     assert merged["metrics"] == pytest.approx(whole["metrics"])
     assert [segment["n"] for segment in merged["segments"]] == [2, 3, 1]
-    assert "would count twice" in run("merge one.seval ./one.seval").err
+    assert "more than once" in run("merge one.seval ./one.seval").err
 
 
 def test_a_refused_merge_names_the_files_and_the_setting(run):

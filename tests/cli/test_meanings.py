@@ -92,6 +92,7 @@ REFUSED = {
     "another spelling": (table("y,p a,a! b,b"), "--prediction p --positive a", "--rename"),
     "letters": (table("y,p k,K K,K q,q"), MANY, "--classes"),
     "words in both columns": (table("y,p Polish,polish polish,Polish"), MANY, "--classes"),
+    "a final point": (table("y,p cat,cat. dog,dog"), MANY, "--rename"),
     "no shared class": (table("y,p cat,c dog,d"), MANY, "--rename"),
     "no declared class": (table("y,p cat,c dog,d"), f"{MANY} --classes cat,dog", "--rename"),
     "predictions from 0": (table("y,p 1,0 2,1 3,2"), MANY, "different starts"),

@@ -56,8 +56,8 @@ class Vocabulary:
         if not new or (why := self._why_open(values := self._with(new))) is None:
             return batch
         if self._is_multiclass:
-            twins = _twins(values)
-            new = [(column, name) for column, name in new if class_key(name) in twins]
+            twins = {key.rstrip(".") for key in (*_twins(values), *_pointed(values))}
+            new = [each for each in new if class_key(each[1]).rstrip(".") in twins]
         culprits = {each for each in new if self._why_open(self._with([each]))}
         others = [each for each in new if each not in culprits]
         if is_in_doubt := self._why_open(self._with(others)) is not None:
@@ -164,6 +164,12 @@ class Vocabulary:
                     f"{listed(names)} could be one class or several; "
                     f"name the classes with {option('classes')}"
                 )
+        for key in _pointed(values):
+            if not {key, f"{key}."} <= set(map(class_key, self._scored)):
+                return (
+                    f"{quoted(key)} and {quoted(f'{key}.')} could be one class or two; merge them "
+                    f"with {option('rename')}, or name the classes with {option('classes')}"
+                )
         return None
 
     def _mismatches(self) -> Iterator[str]:
@@ -253,6 +259,12 @@ def _twins(values: Values) -> dict[str, list[list[str]]]:
             if key in twins:
                 twins[key][place].append(name)
     return twins
+
+
+def _pointed(values: Values) -> list[str]:
+    """The keys that also occur with a final point."""
+    keys = {key for seen in values.values() for key in seen.values()}
+    return sorted(key for key in keys if f"{key}." in keys)
 
 
 def _numbers(keys: Collection[str]) -> set[int]:
