@@ -36,6 +36,7 @@ PACKAGES = [
     "pandas",
     "polars",
     "duckdb",
+    "datasketches",
 ]
 
 

@@ -127,9 +127,8 @@ def past_max_bins() -> None:
             truths, first, second = models.draw(np.random.default_rng(1), 500_000)
             cases = truths, first, scale(second)
             ratios.append(sketched_delong(*cases) / exact_delong(*cases))
-        rows.append(
-            [name, *(f"{r:.3f}" for r in ratios), verdict("0.95 or more", min(ratios) >= 0.95)]
-        )
+        target = verdict("0.95 to 1.1", 0.95 <= min(ratios) <= max(ratios) <= 1.1)
+        rows.append([name, *(f"{r:.3f}" for r in ratios), target])
     header = ["the candidate's scores", *(f"correlation {c}" for c in correlations), "target"]
     table(
         "The standard error of AUC's difference over the exact one, for 500,000 pairs", header, rows

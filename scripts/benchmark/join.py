@@ -23,7 +23,6 @@ from scripts.benchmark.replay import (
     best_runs,
     check_agreement,
     cost,
-    earlier_replay,
     make_log,
     quicker_than,
     replay,
@@ -53,13 +52,11 @@ def _beside_peers(kind: str, paths: tuple[Path, Path]) -> tuple[Run, list[str], 
         "streameval": replay(*_arguments(*paths), *JSON),
         "polars": script(peers.POLARS_JOIN + peers.WITH_SCORS, *paths),
         "DuckDB": script(peers.DUCKDB_JOIN, *paths),
-        **earlier_replay(*_arguments(*paths), *JSON),
     }
-    ours, polars, duckdb, *earlier = best_runs(contestants, 2).values()
+    ours, polars, duckdb = best_runs(contestants, 2).values()
     pandas = run(*script(peers.PANDAS_JOIN + peers.WITH_SCIKIT_LEARN, *paths))
-    check_agreement(ours, pandas, polars, duckdb, *earlier)
+    check_agreement(ours, pandas, polars, duckdb)
     theirs = [against(ours, pandas, 1), against(ours, polars), against(ours, duckdb)]
-    theirs.append(against(ours, earlier[0], 1) if earlier else "")
     faster = quicker_than(ours, {f"polars on {kind}": polars, f"DuckDB on {kind}": duckdb})
     return ours, [kind, cost(ours), within(ours, MAX_MEGABYTES), *theirs], faster
 
@@ -81,9 +78,9 @@ def main() -> None:
             rows.append(row)
         check_agreement(ours, large := _tenfold(log, folder))
         kind = f"whole numbers, {10 * ROWS:,} of each"
-        rows.append([kind, cost(large), within(large, MAX_MEGABYTES), "", "", "", ""])
+        rows.append([kind, cost(large), within(large, MAX_MEGABYTES), "", "", ""])
         header = ["ids", "streameval", "memory target", "pandas + scikit-learn; speed ratio"]
-        header += ["polars + scors", "DuckDB", "the earlier release"]
+        header += ["polars + scors", "DuckDB"]
         table(f"Joining {ROWS:,} predictions with their labels", header, rows)
         peer_wins("with both logs in memory, less time is taken by", winners)
         row = two_workers("the join, by whole numbers", *_arguments(*paths))

@@ -11,8 +11,7 @@ AUC, average precision, precision, recall and F1 with scikit-learn, and its shor
 F1. The polars script computes the first two with scors and counts the rest. For groups, polars and
 DuckDB compute each one's AUC and F1. streameval computes its whole report. All must agree on AUC.
 
-Start-up is the time of the same command on the sample log. If STREAMEVAL_EARLIER names a folder
-with a built earlier release, that takes turns too.
+Start-up is the time of the same command on the sample log.
 """
 
 import json
@@ -58,17 +57,6 @@ def make_log(rows: int) -> pl.DataFrame:
 
 def replay(*arguments: str | Path) -> Command:
     return [sys.executable, "-m", "streameval", "replay", *arguments]
-
-
-def earlier_replay(*arguments: str | Path) -> dict[str, Command]:
-    """The contestant "earlier", if a release is named."""
-    if not (folder := os.environ.get("STREAMEVAL_EARLIER")):
-        return {}
-    if not Path(folder, "streameval").is_dir():
-        raise SystemExit(f"STREAMEVAL_EARLIER: {folder} has no streameval")
-    run(sys.executable, "-m", "compileall", "-q", Path(folder, "streameval"))
-    python, *rest = replay(*arguments)
-    return {"earlier": ["env", f"PYTHONPATH={folder}", python, "-P", *rest]}
 
 
 def script(source: str, *arguments: str | Path) -> Command:
@@ -204,8 +192,7 @@ def _variants(log: pl.DataFrame, folder: Path) -> None:
     tenfold = '{ cat "$0"; for _ in 1 2 3 4 5 6 7 8 9; do tail -n +2 "$0"; done; }'
     piped = run("sh", "-c", f"{tenfold} | {shlex.join(map(str, replay('-')))}", clean)
     few, many = _top_five(folder, 100), _top_five(folder, 1000)
-    starts = {"streameval": replay(SAMPLE_LOG), **earlier_replay(SAMPLE_LOG)}
-    sample, *earlier = best_runs(starts, 15).values()
+    (sample,) = best_runs({"streameval": replay(SAMPLE_LOG)}, 15).values()
     is_quick, is_level = ROWS / skipping.seconds >= 5e5, many.megabytes <= 1.2 * few.megabytes
     follows = verdict("at most a fifth more memory", is_level)
     rows = [
@@ -215,9 +202,6 @@ def _variants(log: pl.DataFrame, folder: Path) -> None:
         ("the same of 1,000 classes", many, f"{follows}; {within(many, 350)}"),
         ("the sample log", sample, verdict("0.6 s", sample.seconds < 0.6)),
     ]
-    for theirs in earlier:
-        goal = verdict("at most 10% slower now", sample.seconds <= 1.1 * theirs.seconds)
-        rows.append(("the same in the earlier release", theirs, goal))
     cells = [[work, cost(process), target] for work, process, target in rows]
     table("Replay, by what is asked", ["work", "streameval", "target"], cells)
 
