@@ -12,6 +12,7 @@ from streameval.logs.values.refusals import CellReader
 _ROUNDED = "is an id that was rounded as a floating-point number; export ids as text"
 # A timestamp as Arrow and pandas print it, with three digits for each step of its unit.
 _INSTANT = r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)(?:\.(?:000)+|(\.(?:\d{3})+?)(?:000)*)?Z?($|\|)"
+_UUID_LENGTH = 36
 _WHOLE = r"^(-?[0-9]+)\.0+$"
 _CASELESS = r"(?i:true|false|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})"
 
@@ -52,12 +53,21 @@ def _canonical(ids: pa.Array) -> pa.Array:
     else:
         if any(space in text for space in b" \t\r\n"):
             result = pc.ascii_trim_whitespace(result)
-        if b".0" in text:
+        if b"." in text and b".0" in text:  # one byte is found far more quickly than two
             result = pc.replace_substring_regex(result, _WHOLE, r"\1")
-        if any(letter in text for letter in b"ABCDEFT"):
+        if _may_be_in_capitals(result, text):
             caseless = pc.match_substring_regex(result, f"^{_CASELESS}$")
             result = pc.if_else(caseless, pc.ascii_lower(result), result)
     return ids if result is ids or result.equals(ids) else result
+
+
+def _may_be_in_capitals(ids: pa.Array, text: bytes) -> bool:
+    """A quick test for UUIDs and booleans, which spares most ids a pattern."""
+    if not any(letter in text for letter in b"ABCDEFT"):
+        return False
+    if any(word[-2] in text and word in text for word in (b"True", b"TRUE", b"False", b"FALSE")):
+        return True
+    return b"-" in text and _UUID_LENGTH in arrays.to_numpy(pc.binary_length(ids), np.int32, 0)
 
 
 def without_time_units(ids: pa.Array) -> pa.Array:
