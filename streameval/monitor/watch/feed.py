@@ -11,7 +11,7 @@ from streameval.monitor.sources import Delivery, Source
 from streameval.monitor.store.digests import Digested
 from streameval.pipeline.spec import Feed
 
-_MOST_KEPT = 16  # deliveries; more would take memory, and save little time
+_MOST_KEPT = 5  # deliveries; more would take memory, and save little time
 
 
 class PlacedDelivery(NamedTuple):
