@@ -73,7 +73,7 @@ RIGHT = {
         0.75,
     ),
     "one-hot labels": (
-        lines({"y": [0.0, 1.0], "score": [0.3, 0.7]}, {"y": [1.0, 0.0], "score": [0.4, 0.6]}),
+        lines({"y": [0.0, 1.0], "score": [0.3, 0.7]}, {"y": [True, False], "score": [0.4, 0.6]}),
         "--task multiclass --classes b,a",
         2,
         0.5,
@@ -104,7 +104,7 @@ REFUSED = {
     "totals below words": (table("y,p a,a b,b Summe,2"), MANY, "totals"),
     "totals below numbers": (table("y,p 1,1 2,2 Total,3"), MANY, "totals"),
     "a class named NA": (table("y,p NA,NA EU,NA EU,EU"), MANY, "--classes"),
-    "a ruled line": (table("y,p ----,---- a,a ====,===="), MANY, "line 2"),
+    "a ruled line": (table("y,p ---,--- a,a ====,===="), MANY, "line 2"),
     "years": (table("t,y,score 2024,1,.9 2025,0,.2"), "--time t", "--time-format"),
     "a header or a row": (
         table("true,guess a,a b,a"),
@@ -116,6 +116,17 @@ REFUSED = {
         table("isA,isB,pB,pA 1,0,.1,.9"),
         "--task multilabel --label isA --label isB --score pB --score pA",
         "'pB', 'pA'",
+    ),
+    "two columns exchanged": (
+        table("y,pa,pb,rest a,.8,.1,.1").replace(",p", ",p_"),
+        "--task multiclass --score p_a --score p_b --score rest --classes b,a,c",
+        "their names say otherwise",
+    ),
+    "a first row like a comment": ("# 1,1,.9\n# 2,1,.9\nx,0,.1\n", "--label 2 --score 3", "line 1"),
+    "0 and -1 in a list": (
+        lines({"y": [1, 0, -1], "score": [0.9, 0.1, 0.1]}),
+        "--task multilabel",
+        "--negative",
     ),
     "a near miss": (table("c,y,score DE,1,.9 DE.,0,.9 DE.,0,.9"), "--where c=DE", "'c!=DE.'"),
     "columns, not records": ('{"y": {"0": 1}, "score": {"0": 0.9}}\n', "", "orient='records'"),

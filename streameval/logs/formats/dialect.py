@@ -267,6 +267,8 @@ class _Table:
                 f"line {self.records.lines[row]} could be a header or a row; if it is a header, "
                 "give the columns by their names, and if not, add one"
             )
+        while row and self.texts[row - 1].startswith("# "):  # which may be rows too
+            row -= 1
         return self._header(row, False, names, columns, ())
 
     def _header(

@@ -120,7 +120,8 @@ def refuse_other_order(columns: Sequence[str], classes: Sequence[str], giver: st
     for own in map(_words, columns):
         fitting = [at for word in {*own, ""} for at in users.get(word, ()) if telling[at] <= own]
         named.append(max(fitting, key=lambda at: (len(telling[at]), at), default=-1))
-    if named != sorted(named) == list(range(len(classes))):
+    moved = {place: meant for place, meant in enumerate(named) if meant not in (-1, place)}
+    if moved and sorted(moved.values()) == sorted(moved):
         raise InputError(
             f"{giver} gives {listed(classes, 5)} to the columns {listed(columns, 5)}, "
             "but their names say otherwise; give both in the same order"

@@ -17,7 +17,7 @@ _MISSING = frozenset({"", "?", ".", "na", "n/a", "#n/a", "<na>", "nan", "null", 
 _FLOAT = re.compile(r"[+-]?(?:(?:\d+[.,]\d*|[.,]\d+)(?:[eE][+-]?\d+)?|\d+[eE][+-]\d+)|\+\d+")
 _COLLECTION = re.compile(r"""[\[{] *["']|\[[\d., ]*\]$""")
 _SHEET_ERROR = re.compile(r"#(?:DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!)")
-_RULED_LINE = re.compile(r":?[-=]{4,}:?|:-+:?|-+:")
+_RULED_LINE = re.compile(r":?[-=]{3,}:?|:-+:?|-+:")
 _UNKNOWN_TO_WEKA = re.compile(r"\d+:\?")
 
 

@@ -14,6 +14,7 @@ from streameval.logs.values.batch import CodedText
 from streameval.logs.values.columns import Column
 from streameval.logs.values.labels import (
     UnknownClassError,
+    class_key,
     class_lookup,
     class_name,
     read_class,
@@ -117,13 +118,21 @@ class OutcomeReader:
         reader.refuse(~items.is_list & ~are_missing(array), column, "is not a list")
         rows, (codes, texts) = items.rows, arrays.distinct(items.values)
         texts = [renamed(text, self._settings.rename) for text in texts]
-        truths, _ = read_each(texts, partial(read_truth, positive=self._settings.positive))
+        positive, negative = self._settings.positive, self._settings.negative
+        truths, _ = read_each(texts, partial(read_truth, positive=positive, negative=negative))
         unread = np.array([truth is None for truth in truths], np.bool_)[codes]
         are_flags = (items.lengths == len(classes)) & ~reader.rows_with(rows[unread])
         if column in self._plan.flag_lists:
             reason = f"is not 1 or 0 for each of {len(classes)} labels"
             reader.refuse(items.is_list & ~are_flags, column, reason)
         is_flag = are_flags[rows] & (column not in self._plan.name_lists)
+        if positive is None and not negative:
+            keys = np.array([class_key(text) for text in texts], object)
+            zero, minus = (
+                reader.rows_with(rows[is_flag & (keys == k)[codes]]) for k in ("0", "-1")
+            )
+            reason = f"has both 0 and -1; if both are negative, give each as {option('negative')}"
+            reader.refuse(zero & minus, column, reason)
         names, _ = read_each(texts, partial(read_class, lookup=class_lookup(classes), closed=True))
         place = {name: index for index, name in enumerate(classes)}
         named = np.array([place.get(name or "", -1) for name in names], np.intp)[codes]
@@ -139,6 +148,7 @@ class OutcomeReader:
 
 def _one_hot(text: str, classes: Sequence[str]) -> str | None:
     """The class that a list such as [0, 1, 0] marks. Without `classes` it is its place, from 0."""
+    text = text.lower().replace("true", "1").replace("false", "0")
     if not _ZEROS_AND_ONES.fullmatch(text):
         return None
     marks = [digit == "1" for digit in re.findall(r"([01])(?:\.0*)?", text)]
