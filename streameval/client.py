@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Set
+from datetime import tzinfo
 from time import time_ns
 from typing import Any, Self
 
@@ -13,10 +14,10 @@ from streameval.accumulators.checks import (
     check_id,
     check_name,
     check_score,
-    check_time,
     check_whole,
 )
 from streameval.accumulators.columns import is_single
+from streameval.accumulators.zones import in_zone, zone_named
 from streameval.errors import InputError, quoted
 from streameval.event_logger import EventArguments, EventLogger, Further, checked_rows
 from streameval.roles import ROLES, Role
@@ -39,14 +40,23 @@ class Client(EventLogger):
         The model's name, where the server has several.
     buffer
         How many events may wait to be sent. Further ones are dropped.
+    tz
+        The zone of times that have none. Without it, a machine off UTC refuses them.
     """
 
     def __init__(
-        self, url: str, *, token: str | None = None, model: str | None = None, buffer: int = 100_000
+        self,
+        url: str,
+        *,
+        token: str | None = None,
+        model: str | None = None,
+        buffer: int = 100_000,
+        tz: str | tzinfo | None = None,
     ) -> None:
+        zone = None if tz is None else zone_named(tz)
         token = (os.environ.get(TOKEN, "") if token is None else token).strip()
         self._sender = Sender(Endpoint(url, token, model), check_whole(buffer, "buffer=", 1))
-        self._recorder = _Wire(self._sender.put)
+        self._recorder = _Wire(self._sender.put, zone)
 
     @property
     def dropped(self) -> int:
@@ -76,8 +86,8 @@ class Client(EventLogger):
 class _Wire:
     """Checks events as far as it can without the task, and `put`s them as they are sent."""
 
-    def __init__(self, put: Callable[[WireEvent], None]) -> None:
-        self._put = put
+    def __init__(self, put: Callable[[WireEvent], None], zone: tzinfo | None) -> None:
+        self._put, self._zone = put, zone
 
     def log_prediction(
         self, id: Id, score: object, y_pred: object, segment: Any, time: Any, further: Further
@@ -88,7 +98,7 @@ class _Wire:
         except TypeError:
             raise InputError(f"segment must be a dict, not {quoted(segment)}") from None
         event["$id"] = id if type(id) is str and id else check_id(id)
-        event["$time"] = time_ns() // 1000 if time is None else check_time(time)
+        event["$time"] = time_ns() // 1000 if time is None else in_zone(self._zone, time)
         if type(score) is float and -MAX_SCORE <= score <= MAX_SCORE:
             event["$score"] = score
         elif score is None:
@@ -105,14 +115,14 @@ class _Wire:
         is_plain = type(y_true) in (bool, str)
         event = {
             "$id": check_id(id),
-            "$time": time_ns() // 1000 if time is None else check_time(time),
+            "$time": time_ns() // 1000 if time is None else in_zone(self._zone, time),
             "$label": y_true if is_plain else _each(y_true, lambda name: _name(name, "y_true")),
         }
         self._put(event)
 
     def log_many(self, feed: str, rows: list[EventArguments]) -> None:
         events: list[WireEvent] = []
-        held = _Wire(events.append)
+        held = _Wire(events.append, self._zone)
         checked_rows(held.log_label if feed == "labels" else held.log_prediction, rows)
         for event in events:
             self._put(event)

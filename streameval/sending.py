@@ -14,6 +14,7 @@ from urllib.parse import quote
 from uuid import uuid4
 from weakref import WeakSet
 
+from streameval.accumulators.canonical import canonical_text, is_interval
 from streameval.accumulators.checks import is_missing
 from streameval.errors import InputError, StateError, quoted
 from streameval.posting import HttpAnswer, Poster, split_http_url
@@ -213,7 +214,7 @@ def _plain(value: object) -> object:
     with suppress(ValueError):  # an array is neither missing nor not
         if is_missing(value):
             return None
-    return str(value)
+    return canonical_text(value) if isinstance(value, bytes) or is_interval(value) else str(value)
 
 
 _ENCODER = json.JSONEncoder(

@@ -220,7 +220,8 @@ def test_intervals_cover_the_truth_when_negatives_are_downsampled():
     truth = [norm.cdf(1 / math.sqrt(2)), 1 / (1 + 20 * norm.sf(0.5) / norm.sf(-0.5))]
     for _ in range(200):
         labels = rng.random(300) < 0.5
-        evaluator = fed(labels, rng.normal(labels), weight=np.where(labels, 1, 20))
+        evaluator = se.BinaryEvaluator(threshold=0.5)
+        evaluator.update_many(labels, rng.normal(labels), weight=np.where(labels, 1, 20))
         low, high = np.transpose([evaluator.interval(name) for name in ("roc_auc", "precision")])
         covered += (low <= truth) & (truth <= high)
     assert covered / 200 == pytest.approx([0.95, 0.95], abs=0.04)

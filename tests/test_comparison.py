@@ -191,7 +191,7 @@ def test_a_model_against_itself():
 
 
 def test_what_cannot_be_told_has_a_reason():
-    duel = se.Comparison()
+    duel = se.Comparison(threshold=0.5, candidate_threshold=0.5)
     assert str(duel.report()).startswith("There is no verdict, because there are no samples.")
     duel.update_many([1, 0, 1, 0], candidate=[0.9, 0.2, 3.0, 0.1], y_pred=[1, 1, 0, 0])
     comparison = duel.report().to_dict()["comparison"]

@@ -190,7 +190,9 @@ def test_doubtful_references_are_cautioned_with_the_cause():
     def notes(labels, known, now):
         return " ".join(live_of(evaluator_of(labels, known), now).report().notes)
 
-    assert notes(labels, scores, scores) == notes(labels, logits, logits) == ""
+    assert notes(labels, scores, scores) == ""
+    assert list(live_of(evaluator_of(labels, logits), logits).report().cautions) == ["threshold"]
+    assert np.isnan(live_of(evaluator_of(labels, scores), logits).roc_auc())
     assert "The reference is small" in notes(labels[:40], scores[:40], scores[:40])
     assert "no more often positive" in notes(~labels, scores, scores)
     for known, now in [(scores, logits), (logits, scores), (100 * scores, scores), (scores, [70])]:

@@ -1,6 +1,8 @@
 """What a program passes is read as it was meant, or refused with the cause."""
 
 import pickle
+import time
+from datetime import UTC, datetime
 
 import numpy as np
 import pandas as pd
@@ -10,6 +12,7 @@ from sklearn import metrics as sk
 
 import streameval as se
 from streameval import river as rv
+from streameval.server.serving import serving
 
 TRUTH = [1, 0, 1, 0, 0, 1, 0, 1, 0, 0]
 DECIDED = [1, 0, 1, 0, 1, 0, 0, 1, 0, 0]
@@ -158,3 +161,66 @@ def test_sparse_matrices_hold_labels_and_scores():
     ev.update_many(sparse.csr_matrix(y_true[1:]), sparse.csr_array(CHANCES[1:]))
     ev.update(sparse.csr_matrix(y_true)[0], sparse.csr_matrix(CHANCES)[0])
     assert ev.f1("micro") == pytest.approx(sk.f1_score(y_true, CHANCES > 0.5, average="micro"))
+
+
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("other", ["Ash", " ash", "\N{FULLWIDTH LATIN SMALL LETTER A}sh"])
+def test_two_spellings_of_a_class_are_refused_unless_they_are_kept_apart(route, other):
+    with pytest.raises(se.InputError, match="may be spellings of one"):
+        route(se.MulticlassEvaluator(), ["ash", "elm"], [other, "elm"])
+    apart = route(se.MulticlassEvaluator(trust="spellings"), ["ash", "elm"], [other, "elm"])
+    letters = route(se.MulticlassEvaluator(), ["c", "C"], ["c", "c"])
+    assert apart.report().metrics["accuracy"] == letters.report().metrics["accuracy"] == 0.5
+
+
+def test_segments_may_be_the_bins_of_a_cut():
+    bins = pd.cut(pd.Series([5, 15, 15, 99]), [0, 10, 20])
+    seg = se.Segmented(se.BinaryEvaluator(), by="age")
+    seg.update_many([1] * 4, [0.9, 0.9, 0.1, 0.9], segment={"age": bins})
+    assert [(key["age"], part.n) for key, part in seg.items()] == [
+        ("(0, 10]", 1),
+        ("(10, 20]", 2),
+        (None, 1),
+    ]
+    assert seg.where(age=bins[1]).recall() == 0.5
+
+
+def test_a_segment_that_a_rule_names_has_a_place_past_the_cap():
+    log = pd.DataFrame({"label": 1, "score": [0.9] * 5 + [0.1] * 95, "site": [*"abcde", *"z" * 95]})
+    result = se.replay_log(log, by="site", max_segments=2, require="recall == 0 where site=z")
+    assert not result.failures
+    assert [part.n for part in result.report().segments] == [1, 1, 95, 3]
+    options = {"by": "site", "max_segments": 2, "alerts": "recall < 0.8 where site=z"}
+    with se.Monitor(se.BinaryEvaluator(), **options) as monitor:
+        monitor.log_predictions(log.index, log.score, segment=log)
+        monitor.log_labels(log.index, log.label)
+    assert monitor.report().to_dict()["alerts"][0]["state"] == "firing"
+
+
+@pytest.fixture
+def in_new_york():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", "EST5")
+        time.tzset()
+        yield
+    time.tzset()
+
+
+@pytest.mark.skipif(not hasattr(time, "tzset"), reason="the zone cannot be set")
+def test_a_naive_time_off_utc_needs_its_zone(in_new_york):
+    now = datetime.now()
+    with se.Monitor(se.BinaryEvaluator(), windows="1h") as monitor:
+        with pytest.raises(se.InputError, match=r"no zone.*tz="):
+            monitor.log_prediction(1, 0.9, time=now)
+        with pytest.raises(se.InputError, match="no zone"):
+            monitor.log_labels([1], [1], time=pd.Series([now]))
+        monitor.log_prediction(1, 0.9, time=datetime.now(UTC))
+        with monitor.serve() as url, pytest.raises(se.InputError, match="no zone"):
+            se.Client(url).log_label(1, 1, time=now)
+    with se.Monitor(se.BinaryEvaluator(), windows="1h", tz="-05:00") as monitor:
+        monitor.log_prediction(1, 0.9, time=now)
+        app = monitor.asgi(intake=True)
+        with serving(app, "127.0.0.1", 0) as url, se.Client(url, tz="-05:00") as client:
+            client.log_label(1, 1, time=now)
+            client.log_prediction(2, 0.9, time=now)
+    assert (monitor.report().windows["1h"].traffic.n, monitor.report().n) == (2, 1)

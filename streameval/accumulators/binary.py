@@ -77,6 +77,16 @@ class BinaryState(State):
     def imprecise(self) -> bool:
         return self.sketch.imprecise or any(cell.imprecise for cell in self.tallies[:WEIGHTLESS])
 
+    @property
+    def lacks_threshold(self) -> bool:
+        """Whether scores outside [0, 1] were decided by a threshold that nobody gave."""
+        return (
+            type(self.threshold) is checks.Assumed
+            and self.sketch.outside > 0
+            and 0 < self.threshold < 1
+            and self.tallies[DECIDED].count < self.counted
+        )
+
     def counts(self) -> Counts:
         tn, fp, fn, tp, _, _ = self.tallies
         return tp.total, fp.total, fn.total, tn.total

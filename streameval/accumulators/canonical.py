@@ -13,6 +13,11 @@ _TRUTHS = {"true": "1", "false": "0"}
 _PADDED = re.compile(r"\+?(-?)0*([0-9]+)")
 
 
+def is_interval(value: object) -> bool:
+    """Whether it is a bin from pandas' `cut`, whose ends are floats in a column with a blank."""
+    return hasattr(value, "left") and hasattr(value, "right")
+
+
 @lru_cache(4096, typed=True)
 def canonical_text(value: Hashable) -> str:
     """Return the text by which a value is compared. A blank is empty.
@@ -31,6 +36,10 @@ def canonical_text(value: Hashable) -> str:
         return str(value).lower()
     if isinstance(value, int | float):
         return str(int(value)) if value % 1 == 0 else repr(float(value))
+    if is_interval(value):
+        shown = str(value)
+        ends = (canonical_text(getattr(value, end)) for end in ("left", "right"))
+        return f"{shown[0]}{', '.join(ends)}{shown[-1]}"
     if isinstance(value, bytes):
         value = value.decode(errors="backslashreplace")
     # `str.__str__` gives an enum's member as its value.

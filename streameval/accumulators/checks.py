@@ -13,7 +13,7 @@ from streameval.accumulators.binary_values import truth_of
 from streameval.accumulators.canonical import loose_text
 from streameval.accumulators.given_labels import GivenLabels
 from streameval.accumulators.keys import MAX_SCORE as MAX_SCORE
-from streameval.accumulators.spellings import is_letter
+from streameval.accumulators.spellings import is_letter, why_alike
 from streameval.accumulators.tensors import scalar_of
 from streameval.errors import InputError, option, quoted
 
@@ -67,9 +67,31 @@ def check_max_bins(value: object) -> int | None:
     return check_whole(value, option("max_bins").rstrip("="), 2)
 
 
+class Assumed(float):
+    """A threshold that nobody gave for the scores that it decides."""
+
+    __slots__ = ()
+
+
+DEFAULT_THRESHOLD = Assumed(0.5)
+
+
+def stored_thresholds(settings: dict[str, Any]) -> dict[str, Any]:
+    """An evaluator's settings in JSON's types, with None for each threshold that is assumed."""
+
+    def stored(value: object) -> object:
+        if isinstance(value, list):
+            return list(map(stored, value))
+        return None if isinstance(value, Assumed) else value
+
+    return {name: stored(value) for name, value in settings.items()}
+
+
 def check_threshold(value: object) -> float:
     if type(value) is float and math.isfinite(value):
         return value
+    if value is None or isinstance(value, Assumed):
+        return DEFAULT_THRESHOLD if value is None else value
     role = option("threshold").rstrip("=")
     threshold = check_number(value, role)
     if math.isinf(threshold):
@@ -211,10 +233,3 @@ class BinaryLabels:
         if is_alike and is_letter(name) and truth_of(name) is None:
             raise InputError(why_alike(self.positive, name))
         return is_alike
-
-
-def why_alike(first: Hashable, second: Hashable, kind: str = "classes") -> str:
-    return (
-        f"the {kind} {quoted(first)} and {quoted(second)} may be spellings of one; spell them "
-        f"alike, or keep them apart with {option('trust', 'spellings')}"
-    )

@@ -132,6 +132,21 @@ class ClassConstraints(NamedTuple):
         return ClassConstraints(classes, fewest_named, outside)
 
 
+def classes_of(samples: Sample | Batch) -> tuple[Sequence[Hashable], ...]:
+    """The distinct classes of the labels, of the scores and of the predictions."""
+    if not isinstance(samples, Batch):
+        return samples[:1], samples[1], samples[3:4]
+    names, scores = samples.names, samples.scores
+    assert samples.decisions is not None
+    labels, predicted = (
+        [names[code] for code in np.flatnonzero(np.bincount(codes)).tolist()]
+        for codes in (samples.truths, samples.decisions)
+    )
+    if isinstance(scores, SparseScores):
+        return labels, [names[place] for place in np.unique(scores.places).tolist()], predicted
+    return labels, () if scores is None else names[: scores.shape[1]], predicted
+
+
 class ClassReader:
     """Turns what a caller passes into multiclass samples and batches."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 
-from streameval.accumulators.binary_values import why_meaning_is_open
+from streameval.accumulators.binary_values import why_meaning_is_open, why_positive_is_absent
 from streameval.errors import InputError, quoted
 
 Meanings = Mapping[str | int, bool]
@@ -22,11 +22,13 @@ class GivenLabels:
         For y_true and for y_pred, some of the values with their meanings, as they were given.
     """
 
-    __slots__ = ("_columns", "_notes", "cached")
+    __slots__ = ("_columns", "_doubt", "_notes", "cached", "size")
 
     def __init__(self) -> None:
         self._columns: dict[str, dict[str | int, bool]] = {}
         self._notes: tuple[tuple[str, str | int], ...] = ()
+        self.size = 0  # of the notes
+        self._doubt: tuple[object, str | None] = self._notes, None
         self.cached: tuple[dict[Hashable, bool], ...] = ({}, {})
 
     def note(self, column: str, value: Hashable, is_positive: bool) -> None:
@@ -34,15 +36,25 @@ class GivenLabels:
         if name not in seen and (is_positive or len(seen) < _MOST_NEGATIVES):
             seen[name] = is_positive
             self._notes += ((column, name),)
+            self.size = len(self._notes)
 
     def note_negative(self, column: str, value: int) -> None:
         """Note 0 or -1 where no class is named as positive. They cannot both be the negative."""
         if value not in self._columns.get(column, ()):
-            if doubt := self.why_meaning_is_open((column, value)):
+            if doubt := self._why_meaning_is_open((column, value)):
                 raise InputError(f"{doubt}; recode it, or pass positive=1 if both are negative")
             self.note(column, value, False)
 
-    def why_meaning_is_open(self, *further: tuple[str, int]) -> str | None:
+    def doubt(self, positive: Hashable) -> str | None:
+        """Why the values may not mean what they were taken for. `positive` never changes."""
+        if self._doubt[0] is not (notes := self._notes):
+            if positive is None:
+                self._doubt = notes, self._why_meaning_is_open()
+            else:
+                self._doubt = notes, why_positive_is_absent(self.columns(), positive)
+        return self._doubt[1]
+
+    def _why_meaning_is_open(self, *further: tuple[str, int]) -> str | None:
         negatives: dict[str, list[Hashable]] = {}
         for column, value in (*self._notes, *further):
             if value in (0, -1):
@@ -58,6 +70,7 @@ class GivenLabels:
             for cache in self.cached:
                 cache.clear()
         self._notes = self._notes[:size]
+        self.size = len(self._notes)
 
     def columns(self) -> dict[str, Meanings]:
         columns = sorted(self._columns.copy().items())
@@ -81,7 +94,7 @@ class Tentative:
     __slots__ = ("_given", "_size")
 
     def __init__(self, given: GivenLabels) -> None:
-        self._given, self._size = given, len(given._notes)
+        self._given, self._size = given, given.size
 
     def __enter__(self) -> None:
         pass

@@ -28,7 +28,7 @@ class LabelSetReader:
         if columns.is_single(given):
             return dict.fromkeys(self.labels, checks.check_threshold(given))
         by_name = self._as_dict(given, "threshold")
-        return {name: checks.check_threshold(by_name.get(name, 0.5)) for name in self.labels}
+        return {name: checks.check_threshold(by_name.get(name)) for name in self.labels}
 
     def sample(self, y_true: object, score: object, y_pred: object, weight: object) -> Sample:
         require_output(score, y_pred)

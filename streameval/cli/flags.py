@@ -72,7 +72,9 @@ FLAGS = {
         "LABEL", "A negative value, if there are several. Repeatable; '*' is all others.", _MANY
     ),
     "threshold": _columns(
-        "T", "Positive means score > T; 0.5 unless told. Multilabel: one, or one each.", list[float]
+        "T",
+        "Positive means score > T; 0.5 for scores in [0, 1]. Multilabel: one, or one each.",
+        list[float],
     ),
     "prediction": _columns("COL", "The decision that was made; it replaces the threshold.", _MANY),
     "time": _columns("COL", "When the prediction was made."),
@@ -82,6 +84,7 @@ FLAGS = {
     "confidence": _columns("COL", "The probability of the class in --prediction.", _MANY),
     "classes_from": _columns("COL", "Lists that name the classes of each row's scores."),
     "rename": _columns("OLD=NEW", "Give a class another name. Repeatable.", _MANY),
+    "trust": _columns("KIND", "A kind of caution that is a false alarm here. Repeatable.", _MANY),
     "state": _live("DIR", "Keep the state here, and resume from it."),
     "port": _live("PORT", "Serve the dashboard and /metrics.", int),
     "host": _live("ADDRESS", "Where to listen; 127.0.0.1 unless told."),

@@ -14,10 +14,11 @@ from streameval.metrics import overall
 from streameval.metrics.averages import Averages, count_average
 from streameval.metrics.intervals import DEFAULT_LEVEL
 from streameval.metrics.names import metric_named, report_keys, requested_key
-from streameval.metrics.ranking import Bounds
-from streameval.metrics.table import METRICS, Average, Metric, fbeta, with_parameter
+from streameval.metrics.ranking import UNDEFINED, Bounds
+from streameval.metrics.table import METRICS, Average, Metric, TableRow, fbeta, with_parameter
 from streameval.reports.building import report_of
 from streameval.reports.report import Report
+from streameval.reports.withholding import Figures, figures_of, withhold
 
 T = TypeVar("T")
 M = TypeVar("M", MulticlassState, MultilabelState)
@@ -38,13 +39,18 @@ class ClassView(BinaryQueries, Plottable):
 
     def report(self, metrics: Sequence[str] = ()) -> Report:
         """Every binary metric as it stands, and any further `metrics`, such as `fbeta(2)`."""
-        return self._ask(report_of, metrics, self._name)
+        report = self._ask(report_of, metrics, self._name)
+        withhold(report, self._evaluator._cautions(), is_of_classes=True)
+        return report
 
     def __repr__(self) -> str:
         return f"{self._evaluator!r}[{quoted(self._name)}]"
 
     def _ask(self, question: Callable[..., T], *arguments: object) -> T:
         return self._evaluator._ask(lambda s: question(s.against_rest(self._name), *arguments))
+
+    def _why_withheld(self, figures: Figures) -> str | None:
+        return self._evaluator._why_withheld(figures)
 
 
 class AveragedEvaluator(Evaluator[M]):
@@ -70,14 +76,16 @@ class AveragedEvaluator(Evaluator[M]):
     ) -> float:
         """Any metric by its name, or by its key in a report, such as `f1_macro`."""
         key = requested_key(name, self.task, average, beta)
-        return self._ask(lambda state: Averages(state).value(key))
+        return self._figure(_figures(*key), lambda state: Averages(state).value(key))
 
     def bounds(
         self, name: str, *, average: Average | None = None, beta: float | None = None
     ) -> Bounds:
         """(low, high), with the exact value of `metric` certainly inside."""
         key = requested_key(name, self.task, average, beta)
-        return self._ask(lambda s: Averages(s).bounds(key) or (v := Averages(s).value(key), v))
+        return self._figure(
+            _figures(*key), lambda s: Averages(s).bounds(key) or (v := Averages(s).value(key), v)
+        )
 
     def interval(self, name: str, level: float = DEFAULT_LEVEL) -> Bounds:
         """Wilson's interval for accuracy, or top-k accuracy. Each class has its own."""
@@ -89,55 +97,55 @@ class AveragedEvaluator(Evaluator[M]):
                 f"only accuracy has an interval over all classes, not {quoted(name)}; "
                 "for one class, index the evaluator by its name"
             )
-        return interval
+        return UNDEFINED if self._why_withheld(figures_of(name)) else interval
 
     def accuracy(self) -> float:
         """The share of samples that are right; in a multilabel task, right in every label."""
-        return self._ask(overall.accuracy)
+        return self._figure(Figures.COUNTS, overall.accuracy)
 
     def fbeta(self, beta: float, average: Average = "macro") -> float:
         """The F score that counts recall `beta` times as much as precision."""
-        return self._ask(count_average, fbeta(beta), average)
+        return self._counted(fbeta(beta), average)
 
     def precision(self, average: Average = "macro") -> float:
         """TP / (TP + FP)."""
-        return self._ask(count_average, METRICS["precision"], average)
+        return self._counted(METRICS["precision"], average)
 
     def recall(self, average: Average = "macro") -> float:
         """TP / (TP + FN): the true positive rate, or sensitivity."""
-        return self._ask(count_average, METRICS["recall"], average)
+        return self._counted(METRICS["recall"], average)
 
     def specificity(self, average: Average = "macro") -> float:
         """TN / (TN + FP): the true negative rate."""
-        return self._ask(count_average, METRICS["specificity"], average)
+        return self._counted(METRICS["specificity"], average)
 
     def npv(self, average: Average = "macro") -> float:
         """TN / (TN + FN): the negative predictive value."""
-        return self._ask(count_average, METRICS["npv"], average)
+        return self._counted(METRICS["npv"], average)
 
     def fpr(self, average: Average = "macro") -> float:
         """FP / (FP + TN): the false positive, or false accept, rate."""
-        return self._ask(count_average, METRICS["fpr"], average)
+        return self._counted(METRICS["fpr"], average)
 
     def fnr(self, average: Average = "macro") -> float:
         """FN / (FN + TP): the false negative, or false reject, rate."""
-        return self._ask(count_average, METRICS["fnr"], average)
+        return self._counted(METRICS["fnr"], average)
 
     def f1(self, average: Average = "macro") -> float:
         """The harmonic mean of precision and recall."""
-        return self._ask(count_average, METRICS["f1"], average)
+        return self._counted(METRICS["f1"], average)
 
     def jaccard(self, average: Average = "macro") -> float:
         """TP / (TP + FP + FN)."""
-        return self._ask(count_average, METRICS["jaccard"], average)
+        return self._counted(METRICS["jaccard"], average)
 
     def fowlkes_mallows(self, average: Average = "macro") -> float:
         """The geometric mean of precision and recall."""
-        return self._ask(count_average, METRICS["fowlkes_mallows"], average)
+        return self._counted(METRICS["fowlkes_mallows"], average)
 
     def prevalence(self, average: Average = "macro") -> float:
         """The share of samples that are positive."""
-        return self._ask(count_average, METRICS["prevalence"], average)
+        return self._counted(METRICS["prevalence"], average)
 
     def roc_auc(self, average: Average = "macro") -> float:
         """The chance that a positive outscores a negative, where a tie counts half."""
@@ -179,7 +187,15 @@ class AveragedEvaluator(Evaluator[M]):
         return self._average_of(metric_named(name, self.task), average)
 
     def _average_of(self, metric: Metric, average: Average) -> float:
-        return self._ask(lambda state: Averages(state).average_of(metric, average))
+        figures = _figures(metric, average)
+        return self._figure(figures, lambda state: Averages(state).average_of(metric, average))
+
+    def _counted(self, metric: TableRow, average: Average) -> float:
+        return self._figure(_figures(metric, average), count_average, metric, average)
 
     def _names(self) -> Sequence[Hashable]:
         return self._ask(lambda state: list(state.names()))
+
+
+def _figures(metric: TableRow, average: object) -> Figures:
+    return figures_of(metric.name if average is None else f"{metric.name}_{average}")

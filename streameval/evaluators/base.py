@@ -10,26 +10,31 @@ from streameval.accumulators.binary import BinaryReader
 from streameval.accumulators.bins import Ints
 from streameval.accumulators.checks import Time
 from streameval.accumulators.classes import ClassReader
-from streameval.accumulators.engine import BinaryLane, ClassLane, PairLane
+from streameval.accumulators.engine import COMPILED, BinaryLane, ClassLane, PairLane
 from streameval.accumulators.given_labels import GivenLabels, Tentative
 from streameval.accumulators.labelsets import LabelSetReader
 from streameval.accumulators.padding import check_ignored, without_padding
 from streameval.accumulators.state import Batch, Dump, Sample
 from streameval.errors import InputError, quoted
+from streameval.evaluators.doubting import Doubting
 from streameval.evaluators.keepers import Keeper, keeper_for
-from streameval.evaluators.keepers.base import S
+from streameval.evaluators.keepers.base import FastPath, S
 from streameval.evaluators.storable import Storable
+from streameval.evaluators.strays import Counter, TimedSample, strays_for
 from streameval.evaluators.windows import Window, window_from, window_settings
 from streameval.reports.building import report_of
 from streameval.reports.cautions import Cautions, add_cautions, of_labels, of_state
 from streameval.reports.report import Report
 from streameval.reports.source import Reportable
+from streameval.reports.withholding import Trust, check_trust, withhold
 
 if TYPE_CHECKING:
     from streameval.reports.accessor import Plots
 
 T = TypeVar("T")
 Lane = BinaryLane | ClassLane | PairLane
+
+_NO_CAUTIONS: Cautions = {}  # shared, and never changed
 
 
 class Plottable(Reportable):
@@ -43,7 +48,7 @@ class Plottable(Reportable):
         return Plots(self)
 
 
-class Evaluator(Storable, Plottable, Generic[S]):
+class Evaluator(Storable, Plottable, Doubting, Generic[S]):
     """An evaluator has one writer. Other threads may query it meanwhile.
 
     The engine's front adds ordinary samples through `_lane` in one step that no thread can
@@ -53,11 +58,15 @@ class Evaluator(Storable, Plottable, Generic[S]):
     task: ClassVar[str]
     _reader: BinaryReader | ClassReader | LabelSetReader
 
-    def __init__(self, window: Window | None, max_bins: int | None, ignore: object = None) -> None:
+    def __init__(
+        self, window: Window | None, max_bins: int | None, ignore: object, trust: Trust
+    ) -> None:
+        self._trust, self._whole, self._imposed = check_trust(trust), None, _NO_CAUTIONS
         self._ignore = check_ignored(ignore)
         self._window = window
         self._max_bins = checks.check_max_bins(max_bins)
         self._keeper: Keeper[S] = keeper_for(window, self._empty_state(), self._max_bins)
+        self._strays = strays_for(window)
         self._given = GivenLabels()
         self._lock = RLock()
         self._lane: Lane | None = None
@@ -101,11 +110,19 @@ class Evaluator(Storable, Plottable, Generic[S]):
         with Tentative(self._given):
             batch, times, _ = self._check_many(y_true, score, y_pred, weight, time)
             self._admit(batch)
-        self._add_many(batch, times)
+        with self._lock:
+            if self._strays is not None and times is not None:
+                rows = self._strays.admitted(batch, times, self._keeper, self)
+                batch, times = (batch, times) if rows is None else (batch[rows], times[rows])
+            self._add_many(batch, times)
 
     def advance(self, time: Time) -> None:
         """Age a time window to `time` without a sample. Time never goes back."""
-        self._advance(checks.check_time(time))
+        moment = checks.check_time(time)
+        with self._lock:
+            if self._strays is not None:
+                self._strays.advance(moment, self)
+            self._advance(moment)
 
     def reset(self) -> None:
         """Forget every sample, and the time of a window. The settings stay."""
@@ -113,6 +130,7 @@ class Evaluator(Storable, Plottable, Generic[S]):
         with self._lock:
             self._lane = None
             self._keeper, self._reader, self._given = new._keeper, new._reader, new._given
+            self._strays, self._imposed = new._strays, _NO_CAUTIONS
 
     def empty_copy(self) -> Self:
         """A new evaluator with these settings and no samples."""
@@ -124,9 +142,10 @@ class Evaluator(Storable, Plottable, Generic[S]):
         `metrics` adds further ones under those very keys, such as `fbeta(2)` or `mcc_macro`.
         """
         with self._lock:
-            report = self._part_report(metrics)
-            add_cautions(report, self._cautions())
-            return report
+            report, cautions = self._part_report(metrics), self._cautions()
+        add_cautions(report, cautions)
+        withhold(report, cautions)
+        return report
 
     def __repr__(self) -> str:
         defaults = {"max_bins": checks.DEFAULT_MAX_BINS}
@@ -138,14 +157,24 @@ class Evaluator(Storable, Plottable, Generic[S]):
         with self._lock:
             report = self._ask(report_of, metrics, self._task_settings().get("positive"))
             report.window = self._window_facts()
+            report.notes += self._notes_on_strays()
             return report
 
-    def _cautions(self) -> Cautions:
-        return self._label_cautions() | self._ask(of_state)
+    def _notes_on_strays(self) -> list[str]:
+        return [self._strays.note()] if self._strays and self._strays.put_off else []
 
-    def _label_cautions(self) -> Cautions:
-        positive = self._task_settings().get("positive")
-        return self._ask(lambda state: of_labels(self._given, positive, state))
+    def _cautions_of(self, state: S) -> Cautions:
+        return self._label_cautions(state) | of_state(state)
+
+    def _label_cautions(self, state: S) -> Cautions:
+        return of_labels(self._given, self._task_settings().get("positive"), state)
+
+    def _is_plainly_sound(self, state: S) -> bool:
+        return False
+
+    def _impose(self, cautions: Cautions) -> None:
+        with self._lock:
+            self._lane, self._imposed = None, (self._imposed | cautions) or _NO_CAUTIONS
 
     # What each task fills in.
 
@@ -172,7 +201,9 @@ class Evaluator(Storable, Plottable, Generic[S]):
             sample, moment = self._reader.sample(y_true, score, y_pred, weight), self._time(time)
             self._admit(sample)
         with self._lock:
-            self._add(sample, moment)
+            strays = self._strays
+            if strays is None or strays.admits(sample, moment, None, self._keeper, self):
+                self._add(sample, moment)
             self._lane = self._next_lane(sample)
 
     def _revert_checked(
@@ -183,6 +214,8 @@ class Evaluator(Storable, Plottable, Generic[S]):
             return
         with Tentative(self._given), self._lock:
             sample, moment = self._reader.sample(y_true, score, y_pred, weight), self._time(time)
+            if self._strays is not None and self._strays.withdraw(sample, moment, None):
+                return
             self._check_holds(sample, moment)
             self._remove(sample, moment)
             self._lane = self._next_lane()
@@ -248,7 +281,7 @@ class Evaluator(Storable, Plottable, Generic[S]):
             raise InputError(f"cannot merge a {type(self).__name__} with a {type(other).__name__}")
         own, theirs = self._settings(), other._settings()
         for name in own | theirs:
-            if own.get(name) != theirs.get(name):
+            if own.get(name) != theirs.get(name) and name != "trust":
                 raise InputError(
                     f"cannot merge evaluators that differ in {name}: "
                     f"{quoted(own.get(name))} and {quoted(theirs.get(name))}"
@@ -259,6 +292,19 @@ class Evaluator(Storable, Plottable, Generic[S]):
 
     def _add(self, sample: Sample, time: int | None) -> None:
         self._change(self._keeper.add, sample, time)
+
+    def _count(self, entry: TimedSample) -> None:
+        self._add(entry.sample, entry.time)
+
+    def _restart(self) -> None:
+        with self._lock:
+            self._lane = None
+            self._keeper = keeper_for(self._window, self._empty_state(), self._max_bins)
+
+    def _fast_path(self) -> FastPath | None:
+        """Where the compiled front may add samples by itself, if anywhere."""
+        is_open = COMPILED and not (self._strays and self._strays.is_starting)
+        return self._keeper.fast_path() if is_open else None
 
     def _remove(self, sample: Sample, time: int | None) -> None:
         self._change(self._keeper.remove, sample, time)
@@ -271,9 +317,13 @@ class Evaluator(Storable, Plottable, Generic[S]):
         if time is not None and self._keeper.needs_time:
             self._change(self._keeper.advance, time)
 
-    def _absorb(self, other: Self) -> None:
+    def _absorb(self, other: Self, counter: Counter | None = None) -> None:
+        """`counter` takes the samples that were put off and are due now, if not this one."""
         other._change(self._change, self._keeper.absorb, other._keeper)
         self._given.absorb(other._given)
+        self._impose(other._imposed)
+        if self._strays is not None and other._strays is not None:
+            self._strays.take_over(other._strays.put_off, self._keeper, counter or self)
 
     def _change(self, action: Callable[..., T], *arguments: object) -> T:
         """Run `action` with the keeper to itself. The next sample opens a lane again."""
@@ -297,15 +347,26 @@ class Evaluator(Storable, Plottable, Generic[S]):
 
     def _settings(self) -> Dump:
         settings = {**self._task_settings(), "window": self._window, "max_bins": self._max_bins}
-        return settings if self._ignore is None else settings | {"ignore": self._ignore}
+        if self._ignore is not None:
+            settings["ignore"] = self._ignore
+        if self._trust:
+            settings["trust"] = list(self._trust)
+        return settings
 
     def _dump(self) -> Dump:
         window = None if self._window is None else window_settings(self._window)
-        settings = {**self._settings(), "window": window}
+        settings = checks.stored_thresholds(self._settings()) | {"window": window}
         dump = {"kind": self.task, "settings": settings, **self._change(self._keeper.dump)}
         # Sound samples give the same bytes, however their labels were spelled.
-        is_suspect = self._given.columns() and self._label_cautions()
-        return dump | {"given_labels": self._given.dump()} if is_suspect else dump
+        if self._given.doubt(self._task_settings().get("positive")) and self._ask(
+            self._label_cautions
+        ):
+            dump["given_labels"] = self._given.dump()
+        if self._strays and self._strays.put_off:
+            dump["put_off"] = list(map(list, self._strays.put_off))
+        if self._imposed:
+            dump["cautions"] = self._imposed
+        return dump
 
     @classmethod
     def _restored(cls, dump: Dump) -> Self:
@@ -314,5 +375,8 @@ class Evaluator(Storable, Plottable, Generic[S]):
             settings["window"] = window_from(settings["window"])
         evaluator = cls(**settings)
         evaluator._keeper.restore(dump)
+        if evaluator._strays is not None:
+            evaluator._strays.restore(dump.get("put_off", ()), evaluator._keeper)
         evaluator._given.restore(dump.get("given_labels", {}))
+        evaluator._impose({kind: str(words) for kind, words in dump.get("cautions", {}).items()})
         return evaluator

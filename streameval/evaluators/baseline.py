@@ -6,14 +6,17 @@ from functools import partial
 from typing import Self
 
 from streameval.errors import InputError, listed, quoted
+from streameval.evaluators import savefile
 from streameval.evaluators.base import Evaluator
 from streameval.evaluators.filters import Filter
 from streameval.evaluators.segmented import TASKS, Segmented, segments_of, with_segments
 from streameval.evaluators.segments import Segments
 from streameval.evaluators.tasks import AnyEvaluator, Task
 from streameval.metrics.differences.contrast import TaskState
+from streameval.reports.cautions import of_baseline, unless_trusted
 
 _PLAIN = {"true": True, "1": True, "false": False, "0": False, "-1": False}
+_UNLIKE = "so all of it is compared."
 
 
 def overall_of(given: object, role: str) -> AnyEvaluator:
@@ -45,6 +48,8 @@ class Baseline:
     ----------
     remarks
         What a report should say of it.
+    cautions
+        Those that it brings on a comparison.
     """
 
     def __init__(self, given: object, source: str | None, remarks: Sequence[str] = ()) -> None:
@@ -52,6 +57,11 @@ class Baseline:
         assert isinstance(given, Evaluator | Segmented)
         self._evaluator = evaluator = given.copy()
         self.source, self.remarks = source, list(remarks)
+        self.cautions = of_baseline(overall_of(given, "it")._cautions())
+        if any(remark.endswith(_UNLIKE) for remark in remarks):
+            self.cautions["baseline"] = (
+                f"the baseline covers other rows than were asked for{unless_trusted('baseline')}"
+            )
         self.whole: TaskState = overall_of(evaluator, "it")._keeper.current()
         parts = segments_of(evaluator).items() if isinstance(evaluator, Segmented) else ()
         states = ((key, part._keeper.current()) for key, part in parts if key is not None)
@@ -66,19 +76,17 @@ class Baseline:
 
     @property
     def fingerprint(self) -> str:
-        return hashlib.sha256(self.to_bytes()).hexdigest()[:12]
+        """Release 0.1.0 stored a default threshold as 0.5, which must not pass for a change."""
+        text, bins = savefile.taken_apart(self._evaluator._dump())
+        return hashlib.sha256(text.replace(b"null", b"0.5") + bins.tobytes()).hexdigest()[:12]
 
     def only(self, where: Filter) -> Self:
         """Keep just the segments that meet the conditions, if it is kept by their columns."""
         part, remarks = self._evaluator, list(self.remarks)
         if not (isinstance(part, Segmented) and self.segments.has_columns(where.columns)):
-            remarks.append(
-                f"The baseline is not kept by {listed(where.columns)}, so all of it is compared."
-            )
+            remarks.append(f"The baseline is not kept by {listed(where.columns)}, {_UNLIKE}")
         elif self.task.keeper(window := part.overall.window).depends_on_order:
-            remarks.append(
-                f"The baseline's {window} cannot pool segments, so all of it is compared."
-            )
+            remarks.append(f"The baseline's {window} cannot pool segments, {_UNLIKE}")
         else:
             if part.overflow is not None:
                 remarks.append("The baseline's overflow is left out, as its segments are unknown.")

@@ -3,8 +3,13 @@
 from collections.abc import Hashable
 
 from streameval.accumulators.binary import BinaryReader, BinaryState
-from streameval.accumulators.checks import DEFAULT_MAX_BINS, check_threshold, check_time
-from streameval.accumulators.engine import COMPILED, BinaryFront, BinaryLane
+from streameval.accumulators.checks import (
+    DEFAULT_MAX_BINS,
+    DEFAULT_THRESHOLD,
+    check_threshold,
+    check_time,
+)
+from streameval.accumulators.engine import BinaryFront, BinaryLane
 from streameval.accumulators.padding import check_not_positive
 from streameval.accumulators.sketch import Sketch
 from streameval.accumulators.state import Dump, Sample
@@ -13,6 +18,8 @@ from streameval.evaluators.binary_queries import BinaryQueries
 from streameval.evaluators.keepers.last import LastKeeper
 from streameval.evaluators.keepers.sliding import SlidingKeeper
 from streameval.evaluators.windows import Window
+from streameval.reports.cautions import has_low_score
+from streameval.reports.withholding import Trust, check_trust, keeps_spellings
 
 
 class BinaryEvaluator(BinaryFront, Evaluator[BinaryState], BinaryQueries):
@@ -25,12 +32,15 @@ class BinaryEvaluator(BinaryFront, Evaluator[BinaryState], BinaryQueries):
         1/-1.
     threshold
         A sample is predicted positive if ``score > threshold``, unless it comes with `y_pred`.
+        It is 0.5 unless told, which serves only scores from 0 to 1.
     window
         A `Last`, `Sliding` or `Decay`. Without one, every sample counts.
     max_bins
         The most distinct scores that are kept apart; past it see `bounds`. None keeps them all.
     ignore
         A label that marks padding, such as -100. Such a sample is left out whole, even from `n`.
+    trust
+        The kinds of caution, such as "confidence", that this stream is known not to deserve.
 
     Examples
     --------
@@ -45,12 +55,17 @@ class BinaryEvaluator(BinaryFront, Evaluator[BinaryState], BinaryQueries):
     # Thousands are kept at once, and a dict would be a quarter of each.
     __slots__ = (
         "_given",
+        "_has_low_score",
         "_ignore",
+        "_imposed",
         "_keeper",
         "_lock",
         "_max_bins",
         "_reader",
+        "_strays",
         "_threshold",
+        "_trust",
+        "_whole",
         "_window",
     )
 
@@ -58,14 +73,17 @@ class BinaryEvaluator(BinaryFront, Evaluator[BinaryState], BinaryQueries):
         self,
         *,
         positive: Hashable = None,
-        threshold: float = 0.5,
+        threshold: float | None = DEFAULT_THRESHOLD,
         window: Window | None = None,
         max_bins: int | None = DEFAULT_MAX_BINS,
         ignore: int | str | None = None,
+        trust: Trust = None,
     ) -> None:
-        self._reader: BinaryReader = BinaryReader(positive)
+        trust = check_trust(trust)
+        self._reader: BinaryReader = BinaryReader(positive, apart=keeps_spellings(trust))
         self._threshold = check_threshold(threshold)
-        Evaluator.__init__(self, window, max_bins, ignore)
+        self._has_low_score = "confidence" in trust  # once one is seen, no score is a confidence
+        Evaluator.__init__(self, window, max_bins, ignore, trust)
         check_not_positive(self._ignore, self.positive)
         self._given = self._reader.given
 
@@ -77,7 +95,19 @@ class BinaryEvaluator(BinaryFront, Evaluator[BinaryState], BinaryQueries):
     def threshold(self) -> float:
         return self._threshold
 
-    _roc_auc_checked = BinaryQueries.roc_auc  # for the compiled front
+    def _roc_auc_checked(self) -> float:
+        """For the compiled front, which answers by itself once the scores are known to be sound."""
+        with self._lock:
+            value = BinaryQueries.roc_auc(self)
+            self._lane = self._lane and self._next_lane()
+            return value
+
+    def _is_plainly_sound(self, state: BinaryState) -> bool:
+        if not self._has_low_score and state.sketch.count:
+            self._has_low_score = self._ask(has_low_score)
+            if not self._has_low_score:
+                return False
+        return not (state.lacks_threshold or self._given.doubt(self._reader.positive))
 
     def _fall_behind(self) -> None:
         """The compiled front calls this once a `Last` has turned over twice with no query."""
@@ -89,12 +119,16 @@ class BinaryEvaluator(BinaryFront, Evaluator[BinaryState], BinaryQueries):
         assert isinstance(self._keeper, SlidingKeeper)
         with self._lock:
             self._lane = None
-            self._keeper.pane_at(check_time(time))
-            self._lane = self._next_lane()
+            if self._strays and (moment := check_time(time)) <= self._strays.plain_until:
+                self._keeper.pane_at(moment)
+                self._lane = self._next_lane()
 
     def _next_lane(self, latest: Sample | None = None) -> BinaryLane | None:
-        fast_path = self._keeper.fast_path() if COMPILED else None
+        fast_path = self._fast_path()
         truths, decisions = self._reader.known
+        if fast_path:
+            is_doubted = self._imposed or self._whole or self._given.doubt(self._reader.positive)
+            self._has_sound_scores = self._has_low_score and not is_doubted
         return fast_path and BinaryLane(self._threshold, truths, decisions, *fast_path)
 
     def _empty_state(self) -> BinaryState:

@@ -1,18 +1,21 @@
 """The questions that a binary evaluator answers, and one class of a larger task too."""
 
-from abc import abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 from streameval.accumulators.binary import BinaryState
+from streameval.evaluators.doubting import Queries
 from streameval.metrics import counts, curves, probabilities, thresholds
 from streameval.metrics.binary import Reading, count_value, score_value
 from streameval.metrics.intervals import DEFAULT_LEVEL
 from streameval.metrics.names import binary_metric
 from streameval.metrics.ranking import Bounds, Ranking
 from streameval.metrics.table import with_parameter
+from streameval.reports.withholding import Figures, figures_of
 
 T = TypeVar("T")
+
+_SCORES = Figures.SCORES
 
 
 class Confusion(NamedTuple):
@@ -24,7 +27,7 @@ class Confusion(NamedTuple):
     tn: float
 
 
-class BinaryQueries:
+class BinaryQueries(Queries):
     """An undefined value is NaN.
 
     A count metric is exact at the operating point. Given a `threshold`, it comes from the sketch.
@@ -32,26 +35,38 @@ class BinaryQueries:
 
     __slots__ = ()
 
-    @abstractmethod
-    def _ask(self, question: Callable[..., T], *arguments: object) -> T: ...
+    def _counted(
+        self, formula: counts.Formula, threshold: float | None, figures: Figures = Figures.COUNTS
+    ) -> float:
+        return self._figure(
+            figures if threshold is None else _SCORES, count_value, formula, threshold
+        )
+
+    def _named(self, name: str, threshold: float | None, question: Callable[[Reading], T]) -> T:
+        figures = figures_of(str(name)) if threshold is None else _SCORES
+        return self._figure(figures, lambda state: question(Reading(state, threshold)))
 
     def _ask_ranking(self, question: Callable[..., T], *arguments: object) -> T:
-        return self._ask(lambda state: question(Ranking(state.sketch), *arguments))
+        return self._of_scores(lambda state: question(Ranking(state.sketch), *arguments))
 
     def _with_parameter(self, name: str, value: float) -> float:
-        return self._ask(lambda state: Reading(state).value(with_parameter(name, value)))
+        return self._named(name, None, lambda reading: reading.value(with_parameter(name, value)))
 
     def metric(
         self, name: str, *, threshold: float | None = None, beta: float | None = None
     ) -> float:
         """Any metric by its name, such as `recall` or `fbeta(2)`."""
-        return self._ask(lambda state: Reading(state, threshold).value(binary_metric(name, beta)))
+        return self._named(
+            name, threshold, lambda reading: reading.value(binary_metric(name, beta))
+        )
 
     def bounds(
         self, name: str, *, threshold: float | None = None, beta: float | None = None
     ) -> Bounds:
         """(low, high), with the exact value certainly inside. Equal while the sketch is exact."""
-        return self._ask(lambda state: Reading(state, threshold).bounds(binary_metric(name, beta)))
+        return self._named(
+            name, threshold, lambda reading: reading.bounds(binary_metric(name, beta))
+        )
 
     def interval(
         self, name: str, level: float = DEFAULT_LEVEL, *, threshold: float | None = None
@@ -60,7 +75,7 @@ class BinaryQueries:
 
         Both assume independent samples, and DeLong's is too narrow with few of either class.
         """
-        return self._ask(lambda s: Reading(s, threshold).interval(binary_metric(name), level))
+        return self._named(name, threshold, lambda at: at.interval(binary_metric(name), level))
 
     def confusion(self, threshold: float | None = None) -> Confusion:
         """TP, FP, FN and TN."""
@@ -70,88 +85,89 @@ class BinaryQueries:
         self, threshold: float | None = None, *, prevalence: float | None = None
     ) -> float:
         """TP / (TP + FP); or what that would be at another `prevalence`, by Bayes' rule."""
-        formula = counts.precision if prevalence is None else counts.precision_at(prevalence)
-        return self._ask(count_value, formula, threshold)
+        if prevalence is None:
+            return self._counted(counts.precision, threshold, Figures.PRECISION)
+        return self._counted(counts.precision_at(prevalence), threshold)
 
     def fbeta(self, beta: float, threshold: float | None = None) -> float:
         """The F score that counts recall `beta` times as much as precision."""
-        return self._ask(count_value, counts.fbeta(beta), threshold)
+        return self._counted(counts.fbeta(beta), threshold)
 
     def accuracy(self, threshold: float | None = None) -> float:
         """The share of predictions that are right."""
-        return self._ask(count_value, counts.accuracy, threshold)
+        return self._counted(counts.accuracy, threshold)
 
     def balanced_accuracy(self, threshold: float | None = None) -> float:
         """The mean of recall and specificity."""
-        return self._ask(count_value, counts.balanced_accuracy, threshold)
+        return self._counted(counts.balanced_accuracy, threshold)
 
     def recall(self, threshold: float | None = None) -> float:
         """TP / (TP + FN): the true positive rate, or sensitivity."""
-        return self._ask(count_value, counts.recall, threshold)
+        return self._counted(counts.recall, threshold)
 
     def specificity(self, threshold: float | None = None) -> float:
         """TN / (TN + FP): the true negative rate."""
-        return self._ask(count_value, counts.specificity, threshold)
+        return self._counted(counts.specificity, threshold)
 
     def npv(self, threshold: float | None = None) -> float:
         """TN / (TN + FN): the negative predictive value."""
-        return self._ask(count_value, counts.npv, threshold)
+        return self._counted(counts.npv, threshold, Figures.PRECISION)
 
     def fpr(self, threshold: float | None = None) -> float:
         """FP / (FP + TN): the false positive, or false accept, rate."""
-        return self._ask(count_value, counts.fpr, threshold)
+        return self._counted(counts.fpr, threshold)
 
     def fnr(self, threshold: float | None = None) -> float:
         """FN / (FN + TP): the false negative, or false reject, rate."""
-        return self._ask(count_value, counts.fnr, threshold)
+        return self._counted(counts.fnr, threshold)
 
     def f1(self, threshold: float | None = None) -> float:
         """The harmonic mean of precision and recall."""
-        return self._ask(count_value, counts.f1, threshold)
+        return self._counted(counts.f1, threshold)
 
     def jaccard(self, threshold: float | None = None) -> float:
         """TP / (TP + FP + FN)."""
-        return self._ask(count_value, counts.jaccard, threshold)
+        return self._counted(counts.jaccard, threshold)
 
     def fowlkes_mallows(self, threshold: float | None = None) -> float:
         """The geometric mean of precision and recall."""
-        return self._ask(count_value, counts.fowlkes_mallows, threshold)
+        return self._counted(counts.fowlkes_mallows, threshold)
 
     def geometric_mean(self, threshold: float | None = None) -> float:
         """The geometric mean of recall and specificity."""
-        return self._ask(count_value, counts.geometric_mean, threshold)
+        return self._counted(counts.geometric_mean, threshold)
 
     def mcc(self, threshold: float | None = None) -> float:
         """Matthews' correlation between truth and prediction, from -1 to 1."""
-        return self._ask(count_value, counts.mcc, threshold)
+        return self._counted(counts.mcc, threshold)
 
     def cohen_kappa(self, threshold: float | None = None) -> float:
         """Agreement beyond chance, where 1 is perfect and 0 is chance."""
-        return self._ask(count_value, counts.cohen_kappa, threshold)
+        return self._counted(counts.cohen_kappa, threshold)
 
     def prevalence(self, threshold: float | None = None) -> float:
         """The share of samples that are positive."""
-        return self._ask(count_value, counts.prevalence, threshold)
+        return self._counted(counts.prevalence, threshold, Figures.PREVALENCE)
 
     def roc_auc(self) -> float:
         """The chance that a positive outscores a negative, where a tie counts half."""
-        return self._ask(score_value, "roc_auc")
+        return self._figure(_SCORES, score_value, "roc_auc")
 
     def average_precision(self) -> float:
         """The precision at each positive, averaged: a step sum, not a trapezoid."""
-        return self._ask(score_value, "average_precision")
+        return self._figure(_SCORES, score_value, "average_precision")
 
     def gini(self) -> float:
         """2 * AUC - 1."""
-        return self._ask(score_value, "gini")
+        return self._figure(_SCORES, score_value, "gini")
 
     def ks(self) -> float:
         """Kolmogorov-Smirnov: the largest gap between TPR and FPR."""
-        return self._ask(score_value, "ks")
+        return self._figure(_SCORES, score_value, "ks")
 
     def eer(self) -> float:
         """The equal error rate, where the ROC curve has FPR = FNR."""
-        return self._ask(score_value, "eer")
+        return self._figure(_SCORES, score_value, "eer")
 
     def partial_auc(self, max_fpr: float) -> float:
         """The area under the ROC curve up to `max_fpr`, standardised as scikit-learn's is."""
@@ -167,15 +183,15 @@ class BinaryQueries:
 
     def log_loss(self) -> float:
         """The mean of -ln(the probability given to the truth), clipped as in scikit-learn."""
-        return self._ask(score_value, "log_loss")
+        return self._figure(_SCORES, score_value, "log_loss")
 
     def brier(self) -> float:
         """The mean squared difference between the score and the truth."""
-        return self._ask(score_value, "brier")
+        return self._figure(_SCORES, score_value, "brier")
 
     def ece(self, bins: int = probabilities.DEFAULT_BINS) -> float:
         """The expected calibration error, over so many bins of equal width."""
-        return self._ask_ranking(probabilities.ece, bins)
+        return self._figure(_SCORES, lambda state: probabilities.ece(Ranking(state.sketch), bins))
 
     def roc_curve(self) -> curves.RocCurve:
         """(fpr, tpr, thresholds), from (0, 0) to (1, 1)."""
@@ -198,7 +214,7 @@ class BinaryQueries:
             curve = probabilities.calibration_curve(Ranking(state.sketch), bins)
             return curve._replace(weight=curve.weight * state.unit)
 
-        return self._ask(read)
+        return self._of_scores(read)
 
     def best_threshold(
         self,
@@ -220,6 +236,6 @@ class BinaryQueries:
             If no threshold meets them, the error says how near the nearest one comes.
         """
         objective = thresholds.objective(metric, beta, fp_cost, fn_cost)
-        return self._ask(
+        return self._of_scores(
             thresholds.best_threshold, objective, thresholds.constraints_of(constraints)
         )

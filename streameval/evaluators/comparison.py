@@ -4,8 +4,15 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
 from streameval.accumulators.binary import BinaryState
-from streameval.accumulators.checks import DEFAULT_MAX_BINS, Number, Time, check_threshold
-from streameval.accumulators.engine import COMPILED, BinaryLane, PairFront, PairLane
+from streameval.accumulators.checks import (
+    DEFAULT_MAX_BINS,
+    DEFAULT_THRESHOLD,
+    Assumed,
+    Number,
+    Time,
+    check_threshold,
+)
+from streameval.accumulators.engine import BinaryLane, PairFront, PairLane
 from streameval.accumulators.padding import check_not_positive
 from streameval.accumulators.paired import PairedState, PairReader
 from streameval.accumulators.state import Dump, Sample, State
@@ -16,6 +23,7 @@ from streameval.evaluators.segmented import Segmented
 from streameval.evaluators.tasks import AnyEvaluator, Task
 from streameval.evaluators.windows import Window
 from streameval.metrics.differences.contrast import (
+    DIFF,
     Contrast,
     PairedContrast,
     UnpairedContrast,
@@ -23,9 +31,25 @@ from streameval.metrics.differences.contrast import (
 )
 from streameval.metrics.differences.inference import MetricDiff
 from streameval.metrics.intervals import DEFAULT_LEVEL
-from streameval.reports.cautions import Cautions, add_cautions, of_candidate, of_labels, of_state
+from streameval.reports.cautions import (
+    Cautions,
+    add_cautions,
+    of_baseline,
+    of_candidate,
+    of_labels,
+    of_state,
+)
 from streameval.reports.report import Report
 from streameval.reports.sections.comparison import ComparisonSection
+from streameval.reports.withholding import (
+    NO_DIFF,
+    Trust,
+    check_trust,
+    figures_of,
+    keeps_spellings,
+    why_withheld,
+    withhold,
+)
 
 T = TypeVar("T")
 
@@ -38,7 +62,7 @@ class Comparison(PairFront, Evaluator[PairedState]):
 
     Parameters
     ----------
-    positive, threshold, window, max_bins, ignore
+    positive, threshold, window, max_bins, ignore, trust
         As for `BinaryEvaluator`.
     candidate_threshold
         The candidate's, if it is not `threshold`.
@@ -59,16 +83,18 @@ class Comparison(PairFront, Evaluator[PairedState]):
         self,
         *,
         positive: Hashable = None,
-        threshold: float = 0.5,
+        threshold: float | None = DEFAULT_THRESHOLD,
         candidate_threshold: float | None = None,
         window: Window | None = None,
         max_bins: int | None = DEFAULT_MAX_BINS,
         ignore: int | str | None = None,
+        trust: Trust = None,
     ) -> None:
-        self._reader: PairReader = PairReader(positive)
-        theirs = threshold if candidate_threshold is None else candidate_threshold
-        self._thresholds = check_threshold(threshold), check_threshold(theirs)
-        Evaluator.__init__(self, window, max_bins, ignore)
+        trust, own = check_trust(trust), check_threshold(threshold)
+        self._reader: PairReader = PairReader(positive, apart=keeps_spellings(trust))
+        theirs = Assumed(own) if candidate_threshold is None else candidate_threshold
+        self._thresholds = own, check_threshold(theirs)
+        Evaluator.__init__(self, window, max_bins, ignore, trust)
         check_not_positive(self._ignore, self._reader.positive)
         self._given = self._reader.given
 
@@ -80,7 +106,11 @@ class Comparison(PairFront, Evaluator[PairedState]):
     @property
     def candidate(self) -> BinaryEvaluator:
         """The same for the candidate."""
-        return self._ask(lambda state: self._evaluator_of(state.sides[1]))
+        with self._lock:
+            evaluator = self._ask(lambda state: self._evaluator_of(state.sides[1]))
+            if words := self._cautions().get("candidate_threshold"):
+                evaluator._impose({"threshold": words})
+            return evaluator
 
     def update_many(
         self,
@@ -117,22 +147,29 @@ class Comparison(PairFront, Evaluator[PairedState]):
         Pass `anytime` if you ask again as cases come; the verdict then allows for that.
         """
         check_compared(name, "binary")
-        return self._ask(lambda state: PairedContrast(state).diff(name, level, anytime=anytime))
+        diff = self._ask(lambda state: PairedContrast(state).diff(name, level, anytime=anytime))
+        return NO_DIFF if self._why_withheld(figures_of(name + DIFF)) else diff
 
     def report(self, metrics: Sequence[str] = (), *, anytime: bool = False) -> Report:
         """The baseline's report, with every difference under `comparison`."""
         with self._lock:
             report = self.baseline.report(metrics)
             report.window = self._window_facts()
-            add_cautions(report, self._candidate_cautions())
+            report.notes += self._notes_on_strays()
+            add_cautions(report, self._cautions())
             report.comparison = self._ask(
                 lambda state: _with_thresholds(PairedContrast(state), metrics, anytime)
             )
+            withhold(report, report.cautions)
             return report
 
     def _evaluator_of(self, side: BinaryState) -> BinaryEvaluator:
+        is_default = isinstance(self._thresholds[0], Assumed)
         evaluator = BinaryEvaluator(
-            positive=self._reader.positive, threshold=side.threshold, max_bins=side.sketch.max_bins
+            positive=self._reader.positive,
+            threshold=side.threshold if is_default else float(side.threshold),
+            max_bins=side.sketch.max_bins,
+            trust=self._trust,
         )
         evaluator._keeper.state.absorb(side, side.unit)
         evaluator._given.absorb(self._given)
@@ -146,23 +183,16 @@ class Comparison(PairFront, Evaluator[PairedState]):
         )
         return [y_true, (own, theirs), (decided, their_decisions), *rest]
 
-    def _label_cautions(self) -> Cautions:
-        return self._ask(lambda s: of_labels(self._given, self._reader.positive, s.baseline))
+    def _label_cautions(self, state: PairedState) -> Cautions:
+        own, theirs = (of_labels(self._given, self._reader.positive, side) for side in state.sides)
+        return own or theirs
 
-    def _cautions(self) -> Cautions:
-        own = self._label_cautions() | self._ask(lambda state: of_state(state.baseline))
-        return own | self._candidate_cautions()
-
-    def _candidate_cautions(self) -> Cautions:
-        def read(state: PairedState) -> Cautions:
-            own, theirs = state.sides
-            labels = of_labels(self._given, self._reader.positive, theirs)
-            return labels | of_candidate(own, theirs, "candidate_threshold")
-
-        return self._ask(read)
+    def _cautions_of(self, state: PairedState) -> Cautions:
+        own = self._label_cautions(state) | of_state(state.baseline)
+        return own | of_candidate(*state.sides, "candidate_threshold")
 
     def _next_lane(self, latest: Sample | None = None) -> PairLane | None:
-        path = self._keeper.fast_path() if COMPILED else None
+        path = self._fast_path()
         if path is None or path.recent is not None:
             return None
         truths, decisions = self._reader.known
@@ -197,12 +227,16 @@ class UnpairedComparison:
     def diff(self, name: str, level: float = DEFAULT_LEVEL, *, anytime: bool = False) -> MetricDiff:
         """As for a `Comparison`."""
         check_compared(name, self.candidate.task)
-        return self._ask(lambda contrast: contrast.diff(name, level, anytime=anytime))
+        diff = self._ask(lambda contrast: contrast.diff(name, level, anytime=anytime))
+        kinds = [*self.baseline._cautions(), *self.candidate._cautions()]
+        return NO_DIFF if why_withheld(kinds, figures_of(name + DIFF)) else diff
 
     def report(self, metrics: Sequence[str] = (), *, anytime: bool = False) -> Report:
         """The candidate's report, with every difference under `comparison`."""
         report = self.candidate.report(metrics)
         report.comparison = self._ask(lambda c: _with_thresholds(c, metrics, anytime))
+        add_cautions(report, of_baseline(self.baseline._cautions()))
+        withhold(report, report.cautions)
         return report
 
     def __repr__(self) -> str:

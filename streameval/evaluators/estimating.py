@@ -26,7 +26,7 @@ from streameval.metrics.estimates import (
 from streameval.metrics.intervals import DEFAULT_LEVEL, z_score
 from streameval.metrics.names import MetricKey, parse_key, report_keys
 from streameval.metrics.ranking import UNDEFINED, Bounds
-from streameval.reports.cautions import Cautions, as_note, keep_raised
+from streameval.reports.cautions import Cautions, as_note, keep_raised, unless_trusted
 from streameval.reports.report import Report
 from streameval.reports.sections.estimates import EstimatesSection
 from streameval.reports.sections.traffic import DriftSection, ScoreBins
@@ -156,7 +156,7 @@ class Estimation:
         unknown = [name for name in self._sketches if name not in self._classes]
         lack = f"the reference lacks {listed(unknown)}, which the estimates therefore never expect"
         return self._reference.cautions | keep_raised(
-            reference_classes=lack if unknown else None,
+            reference_classes=lack + unless_trusted("reference_classes") if unknown else None,
             reference_scale=self._other_scale(),
             estimate=None if labelled is None else self.verdict(labelled)[1],
         )
@@ -182,7 +182,7 @@ class Estimation:
                     f"the scores run from {now.lowest:.4g} to {now.highest:.4g}, but the "
                     f"reference's from {then.lowest:.4g} to {then.highest:.4g}; if they are on "
                     "another scale, or of another model, the estimates mean nothing"
-                )
+                ) + unless_trusted("reference_scale")
         return None
 
     @cached_property
@@ -236,6 +236,6 @@ class Estimation:
                     f"the labels contradict the estimate: in one range of scores {seen} are "
                     f"{'positive' if name == POSITIVE else listed([name])}, where the reference "
                     f"expects {expected}; it may be that {causes}or one class is labelled sooner "
-                    "or more often, so do not rely on it"
+                    "or more often"
                 )
         return None

@@ -1,5 +1,6 @@
 """The evaluator that needs no labels."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Self, TypeVar, cast
 
@@ -17,12 +18,20 @@ from streameval.evaluators.tasks import AnyEvaluator
 from streameval.evaluators.windows import Window
 from streameval.metrics.counts import ratio
 from streameval.metrics.intervals import DEFAULT_LEVEL
-from streameval.metrics.names import MetricKey, binary_metric, requested_key
-from streameval.metrics.ranking import Bounds
+from streameval.metrics.names import ESTIMATED, MetricKey, binary_metric, requested_key
+from streameval.metrics.ranking import UNDEFINED, Bounds
 from streameval.metrics.table import Average
-from streameval.reports.cautions import add_cautions
+from streameval.reports.cautions import Cautions, add_cautions, no_threshold, without_trusted
 from streameval.reports.report import Report
 from streameval.reports.sections.traffic import TrafficSection
+from streameval.reports.withholding import (
+    Trust,
+    check_trust,
+    figures_of,
+    keeps_spellings,
+    why_withheld,
+    withhold,
+)
 
 T = TypeVar("T")
 
@@ -39,6 +48,8 @@ class LabelFreeEvaluator(Storable):
         now is copied, with its threshold, its classes, `softmax` and `max_bins`.
     window
         A `Last`, `Sliding` or `Decay`. Without one, every score counts.
+    trust
+        As for `BinaryEvaluator`, besides the reference's own.
 
     Examples
     --------
@@ -52,17 +63,22 @@ class LabelFreeEvaluator(Storable):
     """
 
     def __init__(
-        self, reference: AnyEvaluator | Segmented[AnyEvaluator], *, window: Window | None = None
+        self,
+        reference: AnyEvaluator | Segmented[AnyEvaluator],
+        *,
+        window: Window | None = None,
+        trust: Trust = None,
     ) -> None:
         whole = reference.overall if isinstance(reference, Segmented) else reference
         self._reference = Reference.of(whole)
         self._task_settings = whole._task_settings()
         # It is given each decision as the label, so its sketches hold the scores by decision.
         settings: Dump = whole._settings() | {"window": window}
+        settings["trust"] = [*whole.trust, *check_trust(trust)]
         for of_labels in ("positive", "ignore"):
             settings.pop(of_labels, None)
         self._predicted: AnyEvaluator = type(whole)(**settings)
-        self._reader = _reader_for(self._task_settings)
+        self._reader = _reader_for(self._task_settings, self._predicted.trust)
 
     @property
     def window(self) -> Window | None:
@@ -91,6 +107,8 @@ class LabelFreeEvaluator(Storable):
         cast(Any, self._predicted).update(
             decision, score, y_pred=decision, weight=weight, time=time
         )
+        if y_pred is None and isinstance(self._reader, BinaryReader):
+            self._note_scale(checks.check_score(score))
 
     def update_many(
         self, score: object, *, y_pred: object = None, weight: object = 1.0, time: object = None
@@ -106,6 +124,8 @@ class LabelFreeEvaluator(Storable):
                 decided = flags = columns.check_labels(y_pred, self._reader, "y_pred")
                 columns.common_length(score=scores, y_pred=flags)
         self._predicted.update_many(decided, score, y_pred=decided, weight=weight, time=time)
+        if y_pred is None and isinstance(self._reader, BinaryReader):
+            self._note_scale(scores.min(initial=0), scores.max(initial=0))
 
     def revert(
         self,
@@ -127,12 +147,13 @@ class LabelFreeEvaluator(Storable):
         self, name: str, *, average: Average | None = None, beta: float | None = None
     ) -> float:
         """The estimate of a count or ranking metric. Classes average as macro unless told."""
-        return self._compare(Estimation.value, self._key(name, average, beta))
+        value = self._compare(Estimation.value, self._key(name, average, beta))
+        return math.nan if self._withholds(ESTIMATED + name) else value
 
     def interval(self, name: str, level: float = DEFAULT_LEVEL) -> Bounds:
         """Where the value that the labels will give should lie."""
         if ends := self._compare(Estimation.interval, self._key(name, None, None), level):
-            return ends
+            return UNDEFINED if self._withholds(ESTIMATED + name) else ends
         raise InputError(f"the estimate of {name} has no interval")
 
     def accuracy(self) -> float:
@@ -155,7 +176,8 @@ class LabelFreeEvaluator(Storable):
 
     def flag_rate(self) -> float:
         """The share of a binary task's predictions, by weight, that are positive."""
-        return float(self._rate("flag_rate", "class_rates()"))
+        rate = float(self._rate("flag_rate", "class_rates()"))
+        return math.nan if self._withholds("flag_rate") else rate
 
     def class_rates(self) -> dict[str, float]:
         """The share of a multiclass task's predictions, by weight, that each class has."""
@@ -180,7 +202,8 @@ class LabelFreeEvaluator(Storable):
             estimation = Estimation(self._reference, state)
             estimation.enter(report, state.n, further=metrics)
             estimation.enter_overview(report)
-            add_cautions(report, estimation.cautions())
+            add_cautions(report, cautions := self._cautions(estimation))
+            withhold(report, cautions)
 
         self._predicted._ask(enter)
         return report
@@ -198,6 +221,18 @@ class LabelFreeEvaluator(Storable):
             f"<LabelFreeEvaluator of {self.n:,} predictions, "
             f"with a reference of {self._reference.n:,} labels>"
         )
+
+    def _note_scale(self, *scores: float) -> None:
+        is_assumed = isinstance(self._task_settings["threshold"], checks.Assumed)
+        if is_assumed and not (self._predicted._imposed or 0 <= min(scores) <= max(scores) <= 1):
+            self._predicted._impose({"threshold": no_threshold()})
+
+    def _cautions(self, estimation: Estimation) -> Cautions:
+        cautions = self._predicted._imposed | estimation.cautions()
+        return without_trusted(cautions, self._predicted.trust)
+
+    def _withholds(self, key: str) -> bool:
+        return why_withheld(self._compare(self._cautions), figures_of(key)) is not None
 
     def _decision(self, score: object, y_pred: object) -> object:
         if isinstance(self._reader, ClassReader):
@@ -239,7 +274,7 @@ class LabelFreeEvaluator(Storable):
     def _dump(self) -> Dump:
         return {
             "kind": "label_free",
-            "settings": self._task_settings,
+            "settings": checks.stored_thresholds(self._task_settings),
             "reference": self._reference.dump(),
             "predicted": self._predicted._dump(),
         }
@@ -255,13 +290,13 @@ class LabelFreeEvaluator(Storable):
     def _around(cls, reference: Reference, settings: Dump, predicted: AnyEvaluator) -> Self:
         twin = object.__new__(cls)
         twin._reference, twin._task_settings, twin._predicted = reference, settings, predicted
-        twin._reader = _reader_for(settings)
+        twin._reader = _reader_for(settings, predicted.trust)
         return twin
 
 
-def _reader_for(settings: Dump) -> BinaryReader | ClassReader:
+def _reader_for(settings: Dump, trust: Sequence[str]) -> BinaryReader | ClassReader:
     if "positive" in settings:
-        return BinaryReader(settings["positive"])
+        return BinaryReader(settings["positive"], apart=keeps_spellings(trust))
     return ClassReader(tuple(settings["classes"] or ()))
 
 

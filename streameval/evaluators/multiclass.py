@@ -7,15 +7,18 @@ from typing import NamedTuple
 
 from streameval.accumulators.bins import Floats
 from streameval.accumulators.checks import DEFAULT_MAX_BINS, check_whole
-from streameval.accumulators.classes import ClassConstraints, ClassReader, check_names
-from streameval.accumulators.engine import COMPILED, ClassFront, ClassLane
+from streameval.accumulators.classes import ClassConstraints, ClassReader, check_names, classes_of
+from streameval.accumulators.engine import ClassFront, ClassLane
 from streameval.accumulators.multiclass import MulticlassState
-from streameval.accumulators.name_order import by_precedence
+from streameval.accumulators.name_order import by_precedence, in_name_order
+from streameval.accumulators.spellings import Spellings
 from streameval.accumulators.state import Batch, Dump, Sample
 from streameval.errors import InputError, quoted
 from streameval.evaluators.averaged import AveragedEvaluator
 from streameval.evaluators.windows import Window
 from streameval.metrics import overall, probabilities, top_scores
+from streameval.reports.cautions import why_classes_differ
+from streameval.reports.withholding import Figures, Trust, keeps_spellings
 
 
 class ConfusionMatrix(NamedTuple):
@@ -33,7 +36,7 @@ class MulticlassEvaluator(ClassFront, AveragedEvaluator[MulticlassState]):
     classes
         Every class, in the order of rows of scores, of ties and of the report. Without it, classes
         may appear at any time, scores come as dicts, and the order is that of the sorted names.
-    window, max_bins, ignore
+    window, max_bins, ignore, trust
         As for `BinaryEvaluator`. Each class has a sketch of its own.
     softmax
         Whether scores come as logits, which are then turned into probabilities.
@@ -58,6 +61,7 @@ class MulticlassEvaluator(ClassFront, AveragedEvaluator[MulticlassState]):
         max_bins: int | None = DEFAULT_MAX_BINS,
         ignore: int | str | None = None,
         softmax: bool = False,
+        trust: Trust = None,
     ) -> None:
         if not isinstance(softmax, bool):
             raise InputError(f"softmax must be True or False, not {quoted(softmax)}")
@@ -65,7 +69,8 @@ class MulticlassEvaluator(ClassFront, AveragedEvaluator[MulticlassState]):
         self._reader = ClassReader(declared, softmax=softmax)
         # Once taken, it covers all that the window holds, and perhaps samples that have left it.
         self._constraints: ClassConstraints | None = None
-        AveragedEvaluator.__init__(self, window, max_bins, ignore)
+        self._spellings = Spellings()  # of the classes in the constraints
+        AveragedEvaluator.__init__(self, window, max_bins, ignore, trust)
 
     @property
     def classes(self) -> list[Hashable]:
@@ -82,38 +87,40 @@ class MulticlassEvaluator(ClassFront, AveragedEvaluator[MulticlassState]):
 
     def balanced_accuracy(self) -> float:
         """The mean recall of the classes that occur."""
-        return self._ask(overall.balanced_accuracy)
+        return self._figure(Figures.COUNTS, overall.balanced_accuracy)
 
     def geometric_mean(self) -> float:
         """The geometric mean of the classes' recalls."""
-        return self._ask(overall.geometric_mean)
+        return self._figure(Figures.COUNTS, overall.geometric_mean)
 
     def mcc(self) -> float:
         """Matthews' correlation between truth and prediction."""
-        return self._ask(overall.mcc)
+        return self._figure(Figures.COUNTS, overall.mcc)
 
     def cohen_kappa(self) -> float:
         """Agreement beyond chance, where 1 is perfect and 0 is chance."""
-        return self._ask(overall.cohen_kappa)
+        return self._figure(Figures.COUNTS, overall.cohen_kappa)
 
     def log_loss(self) -> float:
         """The mean of -ln(the true class's score), clipped as in scikit-learn."""
-        return self._ask(overall.log_loss)
+        return self._figure(Figures.SCORES, overall.log_loss)
 
     def brier(self) -> float:
         """The mean squared error of the scores, summed over classes: from 0 to 2."""
-        return self._ask(overall.brier)
+        return self._figure(Figures.SCORES, overall.brier)
 
     def top_k_accuracy(self, k: int) -> float:
         """The share of scored samples whose true class is among the `k` highest scores."""
-        return self._ask(partial(top_scores.top_k_accuracy, check_whole(k, "k", 1)))
+        return self._figure(
+            Figures.SCORES, partial(top_scores.top_k_accuracy, check_whole(k, "k", 1))
+        )
 
     def ece_top(self, bins: int = probabilities.DEFAULT_BINS) -> float:
         """The calibration error of the predicted class's score: deep learning's ECE."""
-        return self._ask(top_scores.ece_top, bins)
+        return self._figure(Figures.TOP_SCORE, top_scores.ece_top, bins)
 
     def _next_lane(self, latest: Sample | None = None) -> ClassLane | None:
-        fast_path = self._keeper.fast_path() if COMPILED else None
+        fast_path = self._fast_path()
         if fast_path is None or fast_path.state is None or fast_path.pane is not None:
             return None
         state = self._keeper.state
@@ -140,14 +147,50 @@ class MulticlassEvaluator(ClassFront, AveragedEvaluator[MulticlassState]):
             constraints = ClassConstraints.of_sample(samples)
         if self._constraints is not None:
             with suppress(InputError):  # it may clash only with samples that have left
-                self._constraints = self._constraints.joined(constraints)
+                self._constraints = self._joined(self._constraints, constraints, samples)
                 return
-        self._constraints = self._ask(ClassConstraints.of_state).joined(constraints)
+        self._spellings.note((held := self._ask(ClassConstraints.of_state)).classes)
+        self._constraints = self._joined(held, constraints, samples)
+
+    def _joined(
+        self, held: ClassConstraints, new: ClassConstraints, samples: Sample | Batch
+    ) -> ClassConstraints:
+        """Classes that were not declared are looked at when they first come."""
+        both = held.joined(new)
+        if both.classes is held.classes or self._reader.declared:
+            return both
+        labels, scored, predicted = classes_of(samples)
+        if not keeps_spellings(self._trust):
+            self._spellings.admit(in_name_order(new.classes - held.classes), held.classes, scored)
+        size = len(samples) if isinstance(samples, Batch) else 1
+        doubt = why_classes_differ(labels, scored, size, "scores") or why_classes_differ(
+            labels, predicted, size, "predictions"
+        )
+        if doubt and "classes" not in self._trust and not self._ask(self._is_plainly_sound):
+            raise InputError(doubt)
+        return both
+
+    def _is_plainly_sound(self, state: MulticlassState) -> bool:
+        """Some class is both a label and an output, and no numbering starts below the labels."""
+        if state.declared:
+            return not state.unlisted.count or state.right.count > 0
+        classes = state.classes
+        if (zero := classes.get(0) or classes.get("0")) and not (
+            zero.hits.count or zero.misses.count
+        ):
+            return False
+        if not state.scored.count:
+            return state.right.count > 0
+        return any(one.hits.count and one.named.count for one in classes.values())
 
     def _check_mergeable(self, other: object) -> None:
         super()._check_mergeable(other)
         assert isinstance(other, MulticlassEvaluator)
-        self._ask(ClassConstraints.of_state).joined(other._ask(ClassConstraints.of_state))
+        own, theirs = (each._ask(ClassConstraints.of_state) for each in (self, other))
+        own.joined(theirs)
+        if not keeps_spellings(self._trust):
+            self._spellings.note(own.classes)
+            self._spellings.admit(theirs.classes - own.classes, own.classes, theirs.classes)
 
     def _empty_state(self) -> MulticlassState:
         return MulticlassState(self._reader.declared, self._max_bins)

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
-from streameval.accumulators.checks import DEFAULT_MAX_BINS
+from streameval.accumulators.checks import DEFAULT_MAX_BINS, DEFAULT_THRESHOLD
 from streameval.accumulators.classes import check_names
 from streameval.accumulators.labelsets import LabelSetReader
 from streameval.accumulators.multilabel import MultilabelState
@@ -13,6 +13,7 @@ from streameval.evaluators.averaged import AveragedEvaluator
 from streameval.evaluators.windows import Window
 from streameval.metrics import overall
 from streameval.metrics.table import Average
+from streameval.reports.withholding import Figures, Trust
 
 
 class MultilabelEvaluator(Front[object], AveragedEvaluator[MultilabelState]):
@@ -24,7 +25,7 @@ class MultilabelEvaluator(Front[object], AveragedEvaluator[MultilabelState]):
         Every label, in the order of indicator rows and of the report.
     threshold
         One for all labels, one for each in order, or a dict in which a missing label has 0.5.
-    window, max_bins
+    window, max_bins, trust
         As for `BinaryEvaluator`. Each label has a sketch of its own.
 
     Examples
@@ -42,13 +43,14 @@ class MultilabelEvaluator(Front[object], AveragedEvaluator[MultilabelState]):
         self,
         labels: Iterable[Hashable],
         *,
-        threshold: float | Sequence[float] | Mapping[Any, float] = 0.5,
+        threshold: float | Sequence[float] | Mapping[Any, float] | None = DEFAULT_THRESHOLD,
         window: Window | None = None,
         max_bins: int | None = DEFAULT_MAX_BINS,
+        trust: Trust = None,
     ) -> None:
         self._reader: LabelSetReader = LabelSetReader(check_names(labels, "labels"))
         self._thresholds = self._reader.thresholds(threshold)
-        super().__init__(window, max_bins)
+        super().__init__(window, max_bins, None, trust)
         self._given = self._reader.given
 
     @property
@@ -62,7 +64,7 @@ class MultilabelEvaluator(Front[object], AveragedEvaluator[MultilabelState]):
 
     def hamming_loss(self) -> float:
         """The share of all labels of all samples that are wrong."""
-        return self._ask(overall.hamming_loss)
+        return self._figure(Figures.COUNTS, overall.hamming_loss)
 
     def balanced_accuracy(self, average: Average = "macro") -> float:
         """The mean of recall and specificity."""

@@ -26,13 +26,16 @@ from streameval.evaluators.tasks import AnyEvaluator
 from streameval.metrics.calibration import ENOUGH_LABELS, Calibration, has_enough_labels
 from streameval.metrics.drift import Distribution
 from streameval.metrics.intervals import effective_size
-from streameval.reports.cautions import Cautions, keep_raised
+from streameval.reports.cautions import Cautions, keep_raised, unless_trusted
 
 ENOUGH_SCORES = 100
 """For a segment's scores to be compared with its own in the reference."""
 
 POSITIVE = ""
 """The name of a binary task's one class."""
+
+USED_WHOLE = "so all of it is used, and what looks like drift may be a standing difference"
+"""How a remark ends if the reference lacks the part that was asked for."""
 
 ScoredState = BinaryState | MulticlassState
 AnyTotals = AnyEvaluator | Segmented[AnyEvaluator]
@@ -208,7 +211,11 @@ class Reference:
         """What is doubtful in the reference itself."""
         sketches = {name: each.labelled for name, each in self.whole.items()}
         few = {name: sketch for name, sketch in sketches.items() if not has_enough_labels(sketch)}
-        cautions = keep_raised(reference_rows="; ".join(self.remarks))
+        whole = [remark for remark in self.remarks if remark.endswith(USED_WHOLE)]
+        cautions = keep_raised(
+            reference_rows="; ".join(remark for remark in self.remarks if remark not in whole),
+            reference_part="; ".join(whole),
+        )
         if few:
             least = round(min(effective_size(side) for s in few.values() for side in s.weights))
             which = "its rarer class" if self.task == "binary" else listed(few, 3)
@@ -220,12 +227,12 @@ class Reference:
             cautions["reference_order"] = (
                 "in the reference, higher scores are no more often positive, so the estimates "
                 "mean little; check its labels and its scores"
-            )
+            ) + unless_trusted("reference_order")
         if self.task == "multiclass" and any(sketch.outside for sketch in sketches.values()):
             cautions["reference_logits"] = (
                 "the reference's scores are not probabilities, and one class's logit says little "
                 "without the others, so the estimates may be far off; apply a softmax"
-            )
+            ) + unless_trusted("reference_logits")
         return cautions
 
     def dump(self) -> Dump:

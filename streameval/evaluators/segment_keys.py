@@ -9,19 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streameval.accumulators import columns
-from streameval.accumulators.canonical import segment_text
+from streameval.accumulators.canonical import canonical_text, is_interval, loose_text, segment_text
 from streameval.accumulators.checks import check_printable, check_whole, is_missing
 from streameval.accumulators.matrices import named_columns
-from streameval.accumulators.name_order import name_rank
+from streameval.accumulators.name_order import in_name_order, name_rank
 from streameval.accumulators.tensors import scalar_of
 from streameval.errors import InputError, listed, option, quoted
 from streameval.evaluators.filters import Filter
+from streameval.reports.cautions import why_segments_are_alike
 from streameval.reports.sections.places import SegmentSection
 
 Key = tuple[Hashable, ...]
 Codes = NDArray[np.integer]
 
-DEFAULT_MAX_SEGMENTS = 1000
+DEFAULT_MAX_SEGMENTS = _FURTHER_PLACES = 1000
 OVERFLOW = -1
 """The number of all the segments past the cap."""
 
@@ -38,6 +39,8 @@ def _check_value(value: Any, role: str) -> Hashable:
         return check_printable(value, role)
     if isinstance(value := scalar_of(value), np.generic):
         value = value.item()
+    if isinstance(value, bytes) or is_interval(value):
+        value = canonical_text(value)
     if value is not None and not isinstance(value, str | int | float):
         if isinstance(value, Hashable) and is_missing(value):
             return None
@@ -107,6 +110,7 @@ class SegmentKeys:
 class SegmentIndex:
     """Numbers segments from 0 as they appear. Past `max_segments`, the rest share `OVERFLOW`.
 
+    Those that meet one of the `named` conditions have further places.
     Values with one canonical text are one value, which keeps the spelling that came first.
 
     >>> index = SegmentIndex(["site"], max_segments=2)
@@ -116,8 +120,8 @@ class SegmentIndex:
     ([1, 0, -1], {'site': 7})
     """
 
-    def __init__(self, by: Sequence[str], max_segments: int) -> None:
-        self.by = tuple(by)
+    def __init__(self, by: Sequence[str], max_segments: int, named: Sequence[Filter] = ()) -> None:
+        self.by, self.named = tuple(by), named
         self.max_segments = check_whole(max_segments, option("max_segments"), 1)
         self.restore(())
 
@@ -126,8 +130,13 @@ class SegmentIndex:
         self.keys: list[Key] = []
         self._numbers: dict[Key, int] = {}
         self._spellings: list[dict[str, Hashable]] = [{} for _ in self.by]
+        self._alike: list[dict[str, list[Hashable]]] = [{} for _ in self.by]  # by loose text
+        self._has_alike = False
         for key in keys:
             self._append(key)
+
+    def __contains__(self, key: Key) -> bool:
+        return key in self._numbers
 
     def known(self, key: Key) -> int | None:
         """Return the key's number, or None if it would be a new segment."""
@@ -137,9 +146,29 @@ class SegmentIndex:
         """Return the number that `key` has, or would get."""
         if (number := self._numbers.get(key)) is not None:
             return number
-        count = len(self.keys)
-        next_number = count if count < self.max_segments else OVERFLOW
-        return self._numbers.get(self._respell(key), next_number)
+        if (number := self._numbers.get(self._respell(key))) is not None:
+            return number
+        return len(self.keys) if self._has_place(key) else OVERFLOW
+
+    def why_alike(self, keys: Sequence[Key] = ()) -> str | None:
+        """Say which values may be spellings of one: among those of `keys`, or else of its own."""
+        new = [key for key in keys if key not in self._numbers]
+        for place, column in enumerate(self.by) if new or not keys else ():
+            known, alike = self._spellings[place], self._alike[place]
+            groups: dict[str, list[Hashable]] = {} if new else alike
+            for text, value in {segment_text(key[place]): key[place] for key in new}.items():
+                if text not in known:
+                    loose = loose_text(value)
+                    groups.setdefault(loose, [*alike.get(loose, ())]).append(value)
+            if found := [in_name_order(group) for group in groups.values() if len(group) > 1]:
+                return why_segments_are_alike(column, min(found, key=str))
+        return None
+
+    def is_misspelled(self, number: int) -> bool:
+        """Whether some of the segment's samples may be under another spelling."""
+        key = self.key(number) if self._has_alike else None
+        pairs = zip(self._alike, key or (), strict=False)
+        return any(len(alike.get(loose_text(value), ())) > 1 for alike, value in pairs)
 
     def number(self, key: Key | None) -> int:
         """Return the key's number, and give a new key one. None is the key of the overflow."""
@@ -197,6 +226,16 @@ class SegmentIndex:
             f"so the rest are pooled as the overflow; raise {option('max_segments')} to see them."
         )
 
+    def _has_place(self, key: Key) -> bool:
+        """Conditions on only some of the columns may hold for any number of segments."""
+        if (past := len(self.keys) - self.max_segments) < 0:
+            return True
+        values = dict(zip(self.by, key, strict=True))
+        return any(
+            where.covers(values) and (len(where.columns) == len(key) or past < _FURTHER_PLACES)
+            for where in self.named
+        )
+
     def _respell(self, key: Key) -> Key:
         spelled: Key = ()
         for place, value in enumerate(key):
@@ -206,6 +245,9 @@ class SegmentIndex:
 
     def _append(self, key: Key) -> None:
         for place, value in enumerate(key):
-            self._spellings[place].setdefault(segment_text(value), value)
+            if (text := segment_text(value)) not in self._spellings[place]:
+                self._spellings[place][text] = value
+                (alike := self._alike[place].setdefault(loose_text(value), [])).append(value)
+                self._has_alike |= len(alike) > 1
         self._numbers.setdefault(key, len(self.keys))
         self.keys.append(key)

@@ -8,9 +8,10 @@ from typing import Any, Generic, Self, TypeVar
 import numpy as np
 
 from streameval.accumulators.canonical import segment_text
-from streameval.accumulators.checks import Number, Time, check_whole
+from streameval.accumulators.checks import Number, Time, check_time, check_whole
 from streameval.accumulators.columns import groups
-from streameval.accumulators.state import Dump
+from streameval.accumulators.given_labels import Tentative
+from streameval.accumulators.state import Dump, Sample
 from streameval.errors import InputError, NotFoundError, option, quoted
 from streameval.evaluators.base import Evaluator, Plottable
 from streameval.evaluators.binary import BinaryEvaluator
@@ -26,10 +27,13 @@ from streameval.evaluators.segment_keys import (
 )
 from streameval.evaluators.segments import Segments
 from streameval.evaluators.storable import Storable
-from streameval.reports.cautions import add_cautions, of_segments
+from streameval.evaluators.strays import TimedSample
 from streameval.reports.report import Report
+from streameval.reports.withholding import withhold
 
 E = TypeVar("E", bound=Evaluator[Any])
+
+_ANY_TRUST = {"trust": None}
 
 TASKS: dict[str, type[Evaluator[Any]]] = {
     kind.task: kind for kind in (BinaryEvaluator, MulticlassEvaluator, MultilabelEvaluator)
@@ -103,12 +107,15 @@ class Segmented(Storable, Plottable, Generic[E]):
         if self._overall._is_padding(y_true):
             return
         key, overall = self._keys.of_sample(segment), self._overall
-        sample, moment = overall._reader.sample(y_true, score, y_pred, weight), overall._time(time)
-        with self._lock:
+        with Tentative(overall._given), self._lock:
+            sample = overall._reader.sample(y_true, score, y_pred, weight)
+            moment, strays = overall._time(time), overall._strays
+            if key not in self._index:
+                self._check_spellings([key])
             for evaluator in (overall, *self._outlasting(key)):
                 evaluator._admit(sample)
-            self._home(self._index.number(key))._add(sample, moment)
-            overall._add(sample, moment)
+            if strays is None or strays.admits(sample, moment, key, overall._keeper, self):
+                self._add(sample, moment, key)
 
     def update_many(
         self,
@@ -121,15 +128,22 @@ class Segmented(Storable, Plottable, Generic[E]):
         time: object = None,
     ) -> None:
         """`update` for columns. `segment` is a data frame, or a dict of columns or values."""
-        batch, times, segment = self._overall._check_many(
-            y_true, score, y_pred, weight, time, segment
-        )
-        codes, keys = self._keys.of_batch(segment, len(batch))
-        with self._lock:
+        with Tentative(self._overall._given), self._lock:
+            batch, times, segment = self._overall._check_many(
+                y_true, score, y_pred, weight, time, segment
+            )
+            codes, keys = self._keys.of_batch(segment, len(batch))
+            self._check_spellings(keys)
             self._overall._admit(batch)
             for code, rows in groups(codes) if self._overall._keeper.depends_on_order else ():
                 for evaluator in self._outlasting(keys[code]):
                     evaluator._admit(batch[rows])
+            if (strays := self._overall._strays) is not None and times is not None:
+                due = strays.admitted(
+                    batch, times, self._overall._keeper, self, lambda row: keys[codes[row]]
+                )
+                if due is not None:
+                    batch, times, codes = batch[due], times[due], codes[due]
             # A row that is late by another segment's clock comes once its own has caught up.
             late = False if times is None else self._overall._keeper.too_late(times)
             numbers = list(map(self._index.number, keys))
@@ -159,8 +173,11 @@ class Segmented(Storable, Plottable, Generic[E]):
             return
         key, overall = self._keys.of_sample(segment), self._overall
         overall._check_order_free("revert")
-        sample, moment = overall._reader.sample(y_true, score, y_pred, weight), overall._time(time)
-        with self._lock:
+        with Tentative(overall._given), self._lock:
+            sample = overall._reader.sample(y_true, score, y_pred, weight)
+            moment = overall._time(time)
+            if overall._strays is not None and overall._strays.withdraw(sample, moment, key):
+                return
             home = self._caught_up(
                 self._segments.parts.get(self._index.find(key)) or overall.empty_copy()
             )
@@ -171,7 +188,11 @@ class Segmented(Storable, Plottable, Generic[E]):
 
     def advance(self, time: Time) -> None:
         """Age a time window to `time` without a sample, in every segment."""
-        self._overall.advance(time)
+        moment = check_time(time)
+        with self._lock:
+            if self._overall._strays is not None:
+                self._overall._strays.advance(moment, self)
+            self._overall._advance(moment)
 
     def where(self, /, **values: object) -> E:
         """The evaluator of one segment, or a merge of all that match if some columns are left out.
@@ -219,14 +240,28 @@ class Segmented(Storable, Plottable, Generic[E]):
             report.segments = [evaluator._part_report(metrics) for evaluator in parts.values()]
             for number, part in zip(parts, report.segments, strict=True):
                 part.segment = self._index.describe(number)
-            keys = list(filter(None, map(self._index.key, parts)))
-            add_cautions(report, of_segments(self.by, keys))
+                withhold(part, report.cautions)
             if OVERFLOW in parts:
                 report.notes.append(self._index.overflow_note())
         return report
 
     def __repr__(self) -> str:
         return f"<Segmented by {self.by}: {len(self._index.keys):,} segments of {self._overall!r}>"
+
+    def _check_spellings(self, keys: Sequence[Key]) -> None:
+        if keys and "segments" not in self._overall.trust and (why := self._index.why_alike(keys)):
+            raise InputError(why)
+
+    def _add(self, sample: Sample, time: int | None, key: Key) -> None:
+        self._home(self._index.number(key))._add(sample, time)
+        self._overall._add(sample, time)
+
+    def _count(self, entry: TimedSample) -> None:
+        self._add(entry.sample, entry.time, entry.key)
+
+    def _restart(self) -> None:
+        for evaluator in (self._overall, *self._segments.parts.values()):
+            evaluator._restart()
 
     def _caught_up(self, evaluator: E) -> E:
         """A segment's time moves only when it is used, so an idle one costs nothing."""
@@ -237,6 +272,9 @@ class Segmented(Storable, Plottable, Generic[E]):
         self._overall = overall
         self._segments = Segments.of(self.by, partial(_pool, overall), items, max_segments)
         self._index = self._segments.index
+        for part in self._segments.parts.values():
+            if part is not overall:
+                part._whole = overall._whole or overall
 
     def _outlasting(self, key: Key) -> list[E]:
         """The key's evaluator, if it may hold samples that have left the overall one."""
@@ -270,7 +308,7 @@ class Segmented(Storable, Plottable, Generic[E]):
             numbers = self._index.absorb(other._index)
             for number in other._segments.parts:
                 self._home(numbers[number])._absorb(other._home(number))
-            self._overall._absorb(other._overall)
+            self._overall._absorb(other._overall, self)
 
     def _dump(self) -> Dump:
         with self._lock:
@@ -292,7 +330,7 @@ class Segmented(Storable, Plottable, Generic[E]):
             if key in parts:
                 raise ValueError("a segment is there twice")
             parts[key] = kind._restored(saved)
-            if parts[key]._settings() != overall._settings():
+            if parts[key]._settings() | _ANY_TRUST != overall._settings() | _ANY_TRUST:
                 raise ValueError("a segment's settings are not those of the whole")
         segmented._hold(overall, parts.items(), segmented.max_segments)
         return segmented
@@ -326,6 +364,7 @@ def with_segments(segments: Segments[E]) -> Segmented[E]:
 
 def _pool(template: E, evaluators: Sequence[E]) -> E:
     pool = template.empty_copy()
+    pool._whole = template._whole or template
     for evaluator in evaluators:
         pool._absorb(evaluator)
     return pool

@@ -72,7 +72,7 @@ class Segments(Generic[T]):
 
     def pooled_by(self, columns: Sequence[str]) -> Self:
         """Regroup by some of the columns, pooling over the others."""
-        index = SegmentIndex(columns, self.index.max_segments)
+        index = SegmentIndex(columns, max(self.index.max_segments, len(self.index.keys)))
         numbers = index.regroup(self.index)
         groups: dict[int, list[T]] = {}
         for number, part in self.parts.items():

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Self
 
 from streameval.accumulators.binary import BinaryReader
-from streameval.accumulators.checks import check_score
+from streameval.accumulators.checks import check_score, stored_thresholds
 from streameval.accumulators.given_labels import GivenLabels
 from streameval.accumulators.labelsets import LabelSetReader
 from streameval.accumulators.state import Batch, Dump
@@ -17,6 +17,7 @@ from streameval.evaluators.windows import Window, window_settings
 from streameval.reports.building import report_of
 from streameval.reports.cautions import Cautions
 from streameval.reports.report import Report
+from streameval.reports.withholding import Figures, check_trust, why_withheld
 
 AnyEvaluator = Evaluator[Any]
 """An evaluator of any task."""
@@ -43,7 +44,7 @@ class Task:
         self._template = template = evaluator.empty_copy()
         self.name, self.settings = template.task, template._task_settings()
         self.threshold: float | list[float] | None = self.settings.get("threshold")
-        self.given, self.max_bins = template._given, template.max_bins
+        self.given, self.max_bins, self.trust = template._given, template.max_bins, template.trust
         self.classes: tuple[Hashable, ...] = ()
         self._reader = reader = template._reader
         if isinstance(reader, BinaryReader):
@@ -55,6 +56,11 @@ class Task:
             self.classes = reader.declared
             self.check_label = lambda value, role: _storable(reader.name(value, role))
             self.check_score = lambda value: _storable_scores(*reader.scores(value))
+
+    def trusting(self, kinds: Sequence[str]) -> Self:
+        """The same task, for which these kinds of caution are false alarms too."""
+        add_trust(template := self._template.empty_copy(), kinds)
+        return type(self)(template)
 
     def batch(
         self, y_true: object, score: object = None, y_pred: object = None, weight: object = 1.0
@@ -91,7 +97,9 @@ class Task:
 
     def dump(self) -> Dump:
         self._template._to_bytes()  # refuses names that cannot be stored
-        settings = self.settings | {"max_bins": self._template.max_bins}
+        settings = stored_thresholds(self.settings) | {"max_bins": self._template.max_bins}
+        if self.trust:
+            settings["trust"] = list(self.trust)
         return {"task": self.name, "evaluator": settings}
 
     @classmethod
@@ -104,6 +112,19 @@ class Task:
 
 def cautions_of(evaluator: AnyEvaluator) -> Cautions:
     return evaluator._cautions()
+
+
+def add_trust(evaluator: AnyEvaluator, kinds: Sequence[str]) -> None:
+    evaluator._trust = check_trust([*evaluator.trust, *kinds])
+
+
+def impose(evaluator: AnyEvaluator, cautions: Cautions) -> None:
+    """Make an evaluator withhold the metrics that the report of the run which filled it does."""
+    of_evaluator = Figures.COUNTS | Figures.SCORES
+    own = evaluator._cautions().keys() | {"segments"}
+    evaluator._impose(
+        {k: w for k, w in cautions.items() if k not in own and why_withheld([k], of_evaluator)}
+    )
 
 
 def plain(name: Hashable) -> Hashable:

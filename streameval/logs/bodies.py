@@ -18,6 +18,7 @@ import pyarrow.compute as pc
 
 from streameval.accumulators.bins import Ints
 from streameval.accumulators.classes import MAX_CLASSES
+from streameval.accumulators.zones import zone_named
 from streameval.errors import InputError, listed, quoted
 from streameval.logs.formats.blocks import Block
 from streameval.logs.formats.delimited import DelimitedLayout
@@ -36,7 +37,6 @@ from streameval.logs.values.plan import Plan
 from streameval.logs.values.planning import make_plan
 from streameval.logs.values.times import TimeStyle
 from streameval.logs.values.vectors import named_entries
-from streameval.logs.values.zones import zone_named
 from streameval.roles import CHALLENGER_ROLES
 
 MAX_ROWS = 500_000

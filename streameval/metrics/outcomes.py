@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from streameval.accumulators import sparse
 from streameval.accumulators.binary import Counts
 from streameval.accumulators.bins import Bools, Floats, Ints
+from streameval.accumulators.checks import Assumed
+from streameval.accumulators.columns import several
 from streameval.accumulators.multilabel import row_rankings
 from streameval.accumulators.state import Batch
 from streameval.metrics.intervals import Share, share
@@ -68,6 +70,15 @@ class Samples:
     def _cells(self) -> Ints:
         cells: Ints = np.add(2 * self.batch.truths, self.decisions)
         return cells
+
+
+def off_scale(scores: Floats, threshold: float | list[float] | None) -> Bools:
+    """Which samples have a score outside [0, 1] for which no threshold was given."""
+    are_assumed = [isinstance(each, Assumed) for each in several(threshold)]
+    if not (any(are_assumed) and len(scores)):
+        return np.zeros(len(scores), np.bool_)
+    rows = scores.reshape(len(scores), -1)
+    return np.asarray((((rows < 0) | (rows > 1)) & are_assumed).any(1))
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from streameval.monitor.view import View
 from streameval.pipeline.narrowing import regroup
 from streameval.pipeline.outputs import Outputs
 from streameval.pipeline.periods import periods_of
+from streameval.pipeline.rules import named_segments
 from streameval.pipeline.selection import ShowOptions, time_range
 from streameval.replay.result import ReplayResult, build_result
 
@@ -31,7 +32,9 @@ def pool_states(folders: Sequence[str], part: ShowOptions, outputs: Outputs) -> 
         if reason := next(_conflicts(one, other), None):
             raise InputError(f"cannot merge {first} and {second}: {reason}")
     board = states[folders[0]].board
+    board.task = board.task.trusting(part.trust)
     pool = MonitorState(board.blank())
+    pool.board.encoder.segments.named = named_segments(outputs.require)
     for folder, state in states.items():
         try:
             _absorb(pool, state)

@@ -27,6 +27,7 @@ from streameval.monitor.clock import Pace
 from streameval.pipeline.counting import CountOptions, CountSpec
 from streameval.pipeline.log_spec import LOG_GROUPS, TaskSpec, log_parts
 from streameval.pipeline.outputs import FilePath, Outputs
+from streameval.pipeline.rules import named_segments
 from streameval.pipeline.spec import Spec
 from streameval.pipeline.times import MOST_SKEW
 from streameval.reports.tables import Data
@@ -152,6 +153,7 @@ def monitor_spec(task: Task, **keywords: Any) -> MonitorSpec:
         **_over_time(own, counted.every),
         by=log.by,
         tz=log.tz,
+        named=named_segments(alerting.alert),
         joined=True,
         has_callers=True,
     )
@@ -206,6 +208,7 @@ def _spec_of_sources(keywords: dict[str, Any], *, has_callers: bool) -> WatchSpe
         keywords,
         has_labels=not texts(keywords["id"]) if has_callers else not joined,
         labels_query=options.labels_query,
+        alerts=alerting.alert,
         joined=joined,
         has_callers=has_callers,
         **_over_time(own, keywords["every"]),

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 
 from streameval.accumulators.state import Dump
+from streameval.evaluators.latest_times import LatestTimes
 from streameval.monitor.clock import Clock, Pace
 from streameval.pipeline.board import Board
-from streameval.pipeline.times import LatestTimes
 
 
 @dataclass

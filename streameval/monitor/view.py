@@ -7,7 +7,7 @@ from typing import Protocol
 
 from streameval.accumulators.checks import SECOND
 from streameval.errors import CALLER
-from streameval.monitor.alerts.status import Alert
+from streameval.monitor.alerts.status import Alert, unless_withheld
 from streameval.monitor.state import MonitorState
 from streameval.pipeline.board import Cell, Scope
 from streameval.pipeline.report import Reporter
@@ -55,6 +55,12 @@ class View(Reporter):
         return {feed: seconds for feed in feeds if feed not in self.state.latest}
 
     @property
+    def shown_alerts(self) -> list[Alert]:
+        """An alert on a figure that is withheld cannot say that all is well."""
+        cautions = self.withholding.cautions if self.alerts else {}
+        return [unless_withheld(alert, cautions) for alert in self.alerts]
+
+    @property
     def gaps(self) -> int:
         """How many times some input may have been lost."""
         return self.board.counts["gaps"]
@@ -73,7 +79,7 @@ class View(Reporter):
         report.windows = {name: self.of_scope(scope) for name, scope in self.board.windows.items()}
         report.reading = self.reading
         report.monitor = MonitorSection(
-            list(self.alerts),
+            self.shown_alerts,
             list(self.alert_history),
             {str(feed): source for feed, source in self.sources.items()} or None,
             list(self.state.changes) or None,

@@ -2,13 +2,24 @@
 
 from collections.abc import Iterable
 
+from streameval.accumulators.checks import DEFAULT_THRESHOLD, Assumed
+from streameval.accumulators.columns import several
 from streameval.errors import CALLER, option
 from streameval.evaluators.tasks import cautions_of
 from streameval.pipeline.board import Board, Scope
+from streameval.pipeline.board.states import OffScale
 from streameval.pipeline.comparing import contrast_in
 from streameval.pipeline.join.matching import LABEL_FATES
 from streameval.pipeline.traffic import selective_labels
-from streameval.reports.cautions import Cautions, keep_raised, of_candidate, of_labels, of_segments
+from streameval.reports.cautions import (
+    Cautions,
+    keep_raised,
+    no_threshold,
+    of_candidate,
+    of_labels,
+    unless_trusted,
+    without_trusted,
+)
 
 NONE_MET = "no label met a prediction; ids are compared as text"
 
@@ -17,26 +28,40 @@ _LARGE_SHARE, _FEWEST = 0.2, 5
 
 def of_board(board: Board, scope: Scope) -> Cautions:
     """Those of the join are of all time, whatever the scope."""
-    spec, index = board.spec, board.encoder.segments
     cautions = cautions_of(board.evaluator(scope, scope.whole))
-    if spec.has_threshold:  # a state cannot tell that 0.5 was chosen
-        cautions.pop("threshold", None)
+    cautions |= keep_raised(
+        threshold=no_threshold() if lacks_threshold(board, scope) else None,
+        top_score=_top_score(board),
+        segments=board.encoder.segments.why_alike(),
+    )
     cautions |= _of_challenger(board, scope)
-    numbers = (number for number in scope.numbers if scope.segment(number).outcomes.n)
-    cautions |= of_segments(spec.by, list(filter(None, map(index.key, numbers))))
+    if board.baseline:
+        cautions |= board.baseline.cautions
     if estimation := board.estimation(scope):
         cautions |= estimation.cautions(scope.whole.outcomes.current())
     whole, periods = scope.whole, [p.whole.traffic.current() for p in board.periods.values()]
     selective = selective_labels(whole.outcomes.current(), whole.traffic.current(), periods)
-    if spec.has_challengers_log:
+    if board.spec.has_challengers_log:
         cautions |= keep_raised(
             unpaired=_unpaired(board),
             repeated_ids=_repeated_ids(board),
             contradicted=_contradicted(board),
         )
-    return cautions | keep_raised(
-        selective=selective, duplicates=_duplicates(board), unmatched=_unmatched(board)
-    )
+    cautions |= keep_raised(selective=selective, duplicates=_duplicates(board)) | _unmatched(board)
+    return without_trusted(cautions, board.task.trust)
+
+
+def lacks_threshold(board: Board, scope: Scope) -> bool:
+    """Whether the default threshold has decided scores outside [0, 1].
+
+    That holds for every part of such a log, or once a threshold is given, for the earlier ones.
+    """
+    thresholds = several(board.task.threshold)
+    if thresholds and all(isinstance(each, Assumed) for each in thresholds):
+        return OffScale.name in board.started
+    if all(each == DEFAULT_THRESHOLD and not isinstance(each, Assumed) for each in thresholds):
+        return False
+    return OffScale.name in board.started and scope.whole.keepers[OffScale.name].n > 0
 
 
 def drop_told(cautions: Cautions, warnings: Iterable[str]) -> Cautions:
@@ -47,21 +72,26 @@ def drop_told(cautions: Cautions, warnings: Iterable[str]) -> Cautions:
     return {kind: words for kind, words in cautions.items() if words not in told}
 
 
+def _top_score(board: Board) -> str | None:
+    if board.task.name != "multiclass" or "confidence" not in board.spec.columns:
+        return None
+    return (
+        f"{option('confidence')} gives only the score of the predicted class, so the metrics that "
+        f"need those of the others are undefined; log them all, and give {option('score')}"
+    )
+
+
 def _of_challenger(board: Board, scope: Scope) -> Cautions:
     contrast = contrast_in(board, scope) if board.has_pairs else None
     if not (contrast and contrast.sides):
         return {}
     own, theirs = contrast.sides
     cautions = of_candidate(own, theirs, "challenger_threshold")
-    if board.spec.challenger_threshold is not None:
-        cautions.pop("candidate_threshold", None)
     return of_labels(board.encoder.given, board.task.settings["positive"], theirs) | cautions
 
 
 def _duplicates(board: Board) -> str | None:
     duplicates = board.counts["duplicate"]
-    if board.spec.has_challengers_log:  # any repeat has a caution there
-        return None
     if not (share := _large_share(duplicates, duplicates + board.counts["accepted"])):
         return None
     remedy = (
@@ -69,20 +99,31 @@ def _duplicates(board: Board) -> str | None:
         if CALLER.get() == "library"
         else f"if several columns make up the id, give them all as {option('id')}"
     )
+    remedy += unless_trusted("duplicates")
     return f"{share} predictions repeat the id of an earlier one, and were left out; {remedy}"
 
 
-def _unmatched(board: Board) -> str | None:
+def _unmatched(board: Board) -> Cautions:
+    """The labels that met are right for their predictions. One that was assumed may not be.
+
+    A sound monitor gets the labels of predictions from before its start, but not so many as half.
+    """
     counts = board.counts
-    share = _large_share(counts["unmatched"], sum(counts[fate] for fate in LABEL_FATES))
-    if not (share and counts["accepted"]):
-        return None
+    labels = sum(counts[fate] for fate in LABEL_FATES)
+    share = _large_share(counts["unmatched"], labels)
+    is_most = counts["assumed"] and 2 * counts["unmatched"] > labels
+    is_apart = counts["unmatched"] and not counts["matched"]
+    if not (counts["accepted"] and (share or (is_apart and counts["assumed"]))):
+        return {}
     remedy = "check that predictions and labels have the same ids, and cover the same period"
     if board.spec.wait is not None:
         remedy += f", or make {option('wait')} longer"
-    if not counts["matched"]:
-        return f"{NONE_MET}, so {remedy}"
-    return f"{share} labels are unmatched, and were left out; {remedy}"
+    words = f"{NONE_MET}, so" if is_apart else f"{share} labels are unmatched, and were left out;"
+    assumed = (
+        f"{option('missing').rstrip('=')} may have stood in for labels that came but met no "
+        f"prediction{unless_trusted('assumed')}"
+    )
+    return keep_raised(unmatched=f"{words} {remedy}", assumed=assumed if is_most else None)
 
 
 def _unpaired(board: Board) -> str | None:
@@ -109,7 +150,7 @@ def _repeated_ids(board: Board) -> str | None:
             f"no challenger was paired for {ambiguous:,} of the ids, which name several cases"
         )
     remedy = f"if several columns make up the id, give them all as {option('id')}"
-    return "; ".join([*faults, remedy]) if faults else None
+    return "; ".join([*faults, remedy]) + unless_trusted("repeated_ids") if faults else None
 
 
 def _contradicted(board: Board) -> str | None:
@@ -119,7 +160,7 @@ def _contradicted(board: Board) -> str | None:
         f"the two logs give different labels to {cases:,} of their "
         f"{board.counts['matched_challengers']:,} shared cases, and both models were judged by the "
         f"baseline's; check that the ids name the same cases, or give {option('labels_from')}"
-    )
+    ) + unless_trusted("contradicted")
 
 
 def _large_share(part: int, whole: int) -> str | None:

@@ -16,6 +16,7 @@ from streameval.reports.building import confusion_cells
 from streameval.reports.report import Report
 from streameval.reports.sections.chosen import ChosenSection
 from streameval.reports.source import AnyState, ask
+from streameval.reports.withholding import withhold
 
 _COST = re.compile(rf"(fp|fn)\s*=\s*({NUMBER})")
 _LIMIT = re.compile(rf"({KEY})\s*([<>]=?)\s*({NUMBER})")
@@ -86,6 +87,7 @@ class ThresholdRule:
         for part, evaluator in zip([report, *(report.segments or ())], evaluators, strict=False):
             assert evaluator is not None
             self.enter(part, evaluator)
+        withhold(report, report.cautions)
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(self).parse, (self.text,)  # formulas do not pickle

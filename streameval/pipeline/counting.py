@@ -10,9 +10,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self, cast
 
-from streameval.accumulators.checks import check_threshold, check_whole
+from streameval.accumulators.checks import Assumed, check_threshold, check_whole
 from streameval.accumulators.examples import MAX_EXAMPLES
 from streameval.accumulators.state import Dump
+from streameval.accumulators.zones import zone_named
 from streameval.errors import InputError, option
 from streameval.evaluators.baseline import Baseline
 from streameval.evaluators.filters import Filter
@@ -32,7 +33,6 @@ from streameval.evaluators.windows import (
 from streameval.logs.fields import defaults_of, frozen_options, texts
 from streameval.logs.settings import quoted_option
 from streameval.logs.values.labels import class_key, class_lookup, read_class, read_truth
-from streameval.logs.values.zones import zone_named
 from streameval.pipeline.gates import is_on_difference, needs_reference
 from streameval.pipeline.periods import Extent, Periods, RowPeriods, periods_of
 from streameval.pipeline.rules import Rule
@@ -107,6 +107,8 @@ class CountSpec(CountOptions):
         Whether verdicts must hold however often one looks.
     keeps_scores
         Whether to keep all predictions' scores as for a reference, though there is none at hand.
+    named
+        The conditions of the rules, whose segments have places past `max_segments`.
     log_names
         The paths of the baseline's log and the challenger's, if they differ.
     """
@@ -123,6 +125,7 @@ class CountSpec(CountOptions):
     has_threshold: bool = False
     is_anytime: bool = True
     keeps_scores: bool = False
+    named: tuple[Filter, ...] = ()
     log_names: tuple[str, str] | None = None
 
     def __post_init__(self) -> None:
@@ -196,7 +199,7 @@ class CountSpec(CountOptions):
     def challengers_threshold(self, task: Task) -> float | None:
         given = self.challenger_threshold
         if isinstance(task.threshold, float):
-            return task.threshold if given is None else float(given)
+            return Assumed(task.threshold) if given is None else float(given)
         if given is not None:
             raise InputError(f"{option('challenger_threshold')} needs a binary task")
         return None

@@ -36,7 +36,7 @@ class Encoder:
     """
 
     def __init__(self, spec: CountSpec, task: str) -> None:
-        self.segments = SegmentIndex(spec.by, spec.max_segments if spec.by else 1)
+        self.segments = SegmentIndex(spec.by, spec.max_segments if spec.by else 1, spec.named)
         self.classes = ClassIndex()
         self.given = GivenLabels()
         self._is_multiclass = task == "multiclass"

@@ -10,11 +10,12 @@ from streameval.evaluators.binary import BinaryEvaluator
 from streameval.evaluators.multiclass import MulticlassEvaluator
 from streameval.evaluators.multilabel import MultilabelEvaluator
 from streameval.evaluators.tasks import Task
-from streameval.logs.fields import Converted, frozen_options, take, text, texts, values_of
+from streameval.logs.fields import Converted, Texts, frozen_options, take, text, texts, values_of
 from streameval.logs.settings import LogOptions, LogSettings
 from streameval.logs.values.labels import class_name
 from streameval.pipeline.counting import CountOptions, CountSpec, LoggedLabel
 from streameval.pipeline.outputs import Outputs
+from streameval.pipeline.rules import named_segments
 from streameval.pipeline.selection import time_range
 from streameval.roles import ROLES
 
@@ -44,6 +45,7 @@ class TaskOptions:
     classes: Converted[str | Iterable[object] | None, tuple[str, ...]] = Converted(_class_names)
     max_bins: int | None = None
     exact: bool = False
+    trust: Texts = Converted(texts)
 
 
 @frozen_options
@@ -72,13 +74,17 @@ class TaskSpec(TaskOptions):
             if given:
                 task = option("task", self.name)
                 raise InputError(f"{task} takes no {threshold}: the highest score wins")
-            return Task(MulticlassEvaluator(classes or None, max_bins=bins))
-        first = given[0] if given else 0.5
+            return Task(MulticlassEvaluator(classes or None, max_bins=bins, trust=self.trust))
+        first = given[0] if given else None
         if self.name == "binary":
             if len(given) > 1:
                 task = option("task", "multilabel")
                 raise InputError(f"several values of {threshold} need {task}")
-            return Task(BinaryEvaluator(positive=self.positive, threshold=first, max_bins=bins))
+            return Task(
+                BinaryEvaluator(
+                    positive=self.positive, threshold=first, max_bins=bins, trust=self.trust
+                )
+            )
         classes = classes or range(len(given) or 1)  # stand-ins, until a log tells the labels
         if len(given) not in (0, 1, len(classes)):
             raise InputError(
@@ -86,7 +92,7 @@ class TaskSpec(TaskOptions):
                 f"{len(given)} for {len(classes)}"
             )
         each = given if len(given) > 1 else first
-        return Task(MultilabelEvaluator(classes, threshold=each, max_bins=bins))
+        return Task(MultilabelEvaluator(classes, threshold=each, max_bins=bins, trust=self.trust))
 
 
 LOG_GROUPS = LogOptions, TaskOptions, CountOptions, Outputs
@@ -94,7 +100,12 @@ LOG_GROUPS = LogOptions, TaskOptions, CountOptions, Outputs
 
 
 def log_parts(
-    keywords: dict[str, Any], *, has_labels: bool, labels_query: str | None, **settled: Any
+    keywords: dict[str, Any],
+    *,
+    has_labels: bool,
+    labels_query: str | None,
+    alerts: Sequence[str] = (),
+    **settled: Any,
 ) -> tuple[LogSettings, CountSpec, Outputs, TaskSpec]:
     """Sort keywords of the `LOG_GROUPS` into parts. What is `settled` goes into the `CountSpec`.
 
@@ -110,6 +121,7 @@ def log_parts(
         tz=log.tz,
         columns={name: value for name in _COLUMN_OPTIONS if (value := getattr(log, name))},
         has_threshold=bool(task.threshold),
+        named=named_segments([*texts(keywords.get("require")), *alerts]),
         **settled,
     )
     if not counting.joined:

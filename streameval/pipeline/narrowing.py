@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from streameval.accumulators.zones import iso_in
 from streameval.errors import InputError, listed, option, quoted
 from streameval.evaluators.filters import Filter
 from streameval.evaluators.segment_keys import OVERFLOW, SegmentIndex
-from streameval.logs.values.zones import iso_in
 from streameval.pipeline.board import Board, Scope
 from streameval.pipeline.periods import Period, Periods, RowPeriods
 from streameval.reports.sections.places import SelectionSection

@@ -13,10 +13,10 @@ import pyarrow as pa
 
 from streameval.accumulators.bins import Ints
 from streameval.accumulators.checks import MAX_SAMPLES, SECOND
+from streameval.accumulators.zones import first_time_at, iso_in, offset_at, zone_named
 from streameval.errors import InputError, option, quoted
 from streameval.evaluators.windows import microseconds, spelled
 from streameval.logs.values.times import TimeStyle
-from streameval.logs.values.zones import first_time_at, iso_in, offset_at, zone_named
 from streameval.reports.report import iso_time
 from streameval.reports.sections.places import PeriodSection
 

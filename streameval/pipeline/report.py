@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Self
 
 from streameval.accumulators.binary import BinaryState
 from streameval.errors import option, quoted
 from streameval.evaluators.segment_keys import OVERFLOW
 from streameval.pipeline.board import Board, Cell, Scope
-from streameval.pipeline.cautions import of_board
 from streameval.pipeline.choosing import ThresholdRule
 from streameval.pipeline.comparing import (
     challenger_fates,
@@ -21,6 +20,7 @@ from streameval.pipeline.join.join import is_over
 from streameval.pipeline.join.matching import LABEL_FATES
 from streameval.pipeline.narrowing import Narrowing, narrow
 from streameval.pipeline.periods import RowPeriods
+from streameval.pipeline.withholding import Withholding
 from streameval.reports.building import brief_report
 from streameval.reports.cautions import add_cautions
 from streameval.reports.report import Report, iso_time
@@ -67,6 +67,10 @@ class Reporter:
         board, narrowing = narrow(self.board, start, stop, where)
         return replace(self, board=board, narrowing=narrowing)
 
+    @cached_property
+    def withholding(self) -> Withholding:
+        return Withholding(self.board)
+
     @property
     def rows(self) -> dict[str, int]:
         counts = self.board.counts
@@ -108,7 +112,7 @@ class Reporter:
     def report(self) -> Report:
         board, spec, counts = self.board, self.board.spec, self.board.counts
         report = self.of_scope(board.total)
-        add_cautions(report, of_board(board, board.total))
+        add_cautions(report, self.withholding.cautions)
         report.tallies = self.tallies
         if self.narrowing:
             report.selection = self.narrowing.selection
@@ -173,7 +177,9 @@ class Reporter:
     def grouped(self, columns: Sequence[str]) -> list[Report]:
         """The segments of the totals by some of the columns, pooled over the others."""
         pool = self.board.pooled_by(columns)
-        return replace(self, board=pool).of_scope(pool.total, details=False).segments or []
+        parts = replace(self, board=pool)
+        parts.withholding.cautions = self.withholding.cautions
+        return parts.of_scope(pool.total, details=False).segments or []
 
     def sides(self, scope: Scope | None = None) -> Sequence[BinaryState]:
         """The baseline's state and the candidate's, if binary models are compared."""
@@ -210,6 +216,7 @@ class Reporter:
         if self.board.spec.joined:
             coverage = report.figure("coverage").value
             report.labelling = LabellingSection(coverage, ended and self._is_final(cell))
+        self.withholding.apply(report, scope, segment, estimation)
         return report
 
     def outline(self, scope: Scope, segment: int, keys: Sequence[str]) -> Report:
@@ -219,6 +226,7 @@ class Reporter:
         self._describe_states(report, cell, details=False)
         if estimation := self.board.estimation(scope, segment):
             estimation.enter_briefly(report, outcomes)
+        self.withholding.apply(report, scope, segment, estimation)
         return report
 
     def of_outcomes(self, scope: Scope, cell: Cell, brief: Sequence[str]) -> Report:

@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -95,6 +95,12 @@ class Rule:
         by = ", ".join(map(_spelled, self.by))
         subject = "" if self.subject is None else f" for {_spelled(self.subject)}"
         return f"{test}{subject}{where and ' where '}{where}{by and ' by '}{by}"
+
+
+def named_segments(texts: Iterable[str]) -> tuple[Filter, ...]:
+    """The conditions of the rules that have some. A text that is no rule is refused elsewhere."""
+    rules = (Rule.parse(text) for text in texts if isinstance(text, str) and _RULE.fullmatch(text))
+    return tuple(rule.where for rule in rules if rule.where)
 
 
 def _unquoted(word: str) -> str:

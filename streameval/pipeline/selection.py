@@ -56,3 +56,4 @@ class ShowOptions(Selection):
 
     every: str | None = None
     tz: str | None = None
+    trust: Texts = Converted(texts)

@@ -10,6 +10,7 @@ from streameval.accumulators.traffic import TrafficState, Volume
 from streameval.errors import option, quoted
 from streameval.evaluators.tasks import Task
 from streameval.metrics.averages import ManyClasses
+from streameval.reports.cautions import unless_trusted
 from streameval.reports.report import Report
 from streameval.reports.sections.traffic import TrafficSection
 from streameval.reports.tables import percentage
@@ -100,7 +101,7 @@ def selective_labels(
         f"{percentage(rest.coverage)} of the others. That biases recall, specificity, F1, "
         f"accuracy, AUC and every other metric but {sound}{guess}; label a random sample of each "
         f"kind, and give {option('weight')} the inverse of its rate"
-    )
+    ) + unless_trusted("selective")
 
 
 def _standard_errors_apart(one: Stratum, other: Stratum, unit: float) -> float:

@@ -17,6 +17,7 @@ from streameval.replay.reading import Logs
 from streameval.replay.reference import reference_of
 from streameval.replay.result import ReplayResult, build_result
 from streameval.replay.spec import ReplaySpec
+from streameval.reports.withholding import refuse_misread
 
 
 def replay(spec: ReplaySpec) -> ReplayResult:
@@ -50,6 +51,7 @@ def replay(spec: ReplaySpec) -> ReplayResult:
     reporter = Reporter(
         board, now, True, outputs.metrics_for(spec.task.name), choose=outputs.threshold_rule
     )
+    refuse_misread(reporter.withholding.cautions)
     report = reporter.report()
     report.reading = logs.describe()
     return build_result(

@@ -11,7 +11,7 @@ from streameval.errors import InputError, listed, option
 from streameval.evaluators import savefile
 from streameval.evaluators.filters import Filter
 from streameval.evaluators.loading import load
-from streameval.evaluators.reference import Reference, refuse_multilabel
+from streameval.evaluators.reference import USED_WHOLE, Reference, refuse_multilabel
 from streameval.evaluators.storable import Storable
 from streameval.evaluators.tasks import Task
 from streameval.logs.fields import values_of
@@ -81,10 +81,7 @@ def _of_matching_rows(run: Spec, task: Task, where: Sequence[str]) -> Reference:
 
 
 def _unfiltered(reference: Reference, where: Sequence[str]) -> Reference:
-    remark = (
-        f"the reference has no samples of both classes where {listed(where)}, so all of it is "
-        "used, and what looks like drift may be a standing difference"
-    )
+    remark = f"the reference has no samples of both classes where {listed(where)}, {USED_WHOLE}"
     return reference.changed(remarks=[*reference.remarks, remark])
 
 
@@ -109,6 +106,7 @@ def board_of_log(
         positive=task.settings.get("positive"),
         threshold=task.threshold if role == "baseline" else None,
         classes=run.reading.classes,
+        trust=task.trust,
         max_bins=task.max_bins,
         exact=task.max_bins is None,
         max_segments=run.counting.max_segments,

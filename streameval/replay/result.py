@@ -6,6 +6,8 @@ from typing import Any
 from streameval.accumulators.binary import BinaryState
 from streameval.errors import option
 from streameval.evaluators.comparison import Comparison
+from streameval.evaluators.segmented import Segmented
+from streameval.evaluators.tasks import impose
 from streameval.pipeline.cautions import drop_told
 from streameval.pipeline.gates import Grouping, exemptions, judge
 from streameval.pipeline.outputs import Outputs, Totals
@@ -74,6 +76,7 @@ def build_result(
     is_paired = report.comparison and report.comparison.paired
     if outputs.save is not None and is_paired and not isinstance(totals, Comparison):
         warnings.append(f"the file of {option('save')} has the baseline only, and no comparison")
+    impose(totals.overall if isinstance(totals, Segmented) else totals, report.cautions)
     result = ReplayResult(totals, report, outputs.rules, warnings, grouped, outputs.min_n)
     outputs.write(report, totals, sides)
     return result

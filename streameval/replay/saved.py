@@ -10,7 +10,7 @@ from streameval.evaluators.labelfree import LabelFreeEvaluator
 from streameval.evaluators.loading import load
 from streameval.evaluators.segment_keys import SegmentIndex
 from streameval.evaluators.segmented import Segmented, segmented_from, segments_of, with_segments
-from streameval.evaluators.tasks import Task
+from streameval.evaluators.tasks import Task, add_trust
 from streameval.pipeline.narrowing import matching_segments
 from streameval.pipeline.outputs import FilePath, Outputs
 from streameval.pipeline.selection import ShowOptions
@@ -38,6 +38,7 @@ def pool_saved(paths: Sequence[FilePath], part: ShowOptions, outputs: Outputs) -
             raise InputError(f"{os.fspath(paths[0])} and {os.fspath(path)}: {error}") from None
     repeats = len(paths) - len(set(map(os.path.realpath, paths)))
     warnings = ["a file was given more than once, and counts each time"] if repeats else []
+    add_trust(getattr(evaluator, "overall", evaluator), part.trust)
     if part.where:
         evaluator = _only(evaluator, part.where)
     overall, by = getattr(evaluator, "overall", evaluator), getattr(evaluator, "by", ())

@@ -17,7 +17,7 @@ from streameval.reports.plots.classes import ByModel, by_model
 from streameval.reports.plots.confusion import confusion_chart
 from streameval.reports.plots.curves import DET, PR, ROC, calibration_chart, curve_chart
 from streameval.reports.plots.scores import scores_chart
-from streameval.reports.source import AnyState, Reportable, ask
+from streameval.reports.source import AnyState, Reportable, ask, why_scores_are_withheld
 
 
 class Plots:
@@ -71,7 +71,10 @@ class Plots:
         def draw(state: AnyState | PairedState) -> Chart:
             return chart_of(by_model(state.sides) if isinstance(state, PairedState) else state)
 
-        return Figure(ask(self._source, draw).figure())
+        chart = ask(self._source, draw)
+        if reason := why_scores_are_withheld(self._source):
+            chart = Chart.undefined(chart.title, reason)
+        return Figure(chart.figure())
 
     def _of_one_model(self, chart_of: Callable[[AnyState], Chart], name: str) -> Figure:
         def draw(state: AnyState | ByModel) -> Chart:

@@ -1,18 +1,18 @@
 """Signs that input was misread, each with its remedy in the caller's terms.
 
-They are worked out when a report is asked for, and each is worded as a warning. The limits keep
-chance in a small or lopsided log from raising one.
+`withholding` says which figures each kind withholds. The limits keep chance in a small or lopsided
+log from raising one.
 """
 
 import math
-import unicodedata
-from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable, Sequence
-from contextlib import suppress
+import re
+from collections.abc import Collection, Hashable
 
 from streameval.accumulators.binary import DECIDED, FN, FP, TN, TP, BinaryState
 from streameval.accumulators.bins import BinTable
-from streameval.accumulators.given_labels import GivenLabels, Meanings
+from streameval.accumulators.canonical import canonical_text
+from streameval.accumulators.checks import Assumed
+from streameval.accumulators.given_labels import GivenLabels
 from streameval.accumulators.multiclass import MulticlassState
 from streameval.accumulators.multilabel import MultilabelState
 from streameval.accumulators.name_order import in_name_order
@@ -20,17 +20,19 @@ from streameval.accumulators.state import State
 from streameval.errors import CALLER, listed, option, quoted
 from streameval.metrics.ranking import Ranking, roc_auc
 from streameval.reports.report import Report
+from streameval.reports.withholding import Figures, why_withheld
 
 Cautions = dict[str, str]
 """The words of each, by its kind."""
 
-_DEFAULT_THRESHOLD = 0.5
+_NUMBER = re.compile(r"-?[0-9]{1,18}")
 _FEWEST_SCORES = 10
 _FEWEST_REPEATS = 5  # samples beyond the first of each class
 
 
 def add_cautions(report: Report, cautions: Cautions) -> None:
     """They stand before the other notes."""
+    cautions = {kind: words for kind, words in cautions.items() if kind not in report.cautions}
     place, notes = len(report.cautions), list(map(as_note, cautions.values()))
     report.notes[place:] = notes + [note for note in report.notes[place:] if note not in notes]
     report.cautions |= cautions
@@ -49,13 +51,32 @@ def keep_raised(**cautions: str | None) -> Cautions:
     return {kind: words for kind, words in cautions.items() if words}
 
 
+def without_trusted(cautions: Cautions, trust: Collection[str]) -> Cautions:
+    return {kind: words for kind, words in cautions.items() if kind not in trust}
+
+
+def unless_trusted(kind: str) -> str:
+    """The last words of a caution that sound input can raise."""
+    return f"; if the input is right as it is, give {option('trust', kind)}"
+
+
 def of_state(state: State) -> Cautions:
-    if isinstance(state, BinaryState):
-        return keep_raised(confidence=_confidence(state), threshold=_threshold([state]))
+    if isinstance(state, MulticlassState):
+        return keep_raised(classes=_of_classes(state))
     if isinstance(state, MultilabelState):
-        return keep_raised(threshold=_threshold(state.labels.values()))
-    assert isinstance(state, MulticlassState)
-    return keep_raised(classes=_no_shared_class(state))
+        lacks_threshold = any(label.lacks_threshold for label in state.labels.values())
+        return keep_raised(threshold=no_threshold() if lacks_threshold else None)
+    assert isinstance(state, BinaryState)
+    return keep_raised(
+        confidence=_confidence(state), threshold=no_threshold() if state.lacks_threshold else None
+    )
+
+
+def no_threshold() -> str:
+    return (
+        "some scores are outside [0, 1], so the default threshold of 0.5 may not suit; "
+        f"set {option('threshold')} to get the metrics that need one"
+    )
 
 
 def of_candidate(baseline: BinaryState, candidate: BinaryState, threshold_name: str) -> Cautions:
@@ -65,62 +86,84 @@ def of_candidate(baseline: BinaryState, candidate: BinaryState, threshold_name: 
         confidence = (
             "none of the candidate's scores is below 0.5, so they may be the confidence of the "
             "predicted class; if so, give the probability of the positive one"
-        )
+        ) + unless_trusted("candidate_confidence")
     return keep_raised(
         candidate_confidence=confidence,
         candidate_threshold=_shared_threshold(baseline, candidate, threshold_name),
     )
 
 
+def of_baseline(own: Cautions) -> Cautions:
+    """What the cautions of a baseline's own evaluator mean for a comparison with it."""
+    return {
+        "baseline_threshold" if kind == "threshold" else "baseline": f"for the baseline, {words}"
+        for kind, words in own.items()
+        if why_withheld([kind], Figures.COUNTS)
+    }
+
+
 def of_labels(given: GivenLabels, positive: Hashable, state: State) -> Cautions:
-    columns = given.columns()
+    if (doubt := given.doubt(positive)) is None:
+        return {}
     if positive is None:
-        mixed = [column for column, seen in columns.items() if 0 in seen and -1 in seen]
-        return keep_raised(negatives=both_negatives(mixed[0]) if mixed else None)
+        return {"negatives": f"{doubt}; recode it{unless_trusted('negatives')}"}
+    # The state has the last word, as it may hold samples from a file, which kept no values.
     assert isinstance(state, BinaryState)
-    misspelled = _positive_misspelled(columns, positive)
-    return keep_raised(positive=misspelled or _positive_absent(columns, positive, state))
+    tallies = state.tallies
+    is_predicted = tallies[TP].count or tallies[FP].count or not tallies[DECIDED].count
+    if not state.counted or ((tallies[TP].count or tallies[FN].count) and is_predicted):
+        return {}
+    remedy = "name it as the labels and predictions both have it"
+    return {"positive": f"{doubt}; {remedy}{unless_trusted('positive')}"}
 
 
-def of_segments(by: Sequence[str], keys: Collection[Sequence[Hashable]]) -> Cautions:
-    for place, column in enumerate(by):
-        spellings: defaultdict[str, set[str]] = defaultdict(set)
-        for key in keys:
-            if isinstance(value := key[place], str):
-                spellings[_folded(value)].add(value)
-        if alike := sorted(sorted(values) for values in spellings.values() if len(values) > 1):
-            more = ", and so are others like them" if len(alike) > 1 else ""
-            return keep_raised(
-                segments=f"the values {listed(alike[0], 4)} of {quoted(column)} differ only in "
-                f"case or character width, but are separate segments{more}; "
-                "if they mean the same, spell them alike"
-            )
-    return {}
-
-
-def both_negatives(column: str) -> str:
+def why_segments_are_alike(column: str, values: Collection[Hashable]) -> str:
     return (
-        f"{quoted(column)} has both 0 and -1, and both count as negative; "
-        f"if either means no label, leave those {'samples out' if _is_library() else 'cells blank'}"
+        f"the values {listed(values, 4)} of {quoted(column)} may be spellings of one segment; "
+        f"spell them alike, or keep them apart with {option('trust', 'segments')}"
     )
 
 
-def never_occurs(positive: Hashable, column: str, values: Iterable[Hashable]) -> str:
-    where = quoted(column) if _is_library() else f"column {quoted(column)}"
-    return (
-        f"{_positive(positive)} never occurs in {where}, which has "
-        f"{listed(in_name_order(values), 10)}; give it as the labels and predictions both have it"
+def why_classes_differ(
+    labels: Collection[Hashable], outputs: Collection[Hashable], samples: int, role: str
+) -> str | None:
+    """Why the true classes and those of a model's `role` cannot be the same ones, if so.
+
+    >>> why_classes_differ(["cat"], [0], 1, "predictions")[:56]
+    "the labels ('cat') and the predictions (0) share no clas"
+    """
+    true, given = (set(map(canonical_text, names)) for names in (labels, outputs))
+    are_many = min(len(true), len(given)) > 1 and samples - len(true) >= _FEWEST_REPEATS
+    true_numbers, numbers = (
+        {int(n) for n in names if _NUMBER.fullmatch(n)} for names in (true, given)
     )
+    is_named = bool(true and given) and not true_numbers and len(numbers) == len(given)
+    is_numbered = len(true_numbers) == len(true) > 0 and not numbers and len(given) > 1
+    if true.isdisjoint(given) and (are_many or is_named or is_numbered):
+        fault = "share no class"
+    elif are_many and 0 in numbers and true_numbers == {number + 1 for number in numbers}:
+        fault = "seem to count from 1 and from 0"
+    else:
+        return None
+    remedy = "give both the same names" + ("" if _is_library() else f" with {option('rename')}")
+    return (
+        f"the labels ({listed(in_name_order(labels), 3)}) and the {role} "
+        f"({listed(in_name_order(outputs), 3)}) {fault}; {remedy}{unless_trusted('classes')}"
+    )
+
+
+def has_low_score(state: BinaryState) -> bool:
+    """Whether some score rules out that they are the confidence of the predicted class."""
+    sketch = state.sketch
+    return bool(sketch.outside or (sketch.count and sketch.bins()["low"][0] < 0.5))
 
 
 def _looks_like_confidence(state: BinaryState, *, has_decisions: bool = True) -> bool:
     """The probability of whichever class was predicted is never below a half."""
     sketch = state.sketch
-    if sketch.count < _FEWEST_SCORES or sketch.outside:
+    if sketch.count < _FEWEST_SCORES or has_low_score(state):
         return False
     bins, decided = sketch.bins(), state.tallies[DECIDED].count
-    if bins["low"][0] < 0.5:
-        return False
     flagged = state.tallies[TP].count + state.tallies[FP].count
     if has_decisions and flagged and decided == sketch.count == state.counted:
         return _decisions_defy_scores(state, bins)
@@ -138,7 +181,7 @@ def _confidence(state: BinaryState) -> str | None:
     )
     return (
         "no score is below 0.5, so the score may be the confidence of the predicted class, not the "
-        f"probability of the positive one; if so, {remedy}"
+        f"probability of the positive one; if so, {remedy}{unless_trusted('confidence')}"
     )
 
 
@@ -163,29 +206,16 @@ def _scores_defy_labels(state: BinaryState, bins: BinTable) -> bool:
     return share <= 0.6 and mean - share > 0.2 and roc_auc(Ranking(state.sketch)) < 0.6
 
 
-def _threshold(states: Iterable[BinaryState]) -> str | None:
-    ranges = [
-        state.sketch.bins()[[0, -1]]
-        for state in states
-        if state.threshold == _DEFAULT_THRESHOLD and state.tallies[DECIDED].count < state.counted
-        if state.sketch.outside
-    ]
-    if not ranges:
-        return None
-    low, high = min(ends["low"][0] for ends in ranges), max(ends["high"][1] for ends in ranges)
-    return (
-        f"the scores run from {low:g} to {high:g}, outside [0, 1], "
-        f"so the default threshold of 0.5 may not suit; set {option('threshold')}"
-    )
-
-
 def _shared_threshold(baseline: BinaryState, candidate: BinaryState, name: str) -> str | None:
+    """The baseline's threshold serves a candidate whose scores are on the same scale."""
     threshold, sketch = candidate.threshold, candidate.sketch
-    is_shared = threshold == baseline.threshold and candidate.follows_threshold()
     is_alike = bool(sketch.outside) == bool(baseline.sketch.outside)
-    may_suit = not sketch.outside and 0 < threshold < 1
-    if is_alike or may_suit or not (is_shared and sketch.count):
+    is_default = isinstance(baseline.threshold, Assumed)
+    may_suit = (is_alike and not is_default) or (not sketch.outside and 0 < threshold < 1)
+    if may_suit or not (isinstance(threshold, Assumed) and sketch.count):
         return None
+    if not candidate.follows_threshold() or (is_alike and baseline.follows_threshold()):
+        return None  # its decisions were given, or the baseline's own caution covers both
     bins = sketch.bins()
     return (
         f"the candidate's scores run from {bins['low'][0]:g} to {bins['high'][-1]:g}, on another "
@@ -194,76 +224,21 @@ def _shared_threshold(baseline: BinaryState, candidate: BinaryState, name: str) 
     )
 
 
-def _no_shared_class(state: MulticlassState) -> str | None:
-    classes = state.classes.items()
-    true = {name for name, one in classes if one.hits.count or one.misses.count}
-    samples = state.right.count + state.wrong.count
-    if state.declared or len(true) < 2 or samples - len(true) < _FEWEST_REPEATS:
-        return None
-    outputs = {
-        "scores": {name for name, one in classes if one.named.count},
-        "predictions": {name for name, one in classes if one.hits.count or one.false_alarms.count},
-    }
-    for role, names in outputs.items():
-        if len(names) > 1 and true.isdisjoint(names):
-            remedy = (
-                "give both the same names, of the same type"
-                if _is_library()
-                else f"give them the same names with {option('rename')}"
-            )
-            return (
-                f"the labels ({listed(in_name_order(true), 3)}) and the {role} "
-                f"({listed(in_name_order(names), 3)}) share no class; {remedy}"
-            )
-    return None
-
-
-def _positive_misspelled(columns: dict[str, Meanings], positive: Hashable) -> str | None:
-    wanted = _loosely(positive)
-    for column, seen in columns.items():
-        for value in in_name_order(value for value in seen if not seen[value]):
-            if _loosely(value) == wanted:
-                return (
-                    f"{quoted(column)} has {quoted(value)}, which counts as negative because it "
-                    f"does not equal {_positive(positive)}; "
-                    "if they mean the same, give both one spelling and type"
-                )
-    return None
-
-
-def _positive_absent(
-    columns: dict[str, Meanings], positive: Hashable, state: BinaryState
-) -> str | None:
-    """One value alone is what a log with rare positives starts with, unless it is a stranger."""
-    # The state has the last word, as it may hold samples from a file, which kept no values.
-    tallies = state.tallies
-    is_predicted = tallies[TP].count or tallies[FP].count or not tallies[DECIDED].count
-    if not state.counted or ((tallies[TP].count or tallies[FN].count) and is_predicted):
-        return None
-    vouched = {value for seen in columns.values() if any(seen.values()) for value in seen}
-    for column, seen in columns.items():
-        if vouched.isdisjoint(seen) and len(seen) + (len(vouched) > 1) > 1:
-            return never_occurs(positive, column, seen)
-    return None
-
-
-def _loosely(label: Hashable) -> str | float:
-    """
-    >>> {_loosely(label) for label in (True, 1, "True", " 1.0")}
-    {1.0}
-    """
-    text = _folded(str(label))
-    with suppress(ValueError):
-        return float({"true": "1", "false": "0"}.get(text, text))
-    return text
-
-
-def _positive(value: Hashable) -> str:
-    return option("positive", quoted(value) if CALLER.get() == "command" else value)
-
-
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).strip().casefold()
+def _of_classes(state: MulticlassState) -> str | None:
+    classes, samples = state.classes.items(), state.right.count + state.wrong.count
+    true = [name for name, one in classes if one.hits.count or one.misses.count]
+    if state.declared:
+        if state.unlisted.count < samples or samples < _FEWEST_REPEATS:
+            return None
+        return (
+            f"no prediction is one of the classes ({listed(state.declared, 3)}); "
+            f"give both the same names{unless_trusted('classes')}"
+        )
+    scored = [name for name, one in classes if one.named.count]
+    predicted = [name for name, one in classes if one.hits.count or one.false_alarms.count]
+    return why_classes_differ(true, scored, samples, "scores") or why_classes_differ(
+        true, predicted, samples, "predictions"
+    )
 
 
 def _is_library() -> bool:

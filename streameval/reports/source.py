@@ -7,6 +7,7 @@ from typing import TypeVar
 from streameval.accumulators.binary import BinaryState
 from streameval.metrics.averages import ManyClasses
 from streameval.reports.report import Report
+from streameval.reports.withholding import Figures
 
 T = TypeVar("T")
 AnyState = BinaryState | ManyClasses
@@ -23,8 +24,17 @@ class Reportable:
     def _ask(self, question: Callable[..., T], *arguments: object) -> T:
         raise NotImplementedError
 
+    def _why_withheld(self, figures: Figures) -> str | None:
+        raise NotImplementedError
+
 
 def ask(source: Reportable, question: Callable[[AnyState], T]) -> T:
     """``question(state)`` for the state of all samples, which no writer touches meanwhile."""
     evaluator: Reportable = getattr(source, "overall", source)
     return evaluator._ask(question)
+
+
+def why_scores_are_withheld(source: Reportable) -> str | None:
+    """It follows an `ask`."""
+    evaluator: Reportable = getattr(source, "overall", source)
+    return evaluator._why_withheld(Figures.SCORES | Figures.SCORE_DIFFS)

@@ -29,6 +29,7 @@ from streameval.reports.report import Report, iso_time
 from streameval.reports.sections.monitor import MonitorSection
 from streameval.reports.tables import Data, roughly
 from streameval.reports.text import printable
+from streameval.reports.withholding import Figures, why_withheld_in
 from streameval.server import sections
 from streameval.server.queries import PageQuery
 
@@ -57,7 +58,7 @@ def dashboard_data(monitor: Viewable, query: PageQuery) -> Data:
         sides = list(map(_copy_of, view.sides(scope)))
         own = list(_causes(placed, query, start, stop, onset))
         if whole.alerts:
-            own.append(sections.alerts_section(whole.alerts, whole.alert_history))
+            own.append(sections.alerts_section(whole.shown_alerts, whole.alert_history))
         if whole.sources:
             own.append(sections.sources_section(whole.sources))
         facts, alerts = _facts(whole), whole.alerts
@@ -77,8 +78,9 @@ def dashboard_data(monitor: Viewable, query: PageQuery) -> Data:
     shown = {section["id"]: section for section in [*data["sections"], *own]}
     shown["windows"]["cautions"] = data["sections"][0].pop("cautions")
     shown.pop("headline", None)  # the table of windows has it
-    if focus.is_on_difference:
-        shown.pop("causes", None)  # one model's errors do not explain it
+    # One model's errors do not explain a difference.
+    if focus.is_on_difference or why_withheld_in(reports[query.window], Figures.COUNTS):
+        shown.pop("causes", None)
     of_side = ""
     if compared := reports[query.window].comparison:
         of_side = f" of {compared.reported_side}"
@@ -128,7 +130,7 @@ def _reports(view: View, window: str) -> dict[str, Report]:
         if period_of(part).end and period.stop > (view.now or -math.inf):
             period_of(part).is_open = True
     report.monitor = MonitorSection(changes=list(view.state.changes))
-    add_cautions(report, of_board(board, scopes[window]) | of_board(board, board.total))
+    add_cautions(report, of_board(board, scopes[window]) | view.withholding.cautions)
     report.notes += view.narrowing.notes if view.narrowing else ()
     report.notes += comparison_notes(report, board)
     if view.gaps:

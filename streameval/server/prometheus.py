@@ -20,7 +20,6 @@ from streameval.monitor.alerts.labels import Labels, label_names, label_value, s
 from streameval.monitor.alerts.status import FIRING, STATES, Alert
 from streameval.monitor.sources.base import SourceState
 from streameval.monitor.view import ALL_TIME, View, Viewable
-from streameval.pipeline.cautions import of_board
 from streameval.reports.contents import count_positives, count_predictions, figure_keys, figure_kind
 from streameval.reports.report import Report
 from streameval.reports.tables import HEADLINES
@@ -115,7 +114,7 @@ def _series_of(view: View) -> Iterator[Series]:
     for window, report in reports.items():
         series += _defined(_of_whole({"window": window}, report))
     kinds = {
-        "alerts": _alert_groups(view.alerts, names),
+        "alerts": _alert_groups(view.shown_alerts, names),
         "classes": _class_groups(reports),
         "segments": _segment_groups(view, names),
     }
@@ -151,7 +150,7 @@ def _of_feeds(view: View) -> Iterator[Series]:
         yield from _each("source", {"feed": feed}, "state", states)
         if source["backlog"] is not None:
             yield "source_backlog", {"feed": feed, "unit": source["unit"]}, source["backlog"]
-    for kind in of_board(view.board, view.board.total):
+    for kind in view.withholding.cautions:
         yield "caution", {"kind": kind}, 1
     yield "gaps_total", {}, view.gaps
 

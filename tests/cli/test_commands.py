@@ -148,7 +148,7 @@ def test_a_failed_gate_ends_with_1_after_the_report_and_the_files(run):
 def test_warnings_go_to_standard_error_once(run):
     ending = run("replay a.csv --format json", a="y,prob\n1,4\n0,-4\n")
     assert ending.report["n"] == 2
-    assert ending.err.startswith("warning: the scores run from -4 to 4")
+    assert ending.err.startswith("warning: some scores are outside [0, 1]")
     assert ending.err.count("\n") == 1
 
 

@@ -170,9 +170,12 @@ def test_small_segments_pass_and_are_listed(run):  # noqa: F811
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_a_where_gate_fails_on_rows_past_the_cap_that_may_match():
-    log = table("os shop label score", ("x", "a", 1, 0.9), ("y", "a", 1, 0.9), ("x", "b", 1, 0.1))
+    rows = ("x", "a", 1, 0.9), ("y", "a", 1, 0.9), ("x", "b", 1, 0.1), ("y", "b", 1, 0.9)
+    log = table("os shop label score", *rows)
     options = {"by": ["os", "shop"], "max_segments": 2}
     assert not se.replay_log(log, require="recall == 1 where os=x, shop=a", **options).failures
-    for where in ("os=x", "os=x by shop", "os=x and shop=b"):
+    (failure,) = se.replay_log(log, require="recall == 1 where os=x, shop=b", **options).failures
+    assert "but recall is 0.0 in" in failure
+    for where in ("os=x", "os=x by shop", "os=x and shop=c"):
         (failure,) = se.replay_log(log, require=f"recall == 1 where {where}", **options).failures
         assert "may be among those past max_segments, in '(overflow)'" in failure

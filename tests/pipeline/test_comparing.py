@@ -133,6 +133,8 @@ def test_a_state_keeps_the_part_of_its_baseline_that_was_asked_for(logs):
     assert_unpaired(shown, earlier[earlier.shop == "north"], LOG[LOG.shop == "north"])
     logs("watch log.csv --once --state other --baseline earlier.seval --where arm=control")
     assert "not kept by 'arm'" in logs("show other").out
+    assert logs("show other --require 'roc_auc_diff > -1'").status == 1
+    assert logs("show other --require 'roc_auc_diff > -1' --trust baseline").status == 0
 
 
 def test_a_state_names_both_sides_as_its_monitor_did(logs):
@@ -153,8 +155,9 @@ def test_a_baseline_without_the_segments_says_so():
     baseline = se.replay_log(make_log(seed=1)).evaluator
     report = se.replay_log(LOG, baseline=baseline, by="shop", where="arm=control").report()
     assert report.segments[0].comparison is None
-    assert "not kept by 'arm', so all of it is compared" in report.notes[0]
-    assert "not kept by 'shop', so no segment is compared" in report.notes[1]
+    assert "not kept by 'arm', so all of it is compared" in report.notes[1]
+    assert list(report.cautions) == ["baseline"]
+    assert "not kept by 'shop', so no segment is compared" in report.notes[2]
 
 
 def test_a_window_of_a_replay():
@@ -375,7 +378,7 @@ def test_the_text_says_where_the_models_decide_unalike(max_bins):
 @pytest.mark.parametrize("decision", [None, "said"])
 def test_a_challenger_that_gives_its_confidence(decision):
     log = LOG.dropna().assign(said=LOG.new > 0.5, sure=np.maximum(LOG.new, 1 - LOG.new))
-    with pytest.warns(UserWarning, match="candidate's scores is below 0.5"):
+    with pytest.raises(se.InputError, match=r"candidate's scores is below 0\.5"):
         se.replay_log(log, challenger="sure", challenger_prediction=decision)
     upper = log.assign(new=0.5 + log.new / 2)
     assert not se.replay_log(upper, challenger="new", challenger_prediction=decision).warnings

@@ -59,6 +59,9 @@ def test_a_replay_filters_the_reference_by_where_but_not_by_time(where, query):
 def test_a_reference_without_that_part_is_used_whole_with_a_caution(reference):
     with pytest.warns(UserWarning, match="all of it is used"):
         report = replayed(TODAY.drop(columns="label"), reference, where="country=FR")
+    assert report["traffic"]["psi"] is None
+    options = {"where": "country=FR", "trust": "reference_part"}
+    report = replayed(TODAY.drop(columns="label"), reference, **options)
     assert_compared(report, TODAY.query("country == 'FR'"), THEN)
 
 

@@ -251,7 +251,8 @@ def test_an_alert_on_estimated_accuracy_sees_overconfident_classes_get_harder(tm
 
 
 def test_a_monitor_agrees_with_a_replay_and_has_series():
-    with se.Monitor(se.BinaryEvaluator(), by="country", reference=PAST) as monitor:
+    evaluator = se.BinaryEvaluator(trust="duplicates")
+    with se.Monitor(evaluator, by="country", reference=PAST) as monitor:
         fed(monitor, NOW)
         for row in NOW.itertuples():
             monitor.log_label(row.id, 1 - row.label if row.id % 9 == 0 else row.label)

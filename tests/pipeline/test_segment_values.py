@@ -209,8 +209,9 @@ def test_values_that_only_look_alike_stay_apart():
     values = ["007", "7", "1.1", "1.10", "DE", "de", "1e5", "100000", "true", "2"]
     text = "label,score,x\n" + "".join(f"1,0.9,{value}\n" for value in values)
     Path("log.csv").write_text(text)
-    with pytest.warns(UserWarning, match="'DE', 'de' of 'x' differ only in case"):
-        segments = se.replay_log("log.csv", by="x").evaluator
+    with pytest.raises(se.InputError, match="'007', '7' of 'x' may be spellings"):
+        se.replay_log("log.csv", by="x")
+    segments = se.replay_log("log.csv", by="x", trust="segments").evaluator
     assert sorted(segment["x"] for segment, _ in segments.items()) == sorted(values)
 
 

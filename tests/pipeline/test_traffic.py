@@ -97,7 +97,9 @@ def test_selective_labels_are_told_beside_the_numbers_until_weights_undo_them(ru
     log, recall = reviewed()
     log.to_csv("log.csv", index=False)
     ending = run("replay log.csv --require 'recall > 0.9'")
-    assert (ending.status, recall < 0.8) == (0, True)
+    assert (ending.status, recall < 0.8) == (1, True)
+    assert run("replay log.csv --require 'precision > 0.1'").status == 0
+    assert run("replay log.csv --require 'recall > 0.9' --trust selective").status == 0
     assert "warning: labels are selective" in ending.err
     assert ending.out.index("Caution: Labels are selective") < ending.out.index("accuracy  ")
     guess = float(re.search(r"recall is about ([\d.]+)\)", ending.out)[1])

@@ -54,7 +54,8 @@ def test_the_first_of_a_repeated_id_stands_with_a_caution(small_batches):
     old, new = pd.concat([OLD, OLD[:1].assign(score=0)]), pd.concat([NEW, NEW[:2].assign(score=0)])
     with pytest.warns(UserWarning, match="1 of the baseline's rows and 2 of the challenger's rep"):
         report = report_of(old, new)
-    assert_paired(report, LOG)
+    assert report["comparison"]["metrics"]["roc_auc"]["diff"] is None
+    assert_paired(report_of(old, new, trust="repeated_ids"), LOG)
     assert (report["rows"]["duplicate"], report["challengers"]["duplicate"]) == (1, 2)
 
 
@@ -72,7 +73,8 @@ def test_labels_that_the_second_log_contradicts(small_batches):
     with pytest.warns(UserWarning, match="different labels to 3 of"):
         report = report_of(OLD, new)
     assert report["comparison"]["contradicted_labels"] == 3
-    assert_paired(report, LOG)
+    assert report["comparison"]["metrics"]["roc_auc"]["diff"] is None
+    assert_paired(report_of(OLD, new, trust="contradicted"), LOG)
 
 
 @pytest.mark.parametrize("new", [NEW.assign(id="x" + NEW.id), NEW[:0]])

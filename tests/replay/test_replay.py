@@ -175,7 +175,7 @@ def test_gates_hold_at_their_limit_and_fail_when_undefined():
 
 def test_scores_outside_0_and_1_warn_only_under_the_default_threshold():
     log = table("label score", (1, 2.5), (0, -1.0))
-    with pytest.warns(UserWarning, match=r"from -1 to 2.5, outside \[0, 1\]"):
+    with pytest.warns(UserWarning, match=r"scores are outside \[0, 1\]"):
         se.replay_log(log)
     assert se.replay_log(log, threshold=0.5).warnings == []
 

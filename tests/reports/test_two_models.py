@@ -92,10 +92,15 @@ def test_a_shown_comparison_is_saved_whole_and_drawn(run):  # noqa: F811
 def test_the_dashboard_says_when_a_segment_meets_the_whole_baseline():
     baseline = se.BinaryEvaluator()
     baseline.update_many(LOG.label, LOG.old)
-    with se.Monitor(se.BinaryEvaluator(), by="country", baseline=baseline) as monitor:
-        log_all(monitor, [True, False], [0.9, 0.2], segment={"country": "FR"})
-        with monitor.serve() as url:
-            data = json.loads(fetch(f"{url}page.json?where=country%3DFR")[2])
+
+    def page(**trust):
+        with se.Monitor(se.BinaryEvaluator(**trust), by="country", baseline=baseline) as monitor:
+            log_all(monitor, [True, False], [0.9, 0.2], segment={"country": "FR"})
+            with monitor.serve() as url:
+                return json.loads(fetch(f"{url}page.json?where=country%3DFR")[2])
+
+    assert "the baseline is in doubt" in page()["sections"][0]["verdict"]
+    data = page(trust="baseline")
     assert "The baseline is not kept by 'country', so all of it is compared." in data["warnings"]
     assert "on 2 cases against 3,000" in data["sections"][0]["verdict"]
 

@@ -212,7 +212,7 @@ print(*(m for m in set(sys.modules) - before if m.split(".")[0] not in sys.stdli
         with process(sys.executable, "-c", script, *urls, **pipes) as child:
             loaded, said = child.communicate(timeout=60)
         assert caller.report()["rows"]["read"] == 1
-    own = {"client", "sending", "posting", "roles", "event_logger"}
+    own = {"client", "sending", "posting", "roles", "event_logger", "accumulators.zones"}
     names = set(loaded.split()) - {"_missing_stdlib_info"}  # Python 3.15's own, but not listed
     assert {name.removeprefix("streameval.") for name in names} == own
     assert "1 events have been dropped" in said

@@ -171,6 +171,7 @@ cdef class BinaryLane:
 
 cdef class BinaryFront:
     cdef BinaryLane lane
+    cdef public bint _has_sound_scores  # whether no caution can withhold the lane's AUC
 
     @property
     def _lane(self):
@@ -238,7 +239,9 @@ cdef class BinaryFront:
     def roc_auc(self):
         """roc_auc($self)\n--\n
 The chance that a positive outscores a negative, where a tie counts half. O(1)."""
-        if self.lane is None or self.lane.state is None or not self.lane.is_precise():
+        if self.lane is None or self.lane.state is None or not (
+            self.lane.is_precise() and self._has_sound_scores
+        ):
             return self._roc_auc_checked()
         return self.lane.state.sketch.running_auc()
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from streameval.accumulators.zones import zone_named
 from streameval.errors import InputError, quoted
 from streameval.logs.settings import LogSettings, quoted_option
 from streameval.logs.values.arrays import distinct, is_number, to_text
@@ -23,7 +24,6 @@ from streameval.logs.values.times import (
     is_ambiguous_date,
     may_be_dates_and_hours,
 )
-from streameval.logs.values.zones import zone_named
 from streameval.roles import NUMBER_ROLES
 
 

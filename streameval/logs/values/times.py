@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from streameval.accumulators.bins import Floats
+from streameval.accumulators.zones import from_local
 from streameval.errors import option
 from streameval.logs.settings import quoted_option
 from streameval.logs.values import compute as pc
@@ -25,7 +26,6 @@ from streameval.logs.values.arrays import (
     to_text,
 )
 from streameval.logs.values.numbers import read_number
-from streameval.logs.values.zones import from_local
 
 _EARLIEST = -62_135_596_800.0  # the start of the year 1
 _LATEST = 253_402_300_800.0  # the end of the year 9999

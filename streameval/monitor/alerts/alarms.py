@@ -114,7 +114,7 @@ class RuleAlarms:
 
     def __init__(self, rule: AlertRule, budget: float) -> None:
         self._rule, self._name, self._budget = rule, str(rule), budget
-        self._fixed = rule.test.fixed_values
+        self._fixed, self.metric = rule.test.fixed_values, rule.test.metric
         self._alarms: dict[Key | None, Alarm] = {}
         if not rule.test.by:
             self._alarms[()] = Alarm(rule, budget)

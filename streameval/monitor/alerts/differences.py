@@ -18,7 +18,7 @@ class DifferenceAlarms:
     """One rule, in each of its segments."""
 
     def __init__(self, rule: Rule) -> None:
-        self._rule = rule
+        self._rule, self.metric = rule, rule.metric
         self._alerts: dict[tuple[object, ...], Alert] = {}
 
     def check(self, board: Board, now: int) -> Iterator[Alert]:

@@ -15,7 +15,7 @@ from streameval.accumulators.state import Batch, Dump
 from streameval.errors import InputError, option, quoted
 from streameval.evaluators.segment_keys import Codes, SegmentIndex
 from streameval.evaluators.tasks import Task
-from streameval.metrics.outcomes import Samples
+from streameval.metrics.outcomes import Samples, off_scale
 from streameval.monitor.alerts.alarms import RuleAlarms
 from streameval.monitor.alerts.differences import DifferenceAlarms
 from streameval.monitor.alerts.notifier import Notifier, log, log_change
@@ -25,9 +25,11 @@ from streameval.monitor.alerts.status import FIRING, Alert, sentence, view_query
 from streameval.monitor.alerts.webhook import Webhook
 from streameval.monitor.spec import AlertOptions
 from streameval.pipeline.board import Board
+from streameval.pipeline.cautions import of_board
 from streameval.pipeline.counting import CountSpec
 from streameval.pipeline.gates import needs_reference
 from streameval.pipeline.rules import Rule
+from streameval.reports.withholding import Figures, figures_of, why_withheld
 
 _CALLBACK_ATTEMPTS = 5  # one that always raises must not keep later changes from it
 _TICK = 0.25  # seconds between looks at the feeds
@@ -104,6 +106,7 @@ class Alerts:
         self._public_url = None if options.public_url is None else _check_url(options.public_url)
         self._history: deque[Alert] = deque(maxlen=KEPT_CHANGES)
         self._posted = 0
+        self._lacks_threshold = False
         self._lock = RLock()
         self._stopped: Event | None = None
 
@@ -138,7 +141,13 @@ class Alerts:
         times = np.full(len(batch), self._now()) if times is None else times
         when = times, times if dates is None else dates
         with self._lock:
-            rules = (rule for rule in self._rules.values() if rule.needs_labels == labelled)
+            if batch.decisions is None and "threshold" not in task.trust:
+                self._lacks_threshold |= bool(
+                    off_scale(np.asarray(batch.dense), task.threshold).any()
+                )
+            rules = [rule for rule in self._rules.values() if rule.needs_labels == labelled]
+            if self._lacks_threshold:
+                rules = [rule for rule in rules if not figures_of(rule.metric) & Figures.DECIDED]
             found = [each for rule in rules for each in rule.take(samples, *when, segments, index)]
             self._post([alert for _, alert in sorted(found, key=lambda change: change[0])])
 
@@ -151,8 +160,10 @@ class Alerts:
         """Hold the rules on differences to the board."""
         with self._lock:
             start, self._compared = clocks.monotonic(), board.counts.copy()
+            cautions = of_board(board, board.total).keys() - {"segments"}
             for alarms in self._differences.values():
-                self._post(list(alarms.check(board, self._now())))
+                if not why_withheld(cautions, figures_of(alarms.metric)):
+                    self._post(list(alarms.check(board, self._now())))
             self._rests_until = start + _REST * (clocks.monotonic() - start)
 
     def delivered(self, feed: str) -> None:

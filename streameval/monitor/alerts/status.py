@@ -1,6 +1,6 @@
 """What is said of an alert: in the report, and when it changes."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
@@ -11,6 +11,7 @@ from streameval.pipeline.rules import Rule
 from streameval.reports.report import iso_time
 from streameval.reports.tables import number
 from streameval.reports.text import printable
+from streameval.reports.withholding import figures_of, why_withheld
 
 STATES = OK, FIRING, WAITING = "ok", "firing", "waiting"
 URGENCY = FIRING, WAITING, OK
@@ -47,6 +48,18 @@ def alert_of(
         "onset": iso_time(onset),
         "event_time": iso_time(event_time),
     }
+
+
+def unless_withheld(alert: Alert, kinds: Collection[str]) -> Alert:
+    """The alert, or if those kinds of caution withhold its figure, one that waits and says why."""
+    if not kinds or alert["state"] == FIRING:
+        return alert
+    try:
+        figures = figures_of(Rule.parse(alert["rule"]).metric)
+    except InputError:  # it is about a feed
+        return alert
+    reason = why_withheld((kind for kind in kinds if kind != "segments"), figures)
+    return alert if reason is None else alert | {"state": WAITING, "reason": reason}
 
 
 def view_query(alert: Alert) -> str:

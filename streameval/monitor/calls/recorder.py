@@ -20,10 +20,11 @@ from streameval.accumulators.checks import (
     check_id,
 )
 from streameval.accumulators.classes import ClassConstraints
+from streameval.accumulators.spellings import Spellings
+from streameval.accumulators.zones import in_zone
 from streameval.errors import InputError, StateError
 from streameval.evaluators.segment_keys import Key, SegmentKeys
 from streameval.event_logger import EventArguments, Further, checked_rows
-from streameval.logs.values.zones import in_zone
 from streameval.monitor.calls.inbox import Inbox
 from streameval.monitor.calls.turns import Turns
 from streameval.monitor.core import Arrivals, Core
@@ -35,6 +36,7 @@ from streameval.pipeline.intake import REJECTED
 from streameval.pipeline.spec import Feed
 from streameval.pipeline.times import why_future
 from streameval.reports.report import Report, iso_time
+from streameval.reports.withholding import keeps_spellings
 from streameval.roles import CHALLENGER_ROLES, NUMBER_ROLES, ROLES
 
 COMMIT_INTERVAL = 1.0  # seconds
@@ -57,9 +59,11 @@ class Recorder:
     def __init__(self, core: Core) -> None:
         spec, task = core.board.spec, core.board.task
         self.core, self._wall, self._skew = core, core.wall, core.spec.skew
-        self._zone = spec.zone
+        self._zone = None if spec.tz is None else spec.zone
         core.board.give_way = Turns().give_way
         self._check_label, self._check_score = task.check_label, task.check_score
+        self._given = task.given
+        self._spellings = None if task.classes or keeps_spellings(task.trust) else Spellings()
         self._takes_challenger = spec.takes_challenger and task.name != "multilabel"
         self._checks: dict[str, Callable[[object], object]] = {
             **{role: numbers.check for role, numbers in NUMBER_ROLES.items()},
@@ -69,6 +73,8 @@ class Recorder:
         self._has_classes, self._classes = task.name == "multiclass", core.board.encoder.classes
         if self._has_classes:
             self._classes.admit(self._demands(None, spec.missing_label(task)))
+        if self._spellings is not None:
+            self._spellings.note(self._classes.constraints.classes)
         # Two take turns, since Python's collector scans a new list whole, and stops every thread.
         self._inbox, self._spare, self._lock = Inbox(), Inbox(), Lock()
         self.queued, self._capacity = 0, core.batch_size
@@ -86,18 +92,20 @@ class Recorder:
     def log_prediction(
         self, id: Id, score: object, y_pred: object, segment: Any, time: Any, further: Further
     ) -> None:
+        noted = self._given.size
         try:
             fields = self._prediction(id, score, y_pred, segment, time, further)
             with self._lock:
                 self._admit(fields[3], fields[4], fields[5])
                 self._inbox.predictions += fields
         except InputError:
-            self._reject("rejected")
+            self._reject("rejected", noted)
             raise
         if self.queued >= self._crowd:
             self._wait_for_room()
 
     def log_label(self, id: Id, y_true: object, time: Time | None = None) -> None:
+        noted = self._given.size
         try:
             fields = self._label(id, y_true, time)
             with self._lock:
@@ -105,14 +113,14 @@ class Recorder:
                 self._inbox.labels += fields
             self._last_label = monotonic()
         except InputError:
-            self._reject("rejected_labels")
+            self._reject("rejected_labels", noted)
             raise
         if self.queued >= self._crowd:
             self._wait_for_room()
 
     def log_many(self, feed: Feed, rows: Sequence[EventArguments]) -> None:
         """All of them, or none if one is bad."""
-        is_label = feed == "labels"
+        is_label, noted = feed == "labels", self._given.size
         try:
             events = checked_rows(self._label if is_label else self._prediction, rows)
             with self._lock:
@@ -127,7 +135,7 @@ class Recorder:
             if is_label:
                 self._last_label = monotonic()
         except InputError:
-            self._reject(REJECTED[feed], len(rows))
+            self._reject(REJECTED[feed], noted, len(rows))
             raise
         if self.queued >= self._crowd:
             self._wait_for_room()
@@ -248,7 +256,7 @@ class Recorder:
             raise InputError(f"time {iso_time(moment)} is {why_future(moment, wall, self._skew)}")
         return moment
 
-    def _admit(self, score: object, label: object, further: Any = None) -> None:
+    def _admit(self, score: Any, label: object, further: Any = None) -> None:
         """Count an event into the queue, under the lock."""
         if self._refusal is not None:
             raise StateError(self._refusal)
@@ -256,7 +264,14 @@ class Recorder:
             theirs = further or {}
             scored, _ = theirs.get("challenger", ((), ()))
             decision = theirs.get("challenger_prediction")
-            self._classes.admit(self._demands(score, label, decision, *scored))
+            demands, known = (
+                self._demands(score, label, decision, *scored),
+                self._classes.constraints,
+            )
+            if self._spellings is not None and (new := demands.classes - known.classes):
+                known.joined(demands)  # whose reasons are the more telling
+                self._spellings.admit(new, known.classes, score[0] if score else ())
+            self._classes.admit(demands)
         self.queued += 1
         if self.queued == self._capacity // 2:  # callers wait only if the other half fills too
             self._woken.set()
@@ -282,8 +297,10 @@ class Recorder:
                 self._has_room.wait()
         self.core.check()
 
-    def _reject(self, fate: str, count: int = 1) -> None:
+    def _reject(self, fate: str, noted: int, count: int = 1) -> None:
+        """`noted` is how many values of labels had been given before the call."""
         with self._lock:
+            self._given.truncate(noted)
             if self._refusal is None:
                 self._inbox.rejected[fate] += count
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from streameval.accumulators.checks import DEFAULT_THRESHOLD
 from streameval.accumulators.state import Dump
 from streameval.errors import quoted
 from streameval.evaluators.reference import Reference
@@ -28,6 +29,10 @@ def differences(stored: Dump, given: Dump) -> list[Difference]:
     found = []
     for name in {**stored, **given}:
         was, now = stored.get(name), given.get(name)
+        if name == "threshold" and _as_numbers(was) != _as_numbers(now):
+            was, now = _as_numbers(was), _as_numbers(now)
+        elif name == "threshold" and now != _as_numbers(now):
+            continue  # release 0.1.0 stored the default as if it had been given
         if was == now or name == "missing_as_given":
             continue
         if name in ("evaluator", "columns"):
@@ -37,6 +42,13 @@ def differences(stored: Dump, given: Dump) -> list[Difference]:
         else:
             found.append(Difference(name, was, now))
     return found
+
+
+def _as_numbers(threshold: object) -> object:
+    """The default threshold is stored as None."""
+    if isinstance(threshold, list):
+        return list(map(_as_numbers, threshold))
+    return float(DEFAULT_THRESHOLD) if threshold is None else threshold
 
 
 def describe_differences(found: Iterable[Difference]) -> str:

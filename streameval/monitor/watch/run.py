@@ -25,6 +25,7 @@ from streameval.monitor.watch.loop import POLL_INTERVAL, Watch
 from streameval.pipeline.intake import pointing_to_labels
 from streameval.pipeline.spec import Feed
 from streameval.replay.result import ReplayResult, build_result
+from streameval.reports.withholding import refuse_misread
 
 
 def watch(
@@ -82,6 +83,8 @@ def watch(
         return None
     with running.view() as view:
         report = view.report()
+    if options.once:
+        refuse_misread(report.cautions)
     if not spec.prints_periods:
         report.periods = None
     told = running.told(report.cautions)

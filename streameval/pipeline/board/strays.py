@@ -7,8 +7,8 @@ from typing import Self
 
 from streameval.accumulators.checks import NO_TIME
 from streameval.accumulators.state import Dump
+from streameval.evaluators.latest_times import LatestTimes
 from streameval.pipeline.events import Changes, Events, concatenated
-from streameval.pipeline.times import LatestTimes
 
 
 class Strays:

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from streameval.accumulators.bins import Ints
 from streameval.accumulators.checks import NO_TIME
+from streameval.evaluators.latest_times import LatestTimes
 from streameval.logs.values import arrays
 from streameval.pipeline.events import Events, concatenated
 from streameval.pipeline.records import event_starts
 from streameval.pipeline.spec import Input
-from streameval.pipeline.times import LatestTimes
 from streameval.replay.join.spill import Spill, Spilled, gathered
 from streameval.threads import run_in_order
 

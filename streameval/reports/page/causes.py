@@ -17,6 +17,7 @@ from streameval.reports.sections.places import SegmentSection
 from streameval.reports.source import AnyState
 from streameval.reports.tables import Data, Table
 from streameval.reports.text import printable
+from streameval.reports.withholding import Figures, why_withheld_in
 
 MAX_CELLS = 100_000  # segments of periods, in a file
 
@@ -64,6 +65,8 @@ def causes_section(
 def causes_in(whole: Report) -> list[Data]:
     """The section for a file, with as many of the latest periods as it has room for."""
     if not (whole.segments and whole.periods and period_of(whole.periods[0]).end):
+        return []
+    if why_withheld_in(whole, Figures.COUNTS):
         return []
     places = {identity(part): place for place, part in enumerate(whole.segments)}
     periods = whole.periods[-max(MAX_CELLS // len(places), 2) :]

@@ -29,6 +29,7 @@ from streameval.reports.sections.comparison import ComparisonSection
 from streameval.reports.source import AnyState, Reportable, ask
 from streameval.reports.tables import Data, Table
 from streameval.reports.text import printable
+from streameval.reports.withholding import Figures, why_withheld_in
 
 OVERVIEW_POINTS = 300
 TABLE_ROWS = 16
@@ -52,8 +53,13 @@ def page_data(
     summary, *blocks = lay_out(bare)
     assert isinstance(summary, list)
     asked = focus or Focus()
-    sections = [] if report.task == "binary" else [_headline_section(report)]
-    sections += ask(evaluator, partial(_state_sections, subject=asked.subject))
+    has_charts = not why_withheld_in(report, Figures.SCORES)
+    sections = [] if report.task == "binary" and has_charts else [_headline_section(report)]
+    if has_charts:
+        withheld = why_withheld_in(report, Figures.COUNTS)
+        sections += ask(
+            evaluator, partial(_state_sections, subject=asked.subject, withheld=withheld)
+        )
     sections += chosen_sections(report)
     if report.estimates:
         sections.append(traffic_section(report, asked.scope))
@@ -87,6 +93,8 @@ def _compared_sections(
     state: AnyState | PairedState,
 ) -> list[Data]:
     sides = state.sides if isinstance(state, PairedState) else sides
+    if why_withheld_in(report, Figures.SCORE_DIFFS):
+        sides = ()
     return list(comparison_sections(report, comparison, sides, focus))
 
 
@@ -134,15 +142,17 @@ def _headline_section(report: Report) -> Data:
     return {"id": "headline", "kind": "cards", "cards": cards}
 
 
-def _state_sections(state: AnyState | PairedState, subject: str | None) -> list[Data]:
+def _state_sections(
+    state: AnyState | PairedState, subject: str | None, withheld: str | None
+) -> list[Data]:
     if isinstance(state, PairedState):
         state = state.sides[0]
     if isinstance(state, BinaryState):
-        return [explorer_section(state)]
+        return [explorer_section(state, withheld=withheld)]
     curves = [curve_chart(curve, state, OVERVIEW_POINTS) for curve in (ROC, PR)]
     panels = [chart.panel() for chart in (*curves, confusion_chart(state))]
     overview = {"id": "overview", "kind": "charts", "panels": panels}
-    return [overview, explorer_section(state, subject)] if state.names() else [overview]
+    return [overview, explorer_section(state, subject, withheld)] if state.names() else [overview]
 
 
 def _metrics_section(blocks: list[tables.TextBlock]) -> Data:

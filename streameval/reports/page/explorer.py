@@ -41,8 +41,13 @@ FURTHER = ("accuracy", "fpr", "npv", "mcc")
 FIXED = ("roc_auc", "average_precision")
 
 
-def explorer_section(state: AnyState, subject: str | None = None) -> Data:
-    """The class that is the `subject` is offered, however small it is."""
+def explorer_section(
+    state: AnyState, subject: str | None = None, withheld: str | None = None
+) -> Data:
+    """The class that is the `subject` is offered, however small it is.
+
+    `withheld` is why the operating point has no metrics, if so.
+    """
     classes, left_out = largest_classes(state, MAX_CLASSES)
     if not isinstance(state, BinaryState):
         classes |= {n: state.against_rest(n) for n in state.names() if str(n) == subject}
@@ -57,11 +62,13 @@ def explorer_section(state: AnyState, subject: str | None = None) -> Data:
         "headline": list(map(heading, HEADLINE)),
         "further": list(map(heading, FURTHER)),
         "labels": shortened(classes, LABEL_LENGTH),
-        "views": [_view(name, view, detail, most_bins) for name, view in classes.items()],
+        "views": [_view(name, view, detail, most_bins, withheld) for name, view in classes.items()],
     }
 
 
-def _view(name: Hashable, state: BinaryState, detail: int, most_bins: int) -> Data:
+def _view(
+    name: Hashable, state: BinaryState, detail: int, most_bins: int, withheld: str | None
+) -> Data:
     operating = Reading(state)
     ranking, own = operating.ranking, own_threshold(state)
     stops: list[float] = []
@@ -76,7 +83,7 @@ def _view(name: Hashable, state: BinaryState, detail: int, most_bins: int) -> Da
     return {
         "name": None if name is None else printable(str(name)),
         "fixed": {key: _shown(operating, key) for key in FIXED},
-        "operating": _operating_point(operating, own),
+        "operating": _operating_point(operating, own, withheld),
         "bins": _bins(ranking, state.unit, most_bins),
         "stops": list(map(exact_text, stops)),
         "places": places,
@@ -134,7 +141,7 @@ def _thresholds(ranking: Ranking, scale: Scale, limit: int) -> list[float]:
     return list(by_cut.values())
 
 
-def _operating_point(reading: Reading, threshold: float | None) -> Data:
+def _operating_point(reading: Reading, threshold: float | None, withheld: str | None) -> Data:
     tp, fp, fn, tn = at = reading.counts
     rows = ((tp, tp + fn), (fn, tp + fn), (fp, fp + tn), (tn, fp + tn))
     return {
@@ -143,7 +150,11 @@ def _operating_point(reading: Reading, threshold: float | None) -> Data:
             (weight_text(weight * reading.state.unit), round(weight / total, 3) if total else 0)
             for weight, total in rows
         ],
-        "metrics": {key: _shown(reading, key) for key in HEADLINE + FURTHER if key not in FIXED},
+        "metrics": {
+            key: shown(math.nan, UNDEFINED, withheld) if withheld else _shown(reading, key)
+            for key in HEADLINE + FURTHER
+            if key not in FIXED
+        },
         "roc": finite([ROC.x(*at), ROC.y(*at)]),
         "pr": finite([PR.x(*at), PR.y(*at)]),
     }

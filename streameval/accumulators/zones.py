@@ -1,8 +1,8 @@
 """Time zones. A *local* time is what a zone's clocks show, counted as if that were UTC."""
 
 import re
+import time as clocks
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
-from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -23,6 +23,8 @@ def zone_named(name: str | tzinfo | None) -> tzinfo:
     if offset := _OFFSET.fullmatch(name):
         length = timedelta(hours=int(offset[2]), minutes=int(offset[3]))
         return timezone(-length if offset[1] == "-" else length, name)
+    from zoneinfo import ZoneInfo  # which most clients can do without
+
     try:
         return ZoneInfo(name)
     except (LookupError, ValueError, OSError):
@@ -65,12 +67,22 @@ def from_local(zone: tzinfo, seconds: Floats) -> Floats:
     return seconds - ahead
 
 
-def in_zone(zone: tzinfo, time: object) -> int:
-    """As `check_time`, for a date or a datetime that is in this zone unless it has another."""
+def in_zone(zone: tzinfo | None, time: object) -> int:
+    """As `check_time`, for a date or a datetime that is in this zone unless it has another.
+
+    Without a zone it is in UTC, but only on a machine whose own clocks show that.
+    """
     moment = check_time(time)
     if zone is UTC or not isinstance(time, date | np.datetime64) or getattr(time, "tzinfo", None):
         return moment
-    return moment - _offset_of_local(zone, moment)
+    if zone is not None:
+        return moment - _offset_of_local(zone, moment)
+    if type(time) is not date and (clocks.timezone or clocks.daylight):
+        raise InputError(
+            f"time {time} has no zone, and this machine is not on UTC, so it may be local time or "
+            "UTC; pass datetime.now(UTC), or name the zone of such times with tz="
+        )
+    return moment
 
 
 def iso_in(zone: tzinfo, time: int) -> str:

@@ -1,0 +1,180 @@
+"""Keep a sample that is dated far ahead of the rest from moving an evaluator's window."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from streameval.accumulators.bins import Bools, Ints
+from streameval.accumulators.checks import NO_TIME
+from streameval.accumulators.state import Batch, Sample
+from streameval.evaluators.keepers import Keeper
+from streameval.evaluators.keepers.base import saved_whole
+from streameval.evaluators.latest_times import LatestTimes, harmless_jump
+from streameval.evaluators.windows import Decay, Sliding
+from streameval.reports.report import iso_time
+
+_FIRST_FEW = 8  # samples that are kept until there are enough to tell a stray among them
+
+
+class TimedSample(NamedTuple):
+    """A sample, and in a `Segmented` the key of its segment."""
+
+    time: int
+    sample: Sample
+    key: Any = None
+
+
+class Counter(Protocol):
+    """An evaluator or a `Segmented`."""
+
+    def _count(self, entry: TimedSample) -> None: ...
+
+    def _restart(self) -> None:
+        """Empty the windows, and take their time back."""
+
+
+class StraySamples:
+    """Puts samples off until time has reached them, by the rule of `LatestTimes`.
+
+    Attributes
+    ----------
+    plain_until
+        A sample up to this time is counted without a look.
+    """
+
+    __slots__ = ("_first", "_seen", "_since", "_span", "_step", "plain_until", "put_off")
+
+    def __init__(self, window: Sliding | Decay) -> None:
+        if isinstance(window, Sliding):
+            self._span, self._step = window._span, int(window._step)
+        else:
+            self._span, self._step = int(window._half_life), 0
+        self.put_off: list[TimedSample] = []
+        self.plain_until = NO_TIME
+        self._first: list[TimedSample] | None = []
+        self._seen = 0  # at least; plain samples are not counted here
+        self._since: int | None = None
+
+    @property
+    def is_starting(self) -> bool:
+        """Whether it must see every sample, since the first may itself be a stray."""
+        return self._first is not None
+
+    def admits(
+        self, sample: Sample, time: int | None, key: object, keeper: Keeper[Any], counter: Counter
+    ) -> bool:
+        """Whether to count a sample now. Those that it makes due are counted first."""
+        if time is None or time <= self.plain_until:
+            return True
+        entries = [TimedSample(time, sample, key)]
+        return bool(self._screen(np.array([time]), lambda _: entries, keeper, counter)[0])
+
+    def admitted(
+        self,
+        batch: Batch,
+        times: Ints,
+        keeper: Keeper[Any],
+        counter: Counter,
+        key_of: Callable[[int], Any] = lambda row: None,
+    ) -> Bools | None:
+        """The same for a batch: the rows to count now, or None for all."""
+        if not len(times) or times.max() <= self.plain_until:
+            return None
+
+        def entries(chosen: Bools) -> list[TimedSample]:
+            rows = np.flatnonzero(chosen)
+            samples = zip(rows.tolist(), keeper.state.samples_of(batch[rows]), strict=True)
+            return [TimedSample(int(times[row]), sample, key_of(row)) for row, sample in samples]
+
+        rows = self._screen(times, entries, keeper, counter)
+        return None if rows.all() else rows
+
+    def advance(self, time: int, counter: Counter) -> None:
+        """What a clock has reached is no stray."""
+        self._first = None
+        self._release(time, counter)
+
+    def withdraw(self, sample: Sample, time: int | None, key: object) -> bool:
+        """Note a revert, and say whether it was of a sample that is put off."""
+        entry = TimedSample(time or 0, sample, key)
+        if self._first and entry in self._first:
+            self._first.remove(entry)
+        if is_put_off := entry in self.put_off:
+            self.put_off.remove(entry)
+        return is_put_off
+
+    def take_over(
+        self, put_off: Sequence[TimedSample], keeper: Keeper[Any], counter: Counter
+    ) -> None:
+        """Follow a merge, which has brought the keeper the other samples."""
+        self.put_off += put_off
+        if keeper.now is not None:
+            self._first, self.plain_until = None, NO_TIME
+            if self.put_off:
+                self._screen(np.zeros(0, np.int64), lambda _: [], keeper, counter)
+
+    def restore(self, saved: Iterable[Sequence[Any]], keeper: Keeper[Any]) -> None:
+        self.put_off = [
+            TimedSample(saved_whole(time), keeper.state.restored_sample(sample), key and tuple(key))
+            for time, sample, key in saved
+        ]
+        if keeper.now is not None:
+            self._first = None
+
+    def note(self) -> str:
+        latest = iso_time(max(entry.time for entry in self.put_off))
+        return (
+            f"{len(self.put_off):,} of the samples are dated far ahead of the rest, up to "
+            f"{latest}. They count once the window gets there; check their times."
+        )
+
+    def _screen(
+        self,
+        times: Ints,
+        entries: Callable[[Bools], list[TimedSample]],
+        keeper: Keeper[Any],
+        counter: Counter,
+    ) -> Bools:
+        waiting = self.put_off if self._first is None else self._first
+        every = np.append(np.array([entry.time for entry in waiting], np.int64), times)
+        reached = self._history(keeper).add(every, self._span)
+        assert reached is not None
+        if self._first is not None:
+            ahead = sum(entry.time > reached for entry in self._first)
+            if ahead > sum(entry.time > reached for entry in self.put_off):
+                counter._restart()
+                self.put_off = self._first.copy()
+            self._since = int(np.median(every))
+            is_few = len(every) < _FIRST_FEW
+            self._first = self._first + entries(np.ones(len(times), np.bool_)) if is_few else None
+        self._seen += len(times)
+        self._release(reached, counter)
+        on_time: Bools = times <= reached
+        if not on_time.all():
+            self.put_off += entries(~on_time)
+        if self._first is None:
+            limits = (entry.time - 1 for entry in self.put_off)
+            self.plain_until = min([reached + harmless_jump(self._span), *limits])
+        return on_time
+
+    def _history(self, keeper: Keeper[Any]) -> LatestTimes:
+        if self._first is not None or (now := keeper.now) is None:
+            return LatestTimes()
+        self._seen = max(self._seen, keeper.n + keeper.late + len(self.put_off))
+        if self._since is None:
+            self._since = now - self._span
+        return LatestTimes.between(self._since, now + self._step, self._seen - len(self.put_off))
+
+    def _release(self, reached: int, counter: Counter) -> None:
+        due = [entry for entry in self.put_off if entry.time <= reached]
+        self.put_off = [entry for entry in self.put_off if entry.time > reached]
+        for entry in due:
+            counter._count(entry)
+
+
+def strays_for(window: object) -> StraySamples | None:
+    """None for a window that does not go by time."""
+    if isinstance(window, Sliding) or (isinstance(window, Decay) and window._by_time):
+        return StraySamples(window)
+    return None

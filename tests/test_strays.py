@@ -1,0 +1,55 @@
+"""One mistyped time cannot freeze a window of the library."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+import streameval as se
+
+START, DAY, YEAR = 1_800_000_000.0, 86_400, 365 * 86_400
+WINDOWS = [se.Sliding("1h"), se.Sliding("30d", step="30d"), se.Decay("1h")]
+
+
+def fed(ev, scores, times, batch):
+    further = {"segment": {"site": "a"}} if isinstance(ev, se.Segmented) else {}
+    for start in range(0, len(times), batch):
+        rows = slice(start, start + batch)
+        if batch == 1:
+            ev.update(1, float(scores[start]), time=float(times[start]), **further)
+        else:
+            ev.update_many([1] * len(times[rows]), scores[rows], time=times[rows], **further)
+    return ev
+
+
+@pytest.mark.parametrize("window", WINDOWS, ids=str)
+@pytest.mark.parametrize("batch", [1, 3, 200])
+@pytest.mark.parametrize("place", [0, 2, 50])
+@pytest.mark.parametrize("is_segmented", [False, True])
+def test_the_samples_after_a_stray_count(window, batch, place, is_segmented):
+    scores, times = np.full(101, 0.1), START + np.arange(101)
+    scores[place], times[place] = 0.9, times[place] + YEAR
+    ev = se.BinaryEvaluator(window=window)
+    ev = fed(se.Segmented(ev, "site") if is_segmented else ev, scores, times, batch)
+    for each in (ev, ev.copy(), pickle.loads(pickle.dumps(ev))):
+        part = each.where(site="a") if is_segmented else each
+        assert (part.n, part.late, part.recall()) == (100, 0, 0)
+        assert "1 of the samples are dated far ahead" in each.report().notes[-1]
+        each.advance(START + YEAR + 200)
+        assert (each.where(site="a") if is_segmented else each).recall() == pytest.approx(1)
+
+
+def test_a_real_gap_is_believed_at_its_third_sample():
+    ev = fed(se.BinaryEvaluator(window=se.Sliding("1h")), [0.9] * 50, START + np.arange(50), 1)
+    sizes = [fed(ev, [0.1], [START + 9 * DAY + second], 1).n for second in range(4)]
+    assert (sizes, ev.recall(), ev.late) == ([50, 50, 3, 4], 0, 0)
+
+
+def test_a_sparse_stream_waits_for_nothing_and_a_stray_can_be_reverted():
+    ev = se.BinaryEvaluator(window=se.Sliding("1d"))
+    for week in range(30):
+        assert fed(ev, [week % 2], [START + 7 * DAY * week], 1).recall() == week % 2
+    ev.update(1, 0.1, time=START + 10 * YEAR)
+    assert ev.recall() == 1
+    ev.revert(1, 0.1, time=START + 10 * YEAR)
+    assert not any("ahead" in note for note in ev.report().notes)
