@@ -47,9 +47,12 @@ def test_every_stop_of_the_slider_has_the_true_counts_or_says_how_far_off(kind, 
         ]
         doubts, cut = view["bins"]["doubts"], taken.sum()
         assert doubts or sums == [cell.sum() for cell in cells]
-        if doubts and stop != 0.5:  # the evaluator's own, which has its exact counts
-            for side, (fewer, more) in enumerate(doubts):
-                assert -fewer[cut] <= cells[2 * side].sum() - sums[2 * side] <= more[cut]
+        low = view["bins"]["lows"][cut - 1] if cut else None
+        is_inside = low is not None and low <= stop
+        for side, (fewer, more) in enumerate(doubts or ()):
+            split = bins[("positives", "negatives")[side]][cut - 1] if is_inside else 0
+            off = cells[2 * side].sum() - sums[2 * side]
+            assert -fewer[cut - is_inside] - split <= off <= more[cut]
         flagged.append(above.sum())
     assert flagged == sorted(flagged, reverse=True)
     assert (flagged[0], flagged[-1]) == (len(scores), 0)

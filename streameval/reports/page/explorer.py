@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from streameval.accumulators.binary import BinaryState
+from streameval.accumulators.bins import Floats
 from streameval.metrics import counts
 from streameval.metrics.binary import Reading
 from streameval.metrics.curves import at_each_cut
@@ -34,6 +35,7 @@ MAX_CLASSES = 100
 LABEL_LENGTH = 28  # as much of a class's name as a narrow list shows
 MAX_STOPS = 400
 STOPS_IN_ALL = 6000  # shared among the classes, so that the page keeps its size
+_NEAR = 8  # cuts
 MOST_BINS, BINS_IN_ALL = 20_000, 60_000
 
 HEADLINE = ("precision", "recall", "f1", "roc_auc", "average_precision", "prevalence")
@@ -105,21 +107,25 @@ def _bins(ranking: Ranking, unit: float, limit: int) -> Data:
         "lows": np.where(lows < highs, lows.astype(object), np.array(None)).tolist(),
         "positives": np.add.reduceat(ranking.positives, firsts).tolist(),
         "negatives": np.add.reduceat(ranking.negatives, firsts).tolist(),
-        "doubts": None if ranking.sketch.exact else _doubts(ranking, np.append(firsts, size)),
+        "doubts": None
+        if ranking.sketch.exact
+        else _doubts(ranking, np.append(firsts, size)).tolist(),
         "squares": ranking.sketch.squares_per_weight(),
         "unit": unit,
     }
 
 
-def _doubts(ranking: Ranking, cuts: Places) -> list[list[list[float]]]:
+def _doubts(ranking: Ranking, cuts: Places) -> Floats:
     """For the positives and then the negatives, how much less and more may be above each cut,
     wherever a threshold lies between the bins with weight on either side of it."""
     highest = np.append(0, ranking.weighty + 1)[cuts]
     lowest = np.append(ranking.weighty, len(ranking.all_bins))[cuts]
-    return [
-        [(side.counted - side.least)[highest].tolist(), (side.most - side.counted)[lowest].tolist()]
-        for side in ranking.flagged[::-1]
-    ]
+    return np.array(
+        [
+            [(side.counted - side.least)[highest], (side.most - side.counted)[lowest]]
+            for side in ranking.flagged[::-1]
+        ]
+    )
 
 
 def _thresholds(ranking: Ranking, scale: Scale, limit: int) -> list[float]:
@@ -128,16 +134,18 @@ def _thresholds(ranking: Ranking, scale: Scale, limit: int) -> list[float]:
     places = scale.place(ranking.thresholds) / (scale.edges[-1] - scale.edges[0])
     rates[2] = np.maximum.accumulate(np.nan_to_num(rates[2])[::-1])[::-1]  # without its jitter
     cuts = along_path(*rates, places, limit=limit)
-    # The roundest number between each two of those cuts, moved to the bin's edge if it is in one.
+    # The roundest number between each two of those cuts, moved to a bin's edge if it is in one,
+    # and on to a near cut that is not in doubt.
     edges = ranking.thresholds[cuts].tolist()
     rounds = np.array([shortest(low, high) for high, low in pairwise(edges)])
     landed = len(ranking.bins) - np.searchsorted(ranking.bins["low"][::-1], rounds, "right")
     highs = np.append(ranking.bins["high"], -math.inf)
     by_cut = {cut: short_threshold(ranking, cut) for cut in (0, len(ranking.bins))}
+    is_sure = ~_doubts(ranking, np.arange(len(highs))).any(axis=(0, 1))
     for cut, threshold in zip(landed.tolist(), rounds.tolist(), strict=True):
-        by_cut.setdefault(
-            cut, threshold if highs[cut] <= threshold else short_threshold(ranking, cut)
-        )
+        sure = cut + int(is_sure[cut : cut + _NEAR].argmax())
+        is_between = sure == cut and highs[cut] <= threshold
+        by_cut.setdefault(sure, threshold if is_between else short_threshold(ranking, sure))
     return list(by_cut.values())
 
 

@@ -1,7 +1,7 @@
 """The section of what a reference tells before labels come."""
 
 import math
-from itertools import pairwise
+from itertools import compress, count, pairwise
 
 from streameval.metrics.names import ESTIMATED
 from streameval.reports.contents import count_predictions
@@ -43,8 +43,12 @@ def traffic_section(report: Report, scope: str) -> Data:
 
 
 def _drift_chart(bins: ScoreBins) -> Chart:
-    ends = [f"{edge:.3g}" for edge in bins.edges]
-    names = [high if low == high else f"{low} to {high}" for low, high in pairwise(ends)]
+    ends, names = [f"{edge:.3g}" for edge in bins.edges], []
+    ties = [low != high == math.nextafter(low, math.inf) for low, high in pairwise(bins.edges)]
+    for place in compress(count(), ties):
+        ends[place] = f"under {ends[place]}"
+    for is_tie, (low, high) in zip(ties, pairwise(ends), strict=True):
+        names.append(high if is_tie else f"{low} to {high}")
     places = list(range(len(names)))
     sides = {"Reference": (bins.reference, GUIDE), "Now": (bins.now, BLUE)}
     traces = [

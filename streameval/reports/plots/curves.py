@@ -177,7 +177,7 @@ def _curve_traces(curve: Curve, reading: Reading, max_points: int) -> tuple[list
     path = (_log_odds(x), _log_odds(y)) if curve.is_normal_scale else (x, y)
     drawable = np.flatnonzero(~np.isnan(path[0] + path[1]))
     cuts = drawable[along_path(*(values[drawable] for values in path), limit=max_points)]
-    thresholds = [exact_text(short_threshold(ranking, cut)) for cut in cuts.tolist()]
+    thresholds = [exact_text(short_threshold(ranking, cut, 1e-3)) for cut in cuts.tolist()]
     line = _points(curve, x[cuts], y[cuts], thresholds, "Score &#62; %{text}")
     line["mode"] = "lines+markers" if len(cuts) <= FEW_POINTS else "lines"
     line["line"] = {"shape": curve.shape}

@@ -53,16 +53,19 @@ def shortest(low: float, high: float) -> float:
     return low
 
 
-def short_threshold(ranking: Ranking, cut: int) -> float:
-    """A threshold that is easy to read, and gives exactly that cut."""
+def short_threshold(ranking: Ranking, cut: int, slack: float = 0.0) -> float:
+    """One that is easy to read, and gives that cut to within `slack` of a bin's width."""
     lows, highs = ranking.all_bins["low"], ranking.all_bins["high"]
     cut = int(ranking.cuts[cut])
     if cut == len(lows):
         least = float(lows[-1])
         return shortest(least - (abs(least) or 0.1), least)
     low = float(highs[cut])
-    high = float(lows[cut - 1]) if cut else math.nextafter(low + abs(low) / 10, math.inf)
-    return shortest(low, high)
+    if not cut:
+        return shortest(low, math.nextafter(low + abs(low) / 10, math.inf))
+    high = float(lows[cut - 1])
+    low, high = low - slack * (low - lows[cut]), high + slack * (highs[cut - 1] - high)
+    return shortest(float(low), float(high))
 
 
 def exact_text(value: float) -> str:
