@@ -141,7 +141,7 @@ def _thresholds(ranking: Ranking, scale: Scale, limit: int) -> list[float]:
     landed = len(ranking.bins) - np.searchsorted(ranking.bins["low"][::-1], rounds, "right")
     highs = np.append(ranking.bins["high"], -math.inf)
     by_cut = {cut: short_threshold(ranking, cut) for cut in (0, len(ranking.bins))}
-    is_sure = ~_doubts(ranking, np.arange(len(highs))).any(axis=(0, 1))
+    is_sure = _doubts(ranking, np.arange(len(highs))).sum(axis=(0, 1)) == 0
     for cut, threshold in zip(landed.tolist(), rounds.tolist(), strict=True):
         sure = cut + int(is_sure[cut : cut + _NEAR].argmax())
         is_between = sure == cut and highs[cut] <= threshold
