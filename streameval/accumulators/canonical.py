@@ -74,3 +74,12 @@ def loose_text(value: Hashable) -> str:
     if padded := _PADDED.fullmatch(text):
         return padded[1] + padded[2]
     return _TRUTHS.get(text, text)
+
+
+def near_text(value: Hashable) -> str:
+    """Return what two values have in common if it is open whether they are one.
+
+    >>> near_text("Paris."), near_text("007"), near_text("...")
+    ('paris', '7', '...')
+    """
+    return (text := loose_text(value)).rstrip(".") or text

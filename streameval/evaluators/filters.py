@@ -1,12 +1,11 @@
 """Conditions such as ``country=DE``, by which rows or segments are chosen."""
 
-import unicodedata
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
-from streameval.accumulators.canonical import canonical_text, segment_text
+from streameval.accumulators.canonical import canonical_text, near_text, segment_text
 from streameval.errors import InputError, option, quoted
 
 
@@ -81,9 +80,9 @@ class Filter:
         """
         named = {*self.equal.get(column, ()), *self.unequal.get(column, ())}
         given = (value for name, _, value in self.conditions if name == column)
-        loose = {_loosen(text): text for text in sorted(map(canonical_text, given)) if text}
+        loose = {near_text(text): text for text in sorted(map(canonical_text, given)) if text}
         for value in values:
-            if (meant := loose.get(_loosen(value))) and segment_text(value) not in named:
+            if (meant := loose.get(near_text(value))) and segment_text(value) not in named:
                 yield value, meant
 
     def _texts(self, operator: str) -> dict[str, set[str]]:
@@ -92,7 +91,3 @@ class Filter:
             if condition.operator == operator:
                 texts.setdefault(condition.column, set()).add(segment_text(condition.value))
         return texts
-
-
-def _loosen(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).strip().rstrip(".").casefold()

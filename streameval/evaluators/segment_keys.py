@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streameval.accumulators import columns
-from streameval.accumulators.canonical import canonical_text, is_interval, loose_text, segment_text
+from streameval.accumulators.canonical import canonical_text, is_interval, near_text, segment_text
 from streameval.accumulators.checks import check_printable, check_whole, is_missing
 from streameval.accumulators.matrices import named_columns
 from streameval.accumulators.name_order import in_name_order, name_rank
@@ -158,7 +158,7 @@ class SegmentIndex:
             groups: dict[str, list[Hashable]] = {} if new else alike
             for text, value in {segment_text(key[place]): key[place] for key in new}.items():
                 if text not in known:
-                    loose = loose_text(value)
+                    loose = near_text(value)
                     groups.setdefault(loose, [*alike.get(loose, ())]).append(value)
             if found := [in_name_order(group) for group in groups.values() if len(group) > 1]:
                 return why_segments_are_alike(column, min(found, key=str))
@@ -168,7 +168,7 @@ class SegmentIndex:
         """Whether some of the segment's samples may be under another spelling."""
         key = self.key(number) if self._has_alike else None
         pairs = zip(self._alike, key or (), strict=False)
-        return any(len(alike.get(loose_text(value), ())) > 1 for alike, value in pairs)
+        return any(len(alike.get(near_text(value), ())) > 1 for alike, value in pairs)
 
     def number(self, key: Key | None) -> int:
         """Return the key's number, and give a new key one. None is the key of the overflow."""
@@ -247,7 +247,7 @@ class SegmentIndex:
         for place, value in enumerate(key):
             if (text := segment_text(value)) not in self._spellings[place]:
                 self._spellings[place][text] = value
-                (alike := self._alike[place].setdefault(loose_text(value), [])).append(value)
+                (alike := self._alike[place].setdefault(near_text(value), [])).append(value)
                 self._has_alike |= len(alike) > 1
         self._numbers.setdefault(key, len(self.keys))
         self.keys.append(key)

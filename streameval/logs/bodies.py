@@ -6,7 +6,6 @@ only the options settle that, and a row means the same whatever its neighbours a
 
 import json
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
 from itertools import repeat
@@ -20,11 +19,12 @@ from streameval.accumulators.bins import Ints
 from streameval.accumulators.classes import MAX_CLASSES
 from streameval.accumulators.zones import zone_named
 from streameval.errors import InputError, listed, quoted
+from streameval.logs.body_fields import item_at, rows_naming_scores, rows_with_several
 from streameval.logs.formats.blocks import Block
 from streameval.logs.formats.delimited import DelimitedLayout
 from streameval.logs.formats.dialect import Header, split_fields
 from streameval.logs.formats.jsonlines import AS_TEXT, parse_line
-from streameval.logs.settings import LogSettings
+from streameval.logs.settings import LogSettings, quoted_option
 from streameval.logs.sources.streams import encoding_of
 from streameval.logs.values import arrays
 from streameval.logs.values.batch import LogBatch, Rejection
@@ -37,7 +37,7 @@ from streameval.logs.values.plan import Plan
 from streameval.logs.values.planning import make_plan
 from streameval.logs.values.times import TimeStyle
 from streameval.logs.values.vectors import named_entries
-from streameval.roles import CHALLENGER_ROLES
+from streameval.roles import CHALLENGER_ROLES, NUMBER_ROLES
 
 MAX_ROWS = 500_000
 MAX_NAME = 256  # bytes of a class or a segment's value, which are kept for good
@@ -80,7 +80,13 @@ class BodyReader:
             Column(role, name, index, found=name == found.get(role))
             for index, (role, name) in enumerate(named)
         )
-        self._taken = {folded(column.name) for column in columns if not column.found}
+        given = [column for column in columns if not column.found]
+        # A label or a time may be a segment too, but a segment named "weight" is no weight.
+        self._taken = {
+            folded(column.name)
+            for column in given
+            if column.role not in ("by", "where", "baseline") or folded(column.name) in NUMBER_ROLES
+        }
         style = TimeStyle(settings.time_format, zone=zone_named(settings.tz))
         plan = Plan(settings, columns, settings.decimal, time_style=style, classes=settings.classes)
         scores = plan.of("score")
@@ -144,15 +150,10 @@ class BodyReader:
         cells = _cells(objects, lines, values)
         sizes = [arrays.to_numpy(pc.binary_length(v), np.int32, 0) for v in values.values()]
         kept = np.ones(len(objects), np.bool_)
+        for row, reason in dict(self._doubts(objects, choices)).items():
+            kept[row] = False
+            rejected.append(replace(_broken(reason, objects[row]), line=int(lines[row])))
         for column in columns:
-            for row, several in _rows_with_several(objects, column, choices[column]):
-                if kept[row]:
-                    flag = self._settings.option_for(column.option)
-                    reason = (
-                        f"the {column.option} could be any of {listed(several)}; choose with {flag}"
-                    )
-                    kept[row] = False
-                    rejected.append(replace(_broken(reason, objects[row]), line=int(lines[row])))
             if column.role not in ("label", "prediction", "by") or column in self._plan.lists:
                 continue
             for row in np.flatnonzero(kept & (sizes[column.index] > MAX_NAME)).tolist():
@@ -206,6 +207,25 @@ class BodyReader:
         faults = [_fault(cells, row, plan.of("label")[0], reason) for row in rows]
         return batch.refusing(dict(zip(unlabelled.tolist(), faults, strict=True)))
 
+    def _doubts(
+        self, objects: list[dict[str, object]], choices: dict[Column, list[str]]
+    ) -> Iterator[tuple[int, str]]:
+        """The rows whose other fields leave open what they mean, each with the reason."""
+        for column, keys in choices.items():
+            flag = self._settings.option_for(column.option)
+            for row, several in rows_with_several(objects, column, keys):
+                names = listed(several)
+                yield (
+                    row,
+                    f"the {column.option} could be any of {names}; choose with {flag}",
+                )
+        classes = self._settings.classes
+        is_by_place = self._settings.task == "multiclass" and not self._settings.classes_from
+        if self._lone_score is not None and classes and is_by_place:
+            for row, path in rows_naming_scores(objects, self._lone_score.name, classes):
+                flag = quoted_option("classes_from", path)
+                yield row, f"{quoted(path)} names the scores in another order; give {flag}"
+
     def _by_name(self, scores: pa.Array) -> arrays.Mask:
         """Which rows give their scores by name. Without classes, no list could be read."""
         if self.may_add_classes or self._settings.classes_from:
@@ -254,7 +274,7 @@ class BodyReader:
                 zip(values, objects, strict=True),
             )
             values = [
-                reduce(_item, path, cast(object, row)) if v is None else v for v, row in pairs
+                reduce(item_at, path, cast(object, row)) if v is None else v for v, row in pairs
             ]
         if column in self._plan.lists and column.role != "score":
             values = list(map(self._as_flags, values))
@@ -292,29 +312,10 @@ class BodyReader:
         return strangers or [labels.get(name, False) for name in classes]
 
 
-def _rows_with_several(
-    objects: list[dict[str, object]], column: Column, keys: list[str]
-) -> Iterator[tuple[int, list[str]]]:
-    """The rows that have several of a column's keys, unless one is the name that was given."""
-    for place, row in enumerate(objects if len(keys) > 1 else ()):
-        given = [key for key in keys if row.get(key) not in (None, "")]
-        if len(given) > 1 and (column.found or given[0] != column.name):
-            yield place, given
-
-
 def _rough_rows(body: bytes, form: BodyFormat) -> int:
     """Before it is parsed, since a line or a bracket takes far more memory than its one byte."""
     lines = 0 if form == "json" else body.count(b"\n") + body.count(b"\r") - body.count(b"\r\n")
     return max(lines - 1, (body.count(b"{") + body.count(b"[")) // 4)
-
-
-def _item(value: object, key: str) -> object:
-    if type(value) is str and value.lstrip().startswith(("{", "[")):
-        with suppress(ValueError, RecursionError):
-            value = AS_TEXT.decode(value)
-    if type(value) is list and key.isdecimal():
-        return value[int(key)] if int(key) < len(value) else None
-    return value.get(key) if type(value) is dict else None
 
 
 def _document(text: str) -> list[BodyRow]:

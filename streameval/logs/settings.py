@@ -158,6 +158,8 @@ class LogSettings(LogOptions):
         Which rows are wanted, by their values and by their times in microseconds.
     arm
         Which rows are the baseline's, where the others are compared with them.
+    trusts_classes
+        Whether labels and outputs are known to mean the same classes, however they look.
     seeks_id
         Whether a column named "id" is read, if there is one and `id` names none.
     optional
@@ -176,6 +178,7 @@ class LogSettings(LogOptions):
     since: int | None = None
     until: int | None = None
     arm: Filter = field(default_factory=Filter)
+    trusts_classes: bool = False
     seeks_id: bool = False
     is_challengers: bool = False
 

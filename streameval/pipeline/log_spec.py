@@ -137,6 +137,7 @@ def log_parts(
         arm=counting.arm,
         since=since,
         until=until,
+        trusts_classes="classes" in task.trust,
         seeks_id=bool(counting.examples) and not counting.has_several_logs,
         optional=() if counting.reference is None else ("label",),
     )

@@ -57,6 +57,7 @@ RIGHT = {
         4,
         0.5,
     ),
+    "classes that are trusted": (table("y,p a,c b,d"), f"{MANY} --trust classes", 2, 0),
     "codes with a point": (table("y,p 1.5,1.5 2.5,1.5"), f"{MANY} --classes 1.5,2.5", 2, 0.5),
     "months": (table("t,y,score 202511,1,.9 202512,0,.9"), "--time t --time-format %Y%m", 2, 0.5),
     "JSON in text": (
@@ -95,7 +96,9 @@ REFUSED = {
     "a final point": (table("y,p cat,cat. dog,dog"), MANY, "--rename"),
     "no shared class": (table("y,p cat,c dog,d"), MANY, "--rename"),
     "no declared class": (table("y,p cat,c dog,d"), f"{MANY} --classes cat,dog", "--rename"),
-    "predictions from 0": (table("y,p 1,0 2,1 3,2"), MANY, "different starts"),
+    "predictions from 0": (table("y,p 1,0 2,1 3,2"), MANY, "from 1 and from 0"),
+    "labels from 0": (table("y,p 0,1 1,2"), MANY, "different starts"),
+    "a segment with a point": (table("c,y,score Rome,1,.9 Rome.,0,.2"), "--by c", "'Rome.'"),
     "scores from 0": (
         lines({"y": 1, "score": [0.8, 0.1, 0.1]}, {"y": 2, "score": [0.1, 0.8, 0.1]}),
         "--task multiclass",

@@ -23,6 +23,19 @@ def test_fields_are_found_by_the_names_of_a_logs_columns():
     assert report["windows"]["1h"]["n"] == 1
 
 
+def test_a_field_may_be_a_segment_too():
+    with service(by=["prediction", "weight"]) as caller:
+        assert not caller.send("predictions", {"y": 1, "prediction": 1, "weight": "heavy"})
+        assert caller.report()["metrics"]["recall"] == 1
+
+
+def test_a_row_that_names_its_scores_in_another_order_is_rejected():
+    rows = [{"y": "a", "out": {"p": [0.8, 0.2], "names": [*names]}} for names in ("ab", "ba")]
+    with service(task="multiclass", classes="a,b", score="out.p") as caller:
+        errors = caller.send("predictions", rows)
+    assert (list(errors), "'out.names' names the scores" in errors[2]) == ([2], True)
+
+
 def test_a_path_goes_on_into_json_in_text():
     with service(score="out.p.1") as caller:
         assert not caller.send("predictions", {"y": 1, "out": json.dumps({"p": [0.1, 0.9]})})

@@ -1,6 +1,7 @@
 """What can be said of labels and predictions only across whole logs."""
 
 import re
+import sys
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Literal
@@ -13,6 +14,7 @@ from streameval.errors import InputError, listed, option, quoted
 from streameval.logs.settings import LogSettings, quoted_option
 from streameval.logs.values.batch import CodedText, LogBatch
 from streameval.logs.values.labels import class_key, class_name
+from streameval.reports.cautions import why_classes_differ
 
 Values = dict[str, dict[str, str]]
 """For each column, its distinct values, each with its `class_key`."""
@@ -119,7 +121,7 @@ class Vocabulary:
 
     def _why_misread(self) -> str | None:
         if self._is_multiclass:
-            return next(self._mismatches(), None)
+            return None if self._settings.trusts_classes else next(self._mismatches(), None)
         if self._settings.positive is None:
             return None
         columns = {column: _one_of_each([seen]) for column, seen in self._values.items()}
@@ -179,14 +181,15 @@ class Vocabulary:
         outputs = {name: self._values.get(name, {}) for name in (_PREDICTIONS, _THEIRS)}
         for role, seen in (outputs | {"scores": _keyed(self._scored)}).items():
             keys, known = set(seen.values()), truths.union(map(class_key, declared))
-            true, given = listed(sorted(labels), 4), listed(sorted(seen), 4)
-            both = f"the labels ({true}) and the {role} ({given})"
-            if len(truths) > 1 and len(keys) > 1 and keys.isdisjoint(known):
-                yield f"{both} share no class; give them the same names with {option('rename')}"
+            true, given = ([self._first.get(key, key) for key in each] for each in (known, keys))
+            if truths and (why := why_classes_differ(true, given, sys.maxsize, role)):
+                yield why
+            shown = listed(sorted(labels), 4), listed(sorted(seen), 4)
+            both = f"the labels ({shown[0]}) and the {role} ({shown[1]})"
             if declared or not (keys and truths):
                 continue
             own, theirs = _numbers(truths), _numbers(keys)
-            is_shifted = any({each + step for each in own} == theirs for step in (-1, 1))
+            is_shifted = {each + 1 for each in own} == theirs
             if role == "scores":
                 is_shifted = (
                     len(own) == len(truths) and theirs == {*range(len(keys))} and 0 not in own
