@@ -76,7 +76,7 @@ def test_order_and_threads_do_not_change_an_exact_bin(max_bins, monkeypatch):
     monkeypatch.setattr(parallel, "ROWS_PER_THREAD", 300)
     threaded.update_many(labels, scores)
     np.testing.assert_array_equal(threaded.bins(), whole.bins())
-    assert threaded.metric("f1") == whole.metric("f1")
+    assert threaded.metric("f1", threshold=0.5) == whole.metric("f1", threshold=0.5)
     for order in (scores.argsort(), scores.argsort()[::-1], rng.permutation(3000)):
         singly = fed_singly(labels[order], scores[order], max_bins)
         np.testing.assert_array_equal(singly.bins(), whole.bins())

@@ -197,9 +197,13 @@ class Evaluator(Storable, Plottable, Doubting, Generic[S]):
     ) -> None:
         if self._is_padding(y_true):
             return
-        with Tentative(self._given):
+        noted = self._given.size
+        try:  # `Tentative` would take a fifth of the call
             sample, moment = self._reader.sample(y_true, score, y_pred, weight), self._time(time)
             self._admit(sample)
+        except InputError:
+            self._given.truncate(noted)
+            raise
         with self._lock:
             strays = self._strays
             if strays is None or strays.admits(sample, moment, None, self._keeper, self):
