@@ -277,6 +277,15 @@ def test_logs_that_never_meet_are_warned_of_once():
     assert result.report().notes[0].startswith("No label met a prediction")
 
 
+@pytest.mark.parametrize("positives", [19, 20])
+def test_auc_has_an_interval_only_with_enough_of_each_class(positives):
+    (ev := binary()).update_many(np.arange(100) < positives, np.arange(100) % 7 / 7)
+    report = ev.report()
+    is_withheld = np.isnan([*report.intervals["roc_auc"], *ev.interval("gini")])
+    assert is_withheld.tolist() == [positives < 20] * 4
+    assert any("AUC has no interval" in note for note in report.notes) == (positives < 20)
+
+
 def test_a_top_score_alone_gives_no_loss():
     log = pd.DataFrame({"label": [*THREE, 0], "p": [*THREE, 1], "sure": 0.8})
     with pytest.warns(UserWarning, match="only the score of the predicted class"):

@@ -73,7 +73,7 @@ class BinaryQueries(Queries):
     ) -> Bounds:
         """(low, high) for sampling uncertainty: DeLong's for AUC, Wilson's for proportions.
 
-        Both assume independent samples, and DeLong's is too narrow with few of either class.
+        Both assume independent samples, and DeLong's needs 20 of each class.
         """
         return self._named(name, threshold, lambda at: at.interval(binary_metric(name), level))
 

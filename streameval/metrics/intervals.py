@@ -17,6 +17,7 @@ from streameval.errors import InputError, quoted
 from streameval.metrics.ranking import UNDEFINED, Bounds, Ranking
 
 DEFAULT_LEVEL = 0.95
+FEW_SAMPLES = 20
 
 CountInterval = Callable[[Counts, Counts, float], Bounds]
 """Takes the counts, their sums of squared weights, and a z score."""
@@ -87,9 +88,9 @@ def _weights(cells: str) -> Counts:
 
 
 def delong(ranking: Ranking, z: float) -> Bounds:
-    """It takes two samples of each class to estimate a variance."""
+    """With few samples of a class it would be too narrow, so there is none."""
     negatives, positives = map(effective_size, ranking.sketch.weights)
-    if min(negatives, positives) <= 1 + 1e-9 or not ranking.has_both_classes:
+    if min(negatives, positives) < FEW_SAMPLES - 1e-9 or not ranking.has_both_classes:
         return UNDEFINED
     auc, summary = ranking.auc, ranking.summary
     variance = summary.negatives_variance / (negatives - 1) + summary.positives_variance / (

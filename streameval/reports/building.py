@@ -11,7 +11,7 @@ from streameval.accumulators.multiclass import MulticlassState
 from streameval.errors import CALLER, option
 from streameval.metrics.averages import Averages, ManyClasses
 from streameval.metrics.binary import Reading
-from streameval.metrics.intervals import DEFAULT_LEVEL, effective_size, z_score
+from streameval.metrics.intervals import DEFAULT_LEVEL, FEW_SAMPLES, effective_size, z_score
 from streameval.metrics.names import binary_metric, report_keys, split_key
 from streameval.metrics.ranking import Bounds
 from streameval.metrics.table import METRICS, ClassMetric, CountMetric, ScoreMetric, TaskMetric
@@ -19,7 +19,6 @@ from streameval.reports.report import Report
 from streameval.reports.source import AnyState
 
 WIDE_BOUNDS = 1e-3
-FEW_SAMPLES = 20
 
 T = TypeVar("T")
 _Function = tuple[str, bool, Callable[..., T]]  # a metric's key, and whether it takes the counts
@@ -110,8 +109,7 @@ def _binary_report(state: BinaryState, positive: Hashable, rows: _Rows) -> Repor
     _note_unscored(report, state.sketch.count, counted)
     if 0 < min(map(effective_size, state.sketch.weights)) < FEW_SAMPLES - 1e-9:
         report.notes.append(
-            f"A class has fewer than {FEW_SAMPLES} effective samples, "
-            "so the interval of AUC may be too narrow."
+            f"A class has fewer than {FEW_SAMPLES} effective samples, so AUC has no interval."
         )
     return report
 
