@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 from streameval.accumulators.bins import Ints
 from streameval.accumulators.classes import MAX_CLASSES
 from streameval.accumulators.zones import zone_named
-from streameval.errors import InputError, listed, quoted
+from streameval.errors import InputError, listed, option, quoted
 from streameval.logs.body_fields import item_at, rows_naming_scores, rows_with_several
 from streameval.logs.formats.blocks import Block
 from streameval.logs.formats.delimited import DelimitedLayout
@@ -119,7 +119,8 @@ class BodyReader:
         try:
             text = body.decode(encoding).removeprefix("\ufeff")
         except UnicodeDecodeError:
-            raise InputError(f"the body is not {encoding.upper()}") from None
+            advice = f"; {option('encoding')} names another encoding" if form == "csv" else ""
+            raise InputError(f"the body is not {encoding.upper()}{advice}") from None
         if not text or text.isspace():
             raise InputError("the body is empty")
         if "\n" not in text:  # an old Mac's line ends

@@ -94,7 +94,9 @@ class OutcomeReader:
 
         def read(text: str) -> str | None:
             meant = self._meant(text)
-            if has_order and meant not in lookup and (hot := _one_hot(meant, plan.classes)):
+            if meant not in lookup and (hot := _one_hot(meant, plan.classes)):
+                if not has_order:
+                    raise ValueError(f"is one-hot, so {option('classes')} must give the order")
                 meant = hot
             try:
                 return read_class(meant, lookup, closed)
