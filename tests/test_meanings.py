@@ -173,6 +173,25 @@ def test_two_spellings_of_a_class_are_refused_unless_they_are_kept_apart(route, 
     assert apart.report().metrics["accuracy"] == letters.report().metrics["accuracy"] == 0.5
 
 
+@pytest.mark.parametrize(("no", "yes"), [("No", "Yes"), (b"no", b"yes")])
+def test_river_finds_the_score_of_a_class_under_any_spelling(no, yes):
+    by_score, by_label, loss = rv.ROCAUC(pos_val="yes"), rv.ROCAUC(pos_val="yes"), rv.CrossEntropy()
+    for truth, decided, score in zip(TRUTH, DECIDED, CHANCES[:, 0], strict=True):
+        by_score.update((no, yes)[truth], {no: 1 - score, yes: score})
+        by_label.update((no, yes)[truth], (no, yes)[decided])
+        loss.update(("no", "yes")[truth], {no: 1 - score, yes: score})
+    assert by_score.get() == pytest.approx(sk.roc_auc_score(TRUTH, CHANCES[:, 0]))
+    assert by_label.get() == pytest.approx(sk.roc_auc_score(TRUTH, DECIDED))
+    assert loss.get() == pytest.approx(sk.log_loss(TRUTH, CHANCES[:, 0]))
+    with pytest.raises(se.InputError, match="the same names"):
+        loss.update("yes", {0: 0.1, 1: 0.9})
+
+
+def test_scores_from_0_do_not_go_with_labels_from_1():
+    with pytest.raises(se.InputError, match="count from 1 and from 0"):
+        se.MulticlassEvaluator().update_many([1, 2, 3], pd.DataFrame(np.eye(3), columns=[0, 1, 2]))
+
+
 def test_segments_may_be_the_bins_of_a_cut():
     bins = pd.cut(pd.Series([5, 15, 15, 99]), [0, 10, 20])
     seg = se.Segmented(se.BinaryEvaluator(), by="age")

@@ -139,9 +139,10 @@ def why_classes_differ(
     )
     is_named = bool(true and given) and not true_numbers and len(numbers) == len(given)
     is_numbered = len(true_numbers) == len(true) > 0 and not numbers and len(given) > 1
+    is_telling = are_many or (role == "scores" and len(numbers) > 2)
     if true.isdisjoint(given) and (are_many or is_named or is_numbered):
         fault = "share no class"
-    elif are_many and 0 in numbers and true_numbers == {number + 1 for number in numbers}:
+    elif is_telling and 0 in numbers and true_numbers == {number + 1 for number in numbers}:
         fault = "seem to count from 1 and from 0"
     else:
         return None

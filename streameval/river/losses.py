@@ -7,10 +7,16 @@ from river.metrics.base import MultiClassMetric
 
 from streameval.accumulators.binary import BinaryState
 from streameval.accumulators.checks import Number, Time, check_name
+from streameval.errors import InputError, listed, quoted
 from streameval.evaluators.binary import BinaryEvaluator
 from streameval.metrics.probabilities import mean_loss
 from streameval.river.adapter import AnyWindow, as_window
-from streameval.river.predictions import class_scores, require_probabilities, score_of
+from streameval.river.predictions import (
+    class_scores,
+    is_of_another_kind,
+    require_probabilities,
+    score_of,
+)
 from streameval.river.scores import BinaryScoreMetric, ScoreAdapter
 
 
@@ -60,7 +66,12 @@ class CrossEntropy(_Loss, MultiClassMetric):
     def _sample(self, y_true: Hashable, y_pred: object) -> tuple[bool, object]:
         scores = class_scores(y_pred)
         require_probabilities(scores.values())
-        return True, score_of(check_name(y_true, "y_true"), scores)
+        if is_of_another_kind(name := check_name(y_true, "y_true"), scores):
+            raise InputError(
+                f"y_true is {quoted(name)}, but the classes of y_pred are {listed(scores)}; "
+                "give both the same names"
+            )
+        return True, score_of(name, scores)
 
     def _ready_scores(self, y_pred: object) -> None:
         return None

@@ -10,9 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from streameval.accumulators.binary_values import truth_of
+from streameval.accumulators.canonical import loose_text
 from streameval.accumulators.checks import check_name, check_score
 from streameval.accumulators.columns import is_single
 from streameval.accumulators.matrices import named_columns
+from streameval.accumulators.spellings import is_letter
 from streameval.accumulators.tensors import from_tensor, scalar_of
 from streameval.errors import InputError, listed, quoted
 
@@ -42,26 +45,40 @@ def label_of(y_pred: object) -> Hashable:
 def positive_score(y_pred: object, pos_val: Hashable) -> float:
     """The score of the positive class. A predicted label scores 1 if it is that class, else 0."""
     if isinstance(y_pred, _MAPPINGS):
-        # A model leaves out a class that it has yet to see, but does not mix text with numbers.
-        if pos_val not in y_pred and all(
-            isinstance(name, str) != isinstance(pos_val, str) for name in y_pred
-        ):
+        if is_of_another_kind(pos_val, y_pred):
             raise InputError(
                 f"the classes are {listed(y_pred)}, so pos_val cannot be {quoted(pos_val)}; "
                 "name the positive one"
             )
         return check_score(score_of(pos_val, y_pred))
     if _is_label(y_pred := scalar_of(y_pred), pos_val):
-        return float(check_name(y_pred, "y_pred") == pos_val)
+        return float(_is_spelling(check_name(y_pred, "y_pred"), pos_val))
     return check_score(y_pred)
 
 
 def score_of(name: Hashable, scores: Mapping[Hashable, object]) -> object:
-    """0 for a class that is left out. A key that is a tensor is not found by its hash."""
-    if name in scores:
-        return scores[name]
-    tensors = (key for key in scores if hasattr(key, "__array__"))
-    return next((scores[key] for key in tensors if check_name(key, "a class") == name), 0.0)
+    """0 for a class that is left out. Its key may be another spelling, or a tensor."""
+    return scores[name] if name in scores else next(map(scores.get, _keys_of(name, scores)), 0.0)
+
+
+def is_of_another_kind(name: Hashable, scores: Mapping[Hashable, object]) -> bool:
+    """A model leaves out a class that it has yet to see, but does not mix text with numbers."""
+    if name in scores or any(
+        isinstance(key, str | bytes) == isinstance(name, str) for key in scores
+    ):
+        return False
+    return not _keys_of(name, scores)
+
+
+def _keys_of(name: Hashable, scores: Mapping[Hashable, object]) -> list[Hashable]:
+    return [key for key in scores if _is_spelling(scalar_of(key), name)]
+
+
+def _is_spelling(given: Hashable, name: Hashable) -> bool:
+    return given == name or (
+        (not is_letter(name) or truth_of(name) is not None)
+        and loose_text(given) == loose_text(name)
+    )
 
 
 def _is_label(y_pred: object, pos_val: Hashable) -> bool:
@@ -70,7 +87,7 @@ def _is_label(y_pred: object, pos_val: Hashable) -> bool:
         return True
     if isinstance(y_pred, Integral):
         return isinstance(pos_val, int) and pos_val != 1
-    return isinstance(y_pred, type(pos_val))
+    return isinstance(y_pred, type(pos_val) | bytes)
 
 
 def class_scores(y_pred: object) -> Mapping[Hashable, object]:
