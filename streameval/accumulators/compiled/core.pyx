@@ -1,9 +1,9 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, auto_pickle=False
 """The compiled engine. `streameval.accumulators.pure` documents its interface.
 
-No Python code runs, and the GIL is held, while a sketch is being read or changed. That is
-what makes a second thread or a re-entrant call safe. One module lets the C compiler inline from
-the front down to the tree.
+No Python code runs, and the GIL is held, while a sketch is being read or changed; a large batch
+works on a copy. That is what makes a second thread or a re-entrant call safe. One module lets the
+C compiler inline from the front down to the tree.
 """
 
 cimport cython
@@ -26,6 +26,7 @@ include "tally.pxi"
 include "keys.pxi"
 include "bins.pxi"
 include "tree.pxi"
+include "building.pxi"
 include "shortcuts.pxi"
 include "placing.pxi"
 include "merging.pxi"

@@ -87,7 +87,9 @@ cdef int fill_cells(
     return 0
 
 
-cdef inline void fill_run(int32_t* cells, Py_ssize_t start, Py_ssize_t end, int32_t entry) noexcept nogil:
+cdef inline void fill_run(
+    int32_t* cells, Py_ssize_t start, Py_ssize_t end, int32_t entry
+) noexcept nogil:
     """Runs are short and uneven, so it writes eight at a time, and later runs mend the excess."""
     cdef int cell
     while True:
@@ -142,7 +144,7 @@ cdef int fill_directory(Directory* directory, const Bin* bins, Py_ssize_t count)
     directory.base = bins[0].low >> directory.shift << directory.shift
     directory.span = bins[count - 1].high - directory.base
     directory.level_count = directory.cell_count = 0
-    directory.tops = <Top*>resized(directory.tops, ((directory.span >> directory.shift) + 1) * sizeof(Top))
+    directory.tops = <Top*>resized(directory.tops, ((1 << TOP_BITS) + 1) * sizeof(Top))
     cdef uint64_t* borders = <uint64_t*>allocated(count * sizeof(uint64_t))
     for i in range(count - 1):
         borders[i] = border_between(bins[i].high, bins[i + 1].low)

@@ -1,8 +1,8 @@
 # Many samples into a flat table, with the very result of adding them one at a time.
 #
-# While it is exact they are sorted. For the others a directory finds the nearest bin,
-# which nearly always takes them. A bin that does not is moved to a tree, where it can split, and all
-# later samples that are nearest to it go there too.
+# While the table is exact they are sorted. After that a directory finds each one's nearest bin, which
+# nearly always takes it. A bin that does not is moved to a tree, where it can split, and all later
+# samples that are nearest to it go there too.
 
 cdef enum:
     MOST_LOAD = 1 << 30
@@ -265,12 +265,13 @@ cdef wide_void find_rush(const Feeder* feeder, Chunk* chunk, Py_ssize_t start) n
     """The first sample from `start` on that may be a third in a row in a bin of several scores."""
     cdef const int32_t* places = chunk.places
     cdef Py_ssize_t i, size = chunk.size
-    cdef int32_t threes = 0
+    cdef int32_t is_third, threes = 0
     for i in range(start, size):
         threes |= (places[i] == places[i - 1]) & (places[i] == places[i - 2])
     chunk.threes = threes
     for i in range(start, size if threes else 0):
-        if (places[i] == places[i - 1]) & (places[i] == places[i - 2]) & (feeder.slots[places[i]].span != 0):
+        is_third = (places[i] == places[i - 1]) & (places[i] == places[i - 2])
+        if is_third & (feeder.slots[places[i]].span != 0):
             chunk.rush = i
             return
     chunk.rush = size
