@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, suppress
-from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 
@@ -124,7 +123,7 @@ class LogReader:
         """A reader of later rows, which keeps to this one's columns, classes and spellings."""
         later = LogReader(source, self.settings, block_size=self._block_size)
         later.columns, later.classes = self.columns, self.classes
-        later._vocabulary = deepcopy(self._vocabulary)
+        later._vocabulary = self._vocabulary.continued()
         return later
 
     def absorb(self, later: "LogReader") -> bool:

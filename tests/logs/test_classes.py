@@ -140,3 +140,24 @@ def test_a_respelled_header_does_not_pass_for_classes(write):
     assert "line 3: a second header" in refusal(
         write("label,guess\na,b\nguess,label\n"), **settings
     )
+
+
+@pytest.mark.parametrize("block_size", [40, 1 << 20])
+@pytest.mark.parametrize(
+    ("head", "tail", "name"),
+    [
+        ("discrete,discrete\nclass,meta\n", "", "discrete"),
+        ("1 2 3,1 2 3\nclass,meta\n", "", "1 2 3"),
+        ("", "Total,Total\n", "Total"),
+        ("", "18,18\n", "18"),
+    ],
+)
+def test_a_row_of_types_or_totals_is_no_sample(write, head, tail, name, block_size):
+    rows = "".join(f"{1 + row % 3},{1 + row // 3}\n" for row in range(9))
+    log, given = write(f"label,guess\n{head}{rows}{tail}"), {"prediction": "guess"}
+    assert repr(name) in refusal(log, task="multiclass", block_size=block_size, **given)
+
+
+@pytest.mark.parametrize("rows", ["a,a\nb,b\nc,c\n", "a,a\n" * 3 + "b,c\n" * 3 + "c,c\n"])
+def test_a_rare_class_may_come_last(write, rows):
+    assert multiclass(write(f"label,guess\n{rows}"), prediction="guess").labels[-1] == "c"

@@ -158,6 +158,11 @@ def test_past_its_size_a_sketch_gives_one_number_inside_certain_bounds(address, 
     assert low < metrics.roc_auc_score(log.label, log.score) < high
 
 
+def test_a_row_of_totals_is_refused_as_in_one_process(address, tmp_path):
+    (tmp_path / "kinds.csv").write_text("label,guess\n" + "a,b\nb,b\n" * 200 + "Total,Total\n")
+    assert "'Total'" in agreed_error(address, "kinds.csv", task="multiclass", prediction="guess")
+
+
 def test_a_sliding_window_over_rows_in_no_order(address, log):
     window = se.Sliding("5d", step="1d")
     report = agreed(address, "log.csv", window=window, by="shop").report().to_dict()

@@ -4,6 +4,7 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from copy import deepcopy
 from typing import Literal
 
 import numpy as np
@@ -13,6 +14,7 @@ from streameval.accumulators.canonical import canonical_text
 from streameval.errors import InputError, listed, option, quoted
 from streameval.logs.settings import LogSettings, quoted_option
 from streameval.logs.values.batch import CodedText, LogBatch
+from streameval.logs.values.ends import EndRows
 from streameval.logs.values.labels import class_key, class_name
 from streameval.reports.cautions import why_classes_differ
 
@@ -36,6 +38,7 @@ class Vocabulary:
         self._spelling: dict[str | None, str | None] = {None: None}
         self._first: dict[str, str] = {}
         self._scored: set[str] = set()
+        self._ends = EndRows()
 
     def resume(self, columns: Mapping[str, Iterable[object]]) -> None:
         """Note the binary values of an earlier run, unless they went by other settings."""
@@ -80,7 +83,10 @@ class Vocabulary:
         if not self._is_multiclass:
             return batch
         self._note_scored(batch.classes)
-        return batch.with_class_names(self.respell, scored=False)
+        batch = batch.with_class_names(self.respell, scored=False)
+        if isinstance(batch.labels, CodedText) and isinstance(batch.predictions, CodedText):
+            self._ends.note(batch.labels, batch.predictions)
+        return batch
 
     def respell(self, name: str | None) -> str | None:
         """A class as it was first spelled. A new one is noted."""
@@ -90,10 +96,17 @@ class Vocabulary:
             self._spelling[name] = self._first.setdefault(class_key(name), name)
         return self._spelling[name]
 
+    def continued(self) -> "Vocabulary":
+        """A copy for later rows, which `absorb` can take back without counting any twice."""
+        later = deepcopy(self)
+        later._ends = EndRows()
+        return later
+
     def absorb(self, later: "Vocabulary") -> bool:
         """Learn from the rows that follow. False if they went by another spelling of a class."""
         for column, seen in later._values.items():
             self._note_values(column, seen)
+        self._ends.absorb(later._ends)
         self._note_scored(name for name in later._spelling if name and name in later._scored)
         return {name: self.respell(name) for name in later._spelling} == later._spelling
 
@@ -205,6 +218,11 @@ class Vocabulary:
                     f"the labels and the {role} mix numbers and words, such as {listed(strays)}; "
                     f"remove any row of totals, or name the classes with {option('classes')}"
                 )
+        if not (declared or self._scored) and (why := self._ends.why_no_samples()):
+            yield (
+                f"{why}; remove any second header or row of totals, "
+                f"or name the classes with {option('classes')}"
+            )
 
     def _columns(self, batch: LogBatch) -> dict[str, CodedText]:
         if not self._is_multiclass:
