@@ -295,6 +295,14 @@ def test_a_top_score_alone_gives_no_loss():
     assert (metrics["accuracy"], metrics["ece_top"]) == pytest.approx((0.9, 0.1))
 
 
+def test_labels_are_not_assumed_in_silence_where_some_ids_are_misspelled():
+    predictions = pd.DataFrame({"id": range(40), "score": SCORES * 4})
+    labels = pd.DataFrame({"id": [f"{'x' * (n < 6)}{n}" for n in range(20)], "label": 1})
+    with pytest.warns(UserWarning, match="unmatched|may have stood in"):
+        result = se.replay_log(predictions, labels_from=labels, id="id", missing=0)
+    assert np.isnan(result.evaluator.precision())
+
+
 def test_labels_are_not_assumed_in_silence_where_most_met_nothing(tmp_path):
     predictions = pd.DataFrame({"id": range(10), "score": SCORES})
     labels = pd.DataFrame({"id": ["a0", "a2", "a5", "a7"], "label": 1})

@@ -104,14 +104,10 @@ def _duplicates(board: Board) -> str | None:
 
 
 def _unmatched(board: Board) -> Cautions:
-    """The labels that met are right for their predictions. One that was assumed may not be.
-
-    A sound monitor gets the labels of predictions from before its start, but not so many as half.
-    """
+    """The labels that met are right for their predictions. One that was assumed may not be."""
     counts = board.counts
     labels = sum(counts[fate] for fate in LABEL_FATES)
     share = _large_share(counts["unmatched"], labels)
-    is_most = counts["assumed"] and 2 * counts["unmatched"] > labels
     is_apart = counts["unmatched"] and not counts["matched"]
     if not (counts["accepted"] and (share or (is_apart and counts["assumed"]))):
         return {}
@@ -123,7 +119,9 @@ def _unmatched(board: Board) -> Cautions:
         f"{option('missing').rstrip('=')} may have stood in for labels that came but met no "
         f"prediction{unless_trusted('assumed')}"
     )
-    return keep_raised(unmatched=f"{words} {remedy}", assumed=assumed if is_most else None)
+    return keep_raised(
+        unmatched=f"{words} {remedy}", assumed=assumed if counts["assumed"] else None
+    )
 
 
 def _unpaired(board: Board) -> str | None:

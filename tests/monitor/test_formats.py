@@ -19,7 +19,7 @@ from tests.monitor.traffic import MISSING, TASKS, WAIT, reported
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
-def opened(folder, task, now=traffic.START + 10**6):
+def opened(folder, task, now=traffic.START + 10**6, trust="assumed"):
     options = {
         "by": "shop",
         "every": "20m",
@@ -27,7 +27,8 @@ def opened(folder, task, now=traffic.START + 10**6):
         "wait": WAIT,
         "missing": MISSING[task],
     }
-    return se.Monitor(traffic.evaluator(task), clock=Wall(now), state=folder, **options)
+    evaluator = traffic.evaluator(task, trust=trust)
+    return se.Monitor(evaluator, clock=Wall(now), state=folder, **options)
 
 
 def make_unfinished_state(folder, task, target):
@@ -66,7 +67,7 @@ def test_a_reader_sees_an_earlier_format_as_a_monitor_does_and_changes_nothing(t
     shutil.copy(FIXTURES / origin / "binary.sqlite", path := tmp_path / "monitor.sqlite")
     before, shown = path.read_bytes(), reported("show", tmp_path)
     assert path.read_bytes() == before
-    with opened(tmp_path, "binary", traffic.START) as monitor:
+    with opened(tmp_path, "binary", traffic.START, trust=()) as monitor:
         report = monitor.report().to_dict()
     for key in ("rows", "labels", "traffic", "confusion"):
         assert shown[key] == report[key]

@@ -22,6 +22,7 @@ def options_of(rule, task):
     return {
         "wait": None if rule == "for ever" else f"{WAIT}s",
         "missing": missing if rule == "missing" else None,
+        "trust": "assumed",  # a fifth of this traffic's labels come outside the wait
     }
 
 
@@ -34,7 +35,7 @@ def test_the_library_agrees_with_replay_through_restarts(tmp_path, task, rule):
     settings = {"by": "shop", "every": "20m", "wait": wait, "missing": missing}
     settings |= {"state": tmp_path / "state", "clock": Wall(time.time())}
     for part in (events[:300], events[300:700], events[700:]):
-        with se.Monitor(traffic.evaluator(task), **settings) as monitor:
+        with se.Monitor(traffic.evaluator(task, trust="assumed"), **settings) as monitor:
             for event in part:
                 traffic.log(monitor, event)
                 if rng.random() < 0.03:

@@ -35,10 +35,11 @@ class Label(NamedTuple):
     label: object
 
 
-def evaluator(task):
+def evaluator(task, **settings):
     if task == "binary":
-        return se.BinaryEvaluator()
-    return se.MulticlassEvaluator(NAMES) if task == "multiclass" else se.MultilabelEvaluator(NAMES)
+        return se.BinaryEvaluator(**settings)
+    kind = se.MulticlassEvaluator if task == "multiclass" else se.MultilabelEvaluator
+    return kind(NAMES, **settings)
 
 
 def traffic(task, seed, size=500, start=START):
