@@ -51,11 +51,6 @@ class Sketch(SketchCore):
         return self.weights[0].total + self.weights[1].total
 
     @property
-    def outside(self) -> int:
-        """How many scores are outside [0, 1]."""
-        return self.count - self.briers[0].count - self.briers[1].count
-
-    @property
     def imprecise(self) -> bool:
         return any(tally.imprecise for tally in self._tallies())
 

@@ -1,8 +1,9 @@
 """The evaluator of a task with two classes."""
 
+import math
 from collections.abc import Hashable
 
-from streameval.accumulators.binary import BinaryReader, BinaryState
+from streameval.accumulators.binary import DECIDED, BinaryReader, BinaryState
 from streameval.accumulators.checks import (
     DEFAULT_MAX_BINS,
     DEFAULT_THRESHOLD,
@@ -18,7 +19,7 @@ from streameval.evaluators.binary_queries import BinaryQueries
 from streameval.evaluators.keepers.last import LastKeeper
 from streameval.evaluators.keepers.sliding import SlidingKeeper
 from streameval.evaluators.windows import Window
-from streameval.reports.cautions import has_low_score
+from streameval.reports.cautions import POOR_AUC, has_low_score, may_be_confidence
 from streameval.reports.withholding import Trust, check_trust, keeps_spellings
 
 
@@ -61,6 +62,7 @@ class BinaryEvaluator(BinaryFront, Evaluator[BinaryState], BinaryQueries):
         "_keeper",
         "_lock",
         "_max_bins",
+        "_next_look",
         "_reader",
         "_strays",
         "_threshold",
@@ -83,6 +85,7 @@ class BinaryEvaluator(BinaryFront, Evaluator[BinaryState], BinaryQueries):
         self._reader: BinaryReader = BinaryReader(positive, apart=keeps_spellings(trust))
         self._threshold = check_threshold(threshold)
         self._has_low_score = "confidence" in trust  # once one is seen, no score is a confidence
+        self._next_look = 0
         Evaluator.__init__(self, window, max_bins, ignore, trust)
         check_not_positive(self._ignore, self.positive)
         self._given = self._reader.given
@@ -103,9 +106,12 @@ class BinaryEvaluator(BinaryFront, Evaluator[BinaryState], BinaryQueries):
             return value
 
     def _is_plainly_sound(self, state: BinaryState) -> bool:
-        if not self._has_low_score and state.sketch.count:
-            self._has_low_score = self._ask(has_low_score)
-            if not self._has_low_score:
+        if not self._has_low_score and (count := state.sketch.count):
+            # Finding the lowest score reads every bin, so it waits until the samples have doubled.
+            is_open = self._ask(may_be_confidence)
+            if is_open or count >= self._next_look:
+                self._has_low_score, self._next_look = self._ask(has_low_score), 2 * count
+            if is_open and not self._has_low_score:
                 return False
         return not (state.lacks_threshold or self._given.doubt(self._reader.positive))
 
@@ -127,8 +133,14 @@ class BinaryEvaluator(BinaryFront, Evaluator[BinaryState], BinaryQueries):
         fast_path = self._fast_path()
         truths, decisions = self._reader.known
         if fast_path:
-            is_doubted = self._imposed or self._whole or self._given.doubt(self._reader.positive)
-            self._has_sound_scores = self._has_low_score and not is_doubted
+            if self._imposed or self._whole or self._given.doubt(self._reader.positive):
+                self._sound_auc = math.inf
+            elif self._has_low_score:
+                self._sound_auc = 0.0
+            else:
+                state = self._keeper.state
+                is_decided = state.tallies[DECIDED].count == state.counted
+                self._sound_auc = math.inf if is_decided else POOR_AUC
         return fast_path and BinaryLane(self._threshold, truths, decisions, *fast_path)
 
     def _empty_state(self) -> BinaryState:

@@ -18,7 +18,6 @@ from streameval.accumulators.multilabel import MultilabelState
 from streameval.accumulators.name_order import in_name_order
 from streameval.accumulators.state import State
 from streameval.errors import CALLER, listed, option, quoted
-from streameval.metrics.ranking import Ranking, roc_auc
 from streameval.reports.report import Report
 from streameval.reports.withholding import Figures, why_withheld
 
@@ -26,6 +25,7 @@ Cautions = dict[str, str]
 """The words of each, by its kind."""
 
 _NUMBER = re.compile(r"-?[0-9]{1,18}")
+POOR_AUC = 0.6
 _FEWEST_SCORES = 10
 _FEWEST_REPEATS = 5  # samples beyond the first of each class
 
@@ -159,14 +159,28 @@ def has_low_score(state: BinaryState) -> bool:
     return bool(sketch.outside or (sketch.count and sketch.bins()["low"][0] < 0.5))
 
 
+def _can_judge_decisions(state: BinaryState) -> bool:
+    flagged = state.tallies[TP].count + state.tallies[FP].count
+    return bool(flagged) and state.tallies[DECIDED].count == state.sketch.count == state.counted
+
+
+def _ranks_poorly(state: BinaryState) -> bool:
+    """Whether positives are not most samples, and the scores barely tell them from the rest."""
+    sketch = state.sketch
+    return sketch.weights[1].total <= 0.6 * sketch.total and sketch.auc() < POOR_AUC
+
+
+def may_be_confidence(state: BinaryState) -> bool:
+    """What can be told without reading the bins."""
+    return _can_judge_decisions(state) or _ranks_poorly(state)
+
+
 def _looks_like_confidence(state: BinaryState, *, has_decisions: bool = True) -> bool:
     """The probability of whichever class was predicted is never below a half."""
-    sketch = state.sketch
-    if sketch.count < _FEWEST_SCORES or has_low_score(state):
+    if state.sketch.count < _FEWEST_SCORES or has_low_score(state):
         return False
-    bins, decided = sketch.bins(), state.tallies[DECIDED].count
-    flagged = state.tallies[TP].count + state.tallies[FP].count
-    if has_decisions and flagged and decided == sketch.count == state.counted:
+    bins = state.sketch.bins()
+    if has_decisions and _can_judge_decisions(state):
         return _decisions_defy_scores(state, bins)
     return _scores_defy_labels(state, bins)
 
@@ -204,7 +218,7 @@ def _scores_defy_labels(state: BinaryState, bins: BinTable) -> bool:
         return False
     share = positives / (negatives + positives)
     mean = float(bins["weight"].sum(1) @ bins["low"]) / (negatives + positives)
-    return share <= 0.6 and mean - share > 0.2 and roc_auc(Ranking(state.sketch)) < 0.6
+    return mean - share > 0.2 and _ranks_poorly(state)
 
 
 def _shared_threshold(baseline: BinaryState, candidate: BinaryState, name: str) -> str | None:

@@ -171,7 +171,7 @@ cdef class BinaryLane:
 
 cdef class BinaryFront:
     cdef BinaryLane lane
-    cdef public bint _has_sound_scores  # whether no caution can withhold the lane's AUC
+    cdef public double _sound_auc  # from this up, no caution can withhold the lane's AUC
 
     @property
     def _lane(self):
@@ -239,11 +239,12 @@ cdef class BinaryFront:
     def roc_auc(self):
         """roc_auc($self)\n--\n
 The chance that a positive outscores a negative, where a tie counts half. O(1)."""
-        if self.lane is None or self.lane.state is None or not (
-            self.lane.is_precise() and self._has_sound_scores
-        ):
-            return self._roc_auc_checked()
-        return self.lane.state.sketch.running_auc()
+        cdef double auc
+        if self.lane is not None and self.lane.state is not None and self.lane.is_precise():
+            auc = self.lane.state.sketch.running_auc()
+            if not auc < self._sound_auc:
+                return auc
+        return self._roc_auc_checked()
 
 
 def update_by_key(self, y_true, y_pred, w=1.0, *, time=None):

@@ -40,6 +40,13 @@ cdef class SketchCore:
         cdef Limits own = self.store.limits
         return _rules.Limits(own.share, own.summit, tuple(own.recent))
 
+    @property
+    def outside(self):
+        cdef int64_t count = 0
+        for side in range(2):
+            count += (<Tally>AT(self.weights, side)).count - (<Tally>AT(self.briers, side)).count
+        return count
+
     def add(self, bint truth, double score, double weight):
         self.add_one(truth != 0, score, weight)
 

@@ -39,6 +39,11 @@ class SketchCore:
     def limits(self) -> Limits:
         return self._room.limits
 
+    @property
+    def outside(self) -> int:
+        """How many scores are outside [0, 1]."""
+        return sum(self.weights[side].count - self.briers[side].count for side in (0, 1))
+
     def add(self, truth: bool, score: float, weight: float) -> None:
         self._add(key_of(score), int(truth), 1, weight)
         for tally, term in self._terms(truth, score, weight):
