@@ -257,7 +257,7 @@ def test_ids_that_repeat_or_never_meet():
             monitor.log_label(id_, 1)
         assert not monitor.report().cautions  # their predictions may be yet to come
         for id_ in range(20):
-            monitor.log_prediction(id_ % 4, 0.9)
+            monitor.log_prediction(id_ % 4, 0.9 - id_ / 40)
         cautions = monitor.report().cautions
         assert cautions["duplicates"].startswith("16 of 20 predictions")
         assert cautions["unmatched"].startswith("6 of 10 labels")

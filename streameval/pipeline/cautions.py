@@ -10,7 +10,7 @@ from streameval.pipeline.board import Board, Scope
 from streameval.pipeline.board.states import OffScale
 from streameval.pipeline.comparing import contrast_in
 from streameval.pipeline.join.matching import LABEL_FATES
-from streameval.pipeline.traffic import selective_labels
+from streameval.pipeline.traffic import one_sided_labels, selective_labels
 from streameval.reports.cautions import (
     Cautions,
     keep_raised,
@@ -23,7 +23,10 @@ from streameval.reports.cautions import (
 
 NONE_MET = "no label met a prediction; ids are compared as text"
 
-_LARGE_SHARE, _FEWEST = 0.2, 5
+REFUSED_CLASS = {"label": "labels_refused_for_class", "prediction": "refused_for_class"}
+"""The counts of what a running monitor rejected for a label's or a prediction's value."""
+
+_LARGE_SHARE, _STRAY_SHARE, _FEWEST = 0.2, 0.01, 5
 
 
 def of_board(board: Board, scope: Scope) -> Cautions:
@@ -47,7 +50,11 @@ def of_board(board: Board, scope: Scope) -> Cautions:
             repeated_ids=_repeated_ids(board),
             contradicted=_contradicted(board),
         )
-    cautions |= keep_raised(selective=selective, duplicates=_duplicates(board)) | _unmatched(board)
+    if selective and "selective" not in board.task.trust:
+        one_sided = one_sided_labels(whole.outcomes.current(), whole.traffic.current())
+        cautions |= keep_raised(selective=selective, one_sided=one_sided)
+    cautions |= keep_raised(rejected=_rejected(board), duplicates=_duplicates(board))
+    cautions |= _unmatched(board)
     return without_trusted(cautions, board.task.trust)
 
 
@@ -90,8 +97,27 @@ def _of_challenger(board: Board, scope: Scope) -> Cautions:
     return of_labels(board.encoder.given, board.task.settings["positive"], theirs) | cautions
 
 
+def _rejected(board: Board) -> str | None:
+    counts = board.counts
+    labels = counts["labelled"] + counts["labelled_elsewhere"] - counts["assumed"]
+    taken = {
+        "label": labels + counts["unmatched"],
+        "prediction": counts["accepted"] + counts["filtered"],
+    }
+    for role, fate in REFUSED_CLASS.items():
+        if share := _large_share(counts[fate], counts[fate] + taken[role], _STRAY_SHARE):
+            flags = ("positive",) if CALLER.get() == "library" else ("positive", "negative")
+            flags = flags if board.task.name == "binary" else ("classes",)
+            return (
+                f"{share} {role}s were rejected for their value, so the rest are no fair sample; "
+                f"mend the values or name them with {' and '.join(map(option, flags))}, "
+                f"and start a new state{unless_trusted('rejected')}"
+            )
+    return None
+
+
 def _duplicates(board: Board) -> str | None:
-    duplicates = board.counts["duplicate"]
+    duplicates = board.counts["duplicate"] - board.counts["resent"]
     if not (share := _large_share(duplicates, duplicates + board.counts["accepted"])):
         return None
     remedy = (
@@ -161,6 +187,6 @@ def _contradicted(board: Board) -> str | None:
     ) + unless_trusted("contradicted")
 
 
-def _large_share(part: int, whole: int) -> str | None:
-    is_large = part >= max(_FEWEST, _LARGE_SHARE * whole)
+def _large_share(part: int, whole: int, least: float = _LARGE_SHARE) -> str | None:
+    is_large = part >= max(_FEWEST, least * whole)
     return f"{part:,} of {whole:,}" if is_large else None

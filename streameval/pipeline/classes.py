@@ -2,7 +2,7 @@
 
 Logs, requests and calls all have their classes admitted here, before any is counted. A class is
 refused if there would be too many, if it differs from another only in type, or if scores outside
-[0, 1] leave it out.
+[0, 1] leave it out. A prediction that finds no room is pooled instead, since it is surely a miss.
 """
 
 import math
@@ -65,7 +65,7 @@ class ClassIndex:
         try:
             self.admit(*_demands_of_scores(batch))
         except InputError as error:
-            return batch.without(dict.fromkeys(range(len(batch)), (str(error), "")))
+            return _without_rows(batch, dict.fromkeys(range(len(batch)), ""), str(error))
         new = new_classes(batch, self.constraints.classes | {OTHER})
         try:
             self.admit(ClassConstraints(frozenset(new)))
@@ -84,6 +84,7 @@ class ClassIndex:
         """Refuse the rows that would make more than `most` classes, or raise if that `stops` a run.
 
         Classes that come first are taken, but a model's newly scored ones only if they all fit.
+        A further one that is only predicted becomes `OTHER`.
         `why` gives the reason, from the classes that there would be.
         """
         known = self.constraints.classes
@@ -103,10 +104,12 @@ class ClassIndex:
             batch = replace(batch, challenger=challenger if challenger.classes else None)
             batch = refuse(batch, culprits, classes)
         known = known.union(*(model.classes for model in batch.models))
-        new, room = new_classes(batch, known), most - len(known)
-        if len(new) > room:
-            return refuse(batch, _rows_naming(batch, set(new[room:])), [*known, *new[: room + 1]])
-        return batch
+        new, room = new_classes(batch, known | {OTHER}), most - len(known)
+        if not (further := set(new[room:])):
+            return batch
+        culprits = _rows_naming(batch if stops else _labels_alone(batch), further)
+        batch = refuse(batch, culprits, [*known, *new[: room + 1]])
+        return batch.with_class_names(lambda n: OTHER if n in further else n, scored=False)
 
     def with_known_types(self, batch: LogBatch) -> LogBatch:
         """Read a row's "7" as the class that a caller has logged as 7."""
@@ -174,6 +177,10 @@ def _with_known_scores(
     return replace(model, scores=scores, classes=classes), culprits
 
 
+def _labels_alone(batch: LogBatch) -> LogBatch:
+    return replace(batch, predictions=None, challenger=None)
+
+
 def _rows_naming(batch: LogBatch, names: Set[Hashable]) -> dict[int, Hashable]:
     """The rows that have one of these as a label or a prediction, each with that class."""
     culprits: dict[int, Hashable] = {}
@@ -184,4 +191,5 @@ def _rows_naming(batch: LogBatch, names: Set[Hashable]) -> dict[int, Hashable]:
 
 
 def _without_rows(batch: LogBatch, culprits: dict[int, Hashable], reason: str) -> LogBatch:
-    return batch.without({row: (reason, str(name)) for row, name in culprits.items()})
+    faults = {row: (reason, str(name)) for row, name in culprits.items()}
+    return batch.without(faults, for_class=True)

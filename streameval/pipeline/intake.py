@@ -21,7 +21,7 @@ from streameval.logs.values.columns import NoColumnError
 from streameval.logs.values.labels import class_key, class_name
 from streameval.logs.values.vocabulary import Stops, Vocabulary
 from streameval.pipeline.board import Board
-from streameval.pipeline.cautions import NONE_MET
+from streameval.pipeline.cautions import NONE_MET, REFUSED_CLASS
 from streameval.pipeline.encoding import Encoder
 from streameval.pipeline.events import Events, concatenated
 from streameval.pipeline.mistakes import clear_ids
@@ -130,6 +130,8 @@ class Intake:
                 raise rejected[0].as_error()
             self._keep(rejected)
             counts[REJECTED[feed]] += len(rejected)
+            if self._is_live:
+                counts.update(REFUSED_CLASS[row.biases] for row in rejected if row.biases)
 
     def check_lengths(self, predictions: int, others: int, *, kind: str = "labels") -> None:
         """Of two whole logs. If they meet by row, one row too few would shift all that follow."""

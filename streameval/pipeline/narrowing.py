@@ -52,6 +52,7 @@ def narrow(
     traffic, counts = part.total.whole.traffic.current(), part.counts
     counts.update(board.counts)
     counts["filtered"] += counts["accepted"] - traffic.n
+    counts["labelled_elsewhere"] += counts["labelled"] - traffic.whole.labelled.count
     counts["accepted"], counts["labelled"] = traffic.n, traffic.whole.labelled.count
     return part, told
 

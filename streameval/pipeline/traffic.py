@@ -104,6 +104,27 @@ def selective_labels(
     ) + unless_trusted("selective")
 
 
+def one_sided_labels(outcomes: BinaryState | ManyClasses, state: TrafficState) -> str | None:
+    """The caution where selective labels are all of one class, so that they may depend on it too.
+
+    Precision stands if each decision has a label always or never.
+    """
+    known, volumes = Stratum.of(state.known), state.by_class
+    strata = [Stratum.of(volume) for volume in volumes.values()]
+    if not any(0 < each.coverage < 1 for own in strata for each in (own, own.rest_of(known))):
+        return None
+    is_binary = isinstance(outcomes, BinaryState)
+    for name in volumes:
+        own = outcomes if isinstance(outcomes, BinaryState) else outcomes.against_rest(name)
+        tp, fp, fn, tn = own.counts()
+        if not fp + tn or (is_binary and not tp + fn):
+            return (
+                "every label is of one class, so precision is unknown too; label the others, or if "
+                f"no label means another class, give it as {option('missing')} and let waits end"
+            ) + unless_trusted("one_sided")
+    return None
+
+
 def _standard_errors_apart(one: Stratum, other: Stratum, unit: float) -> float:
     """Of their coverage, by a likelihood ratio, which holds for a rare class too."""
     if not (one.size and other.size):

@@ -86,6 +86,8 @@ CONSEQUENCES = {
     "selective": Consequence(
         Figures.MEASURED & ~Figures.PRECISION, "which predictions have labels depends on them"
     ),
+    "one_sided": Consequence(Figures.MEASURED, "only one class has labels"),
+    "rejected": Consequence(Figures.ALL, "many rows were rejected for their label or prediction"),
     "duplicates": Consequence(Figures.ALL, "many predictions repeat an id, and were left out"),
     "assumed": Consequence(
         Figures.MEASURED, "labels were assumed while many that came met no prediction"

@@ -51,6 +51,8 @@ class Rejection:
 
     `column` and `value` are None when the fault is in the row's structure. `unit` says what
     `line` counts: physical lines of text, or the rows of Parquet, a sheet or a data frame.
+    `biases` is "label" or "prediction" if the row was refused for its class, so that those which
+    are left are no fair sample of them.
     """
 
     file: str
@@ -60,6 +62,7 @@ class Rejection:
     reason: str
     raw: str
     unit: str = "line"
+    biases: str | None = field(default=None, compare=False)
 
     def __str__(self) -> str:
         place = f"{self.file}, {self.unit} {self.line}"
@@ -206,12 +209,15 @@ class LogBatch(ModelColumns):
         model = ModelColumns(scores=self.scores, predictions=self.predictions, classes=self.classes)
         return replace(self, scores=None, predictions=None, classes=(), challenger=model)
 
-    def without(self, faults: Mapping[int, tuple[str, str]]) -> Self:
+    def without(self, faults: Mapping[int, tuple[str, str]], *, for_class: bool = False) -> Self:
         """Refuse accepted rows as a whole. `faults` has the reason and the value for each."""
         rejections = {
             row: Rejection(self.file, int(self.lines[row]), None, None, reason, value, self.unit)
             for row, (reason, value) in faults.items()
         }
+        for row in faults if for_class else ():
+            biases = "label" if self.labelled[row] else "prediction"
+            rejections[row] = replace(rejections[row], biases=biases)
         return self.refusing(rejections) if rejections else self
 
     def refusing(self, rejections: Mapping[int, Rejection]) -> Self:

@@ -55,10 +55,13 @@ class CellReader:
         why = {
             value: reason if isinstance(reason, str) else reason(value or "") for value in {*values}
         }
+        has_classes = column.role in ("label", "prediction")
         for row, value in zip(np.flatnonzero(rows).tolist(), values, strict=True):
             if (raw := cells.raw(row)) is not None:
                 place = cells.file, int(cells.lines[row]), column.name
-                self.rejected.append(Rejection(*place, value or "", why[value], raw, cells.unit))
+                biases = column.role if has_classes and value else None
+                rejection = Rejection(*place, value or "", why[value], raw, cells.unit, biases)
+                self.rejected.append(rejection)
 
     def categories(
         self, column: Column, read: Callable[[str], _Meaning]

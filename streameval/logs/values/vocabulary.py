@@ -9,7 +9,11 @@ from typing import Literal
 
 import numpy as np
 
-from streameval.accumulators.binary_values import why_meaning_is_open, why_positive_is_absent
+from streameval.accumulators.binary_values import (
+    truth_of,
+    why_meaning_is_open,
+    why_positive_is_absent,
+)
 from streameval.accumulators.canonical import canonical_text
 from streameval.errors import InputError, listed, option, quoted
 from streameval.logs.settings import LogSettings, quoted_option
@@ -74,7 +78,7 @@ class Vocabulary:
             rows = columns[column].codes == columns[column].names.index(name)
             rows = rows if batch.wanted is None else rows & batch.wanted
             faults |= dict.fromkeys(np.flatnonzero(rows).tolist(), (why, name))
-        return batch.without(faults)
+        return batch.without(faults, for_class=True)
 
     def learn(self, batch: LogBatch) -> LogBatch:
         """Note the batch's values, and return it with each class spelled as it first was."""
@@ -157,7 +161,10 @@ class Vocabulary:
                 f"or with {option('rename')}"
             )
         others = [n for n in _one_of_each(values.values()) if class_key(n) != self._positive]
-        if len(others) < 2:
+        most = max(
+            (len({*seen.values()} - {self._positive}) for seen in values.values()), default=0
+        )
+        if len(others) < 2 or (most < 2 and all(truth_of(name) is False for name in others)):
             return None
         return (
             f"a binary log has one value beside {quoted(self._settings.positive)}, but this has "
@@ -211,6 +218,11 @@ class Vocabulary:
                 yield (
                     f"{both} may be numbered from different starts; name the classes with "
                     f"{option('classes')}, in the order of any scores, or use {option('rename')}"
+                )
+            if role != "scores" and _spell_one_truth_apart(truths, keys):
+                yield (
+                    f"{both} may spell one class in two ways; merge them with {option('rename')}, "
+                    f"or name the classes with {option('classes')}"
                 )
             strays = _strays(labels, seen) if role != "scores" else []
             if strays and not self._scored:
@@ -290,6 +302,16 @@ def _pointed(values: Values) -> list[str]:
 
 def _numbers(keys: Collection[str]) -> set[int]:
     return {int(key) for key in keys if _NUMBER.fullmatch(key)}
+
+
+def _spell_one_truth_apart(labels: set[str], predictions: set[str]) -> bool:
+    """Whether two columns of true and false each have their own way to say one, as 0 and -1."""
+    if any(truth_of(key) is None for key in labels | predictions):
+        return False
+    own, theirs = (
+        set(map(truth_of, keys)) for keys in (labels - predictions, predictions - labels)
+    )
+    return max(len(labels), len(predictions)) <= 2 and not own.isdisjoint(theirs)
 
 
 def _strays(labels: Mapping[str, str], predictions: Mapping[str, str]) -> list[str]:

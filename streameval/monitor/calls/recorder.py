@@ -18,8 +18,10 @@ from streameval.accumulators.checks import (
     Id,
     Time,
     check_id,
+    is_missing,
 )
 from streameval.accumulators.classes import ClassConstraints
+from streameval.accumulators.columns import is_single
 from streameval.accumulators.spellings import Spellings
 from streameval.accumulators.zones import in_zone
 from streameval.errors import InputError, StateError
@@ -32,6 +34,7 @@ from streameval.monitor.service.caps import CappedIntake
 from streameval.monitor.service.posts import Posts
 from streameval.monitor.store.backup import back_up
 from streameval.monitor.view import View
+from streameval.pipeline.cautions import REFUSED_CLASS
 from streameval.pipeline.intake import REJECTED
 from streameval.pipeline.spec import Feed
 from streameval.pipeline.times import why_future
@@ -96,7 +99,7 @@ class Recorder:
         try:
             fields = self._prediction(id, score, y_pred, segment, time, further)
             with self._lock:
-                self._admit(fields[3], fields[4], fields[5])
+                self._admit("prediction", fields[3], fields[4], fields[5])
                 self._inbox.predictions += fields
         except InputError:
             self._reject("rejected", noted)
@@ -109,7 +112,7 @@ class Recorder:
         try:
             fields = self._label(id, y_true, time)
             with self._lock:
-                self._admit(None, fields[2])
+                self._admit("label", None, fields[2])
                 self._inbox.labels += fields
             self._last_label = monotonic()
         except InputError:
@@ -127,7 +130,10 @@ class Recorder:
                 before = self._classes.constraints, self.queued
                 try:
                     for fields in events:
-                        self._admit(*((None, fields[2]) if is_label else fields[3:]))
+                        if is_label:
+                            self._admit("label", None, fields[2])
+                        else:
+                            self._admit("prediction", *fields[3:])
                 except InputError:
                     self._classes.constraints, self.queued = before
                     raise
@@ -230,7 +236,11 @@ class Recorder:
             require_output(score, y_pred)
         else:
             score = self._check_score(score)
-        y_pred = None if y_pred is None else self._check_label(y_pred, "y_pred")
+        try:
+            y_pred = None if y_pred is None else self._check_label(y_pred, "y_pred")
+        except InputError:
+            self._note_refused("prediction", y_pred)
+            raise
         moment = self._wall() if time is None else self._checked_time(time)
         key = self._key_of(segment)
         key = self._inbox.keys.setdefault(key, key)
@@ -247,8 +257,17 @@ class Recorder:
             raise InputError(f"for the challenger, {error}") from None
 
     def _label(self, id: object, y_true: object, time: Time | None) -> tuple[object, ...]:
-        label = self._check_label(y_true, "y_true")
+        try:
+            label = self._check_label(y_true, "y_true")
+        except InputError:
+            self._note_refused("label", y_true)
+            raise
         return _as_bytes(id), self._wall() if time is None else self._checked_time(time), label
+
+    def _note_refused(self, role: str, value: object) -> None:
+        if not (is_single(value) and is_missing(value)):
+            with self._lock:
+                self._inbox.rejected[REFUSED_CLASS[role]] += 1
 
     def _checked_time(self, time: Time) -> int:
         moment = in_zone(self._zone, time)
@@ -256,7 +275,7 @@ class Recorder:
             raise InputError(f"time {iso_time(moment)} is {why_future(moment, wall, self._skew)}")
         return moment
 
-    def _admit(self, score: Any, label: object, further: Any = None) -> None:
+    def _admit(self, role: str, score: Any, label: object, further: Any = None) -> None:
         """Count an event into the queue, under the lock."""
         if self._refusal is not None:
             raise StateError(self._refusal)
@@ -268,10 +287,14 @@ class Recorder:
                 self._demands(score, label, decision, *scored),
                 self._classes.constraints,
             )
-            if self._spellings is not None and (new := demands.classes - known.classes):
-                known.joined(demands)  # whose reasons are the more telling
-                self._spellings.admit(new, known.classes, score[0] if score else ())
-            self._classes.admit(demands)
+            try:
+                if self._spellings is not None and (new := demands.classes - known.classes):
+                    known.joined(demands)  # whose reasons are the more telling
+                    self._spellings.admit(new, known.classes, score[0] if score else ())
+                self._classes.admit(demands)
+            except InputError:
+                self._inbox.rejected[REFUSED_CLASS[role]] += 1
+                raise
         self.queued += 1
         if self.queued == self._capacity // 2:  # callers wait only if the other half fills too
             self._woken.set()

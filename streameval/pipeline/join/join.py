@@ -14,6 +14,7 @@ import numpy as np
 
 from streameval.accumulators.bins import Bools, Ints
 from streameval.accumulators.checks import NO_TIME
+from streameval.accumulators.sparse import as_sparse
 from streameval.pipeline.board import Board
 from streameval.pipeline.events import ABSENT, Changes, Events, concatenated
 from streameval.pipeline.join.ids import numbered
@@ -157,6 +158,8 @@ class StreamJoin(Join):
         again = {"matched": len(known), "unmatched": len(early.rows) - marked, "duplicate": twice}
         again["filtered_labels"] = marked
         self._counts.subtract(again)  # each was counted when it came
+        if resent := _count_resent(before, matches.stands, len(held.rows)):
+            self._counts["resent"] += resent
         after = _dated(_with_labels(before, labels, matches.label_rows), labels, matches.label_rows)
 
         old, new = held.events, after[: len(held.rows)]
@@ -198,6 +201,28 @@ def _filtered(predictions: Events) -> Events:
         return Events()
     ids, times, marks = predictions.ids, predictions.times, predictions.filtered
     return Events(len(predictions), ids, times, filtered=marks)[marks]
+
+
+def _count_resent(predictions: Events, stands: Bools, first: int) -> int:
+    """How many duplicates, from row `first` on, say just what the first with their id said.
+
+    Only scores tell, since two cases often share a decision.
+    """
+    repeats = first + np.flatnonzero(~stands[first:])
+    if not len(repeats) or predictions.scores is None or predictions.ids is None:
+        return 0
+    numbers = numbered(predictions.ids) if predictions.ids.dtype.kind == "V" else predictions.ids
+    originals = np.zeros(numbers.max() + 1, np.intp)
+    originals[numbers[::-1]] = np.arange(len(numbers))[::-1]  # the last write stands
+    both = predictions[np.append(repeats, originals[numbers[repeats]])]
+    assert both.scores is not None
+    scores = as_sparse(both.scores)
+    digests = np.bincount(scores.rows, scores.values * np.log(scores.places + 2.0), len(both))
+    is_same = np.bincount(scores.rows, minlength=len(both))[: len(repeats)] > 0
+    for column in (digests, both.decisions, both.segments):
+        if column is not None:
+            is_same &= np.equal(*column.reshape(2, len(repeats), -1)).all(axis=1)
+    return int(np.count_nonzero(is_same))
 
 
 def _labels_of(outcomes: Events, wait: int | None) -> Events:
