@@ -218,7 +218,7 @@ def test_river_metrics_of_dicts_and_of_predicted_labels(tensor):
 def test_a_monitor(form, task):
     expected = TASKS[task][0]()
     expected.update_many(**columns_of(task))
-    with se.Monitor(TASKS[task][0](), by="g") as monitor:
+    with se.Monitor(TASKS[task][0](), by="g", clock=lambda: max(TIMES)) as monitor:
         for row, sample in enumerate(samples_of(task, form)):
             truth = sample.pop("y_true")
             monitor.log_prediction(row, **sample, segment={"g": form(GROUPS[row])})

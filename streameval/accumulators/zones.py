@@ -10,6 +10,8 @@ from streameval.accumulators.bins import Floats
 from streameval.accumulators.checks import EARLIEST, EPOCH, LATEST, MICROSECOND, SECOND, check_time
 from streameval.errors import InputError, option, quoted
 
+FIRST_EPOCH = 1e8  # in 1973; a smaller number is more often a year, a month or a count
+
 _DAY = 86_400
 _OFFSET = re.compile(r"(?:UTC)?([+-])([01]\d|2[0-3]):([0-5]\d)")
 
@@ -67,12 +69,19 @@ def from_local(zone: tzinfo, seconds: Floats) -> Floats:
     return seconds - ahead
 
 
-def in_zone(zone: tzinfo | None, time: object) -> int:
+def in_zone(zone: tzinfo | None, time: object, now: int | None = None) -> int:
     """As `check_time`, for a date or a datetime that is in this zone unless it has another.
 
-    Without a zone it is in UTC, but only on a machine whose own clocks show that.
+    Without a zone it is in UTC, but only on a machine whose own clocks show that. A number must be
+    an epoch time after 1973, unless a simulation's `now` is earlier still.
     """
     moment = check_time(time)
+    is_early = moment < FIRST_EPOCH * SECOND and (now is None or now >= FIRST_EPOCH * SECOND)
+    if is_early and not isinstance(time, date | np.datetime64):
+        raise InputError(
+            f"time {quoted(time)} is in 1973 or earlier as epoch seconds, so it may be a year, a "
+            "month or a count; pass a datetime"
+        )
     if zone is UTC or not isinstance(time, date | np.datetime64) or getattr(time, "tzinfo", None):
         return moment
     if zone is not None:

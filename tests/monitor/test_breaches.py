@@ -97,12 +97,12 @@ def test_every_format_links_to_the_view():
     rule = "recall < 0.8 for cat by city"
     with se.Monitor(se.MulticlassEvaluator(), alerts=rule, **options) as monitor:
         for number in range(50):
-            monitor.log_prediction(number, y_pred="dog", segment={"city": "a&b <é>"}, time=60)
+            monitor.log_prediction(number, y_pred="dog", segment={"city": "a&b <é>"}, time=6e8)
             monitor.log_label(number, "cat")
     (change,) = changes
     assert change["url"].startswith(f"{url}?metric=recall&limit=0.8&onset=")
     assert parse_qsl(urlsplit(change["url"]).query)[2:] == [
-        ("onset", "1970-01-01T00:01:00Z"),
+        ("onset", "1989-01-05T10:40:00Z"),
         ("class", "cat"),
         ("where", "city=a&b <é>"),
     ]

@@ -3,6 +3,7 @@
 import json
 import math
 from contextlib import suppress
+from datetime import UTC, datetime
 
 import pytest
 
@@ -111,3 +112,11 @@ def test_two_ways_to_say_false_are_settled_only_by_the_positive_class(tmp_path, 
     assert "--rename" in capsys.readouterr().err
     assert main([*command, "--positive", "1", "--format", "json"]) == 0
     assert json.loads(capsys.readouterr().out)["metrics"]["accuracy"] == 0.75
+
+
+def test_a_month_is_no_epoch_time():
+    with se.Monitor(se.BinaryEvaluator()) as monitor:
+        with pytest.raises(se.InputError, match="a month"):
+            monitor.log_prediction(1, 0.9, time=202511)
+        monitor.log_prediction(1, 0.9, time=datetime(1970, 1, 3, tzinfo=UTC))
+    assert monitor.report().traffic.n == 1

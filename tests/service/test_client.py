@@ -44,7 +44,7 @@ def accepting(rows):
 def test_it_counts_as_a_monitor_does_whatever_the_fields_are_called():
     def log(target):
         target.log_prediction(UUID(int=1), np.float32(0.75), segment={"os.name": "mac", "x": len})
-        target.log_prediction(2, y_pred="spam", weight=3, segment={"os.name": None}, time=5.0)
+        target.log_prediction(2, y_pred="spam", weight=3, segment={"os.name": None}, time=5e8)
         then = datetime(1970, 1, 2, tzinfo=UTC)
         target.log_prediction("3", 0.9, y_pred="ham", segment={"os.name": np.nan}, time=then)
         for id_, label in [(str(UUID(int=1)), "spam"), ("2", np.str_("ham")), (3, "spam")]:

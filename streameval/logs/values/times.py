@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from streameval.accumulators.bins import Floats
-from streameval.accumulators.zones import from_local
+from streameval.accumulators.zones import FIRST_EPOCH, from_local
 from streameval.errors import option
 from streameval.logs.settings import quoted_option
 from streameval.logs.values import compute as pc
@@ -29,7 +29,6 @@ from streameval.logs.values.numbers import read_number
 
 _EARLIEST = -62_135_596_800.0  # the start of the year 1
 _LATEST = 253_402_300_800.0  # the end of the year 9999
-_FIRST_EPOCH = 1e8  # in 1973; a smaller number is more often a year, a month or a count
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _UNITS = (*_PER_SECOND, "days")
 _DAY_OF_EPOCH = 25_569  # in a spreadsheet's count of days
@@ -92,7 +91,7 @@ class TimeStyle:
         if _is_packed_date(np.array([read_number(text)])).any():
             packed = quoted_option("time_format", "%Y%m%d")
             return f"could be a date or an epoch time; give {packed}, or 's' or 'ms'"
-        if read_number(text) < _FIRST_EPOCH:
+        if read_number(text) < FIRST_EPOCH:
             return (
                 f"is too small for an epoch time; say what it is with "
                 f"{option('time_format')}, such as '%Y%m', 'days' for a spreadsheet's, or 's'"
@@ -180,12 +179,12 @@ class TimeStyle:
         if self.pattern is not None:
             return numbers / _PER_SECOND[self.pattern]
         if (
-            len(numbers) and numbers.min() >= _FIRST_EPOCH and numbers.max() < 1e11
+            len(numbers) and numbers.min() >= FIRST_EPOCH and numbers.max() < 1e11
         ):  # as most logs have
             return numbers
         # Between 1973 and 5138 the four units do not overlap.
         units = np.select([numbers < 1e11, numbers < 1e14, numbers < 1e17], [1, 1e3, 1e6], 1e9)
-        is_epoch = (numbers >= _FIRST_EPOCH) & (numbers < 1e20) & ~_is_packed_date(numbers)
+        is_epoch = (numbers >= FIRST_EPOCH) & (numbers < 1e20) & ~_is_packed_date(numbers)
         return np.where(is_epoch, numbers / units, np.nan)
 
 

@@ -270,8 +270,8 @@ class Recorder:
                 self._inbox.rejected[REFUSED_CLASS[role]] += 1
 
     def _checked_time(self, time: Time) -> int:
-        moment = in_zone(self._zone, time)
-        if moment > (wall := self._wall()) + self._skew:
+        moment = in_zone(self._zone, time, wall := self._wall())
+        if moment > wall + self._skew:
             raise InputError(f"time {iso_time(moment)} is {why_future(moment, wall, self._skew)}")
         return moment
 
