@@ -1,5 +1,6 @@
 """One mistyped time cannot freeze a window of the library."""
 
+import math
 import pickle
 
 import numpy as np
@@ -50,6 +51,33 @@ def test_a_sparse_stream_waits_for_nothing_and_a_stray_can_be_reverted():
     for week in range(30):
         assert fed(ev, [week % 2], [START + 7 * DAY * week], 1).recall() == week % 2
     ev.update(1, 0.1, time=START + 10 * YEAR)
-    assert ev.recall() == 1
+    assert math.isnan(ev.recall())
     ev.revert(1, 0.1, time=START + 10 * YEAR)
+    assert ev.recall() == 1
     assert not any("ahead" in note for note in ev.report().notes)
+
+
+@pytest.mark.parametrize("window", [se.Sliding("1d"), se.Decay("1h")], ids=str)
+@pytest.mark.parametrize("batch", [1, 100, 200])
+@pytest.mark.parametrize("is_segmented", [False, True])
+def test_figures_are_withheld_while_the_newest_samples_are_put_off(window, batch, is_segmented):
+    ev = se.BinaryEvaluator(window=window)
+    ev = se.Segmented(ev, "site") if is_segmented else ev
+    fed(ev, [0.9] * 100 + [0.1] * 2, [START] * 100 + [START + 3 * DAY] * 2, batch)
+    for each in (ev.copy(), pickle.loads(pickle.dumps(ev)), ev):
+        assert list(each.report().cautions) == ["times"]
+        assert math.isnan((each.where(site="a") if is_segmented else each).recall())
+        fed(each, [0.9], [START + 1], 1)
+        assert (each.where(site="a") if is_segmented else each).recall() == 1
+
+
+@pytest.mark.parametrize("window", [se.Sliding("1h"), se.Sliding("2h", step="1m")], ids=str)
+@pytest.mark.parametrize("batch", [1, 103, 500])
+def test_a_window_that_mistyped_dates_have_moved_withholds(window, batch):
+    times = [START] * 100 + [START + YEAR] * 3 + [START + 60] * 50
+    ev = fed(se.BinaryEvaluator(window=window), [0.9] * 103 + [0.1] * 50, times, batch)
+    ev.update(0, 0.2, time=START + YEAR)
+    for each in (ev, pickle.loads(pickle.dumps(ev))):
+        assert "50 samples came too late" in each.report().cautions["times"]
+        assert np.isnan([each.recall(), each.roc_auc(), each.roc_auc()]).all()
+    assert fed(ev, [0.9], [START + YEAR + 120], 1).recall() == 1

@@ -20,10 +20,10 @@ from streameval.evaluators.doubting import Doubting
 from streameval.evaluators.keepers import Keeper, keeper_for
 from streameval.evaluators.keepers.base import FastPath, S
 from streameval.evaluators.storable import Storable
-from streameval.evaluators.strays import Counter, TimedSample, strays_for
+from streameval.evaluators.strays import Counter, TimedSample, strays_for, why_time_is_open
 from streameval.evaluators.windows import Window, window_from, window_settings
 from streameval.reports.building import report_of
-from streameval.reports.cautions import Cautions, add_cautions, of_labels, of_state
+from streameval.reports.cautions import Cautions, add_cautions, of_labels, of_state, unless_trusted
 from streameval.reports.report import Report
 from streameval.reports.source import Reportable
 from streameval.reports.withholding import Trust, check_trust, withhold
@@ -112,6 +112,7 @@ class Evaluator(Storable, Plottable, Doubting, Generic[S]):
             self._admit(batch)
         with self._lock:
             if self._strays is not None and times is not None:
+                self._lane = None
                 rows = self._strays.admitted(batch, times, self._keeper, self)
                 batch, times = (batch, times) if rows is None else (batch[rows], times[rows])
             self._add_many(batch, times)
@@ -162,6 +163,13 @@ class Evaluator(Storable, Plottable, Doubting, Generic[S]):
 
     def _notes_on_strays(self) -> list[str]:
         return [self._strays.note()] if self._strays and self._strays.put_off else []
+
+    def _time_cautions(self) -> Cautions:
+        if self._strays is None:
+            return _NO_CAUTIONS
+        with self._lock:
+            why = why_time_is_open(self._strays, self._keeper)
+        return {"times": why + unless_trusted("times")} if why else _NO_CAUTIONS
 
     def _cautions_of(self, state: S) -> Cautions:
         return self._label_cautions(state) | of_state(state)
@@ -307,7 +315,7 @@ class Evaluator(Storable, Plottable, Doubting, Generic[S]):
 
     def _fast_path(self) -> FastPath | None:
         """Where the compiled front may add samples by itself, if anywhere."""
-        is_open = COMPILED and not (self._strays and self._strays.is_starting)
+        is_open = COMPILED and not (self._strays and self._strays.is_watching)
         return self._keeper.fast_path() if is_open else None
 
     def _remove(self, sample: Sample, time: int | None) -> None:
@@ -327,7 +335,7 @@ class Evaluator(Storable, Plottable, Doubting, Generic[S]):
         self._given.absorb(other._given)
         self._impose(other._imposed)
         if self._strays is not None and other._strays is not None:
-            self._strays.take_over(other._strays.put_off, self._keeper, counter or self)
+            self._strays.take_over(other._strays, self._keeper, counter or self)
 
     def _change(self, action: Callable[..., T], *arguments: object) -> T:
         """Run `action` with the keeper to itself. The next sample opens a lane again."""
@@ -366,8 +374,8 @@ class Evaluator(Storable, Plottable, Doubting, Generic[S]):
             self._label_cautions
         ):
             dump["given_labels"] = self._given.dump()
-        if self._strays and self._strays.put_off:
-            dump["put_off"] = list(map(list, self._strays.put_off))
+        if self._strays:
+            dump |= self._strays.dump()
         if self._imposed:
             dump["cautions"] = self._imposed
         return dump
@@ -380,7 +388,7 @@ class Evaluator(Storable, Plottable, Doubting, Generic[S]):
         evaluator = cls(**settings)
         evaluator._keeper.restore(dump)
         if evaluator._strays is not None:
-            evaluator._strays.restore(dump.get("put_off", ()), evaluator._keeper)
+            evaluator._strays.restore(dump, evaluator._keeper)
         evaluator._given.restore(dump.get("given_labels", {}))
         evaluator._impose({kind: str(words) for kind, words in dump.get("cautions", {}).items()})
         return evaluator

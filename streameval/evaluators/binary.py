@@ -133,7 +133,8 @@ class BinaryEvaluator(BinaryFront, Evaluator[BinaryState], BinaryQueries):
         fast_path = self._fast_path()
         truths, decisions = self._reader.known
         if fast_path:
-            if self._imposed or self._whole or self._given.doubt(self._reader.positive):
+            is_doubted = self._imposed or self._whole or self._keeper.is_outnumbered
+            if is_doubted or self._given.doubt(self._reader.positive):
                 self._sound_auc = math.inf
             elif self._has_low_score:
                 self._sound_auc = 0.0

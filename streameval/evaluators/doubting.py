@@ -58,7 +58,8 @@ class Doubting(Queries):
     def _cautions(self) -> Cautions:
         if self._whole is not None:
             return self._whole._cautions()
-        return without_trusted(self._ask(self._cautions_of) | self._imposed, self._trust)
+        own = self._ask(self._cautions_of) | self._time_cautions()
+        return without_trusted(own | self._imposed, self._trust)
 
     def _why_withheld(self, figures: Figures) -> str | None:
         """It follows an `_ask`, which has brought the state up to date."""
@@ -66,7 +67,11 @@ class Doubting(Queries):
             is_sound = not self._imposed and self._is_plainly_sound(self._keeper.state)
         else:
             is_sound = not whole._imposed and whole._ask(whole._is_plainly_sound)
+        is_sound = is_sound and not (self if whole is None else whole)._time_cautions()
         return None if is_sound else why_withheld(self._cautions(), figures)
+
+    @abstractmethod
+    def _time_cautions(self) -> Cautions: ...
 
     @abstractmethod
     def _cautions_of(self, state: Any) -> Cautions: ...

@@ -228,7 +228,9 @@ class LabelFreeEvaluator(Storable):
             self._predicted._impose({"threshold": no_threshold()})
 
     def _cautions(self, estimation: Estimation) -> Cautions:
-        cautions = self._predicted._imposed | estimation.cautions()
+        cautions = (
+            self._predicted._imposed | self._predicted._time_cautions() | estimation.cautions()
+        )
         return without_trusted(cautions, self._predicted.trust)
 
     def _withholds(self, key: str) -> bool:

@@ -116,6 +116,8 @@ class Segmented(Storable, Plottable, Generic[E]):
                 evaluator._admit(sample)
             if strays is None or strays.admits(sample, moment, key, overall._keeper, self):
                 self._add(sample, moment, key)
+            else:
+                overall._lane = None
 
     def update_many(
         self,
@@ -139,6 +141,7 @@ class Segmented(Storable, Plottable, Generic[E]):
                 for evaluator in self._outlasting(keys[code]):
                     evaluator._admit(batch[rows])
             if (strays := self._overall._strays) is not None and times is not None:
+                self._overall._lane = None
                 due = strays.admitted(
                     batch, times, self._overall._keeper, self, lambda row: keys[codes[row]]
                 )

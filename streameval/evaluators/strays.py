@@ -1,13 +1,13 @@
 """Keep a sample that is dated far ahead of the rest from moving an evaluator's window."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from streameval.accumulators.bins import Bools, Ints
 from streameval.accumulators.checks import NO_TIME
-from streameval.accumulators.state import Batch, Sample
+from streameval.accumulators.state import Batch, Dump, Sample
 from streameval.evaluators.keepers import Keeper
 from streameval.evaluators.keepers.base import saved_whole
 from streameval.evaluators.latest_times import LatestTimes, harmless_jump
@@ -41,9 +41,20 @@ class StraySamples:
     ----------
     plain_until
         A sample up to this time is counted without a look.
+    unanswered
+        The times of those put off since the last sample that was on time. They may be the present.
     """
 
-    __slots__ = ("_first", "_seen", "_since", "_span", "_step", "plain_until", "put_off")
+    __slots__ = (
+        "_first",
+        "_seen",
+        "_since",
+        "_span",
+        "_step",
+        "plain_until",
+        "put_off",
+        "unanswered",
+    )
 
     def __init__(self, window: Sliding | Decay) -> None:
         if isinstance(window, Sliding):
@@ -51,15 +62,16 @@ class StraySamples:
         else:
             self._span, self._step = int(window._half_life), 0
         self.put_off: list[TimedSample] = []
+        self.unanswered: list[int] = []
         self.plain_until = NO_TIME
         self._first: list[TimedSample] | None = []
         self._seen = 0  # at least; plain samples are not counted here
         self._since: int | None = None
 
     @property
-    def is_starting(self) -> bool:
-        """Whether it must see every sample, since the first may itself be a stray."""
-        return self._first is not None
+    def is_watching(self) -> bool:
+        """Whether it must see every sample: the first may be a stray, or the newest may be none."""
+        return self._first is not None or bool(self.unanswered)
 
     def admits(
         self, sample: Sample, time: int | None, key: object, keeper: Keeper[Any], counter: Counter
@@ -92,7 +104,7 @@ class StraySamples:
 
     def advance(self, time: int, counter: Counter) -> None:
         """What a clock has reached is no stray."""
-        self._first = None
+        self._first, self.unanswered = None, []
         self._release(time, counter)
 
     def withdraw(self, sample: Sample, time: int | None, key: object) -> bool:
@@ -102,22 +114,28 @@ class StraySamples:
             self._first.remove(entry)
         if is_put_off := entry in self.put_off:
             self.put_off.remove(entry)
+            if entry.time in self.unanswered:
+                self.unanswered.remove(entry.time)
         return is_put_off
 
-    def take_over(
-        self, put_off: Sequence[TimedSample], keeper: Keeper[Any], counter: Counter
-    ) -> None:
+    def take_over(self, other: "StraySamples", keeper: Keeper[Any], counter: Counter) -> None:
         """Follow a merge, which has brought the keeper the other samples."""
-        self.put_off += put_off
+        self.put_off += other.put_off
+        self.unanswered += other.unanswered
         if keeper.now is not None:
             self._first, self.plain_until = None, NO_TIME
             if self.put_off:
                 self._screen(np.zeros(0, np.int64), lambda _: [], keeper, counter)
 
-    def restore(self, saved: Iterable[Sequence[Any]], keeper: Keeper[Any]) -> None:
+    def dump(self) -> Dump:
+        fields = {"put_off": list(map(list, self.put_off)), "unanswered": self.unanswered.copy()}
+        return {name: values for name, values in fields.items() if values}
+
+    def restore(self, dump: Dump, keeper: Keeper[Any]) -> None:
+        self.unanswered = list(map(saved_whole, dump.get("unanswered", ())))
         self.put_off = [
             TimedSample(saved_whole(time), keeper.state.restored_sample(sample), key and tuple(key))
-            for time, sample, key in saved
+            for time, sample, key in dump.get("put_off", ())
         ]
         if keeper.now is not None:
             self._first = None
@@ -151,9 +169,15 @@ class StraySamples:
         self._seen += len(times)
         self._release(reached, counter)
         on_time: Bools = times <= reached
+        since = 0
+        if len(answers := np.flatnonzero(on_time & (times > reached - self._span - self._step))):
+            since, self.unanswered = int(answers[-1]), []
         if not on_time.all():
             self.put_off += entries(~on_time)
-        if self._first is None:
+            self.unanswered += times[since:][~on_time[since:]].tolist()
+        if self.unanswered:
+            self.plain_until = NO_TIME
+        elif self._first is None:
             limits = (entry.time - 1 for entry in self.put_off)
             self.plain_until = min([reached + harmless_jump(self._span), *limits])
         return on_time
@@ -169,8 +193,25 @@ class StraySamples:
     def _release(self, reached: int, counter: Counter) -> None:
         due = [entry for entry in self.put_off if entry.time <= reached]
         self.put_off = [entry for entry in self.put_off if entry.time > reached]
+        self.unanswered = [time for time in self.unanswered if time > reached]
         for entry in due:
             counter._count(entry)
+
+
+def why_time_is_open(strays: StraySamples, keeper: Keeper[Any]) -> str | None:
+    """Why the window may not stand at the stream's time, if so."""
+    if strays.unanswered:
+        return (
+            f"the newest samples are dated far ahead of the rest, up to "
+            f"{iso_time(max(strays.unanswered))}, and none has come on time since; "
+            "check their times, or call advance() with the present time"
+        )
+    if keeper.is_outnumbered:
+        return (
+            f"{keeper.behind:,} samples came too late for the window since it last moved, which is "
+            "more than it holds, so a mistyped date may have moved it; check the times, and reset()"
+        )
+    return None
 
 
 def strays_for(window: object) -> StraySamples | None:

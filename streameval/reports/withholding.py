@@ -82,6 +82,7 @@ CONSEQUENCES = {
     ),
     "positive": Consequence(Figures.MEASURED, "a column never has the positive class"),
     "negatives": Consequence(Figures.MEASURED, "-1 may mean an outlier or no label"),
+    "times": Consequence(Figures.ALL, "the window may not stand at the stream's time"),
     "segments": Consequence(Figures.ALL, "the segment has several spellings", refuses=True),
     "selective": Consequence(
         Figures.MEASURED & ~Figures.PRECISION, "which predictions have labels depends on them"

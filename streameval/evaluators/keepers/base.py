@@ -31,6 +31,7 @@ class Keeper(Generic[S]):
     needs_time = False
     depends_on_order = False
     late = 0  # how many samples were too old for the window when they came
+    behind = 0  # how many were too old to matter, since the window last moved
 
     def __init__(self, empty: S, max_bins: int | None) -> None:
         self._max_bins = max_bins
@@ -44,6 +45,11 @@ class Keeper(Generic[S]):
     @property
     def n(self) -> int:
         return self.state.n
+
+    @property
+    def is_outnumbered(self) -> bool:
+        """Whether more samples are `behind` than are in the window."""
+        return False
 
     def current(self) -> S:
         """The state of the samples in the window. It may replace the one a fast path names."""

@@ -1,6 +1,7 @@
 """A span of event time, in panes."""
 
 from collections.abc import Iterable
+from itertools import accumulate
 from typing import Self, TypeVar
 
 import numpy as np
@@ -55,6 +56,11 @@ class SlidingKeeper(Keeper[S]):
     def n(self) -> int:
         return self.state.n if self._kept_up else sum(pane.n for pane in self._panes.values())
 
+    @property
+    def is_outnumbered(self) -> bool:
+        held = accumulate((pane.n for pane in reversed(self._panes.values())), initial=0)
+        return self.behind > 0 and all(count < self.behind for count in held)
+
     def current(self) -> S:
         if not self._kept_up or self._is_worn or self.state.imprecise:
             total = self.state.fresh(self._max_bins)
@@ -108,6 +114,7 @@ class SlidingKeeper(Keeper[S]):
         assert time is not None
         if (pane := self.pane_at(time)) is None:
             self.late += 1
+            self.behind += 1
             return
         pane.add(sample)
         if self._kept_up:
@@ -116,8 +123,12 @@ class SlidingKeeper(Keeper[S]):
     def add_many(self, batch: StateBatch, times: Ints | None) -> None:
         assert times is not None
         indexes = self._index(times)
-        self.late += int(np.count_nonzero(self.too_late(times)))
+        late, newest = self.too_late(times), self._newest
         self.advance(int(times.max()))
+        if late.any():
+            self.late += int(np.count_nonzero(late))
+            moved_at = indexes.argmax() if self._newest > newest else 0
+            self.behind += int(np.count_nonzero(late[moved_at:]))
         if not (inside := indexes >= self._oldest).all():
             batch, indexes = batch[inside], indexes[inside]
         for index, rows in groups(indexes):
@@ -147,18 +158,22 @@ class SlidingKeeper(Keeper[S]):
         self.late += other.late
         if other.now is not None:
             self.advance(other.now)
+        if other._newest == self._newest:
+            self.behind += other.behind
         for index, pane in other._panes.items():
             if index >= self._oldest:
                 self._pane(index).absorb(pane)
 
     def dump(self) -> Dump:
         panes = [[index, self._panes[index].dump()] for index in sorted(self._panes)]
-        return {"now": self.now, "late": self.late, "panes": panes}
+        behind = {"behind": self.behind} if self.behind else {}
+        return {"now": self.now, "late": self.late, "panes": panes, **behind}
 
     def restore(self, dump: Dump) -> None:
         self.late = saved_whole(dump["late"])
         if dump["now"] is not None:
             self.advance(saved_whole(dump["now"]))
+        self.behind = saved_whole(dump.get("behind", 0))
         for index, pane in dump["panes"]:
             if not self._oldest <= saved_whole(index) <= self._newest or index in self._panes:
                 raise ValueError("a pane is outside the window")
@@ -181,7 +196,7 @@ class SlidingKeeper(Keeper[S]):
 
     def _move(self, newest: int, oldest: int) -> None:
         if newest > self._newest:
-            self._newest = newest
+            self._newest, self.behind = newest, 0
         if oldest > self._oldest:
             passed: Iterable[int] = range(self._oldest, oldest)
             if oldest - self._oldest > 1 + len(self._panes) // 8:  # pooling the rest is as quick
