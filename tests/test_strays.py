@@ -71,13 +71,14 @@ def test_figures_are_withheld_while_the_newest_samples_are_put_off(window, batch
         assert (each.where(site="a") if is_segmented else each).recall() == 1
 
 
-@pytest.mark.parametrize("window", [se.Sliding("1h"), se.Sliding("2h", step="1m")], ids=str)
+@pytest.mark.parametrize("window", [se.Sliding("1h"), se.Decay("1h")], ids=str)
 @pytest.mark.parametrize("batch", [1, 103, 500])
 def test_a_window_that_mistyped_dates_have_moved_withholds(window, batch):
     times = [START] * 100 + [START + YEAR] * 3 + [START + 60] * 50
     ev = fed(se.BinaryEvaluator(window=window), [0.9] * 103 + [0.1] * 50, times, batch)
-    ev.update(0, 0.2, time=START + YEAR)
+    if isinstance(window, se.Sliding):  # this opens the compiled lane
+        ev.update(0, 0.2, time=START + YEAR)
     for each in (ev, pickle.loads(pickle.dumps(ev))):
         assert "50 samples came too late" in each.report().cautions["times"]
         assert np.isnan([each.recall(), each.roc_auc(), each.roc_auc()]).all()
-    assert fed(ev, [0.9], [START + YEAR + 120], 1).recall() == 1
+    assert fed(ev, [0.9], [START + YEAR + 120], 1).recall() == pytest.approx(1)

@@ -20,6 +20,7 @@ Counts = tuple[float, float, float, float]
 # Positions in BinaryState.tallies. A cell is at 2 * truth + prediction; DECIDED holds the samples
 # that came with y_pred=. The compiled front relies on this order.
 TN, FP, FN, TP, WEIGHTLESS, DECIDED = range(6)
+_MANY = 100
 _ROUNDING = 1e-9
 _SAVED_NAMES = ("tn", "fp", "fn", "tp", "weightless", "decided")
 
@@ -85,7 +86,15 @@ class BinaryState(State):
             and self.sketch.outside > 0
             and 0 < self.threshold < 1
             and self.tallies[DECIDED].count < self.counted
+            and self._is_off_scale()
         )
+
+    def _is_off_scale(self) -> bool:
+        if self.sketch.outside > max(self.sketch.count // 2, _MANY):
+            return True  # as logits are, which spares their queries a reading of every bin
+        bins = self.sketch.bins()
+        bins = bins[bins["count"].any(axis=1)]
+        return bool(checks.is_off_scale(bins["low"][0]) or checks.is_off_scale(bins["high"][-1]))
 
     def counts(self) -> Counts:
         tn, fp, fn, tp, _, _ = self.tallies

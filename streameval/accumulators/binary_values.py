@@ -8,6 +8,7 @@ keeps to that letter's pair. Outlier detectors give -1 to what they flag, so -1 
 from collections.abc import Collection, Hashable, Mapping
 
 from streameval.accumulators.canonical import canonical_text, loose_text
+from streameval.accumulators.numbering import shifts_between
 from streameval.errors import listed, quoted
 
 Columns = Mapping[str, Collection[Hashable]]
@@ -55,6 +56,21 @@ def why_meaning_is_open(columns: Columns) -> str | None:
     if minus and stranger:
         return f"{minus} and {stranger}, so -1 may mean an outlier or no label"
     return None
+
+
+def why_shifted(columns: Columns) -> str | None:
+    """Return why labels and predictions may be numbered from different starts, or None.
+
+    >>> why_shifted({"y_true": [1, 2], "y_pred": [0, 1]})
+    'the labels (1, 2) and the predictions (0, 1) seem to be numbered from different starts'
+    """
+    labels, predictions = (sorted(columns.get(role, ()), key=str) for role in ("y_true", "y_pred"))
+    if not shifts_between(labels, predictions):
+        return None
+    return (
+        f"the labels ({listed(labels, 3)}) and the predictions ({listed(predictions, 3)}) "
+        "seem to be numbered from different starts"
+    )
 
 
 def why_positive_is_absent(columns: Columns, positive: Hashable) -> str | None:

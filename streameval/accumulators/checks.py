@@ -32,6 +32,7 @@ SECOND = 1_000_000
 NO_TIME = -(1 << 63)  # among microseconds from 1970
 EARLIEST, LATEST = -62_135_596_800.0, 253_402_300_799.0  # the years 1 to 9999, in epoch seconds
 
+_FLOAT32_SLACK = 1e-6  # some eight of its steps at 1
 _PLAIN_LABELS: dict[Hashable, bool] = {1: True, 0: False, -1: False}
 _CACHED_ROLES = {"y_true": 0, "y_pred": 1}
 _REMEMBERED_LABELS = 256
@@ -65,6 +66,11 @@ def check_max_bins(value: object) -> int | None:
     if value is None or (type(value) is int and value >= 2):
         return value
     return check_whole(value, option("max_bins").rstrip("="), 2)
+
+
+def is_off_scale(scores: Any) -> Any:
+    """Whether a score, or each of an array, is outside [0, 1] by more than float32 rounds."""
+    return (scores < -_FLOAT32_SLACK) | (scores > 1 + _FLOAT32_SLACK)
 
 
 class Assumed(float):
@@ -194,6 +200,15 @@ def check_name(value: object, role: str) -> Hashable:
     return value
 
 
+def refuse_blank_mark(name: Hashable, role: str) -> None:
+    """`?` and `.` are how data sets say "no value", unless they are named as classes."""
+    if isinstance(name, str) and name.strip() in ("?", "."):
+        raise InputError(
+            f"{role} is {quoted(name)}, which is no label; leave such samples out, "
+            f"or if it is a class, name it in a multiclass task's {option('classes')}"
+        )
+
+
 class BinaryLabels:
     """Tells the positive label from the others. `known` has a cache for each of _CACHED_ROLES.
 
@@ -213,6 +228,8 @@ class BinaryLabels:
         except (KeyError, TypeError):
             name = check_name(label, role)
         meaning = _PLAIN_LABELS.get(name) if self.positive is None else self._is_positive(name)
+        if not meaning and self.positive not in ("?", "."):
+            refuse_blank_mark(name, role)
         if meaning is None:
             raise InputError(
                 f"{role} is {quoted(label)}, but labels are True/False, 1/0 or 1/-1 "

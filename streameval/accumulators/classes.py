@@ -21,12 +21,15 @@ from streameval.accumulators.matrices import (
 )
 from streameval.accumulators.multiclass import OTHER, MulticlassState
 from streameval.accumulators.name_order import by_precedence, in_name_order
+from streameval.accumulators.numbering import Cells
 from streameval.accumulators.sparse import ScoreRows, SparseScores
 from streameval.accumulators.state import Batch, Sample
+from streameval.accumulators.tallies import tallied
 from streameval.accumulators.tensors import row_of
 from streameval.errors import InputError, listed, option, quoted
 
 MAX_CLASSES = 5_000
+_SCORED = "a scored class"
 
 
 def check_names(names: Any, role: str) -> tuple[Hashable, ...]:
@@ -147,6 +150,15 @@ def classes_of(samples: Sample | Batch) -> tuple[Sequence[Hashable], ...]:
     return labels, () if scores is None else names[: scores.shape[1]], predicted
 
 
+def cells_of(samples: Sample | Batch) -> Cells:
+    if not isinstance(samples, Batch):
+        return {(samples[0], samples[3]): 1}
+    assert samples.decisions is not None
+    names, width = samples.names, len(samples.names)
+    cells = tallied(samples.truths * width + samples.decisions, None)
+    return {(names[code // width], names[code % width]): cell.count for code, cell in cells}
+
+
 class ClassReader:
     """Turns what a caller passes into multiclass samples and batches."""
 
@@ -209,6 +221,8 @@ class ClassReader:
             codes, names = self._one_hot(value, role, is_row=True)
             return names[int(codes[0])]
         if not self.declared:
+            if role != _SCORED:
+                checks.refuse_blank_mark(name, role)
             return name
         if (place := self._places.get(name)) is None:
             place = self._loose_places.get(loose_text(name))
@@ -273,7 +287,7 @@ class ClassReader:
 
     def _scored_names(self, names: Iterable[object]) -> tuple[Hashable, ...]:
         given = check_names(names, "score")
-        scored = tuple(self.name(name, "a scored class") for name in given)
+        scored = tuple(self.name(name, _SCORED) for name in given)
         return scored if scored == given else check_names(scored, "score")
 
     def _row_names(self, width: int, what: str = "scores") -> tuple[Hashable, ...]:

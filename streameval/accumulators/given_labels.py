@@ -2,11 +2,18 @@
 
 from collections.abc import Hashable, Mapping
 
-from streameval.accumulators.binary_values import why_meaning_is_open, why_positive_is_absent
+from streameval.accumulators.binary_values import (
+    why_meaning_is_open,
+    why_positive_is_absent,
+    why_shifted,
+)
 from streameval.errors import InputError, quoted
 
 Meanings = Mapping[str | int, bool]
 """Whether each value was taken as positive."""
+
+NO_PREDICTION = "(no prediction)"
+"""The class that stands for None in river, which is no label to an evaluator. Pickles hold it."""
 
 _MOST_NEGATIVES = 20
 
@@ -33,6 +40,8 @@ class GivenLabels:
 
     def note(self, column: str, value: Hashable, is_positive: bool) -> None:
         seen, name = self._columns.setdefault(column, {}), _storable(value)
+        if name == NO_PREDICTION:
+            return
         if name not in seen and (is_positive or len(seen) < _MOST_NEGATIVES):
             seen[name] = is_positive
             self._notes += ((column, name),)
@@ -51,7 +60,9 @@ class GivenLabels:
             if positive is None:
                 self._doubt = notes, self._why_meaning_is_open()
             else:
-                self._doubt = notes, why_positive_is_absent(self.columns(), positive)
+                columns = self.columns()
+                why = why_positive_is_absent(columns, positive) or why_shifted(columns)
+                self._doubt = notes, why
         return self._doubt[1]
 
     def _why_meaning_is_open(self, *further: tuple[str, int]) -> str | None:

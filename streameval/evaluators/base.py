@@ -70,6 +70,7 @@ class Evaluator(Storable, Plottable, Doubting, Generic[S]):
         self._given = GivenLabels()
         self._lock = RLock()
         self._lane: Lane | None = None
+        self._vouched: Keeper[S] | None = None  # see `UnlockedReader`
 
     @property
     def window(self) -> Window | None:
@@ -129,7 +130,7 @@ class Evaluator(Storable, Plottable, Doubting, Generic[S]):
         """Forget every sample, and the time of a window. The settings stay."""
         new = self.empty_copy()
         with self._lock:
-            self._lane = None
+            self._lane = self._vouched = None
             self._keeper, self._reader, self._given = new._keeper, new._reader, new._given
             self._strays, self._imposed = new._strays, _NO_CAUTIONS
 
@@ -340,7 +341,7 @@ class Evaluator(Storable, Plottable, Doubting, Generic[S]):
     def _change(self, action: Callable[..., T], *arguments: object) -> T:
         """Run `action` with the keeper to itself. The next sample opens a lane again."""
         with self._lock:
-            self._lane = None
+            self._lane = self._vouched = None
             return action(*arguments)
 
     def _ask(self, question: Callable[..., T], *arguments: object) -> T:

@@ -67,6 +67,7 @@ class BinaryEvaluator(BinaryFront, Evaluator[BinaryState], BinaryQueries):
         "_strays",
         "_threshold",
         "_trust",
+        "_vouched",
         "_whole",
         "_window",
     )

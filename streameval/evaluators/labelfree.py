@@ -224,7 +224,7 @@ class LabelFreeEvaluator(Storable):
 
     def _note_scale(self, *scores: float) -> None:
         is_assumed = isinstance(self._task_settings["threshold"], checks.Assumed)
-        if is_assumed and not (self._predicted._imposed or 0 <= min(scores) <= max(scores) <= 1):
+        if is_assumed and not self._predicted._imposed and any(map(checks.is_off_scale, scores)):
             self._predicted._impose({"threshold": no_threshold()})
 
     def _cautions(self, estimation: Estimation) -> Cautions:

@@ -7,8 +7,15 @@ from typing import NamedTuple
 
 from streameval.accumulators.bins import Floats
 from streameval.accumulators.checks import DEFAULT_MAX_BINS, check_whole
-from streameval.accumulators.classes import ClassConstraints, ClassReader, check_names, classes_of
+from streameval.accumulators.classes import (
+    ClassConstraints,
+    ClassReader,
+    cells_of,
+    check_names,
+    classes_of,
+)
 from streameval.accumulators.engine import ClassFront, ClassLane
+from streameval.accumulators.given_labels import NO_PREDICTION
 from streameval.accumulators.multiclass import MulticlassState
 from streameval.accumulators.name_order import by_precedence, in_name_order
 from streameval.accumulators.spellings import Spellings
@@ -164,21 +171,22 @@ class MulticlassEvaluator(ClassFront, AveragedEvaluator[MulticlassState]):
             self._spellings.admit(in_name_order(new.classes - held.classes), held.classes, scored)
         size = len(samples) if isinstance(samples, Batch) else 1
         doubt = why_classes_differ(labels, scored, size, "scores") or why_classes_differ(
-            labels, predicted, size, "predictions"
+            labels, predicted, size, "predictions", cells_of(samples)
         )
         if doubt and "classes" not in self._trust and not self._ask(self._is_plainly_sound):
             raise InputError(doubt)
         return both
 
     def _is_plainly_sound(self, state: MulticlassState) -> bool:
-        """Some class is both a label and an output, and no numbering starts below the labels."""
+        """Some class is both a label and an output, and no other numbering could fit better."""
+        is_mostly_right = state.right.count > state.wrong.count
         if state.declared:
-            return not state.unlisted.count or state.right.count > 0
+            return not state.unlisted.count or is_mostly_right
         classes = state.classes
-        if (zero := classes.get(0) or classes.get("0")) and not (
-            zero.hits.count or zero.misses.count
-        ):
-            return False
+        for name in (0, "0", -1, "-1") if is_mostly_right else classes:
+            one = classes.get(name)
+            if one and not (one.hits.count or one.misses.count or name == NO_PREDICTION):
+                return False
         if not state.scored.count:
             return state.right.count > 0
         return any(one.hits.count and one.named.count for one in classes.values())

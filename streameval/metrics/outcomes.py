@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from streameval.accumulators import sparse
 from streameval.accumulators.binary import Counts
 from streameval.accumulators.bins import Bools, Floats, Ints
-from streameval.accumulators.checks import Assumed
+from streameval.accumulators.checks import Assumed, is_off_scale
 from streameval.accumulators.columns import several
 from streameval.accumulators.multilabel import row_rankings
 from streameval.accumulators.state import Batch
@@ -78,7 +78,7 @@ def off_scale(scores: Floats, threshold: float | list[float] | None) -> Bools:
     if not (any(are_assumed) and len(scores)):
         return np.zeros(len(scores), np.bool_)
     rows = scores.reshape(len(scores), -1)
-    return np.asarray((((rows < 0) | (rows > 1)) & are_assumed).any(1))
+    return np.asarray((is_off_scale(rows) & are_assumed).any(1))
 
 
 @dataclass(frozen=True)

@@ -5,17 +5,18 @@ log from raising one.
 """
 
 import math
-import re
 from collections.abc import Collection, Hashable
 
 from streameval.accumulators.binary import DECIDED, FN, FP, TN, TP, BinaryState
+from streameval.accumulators.binary_values import why_shifted
 from streameval.accumulators.bins import BinTable
 from streameval.accumulators.canonical import canonical_text
 from streameval.accumulators.checks import Assumed
-from streameval.accumulators.given_labels import GivenLabels
-from streameval.accumulators.multiclass import MulticlassState
+from streameval.accumulators.given_labels import NO_PREDICTION, GivenLabels
+from streameval.accumulators.multiclass import OTHER, MulticlassState
 from streameval.accumulators.multilabel import MultilabelState
 from streameval.accumulators.name_order import in_name_order
+from streameval.accumulators.numbering import Cells, better_shift, is_clearly_more, number_of
 from streameval.accumulators.state import State
 from streameval.errors import CALLER, listed, option, quoted
 from streameval.reports.report import Report
@@ -24,7 +25,6 @@ from streameval.reports.withholding import Figures, why_withheld
 Cautions = dict[str, str]
 """The words of each, by its kind."""
 
-_NUMBER = re.compile(r"-?[0-9]{1,18}")
 POOR_AUC = 0.6
 _FEWEST_SCORES = 10
 _FEWEST_REPEATS = 5  # samples beyond the first of each class
@@ -110,6 +110,13 @@ def of_labels(given: GivenLabels, positive: Hashable, state: State) -> Cautions:
     # The state has the last word, as it may hold samples from a file, which kept no values.
     assert isinstance(state, BinaryState)
     tallies = state.tallies
+    if doubt == why_shifted(given.columns()):
+        # Shifted predictions flag another class, so they find fewer positives than chance would.
+        hits, flagged = tallies[TP].count, tallies[TP].count + tallies[FP].count
+        by_chance = flagged * (hits + tallies[FN].count) / max(state.counted, 1)
+        if not is_clearly_more(by_chance, hits):
+            return {}
+        return {"classes": f"{doubt}; give both the same names{unless_trusted('classes')}"}
     is_predicted = tallies[TP].count or tallies[FP].count or not tallies[DECIDED].count
     if not state.counted or ((tallies[TP].count or tallies[FN].count) and is_predicted):
         return {}
@@ -125,25 +132,36 @@ def why_segments_are_alike(column: str, values: Collection[Hashable]) -> str:
 
 
 def why_classes_differ(
-    labels: Collection[Hashable], outputs: Collection[Hashable], samples: int, role: str
+    labels: Collection[Hashable],
+    outputs: Collection[Hashable],
+    samples: int,
+    role: str,
+    cells: Cells | None = None,
 ) -> str | None:
     """Why the true classes and those of a model's `role` cannot be the same ones, if so.
+
+    Only the `cells` can show that predictions are numbered from another start.
 
     >>> why_classes_differ(["cat"], [0], 1, "predictions")[:56]
     "the labels ('cat') and the predictions (0) share no clas"
     """
-    true, given = (set(map(canonical_text, names)) for names in (labels, outputs))
+    true, given = (set(map(canonical_text, names)) - {NO_PREDICTION} for names in (labels, outputs))
     are_many = min(len(true), len(given)) > 1 and samples - len(true) >= _FEWEST_REPEATS
     true_numbers, numbers = (
-        {int(n) for n in names if _NUMBER.fullmatch(n)} for names in (true, given)
+        {n for n in map(number_of, names) if n is not None} for names in (true, given)
     )
     is_named = bool(true and given) and not true_numbers and len(numbers) == len(given)
     is_numbered = len(true_numbers) == len(true) > 0 and not numbers and len(given) > 1
-    is_telling = are_many or (role == "scores" and len(numbers) > 2)
+    is_telling = are_many or len(numbers) > 2
+    step = better_shift(cells) if cells else None
+    if role == "scores" and 0 in numbers and true_numbers == {number + 1 for number in numbers}:
+        step = 1
     if true.isdisjoint(given) and (are_many or is_named or is_numbered):
         fault = "share no class"
-    elif is_telling and 0 in numbers and true_numbers == {number + 1 for number in numbers}:
-        fault = "seem to count from 1 and from 0"
+    elif are_many and [true, given] in ([{"0", "1"}, {"-1", "1"}], [{"-1", "1"}, {"0", "1"}]):
+        fault = "have 0 on one side and -1 on the other"
+    elif is_telling and step:
+        fault = f"seem to count from {min(numbers) + step} and from {min(numbers)}"
     else:
         return None
     remedy = "give both the same names" + ("" if _is_library() else f" with {option('rename')}")
@@ -242,9 +260,12 @@ def _shared_threshold(baseline: BinaryState, candidate: BinaryState, name: str) 
 def _of_classes(state: MulticlassState) -> str | None:
     classes, samples = state.classes.items(), state.right.count + state.wrong.count
     true = [name for name, one in classes if one.hits.count or one.misses.count]
+    cells = {(truth, prediction): cell.count for truth, prediction, cell in state.cells()}
     if state.declared:
-        if state.unlisted.count < samples or samples < _FEWEST_REPEATS:
+        if not state.unlisted.count or samples < _FEWEST_REPEATS:
             return None
+        if state.unlisted.count < samples:
+            return _shift_past(state.declared, cells)
         return (
             f"no prediction is one of the classes ({listed(state.declared, 3)}); "
             f"give both the same names{unless_trusted('classes')}"
@@ -252,8 +273,21 @@ def _of_classes(state: MulticlassState) -> str | None:
     scored = [name for name, one in classes if one.named.count]
     predicted = [name for name, one in classes if one.hits.count or one.false_alarms.count]
     return why_classes_differ(true, scored, samples, "scores") or why_classes_differ(
-        true, predicted, samples, "predictions"
+        true, predicted, samples, "predictions", cells
     )
+
+
+def _shift_past(declared: Collection[Hashable], cells: Cells) -> str | None:
+    """Predictions that are none of the classes may be the number just beyond either end."""
+    numbers = [number for number in map(number_of, declared) if number is not None]
+    for beyond in (min(numbers) - 1, max(numbers) + 1) if numbers else ():
+        numbered = {(t, beyond if p == OTHER else p): count for (t, p), count in cells.items()}
+        if step := better_shift(numbered):
+            return (
+                f"the labels and the predictions seem to count from {min(numbers)} and from "
+                f"{min(numbers) - step}; give both the same names{unless_trusted('classes')}"
+            )
+    return None
 
 
 def _is_library() -> bool:

@@ -7,9 +7,11 @@ from river import base
 from streameval.errors import InputError, quoted
 from streameval.evaluators.binary import BinaryEvaluator
 from streameval.evaluators.multiclass import MulticlassEvaluator
+from streameval.evaluators.tasks import cautions_of
 from streameval.evaluators.unlocked import E
 from streameval.metrics import table
 from streameval.metrics.names import metric_named, split_key
+from streameval.reports.withholding import Figures, figures_of
 from streameval.river.scores import ScoreAdapter, gives_scores
 
 
@@ -50,9 +52,13 @@ class Evaluation(ScoreAdapter[E]):
             raise InputError(f"{metric} cannot rank models: neither more nor less is better")
 
     def get(self) -> float:
-        """The value of `metric` now, or 0.0 where it is undefined."""
+        """The value of `metric` now, or 0.0 where it is undefined, but NaN for misread input."""
         value = self.evaluator.metric(self.metric)
-        return value if value == value else 0.0
+        if value == value:
+            return value
+        lacks_threshold = "threshold" in cautions_of(self.evaluator)
+        is_withheld = lacks_threshold and figures_of(self.metric) & Figures.DECIDED
+        return value if is_withheld else self._for_undefined()
 
     @property
     def bigger_is_better(self) -> bool:

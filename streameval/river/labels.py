@@ -10,12 +10,12 @@ from river.metrics.base import ClassificationMetric
 
 from streameval.accumulators.checks import Number, Time
 from streameval.accumulators.columns import checked_at
+from streameval.accumulators.given_labels import NO_PREDICTION
 from streameval.errors import InputError
 from streameval.evaluators.unlocked import E
 from streameval.metrics.table import fbeta
 from streameval.river.adapter import Adapter
 from streameval.river.predictions import (
-    NO_PREDICTION,
     entries_of,
     holds_only,
     label_of,

@@ -14,13 +14,11 @@ from streameval.accumulators.binary_values import truth_of
 from streameval.accumulators.canonical import loose_text
 from streameval.accumulators.checks import check_name, check_score
 from streameval.accumulators.columns import is_single
+from streameval.accumulators.given_labels import NO_PREDICTION
 from streameval.accumulators.matrices import named_columns
 from streameval.accumulators.spellings import is_letter
 from streameval.accumulators.tensors import from_tensor, scalar_of
 from streameval.errors import InputError, listed, quoted
-
-NO_PREDICTION = "(no prediction)"
-"""The class that stands for None, which is no label to an evaluator. Pickles hold it."""
 
 _MAPPINGS = (dict, Mapping)  # the first is the quick test
 _KINDS = {bool: "b", int: "i", float: "f", np.float64: "f", str: "U"}

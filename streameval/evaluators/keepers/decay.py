@@ -15,10 +15,12 @@ from streameval.accumulators.bins import Ints
 from streameval.accumulators.columns import groups
 from streameval.accumulators.state import Dump, Sample, StateBatch
 from streameval.evaluators.keepers.base import Keeper, S, saved_whole
+from streameval.evaluators.latest_times import DAY
 from streameval.evaluators.windows import Decay
 from streameval.reports.report import iso_time
 
 _HALF_LIVES_IN_AN_ERA = 128
+_FADED = 20  # half-lives, which leave a millionth
 _LEAST_WEIGHT = sys.float_info.min  # for a very late sample, which must not turn weightless
 _LONGEST_ERA = 1 << 58  # ticks, so that differences fit in 64 bits
 
@@ -33,10 +35,16 @@ class DecayKeeper(Keeper[S]):
         self._era = min(int(_HALF_LIVES_IN_AN_ERA * window._half_life), _LONGEST_ERA)
         self._era_start: int | None = None  # where a stored weight equals the given one
         self._tick: int | None = None  # the latest
+        self._horizon = min(max(int(_FADED * window._half_life), DAY), _LONGEST_ERA)
+        self._recent = 0  # samples within the horizon, since time last jumped past it
 
     @property
     def now(self) -> int | None:
         return self._tick if self.needs_time else None
+
+    @property
+    def is_outnumbered(self) -> bool:
+        return self.behind > self._recent
 
     def current(self) -> S:
         if self._tick is not None and self._era_start is not None:
@@ -56,6 +64,10 @@ class DecayKeeper(Keeper[S]):
     def add(self, sample: Sample, time: int | None) -> None:
         tick = time if time is not None and self.needs_time else (self._tick or 0) + 1
         self._reach(tick)
+        if self.needs_time and tick < (self._tick or 0) - self._horizon:
+            self.behind += 1
+        else:
+            self.behind, self._recent = 0, self._recent + 1
         if sample[-1]:
             self._enter_era_of(tick)
         self.state.add(self._grown(sample, tick))
@@ -63,7 +75,13 @@ class DecayKeeper(Keeper[S]):
     def add_many(self, batch: StateBatch, times: Ints | None) -> None:
         if times is None or not self.needs_time:
             times = np.arange(1, len(batch) + 1) + (self._tick or 0)
-        self._reach(int(times.max()))
+        self._reach(latest := int(times.max()))
+        if self.needs_time:
+            recent = np.flatnonzero(times >= max(latest, self._tick or latest) - self._horizon)
+            self._recent += len(recent)
+            self.behind = (
+                len(times) - 1 - int(recent[-1]) if len(recent) else self.behind + len(times)
+            )
         for era, rows in groups(times // self._era):
             part = batch[rows]
             given = 1.0 if part.weights is None else part.weights
@@ -86,12 +104,16 @@ class DecayKeeper(Keeper[S]):
     def absorb(self, other: Self) -> None:
         if other._tick is not None:
             self._reach(other._tick)
+            if other._tick >= (self._tick or 0) - self._horizon:
+                self._recent += other._recent
+                self.behind += other.behind
         if other._era_start is not None:
             factor = self._growth(other._era_start - self._enter_era_of(other._era_start))
             self.state.absorb(other.state, factor)
 
     def dump(self) -> Dump:
-        return {"tick": self._tick, "era_start": self._era_start, **super().dump()}
+        doubt = {"behind": self.behind, "recent": self._recent} if self.is_outnumbered else {}
+        return {"tick": self._tick, "era_start": self._era_start, **doubt, **super().dump()}
 
     def restore(self, dump: Dump) -> None:
         super().restore(dump)
@@ -100,6 +122,8 @@ class DecayKeeper(Keeper[S]):
             self._reach(self._era_start)
         if dump["tick"] is not None:
             self._reach(saved_whole(dump["tick"]))
+        self.behind = saved_whole(dump.get("behind", 0))
+        self._recent = saved_whole(dump.get("recent", self.state.n))
 
     def _growth(self, ticks: int) -> float:
         return float(2.0 ** (ticks / self._half_life))
@@ -110,6 +134,8 @@ class DecayKeeper(Keeper[S]):
         return (*sample[:-1], max(sample[-1] * self._growth(tick - self._era_start), _LEAST_WEIGHT))
 
     def _reach(self, tick: int) -> None:
+        if self._tick is not None and tick > self._tick + self._horizon:
+            self.behind = self._recent = 0
         self._tick = tick if self._tick is None else max(self._tick, tick)
 
     def _enter_era_of(self, tick: int) -> int:

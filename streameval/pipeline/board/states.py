@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from streameval.accumulators.bins import Bools
+from streameval.accumulators.checks import is_off_scale
 from streameval.accumulators.examples import ExampleBatch, ExampleState
 from streameval.accumulators.state import Batch
 from streameval.accumulators.traffic import LATER_LABEL, TrafficBatch, TrafficState
@@ -108,7 +109,7 @@ class OffScale(StateKind[TrafficState]):
         ):
             return False
         lowest, highest = (end.reduce(scores, None, initial=0) for end in (np.fmin, np.fmax))
-        return bool(lowest < 0 or highest > 1)
+        return bool(is_off_scale(lowest) or is_off_scale(highest))
 
     def keeper(self, window: Window | None) -> Keeper[TrafficState]:
         return keeper_for(window, TrafficState(), None)
