@@ -96,7 +96,9 @@ cdef inline int withdraw(
         borrow(tree, &path, side, count, weight)
     else:
         deposit(tree, &path, side, -count, -held)  # so that no residue stays behind
-    if limits.share:
+    if limits.share and (
+        not 0 < slot < leaf.size - 1 or leaf.doubt[slot - 1] | leaf.doubt[slot + 1]
+    ):
         settle_doubts(tree, &path, side, 1)
         settle_doubts(tree, &path, side, -1)
     if leaf.links.bin[slot].count[0] | leaf.links.bin[slot].count[1] == 0:
