@@ -21,7 +21,7 @@ from streameval.accumulators.matrices import (
 )
 from streameval.accumulators.multiclass import OTHER, MulticlassState
 from streameval.accumulators.name_order import by_precedence, in_name_order
-from streameval.accumulators.numbering import Cells
+from streameval.accumulators.numbering import NumberedCells
 from streameval.accumulators.sparse import ScoreRows, SparseScores
 from streameval.accumulators.state import Batch, Sample
 from streameval.accumulators.tallies import tallied
@@ -150,7 +150,7 @@ def classes_of(samples: Sample | Batch) -> tuple[Sequence[Hashable], ...]:
     return labels, () if scores is None else names[: scores.shape[1]], predicted
 
 
-def cells_of(samples: Sample | Batch) -> Cells:
+def cells_of(samples: Sample | Batch) -> NumberedCells:
     if not isinstance(samples, Batch):
         return {(samples[0], samples[3]): 1}
     assert samples.decisions is not None

@@ -6,7 +6,7 @@ from collections.abc import Collection, Hashable, Mapping
 
 from streameval.accumulators.canonical import canonical_text
 
-Cells = Mapping[tuple[Hashable, Hashable], int]
+NumberedCells = Mapping[tuple[Hashable, Hashable], int]
 """How many samples have each label and prediction."""
 
 _NUMBER = re.compile(r"-?[0-9]{1,18}")
@@ -35,7 +35,7 @@ def is_clearly_more(count: float, other: float) -> bool:
     return count >= 1 and count > other + 2 * math.sqrt(other)
 
 
-def better_shift(cells: Cells) -> int | None:
+def better_shift(cells: NumberedCells) -> int | None:
     """The step that makes the predictions agree clearly better with the labels, if any."""
     steps = shifts_between({label for label, _ in cells}, {output for _, output in cells})
     agreeing = dict.fromkeys((0, *steps), 0)

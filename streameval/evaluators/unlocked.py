@@ -43,7 +43,7 @@ class UnlockedReader(Generic[E]):
             value = self.evaluator._ask(self._value)
         return value if value == value else 0.0
 
-    def _for_undefined(self) -> float:
+    def stand_in_for_undefined(self) -> float:
         return math.nan if self.evaluator._vouched is None and self._is_misread() else 0.0
 
     def _is_misread(self) -> bool:

@@ -16,7 +16,12 @@ from streameval.accumulators.given_labels import NO_PREDICTION, GivenLabels
 from streameval.accumulators.multiclass import OTHER, MulticlassState
 from streameval.accumulators.multilabel import MultilabelState
 from streameval.accumulators.name_order import in_name_order
-from streameval.accumulators.numbering import Cells, better_shift, is_clearly_more, number_of
+from streameval.accumulators.numbering import (
+    NumberedCells,
+    better_shift,
+    is_clearly_more,
+    number_of,
+)
 from streameval.accumulators.state import State
 from streameval.errors import CALLER, listed, option, quoted
 from streameval.reports.report import Report
@@ -136,7 +141,7 @@ def why_classes_differ(
     outputs: Collection[Hashable],
     samples: int,
     role: str,
-    cells: Cells | None = None,
+    cells: NumberedCells | None = None,
 ) -> str | None:
     """Why the true classes and those of a model's `role` cannot be the same ones, if so.
 
@@ -277,7 +282,7 @@ def _of_classes(state: MulticlassState) -> str | None:
     )
 
 
-def _shift_past(declared: Collection[Hashable], cells: Cells) -> str | None:
+def _shift_past(declared: Collection[Hashable], cells: NumberedCells) -> str | None:
     """Predictions that are none of the classes may be the number just beyond either end."""
     numbers = [number for number in map(number_of, declared) if number is not None]
     for beyond in (min(numbers) - 1, max(numbers) + 1) if numbers else ():

@@ -58,7 +58,7 @@ class Evaluation(ScoreAdapter[E]):
             return value
         lacks_threshold = "threshold" in cautions_of(self.evaluator)
         is_withheld = lacks_threshold and figures_of(self.metric) & Figures.DECIDED
-        return value if is_withheld else self._for_undefined()
+        return value if is_withheld else self.stand_in_for_undefined()
 
     @property
     def bigger_is_better(self) -> bool:

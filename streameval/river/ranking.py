@@ -36,7 +36,7 @@ class _AUC(_Ranking):
     def get(self) -> float:
         """The value now, or 0.0 until both classes are there. O(1)."""
         value = self.evaluator.roc_auc()
-        return value if value == value else self._for_undefined()
+        return value if value == value else self.stand_in_for_undefined()
 
 
 class ROCAUC(_AUC):

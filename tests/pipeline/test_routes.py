@@ -90,12 +90,12 @@ def test_replay_a_restarted_monitor_and_dask_agree(tmp_path, monkeypatch, dask_c
 
     for piece in in_pieces(events, rng):
         log, options = traffic.write_logs(tmp_path, task, piece)
-        options |= shared
+        options |= shared | {"trust": "assumed"}  # many of these labels come outside the wait
         with called_from("replay_log"):
             watched = watched_once(log, **options, state=tmp_path / "watch", batch_size=50)
     settings = {"clock": Wall(time.time()), "by": "shop", "state": tmp_path / "monitor"}
     for piece in in_pieces(events, rng):
-        with se.Monitor(traffic.evaluator(task), **settings, **shared) as monitor:
+        with se.Monitor(traffic.evaluator(task, trust="assumed"), **settings, **shared) as monitor:
             for event in piece:
                 traffic.log(monitor, event)
                 if rng.random() < 0.02:

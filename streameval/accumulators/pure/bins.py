@@ -1,7 +1,7 @@
 """One bin, the room in it, and how it is cut."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -20,8 +20,8 @@ class Bin:
     high: int
     count: list[int] = field(default_factory=lambda: [0, 0])
     weight: list[float] = field(default_factory=lambda: [0.0, 0.0])
-    below: list[float] = field(default_factory=lambda: [0.0, 0.0])
-    above: list[float] = field(default_factory=lambda: [0.0, 0.0])
+    below: Sequence[float] = (0.0, 0.0)  # these two are replaced, so that most bins share them
+    above: Sequence[float] = (0.0, 0.0)
 
     def covers(self, key: int) -> bool:
         return self.low <= key <= self.high
@@ -30,7 +30,7 @@ class Bin:
         return self.below[side] + self.above[side]
 
     def copy(self) -> "Bin":
-        return Bin(self.low, self.high, self.count[:], self.weight[:], self.below[:], self.above[:])
+        return Bin(self.low, self.high, self.count[:], self.weight[:], self.below, self.above)
 
     def add_amounts(self, other: "Bin") -> None:
         for side in (0, 1):
@@ -54,14 +54,25 @@ class Bin:
             self.count[side] -= part.count[side]
             self.weight[side] = max(self.weight[side] - part.weight[side], 0.0)
             if self.count[side]:  # a doubt even of samples that have faded to nothing
-                part.above[side] += max(self.weight[side], sys.float_info.min)
+                part.above = plus(part.above, side, max(self.weight[side], sys.float_info.min))
             if part.count[side]:
-                self.below[side] += max(part.weight[side], sys.float_info.min)
+                self.below = plus(self.below, side, max(part.weight[side], sys.float_info.min))
         return part
 
 
+def plus(doubts: Sequence[float], side: int, more: float) -> Sequence[float]:
+    return replaced(doubts, side, max(doubts[side] + more, 0.0))
+
+
+def replaced(doubts: Sequence[float], side: int, doubt: float) -> Sequence[float]:
+    return (doubts[0], doubt) if side else (doubt, doubts[1])
+
+
 def bins_in(table: BinTable) -> list[Bin]:
-    return list(map(Bin, *(table[name].tolist() for name in BIN.names or ())))
+    names = ["low", "high", "count", "weight"]
+    if table["below"].any() or table["above"].any():
+        names += ["below", "above"]
+    return list(map(Bin, *(table[name].tolist() for name in names)))
 
 
 def rows_of(bins: Iterable[Bin]) -> BinTable:

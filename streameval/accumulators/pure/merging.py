@@ -5,7 +5,7 @@ from itertools import accumulate, pairwise
 
 from streameval.accumulators import bins as rules
 from streameval.accumulators.keys import border_between, key_beside
-from streameval.accumulators.pure.bins import Bin, Room, dither, room_under
+from streameval.accumulators.pure.bins import Bin, Room, dither, plus, room_under
 
 Part = tuple[list[Bin], Room]
 
@@ -57,8 +57,8 @@ def _joined(host: Bin, guests: list[Bin]) -> Bin:
     for guest in guests:
         whole.add_amounts(guest)
     for side in (0, 1):
-        whole.below[side] += guests[0].below[side]
-        whole.above[side] += guests[-1].above[side]
+        whole.below = plus(whole.below, side, guests[0].below[side])
+        whole.above = plus(whole.above, side, guests[-1].above[side])
     return whole
 
 

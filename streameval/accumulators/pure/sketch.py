@@ -11,7 +11,7 @@ from streameval.accumulators.bins import EXACT, SCATTER, BinTable, Bools, Floats
 from streameval.accumulators.keys import key_beside, key_of, keys_of
 from streameval.accumulators.pure import merging
 from streameval.accumulators.pure.batches import KeyedSamples, pooled, table_of
-from streameval.accumulators.pure.bins import Bin, Room, bins_in, rows_of
+from streameval.accumulators.pure.bins import Bin, Room, bins_in, plus, replaced, rows_of
 from streameval.accumulators.pure.pairs import PairCount
 from streameval.accumulators.pure.tally import Tally
 
@@ -63,8 +63,15 @@ class SketchCore:
             return
         weights = np.ones(len(scores)) if weights is None else weights
         rest = KeyedSamples(keys_of(scores), truths.astype(np.int64), weights)
+        size = len(rest)
         while len(rest):
-            rest = rest[self._add_some(rest) :]
+            size = self._add_some(rest[: 256 + 4 * size])
+            rest = rest[size:]
+            if size < 64:  # compactions are so frequent that numpy gains nothing
+                few, rest = rest[:4096], rest[4096:]
+                columns = few.keys.tolist(), few.sides.tolist(), few.weights.tolist()
+                for key, side, weight in zip(*columns, strict=True):
+                    self._add(key, side, 1, weight)
         is_probability = (scores >= 0) & (scores <= 1)
         for side in (0, 1):
             self.weights[side].absorb(_tally_of(weights[truths == side]))
@@ -226,7 +233,7 @@ class SketchCore:
                 entry = self._bins.peekitem(at)[1]
                 if getattr(entry, name)[side] <= most:
                     break
-                getattr(entry, name)[side] = most
+                setattr(entry, name, replaced(getattr(entry, name), side, most))
 
     def _borrow(self, entry: Bin, side: int, count: int, weight: float) -> None:
         """A split may have counted a sample in another bin, so what its own lacks is taken from
@@ -249,8 +256,8 @@ class SketchCore:
                 is_doubted = lower.above[side] + upper.below[side]
                 if sweep < 2 and not (is_doubted and key_beside(lower.high, 1) == upper.low):
                     break
-                lower.above[side] = max(lower.above[side] - direction * weight, 0.0)
-                upper.below[side] = max(upper.below[side] + direction * weight, 0.0)
+                lower.above = plus(lower.above, side, -direction * weight)
+                upper.below = plus(upper.below, side, direction * weight)
                 entry = other
             direction = -direction
 
