@@ -54,6 +54,8 @@ class Monitor(EventLogger):
         The zone, such as ``"Europe/Berlin"``, of the periods and of datetimes that have none.
     wait, missing
         How long an id is held, for ever unless told; and the label to assume if none comes by then.
+    grace
+        How long an id is kept once its wait is over; a quarter of the wait unless told.
     reference
         An evaluator, its saved file or a labelled log, from when the model was known to be good.
         It adds drift and estimates, and is kept with the `state`.
@@ -79,6 +81,8 @@ class Monitor(EventLogger):
         A rule such as ``"precision where recall >= 0.95"``, for the best threshold of each part.
     state
         The folder that keeps the state across restarts. Without it, the state is in memory.
+    discard
+        Whether to go through with a change of the stored settings that drops data.
     clock
         A function that gives the present in epoch seconds, in place of `time.time`. With one, a
         test or a simulation decides when waits end and windows move.
@@ -109,6 +113,7 @@ class Monitor(EventLogger):
         tz: str | tzinfo | None = None,
         wait: Duration | None = None,
         missing: object = None,
+        grace: Duration | None = None,
         reference: object = None,
         baseline: object = None,
         challenger_threshold: float | None = None,
@@ -123,6 +128,7 @@ class Monitor(EventLogger):
         metrics: str | Iterable[str] = (),
         choose: str | None = None,
         state: str | os.PathLike[str] | None = None,
+        discard: bool = False,
         clock: Callable[[], float] | None = None,
     ) -> None:
         if not isinstance(evaluator, Evaluator):
@@ -148,6 +154,7 @@ class Monitor(EventLogger):
             tz=tz,
             wait=wait,
             missing=missing,
+            grace=grace,
             reference=reference,
             baseline=baseline,
             challenger_threshold=challenger_threshold,
@@ -162,6 +169,7 @@ class Monitor(EventLogger):
             metric=metrics,
             choose=choose,
             state=state,
+            discard=discard,
         )
         if clock is not None:
             if not callable(clock):

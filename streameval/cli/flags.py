@@ -79,6 +79,7 @@ FLAGS = {
     "prediction": _columns("COL", "The decision that was made; it replaces the threshold.", _MANY),
     "time": _columns("COL", "When the prediction was made."),
     "weight": _columns("COL", "How much each row counts."),
+    "cluster": _columns("COL", "The user or card, if its rows are not independent."),
     "classes": _columns("A,B,C", "The classes, in the order of the scores."),
     "softmax": _columns(None, "Turn multiclass logits into probabilities."),
     "confidence": _columns("COL", "The probability of the class in --prediction.", _MANY),
@@ -86,6 +87,7 @@ FLAGS = {
     "rename": _columns("OLD=NEW", "Give a class another name. Repeatable.", _MANY),
     "trust": _columns("KIND", "A kind of caution that is a false alarm here. Repeatable.", _MANY),
     "state": _live("DIR", "Keep the state here, and resume from it."),
+    "discard": _live(None, "Allow a change that drops some of what the state holds."),
     "port": _live("PORT", "Serve the dashboard and /metrics.", int),
     "host": _live("ADDRESS", "Where to listen; 127.0.0.1 unless told."),
     "once": _live(None, "Catch up, print the report and exit."),
@@ -161,6 +163,7 @@ FLAGS = {
     "labels_cursor": _sources("COL", "Its column that grows with each new or changed row."),
     "challenger_query": _sources("SQL", "The SELECT for a database in --challenger-from."),
     "cursor_lag": _sources("SPAN", "How long a row may take to commit; 1m unless told."),
+    "poll": _sources("SPAN", "How often to run the query; about once a second unless told."),
     "kafka_config": _sources("FILE", "The Kafka client's properties, for TLS and SASL."),
     "partitions": _sources("LIST", "Read only these Kafka partitions, such as 0,2-3."),
     "workers": _scaling("N", "Split the logs among N processes.", int),
@@ -181,6 +184,7 @@ MONITOR_FLAGS = FLAGS | {
     "window": _parts("SPAN", "Report the recent past too, such as 1h. Repeatable.", _MANY),
     "labels_from": _join("SOURCE", "A source of the labels, if they are apart."),
     "missing": _join("LABEL", "The label to assume when --wait is over."),
+    "grace": _join("SPAN", "How long an id is kept after its wait; a quarter of it unless told."),
 }
 
 SERVE_FLAGS = {

@@ -16,18 +16,16 @@ from streameval.errors import StateError
 from streameval.evaluators.tasks import Task
 from streameval.monitor.alerts.manager import Alerts
 from streameval.monitor.clock import wall_time
+from streameval.monitor.opening import open_state
 from streameval.monitor.outcomes import OutcomeQueue
 from streameval.monitor.reference import with_reference
-from streameval.monitor.revision import revise
 from streameval.monitor.spec import MonitorSpec
 from streameval.monitor.state import MonitorState
-from streameval.monitor.store import legacy
 from streameval.monitor.store.archive import Archive
 from streameval.monitor.store.database import Database
 from streameval.monitor.store.digests import Digested
 from streameval.monitor.store.ledger import Ledger
 from streameval.monitor.store.receipts import Receipt, Receipts
-from streameval.monitor.store.settings import Difference, empty_board
 from streameval.monitor.store.waiting import TABLES, WaitingTable
 from streameval.monitor.view import View
 from streameval.pipeline.board import Board
@@ -78,9 +76,7 @@ class Core:
         self.state = MonitorState(self.board)
         self.failure: str | None = None
         self._alerts = Alerts(spec.alerting, counting, task, lambda: wall() / SECOND)
-        settings = counting.dump(task)
         counting.check_rules([*spec.outputs.rules, *self._alerts.rules], task.name)
-        self.changed: list[Difference] = []  # the settings, since the last run
         self._closed = False
         self._scores = 0.0  # of an event, on average over about the last full batch
         self.database = database = Database(spec.state)
@@ -88,7 +84,9 @@ class Core:
         self._tables = [WaitingTable(database, name) for name in TABLES]
         try:
             with database.transaction():
-                self._open(settings)
+                self.changed = open_state(
+                    spec, database, self._archive, self._tables, self.state, self._alerts, wall()
+                )
                 self._archive.keep_reference(counting.loaded_reference)
                 self._archive.keep_baseline(self.board.baseline)
                 with database.parsing():
@@ -228,31 +226,6 @@ class Core:
                 self.receipts.close()
                 for table in self._tables:
                     table.close()
-
-    def _open(self, settings: Dump) -> None:
-        archive = self._archive
-        if self.database.is_new:
-            archive.create(settings)
-            for table in self._tables:
-                table.create(expires=self.board.spec.wait is not None)
-        else:
-            legacy.upgrade(self.database)
-            self.changed = archive.differences(settings)
-            if self.changed:
-                with self.database.parsing():
-                    self.state.board = empty_board(archive.settings(), archive.reference())
-            alerts = archive.load(self.state)
-            with self.database.parsing():
-                self._alerts.restore(alerts)
-            for table in self._tables:
-                table.load()
-            if not self.changed:
-                return
-            revise(self.state, self.board, self.changed, self.wall())
-            for table in self._tables:
-                table.set_expiring(self.board.spec.wait is not None)
-            archive.rewrite(self.board, settings)
-        archive.save_progress(self.state, self._alerts.dump())
 
     def _batch_size_at(self, scores: float) -> int:
         return min(BATCH_SIZE, 1 + int(_BATCH_BYTES // (_EVENT_BYTES + 8 * scores)))

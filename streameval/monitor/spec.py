@@ -49,7 +49,9 @@ class MonitorOptions:
 
     window: Converted[Spans, tuple[object, ...]] = Converted(several)
     history: int = DEFAULT_HISTORY
+    grace: Duration | None = None
     state: FilePath | None = None
+    discard: bool = False
 
 
 @frozen_options
@@ -77,6 +79,7 @@ class WatchOptions:
     labels_query: str | None = None
     labels_cursor: str | None = None
     cursor_lag: str | None = None
+    poll: str | None = None
     challenger_from: object = None  # only to say what to do instead
     partitions: str | None = None
     kafka_config: str | None = None
@@ -106,6 +109,7 @@ class MonitorSpec(Spec):
     alerting: AlertOptions
     state: FilePath | None
     pace: Pace
+    discard: bool = field(default=False, kw_only=True)
     stops_at_many_bad_rows: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -167,7 +171,9 @@ def monitor_spec(task: Task, **keywords: Any) -> MonitorSpec:
         classes=texts(task.classes),
         arm=counting.arm,
     )
-    spec = MonitorSpec(reading, counting, Outputs(**keywords), alerting, own.state, "wall")
+    spec = MonitorSpec(
+        reading, counting, Outputs(**keywords), alerting, own.state, "wall", discard=own.discard
+    )
     spec.check(task)
     return spec
 
@@ -225,6 +231,7 @@ def _spec_of_sources(keywords: dict[str, Any], *, has_callers: bool) -> WatchSpe
         task,
         options,
         prints_periods,
+        discard=own.discard,
         stops_at_many_bad_rows=stops,
     )
     spec.check(task.make())
@@ -237,6 +244,7 @@ def _over_time(options: MonitorOptions, every: object) -> dict[str, Any]:
         _of_time(every, option("every"))
     return {
         "windows": dict(map(_named_window, options.window)),
+        "grace": options.grace,
         "kept_periods": check_whole(options.history, option("history"), 1),
     }
 

@@ -119,6 +119,7 @@ class CountSpec(CountOptions):
     total_window: Window | None = None
     windows: Mapping[str, Window] = field(default_factory=dict)
     kept_periods: int | None = None
+    grace: Duration | None = None
     joined: bool = False
     has_challengers_log: bool = False
     has_callers: bool = False
@@ -133,7 +134,7 @@ class CountSpec(CountOptions):
             SegmentIndex(SegmentKeys(self.by).columns, self.max_segments)
         if self.examples is not None:
             self._check_examples(check_whole(self.examples, option("examples"), 1))
-        _ = self.zone, self.periods, self.wait_length
+        _ = self.zone, self.periods, self.grace_length
         if self.baseline is not None and self.has_challenger:
             raise InputError(f"give a {option('challenger')} or a {option('baseline')}, not both")
         if self.challenger_threshold is not None:
@@ -156,6 +157,15 @@ class CountSpec(CountOptions):
     def wait_length(self) -> int | None:
         """In microseconds. None is for ever."""
         return None if self.wait is None else microseconds(self.wait, option("wait"))
+
+    @cached_property
+    def grace_length(self) -> int:
+        """For how many microseconds an id is kept once its wait is over."""
+        if self.grace is None:
+            return (self.wait_length or 0) // 4
+        if self.wait_length is None:
+            raise InputError(f"{option('grace')} needs {option('wait')}")
+        return microseconds(self.grace, option("grace"))
 
     @cached_property
     def shortest_span(self) -> int | None:
@@ -241,6 +251,7 @@ class CountSpec(CountOptions):
             "every": self.periods and self.periods.span,
             "history": self.kept_periods,
             "wait": self.wait_length and spelled(self.wait_length),
+            "grace": None if self.grace is None else spelled(self.grace_length),
             "missing": self.missing_label(task),
             "missing_as_given": str(self.missing),
             "reference": self.loaded_reference and self.loaded_reference.fingerprint,
@@ -264,6 +275,7 @@ class CountSpec(CountOptions):
             every=settings["every"],
             kept_periods=settings["history"],
             wait=settings["wait"],
+            grace=settings.get("grace"),
             missing=None if settings["missing"] is None else settings["missing_as_given"],
             reference=reference,
             baseline=settings["arm"],
