@@ -11,18 +11,15 @@ from streameval.accumulators.checks import check_time
 from streameval.errors import InputError, quoted
 from streameval.evaluators.base import Evaluator
 from streameval.evaluators.comparison import Comparison
-from streameval.evaluators.segment_keys import DEFAULT_MAX_SEGMENTS
 from streameval.evaluators.tasks import Task
 from streameval.evaluators.windows import Duration, Sliding
 from streameval.event_logger import EventLogger
 from streameval.monitor.alerts.status import Alert
 from streameval.monitor.calls.recorder import Recorder
-from streameval.monitor.clock import wall_time
+from streameval.monitor.clock import SteadyClock
 from streameval.monitor.core import Core
 from streameval.monitor.spec import (
     DEFAULT_BUDGET,
-    DEFAULT_EVERY,
-    DEFAULT_HISTORY,
     Span,
     StallAfter,
     WebhookFormat,
@@ -35,10 +32,20 @@ if TYPE_CHECKING:  # these are slow to import, so only those who use them wait
     from starlette.applications import Starlette
 
 
+class _Stored:
+    def __repr__(self) -> str:
+        return "<as stored>"
+
+
+STORED: Any = _Stored()
+"""The default of a keyword that a state has from its last start."""
+
+
 class Monitor(EventLogger):
     """Metrics of a live model whose labels come later. It is thread-safe, and a context manager.
 
     Events are checked at once, and counted by a background thread within about a second.
+    What to count is, unless told, what the `state` was last opened with.
 
     Parameters
     ----------
@@ -49,7 +56,7 @@ class Monitor(EventLogger):
     by, max_segments
         The segment columns, as for `Segmented`.
     every, history
-        The length of a period, or None for none; and how many periods are kept.
+        The length of a period, a day unless told, or None for none; and how many are kept.
     tz
         The zone, such as ``"Europe/Berlin"``, of the periods and of datetimes that have none.
     wait, missing
@@ -105,18 +112,18 @@ class Monitor(EventLogger):
         self,
         evaluator: Evaluator[Any],
         *,
-        windows: Span | Sliding | Iterable[Span | Sliding] = (),
-        by: str | Iterable[str] = (),
-        max_segments: int = DEFAULT_MAX_SEGMENTS,
-        every: Span | None = DEFAULT_EVERY,
-        history: int = DEFAULT_HISTORY,
-        tz: str | tzinfo | None = None,
-        wait: Duration | None = None,
-        missing: object = None,
-        grace: Duration | None = None,
+        windows: Span | Sliding | Iterable[Span | Sliding] = STORED,
+        by: str | Iterable[str] = STORED,
+        max_segments: int = STORED,
+        every: Span | None = STORED,
+        history: int = STORED,
+        tz: str | tzinfo | None = STORED,
+        wait: Duration | None = STORED,
+        missing: object = STORED,
+        grace: Duration | None = STORED,
         reference: object = None,
-        baseline: object = None,
-        challenger_threshold: float | None = None,
+        baseline: object = STORED,
+        challenger_threshold: float | None = STORED,
         alerts: str | Iterable[str] = (),
         false_alarm_budget: float = DEFAULT_BUDGET,
         stall_after: StallAfter = None,
@@ -124,7 +131,7 @@ class Monitor(EventLogger):
         webhook: str | None = None,
         public_url: str | None = None,
         webhook_format: WebhookFormat = "json",
-        examples: int | None = None,
+        examples: int | None = STORED,
         metrics: str | Iterable[str] = (),
         choose: str | None = None,
         state: str | os.PathLike[str] | None = None,
@@ -143,39 +150,39 @@ class Monitor(EventLogger):
             raise InputError(
                 "a monitor takes no ignore= or softmax=; log probabilities and real labels"
             )
-        task = Task(evaluator)
-        spec = monitor_spec(
-            task,
-            window=windows,
-            by=by,
-            max_segments=max_segments,
-            every=every,
-            history=history,
-            tz=tz,
-            wait=wait,
-            missing=missing,
-            grace=grace,
-            reference=reference,
-            baseline=baseline,
-            challenger_threshold=challenger_threshold,
-            alert=alerts,
-            false_alarm_budget=false_alarm_budget,
-            stall_after=stall_after,
-            on_alert=on_alert,
-            webhook=webhook,
-            public_url=public_url,
-            webhook_format=webhook_format,
-            examples=examples,
-            metric=metrics,
-            choose=choose,
-            state=state,
-            discard=discard,
-        )
+        options = {
+            "window": windows,
+            "by": by,
+            "max_segments": max_segments,
+            "every": every,
+            "history": history,
+            "tz": tz,
+            "wait": wait,
+            "missing": missing,
+            "grace": grace,
+            "reference": reference,
+            "baseline": baseline,
+            "challenger_threshold": challenger_threshold,
+            "alert": alerts,
+            "false_alarm_budget": false_alarm_budget,
+            "stall_after": stall_after,
+            "on_alert": on_alert,
+            "webhook": webhook,
+            "public_url": public_url,
+            "webhook_format": webhook_format,
+            "examples": examples,
+            "metric": metrics,
+            "choose": choose,
+            "state": state,
+            "discard": discard,
+        }
+        given = {name: value for name, value in options.items() if value is not STORED}
+        spec, task = monitor_spec(Task(evaluator), **given)
         if clock is not None:
             if not callable(clock):
                 raise InputError(f"clock= must be a function like time.time, not {quoted(clock)}")
             check_time(clock())
-        wall = wall_time if clock is None else lambda: check_time(clock())
+        wall = SteadyClock() if clock is None else lambda: check_time(clock())
         self._recorder = Recorder(Core(spec, task, wall))
         if spec.growth_warning:
             logging.getLogger("streameval").warning(

@@ -23,7 +23,9 @@ _KINDS: dict[str, Any] = {"source": str} | {
 _WANTED = {bool: "true or false", int: "a whole number", float: "a number"}
 
 
-def read_models(path: str) -> dict[str, WatchSpec]:
+def read_models(
+    path: str, *, discard: bool = False, no_state: bool = False
+) -> dict[str, WatchSpec]:
     try:
         document = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
@@ -32,11 +34,12 @@ def read_models(path: str) -> dict[str, WatchSpec]:
     if document or not (isinstance(tables, dict) and tables):
         stray = f", and no {quoted(next(iter(document)))} outside them" if document else ""
         raise InputError(f"{path} must have a table for each model, such as [models.fraud]{stray}")
+    of_all = {"discard": discard, "no_state": no_state}
     specs: dict[str, WatchSpec] = {}
     owners: dict[str, str] = {}
     for name, table in tables.items():
         try:
-            specs[name] = spec = _spec(name, table)
+            specs[name] = spec = _spec(name, table, of_all)
             outputs = spec.outputs
             for file in filter(None, (spec.state, outputs.rejects, outputs.save, outputs.html)):
                 if owners.setdefault(real := os.path.realpath(file), name) != name:
@@ -46,7 +49,7 @@ def read_models(path: str) -> dict[str, WatchSpec]:
     return specs
 
 
-def _spec(name: str, table: object) -> WatchSpec:
+def _spec(name: str, table: object, of_all: dict[str, bool]) -> WatchSpec:
     if not _NAME.fullmatch(name):
         raise InputError("a name has only letters and digits, and then also '_', '.' and '-'")
     if not isinstance(table, dict):
@@ -65,7 +68,7 @@ def _spec(name: str, table: object) -> WatchSpec:
             options[flag] = [_value(key, each, kind) for each in values]
         else:
             options[flag] = _value(key, value, kind)
-    spec = serve_spec(**options, model=name)
+    spec = serve_spec(**of_all | options, model=name)
     if spec.task.is_known:
         Alerts(spec.alerting, spec.counting, spec.task.make())  # a bad rule is a fault of the file
     return spec

@@ -87,6 +87,8 @@ FLAGS = {
     "rename": _columns("OLD=NEW", "Give a class another name. Repeatable.", _MANY),
     "trust": _columns("KIND", "A kind of caution that is a false alarm here. Repeatable.", _MANY),
     "state": _live("DIR", "Keep the state here, and resume from it."),
+    "no_state": _live(None, "Keep nothing on disk, and so lose all that was posted at exit."),
+    "allow_gaps": _live(None, "Carry on where rows were lost or have changed, and list the gap."),
     "discard": _live(None, "Allow a change that drops some of what the state holds."),
     "port": _live("PORT", "Serve the dashboard and /metrics.", int),
     "host": _live("ADDRESS", "Where to listen; 127.0.0.1 unless told."),
@@ -108,7 +110,7 @@ FLAGS = {
     "window": _parts(
         "SPAN", "Count only the end of the log: a time such as 1h, or a number of rows."
     ),
-    "history": _parts("N", "How many periods to keep.", int),
+    "history": _parts("N", "How many periods to keep; 100 past the wait unless told.", int),
     "tz": _parts("ZONE", "The zone of periods and of times without one; UTC unless told."),
     "from_": _parts("TIME", "Only predictions from this time on, such as 2026-02-01."),
     "to": _parts("TIME", "Only predictions before this time."),
@@ -182,6 +184,8 @@ MONITOR_FLAGS = FLAGS | {
     "challenger_from": replace(FLAGS["challenger_from"], is_hidden=True),  # to say what to do
     "every": _parts("SPAN", "The length of a period, such as 1h or 1mo; 1d unless told."),
     "window": _parts("SPAN", "Report the recent past too, such as 1h. Repeatable.", _MANY),
+    "task": _columns("TASK", "binary unless told, multiclass or multilabel."),
+    "max_segments": _parts("N", "Keep N segments apart, 1,000 unless told; pool the rest.", int),
     "labels_from": _join("SOURCE", "A source of the labels, if they are apart."),
     "missing": _join("LABEL", "The label to assume when --wait is over."),
     "grace": _join("SPAN", "How long an id is kept after its wait; a quarter of it unless told."),
@@ -199,6 +203,7 @@ SERVE_FLAGS = {
         _MANY,
     ),
     "query": _sources("SQL", "In --config, the SELECT for a source that is a database."),
+    "state": _live("DIR", "Where to keep the state; streameval-state/ unless told."),
     "port": _live("PORT", "Where to take events, and serve the dashboard and /metrics.", int),
 }
 

@@ -35,7 +35,7 @@ def serve_one(spec: WatchSpec, is_stopping: Callable[[], bool]) -> ReplayResult:
     @contextmanager
     def showing(service: Service) -> Iterator[None]:
         with serving(app_of(service, service), host, port) as url:
-            _announce(url, [spec])
+            _announce(url)
             with live_view(service, url):
                 yield
 
@@ -47,11 +47,12 @@ def serve_many(
 ) -> None:
     """Until told, or until every model has failed. It prints no reports."""
     given = [name for name, usual in SERVE_DEFAULTS.items() if flags.get(name, usual) != usual]
-    if stray := [name for name in given if name not in OF_THE_SERVER]:
+    of_all = {name: flags[name] for name in ("discard", "no_state")}
+    if stray := [name for name in given if name not in (*OF_THE_SERVER, *of_all)]:
         raise InputError(f"with {option('config')}, {option(stray[0])} goes in a model's table")
     if form is not Formats.TEXT:
         raise InputError(f"{option('config')} prints no report, so it takes no {option('format')}")
-    host, specs, has_ended = _checked_host(flags["host"]), read_models(path), Event()
+    host, specs, has_ended = _checked_host(flags["host"]), read_models(path, **of_all), Event()
     models = {
         name: Model(spec, partial(_tell_of, name), has_ended.is_set) for name, spec in specs.items()
     }
@@ -64,7 +65,7 @@ def serve_many(
         deadline = time.monotonic() + _START
         for model in models.values():
             model.has_started.wait(max(deadline - time.monotonic(), 0))
-        _announce(url, list(specs.values()))
+        _announce(url)
         while not is_stopping() and any(model.thread.is_alive() for model in models.values()):
             time.sleep(POLL_INTERVAL)
     results = {name: model.result for name, model in models.items() if model.result}
@@ -83,12 +84,10 @@ def _checked_host(host: str | None) -> str:
     return host
 
 
-def _announce(url: str, specs: list[WatchSpec]) -> None:
+def _announce(url: str) -> None:
     gc.freeze()  # or every full collection would pause the callers to go through all the modules
     gc.set_threshold(_YOUNG_OBJECTS)
     tell("dashboard", url)
-    if not all(spec.state for spec in specs):
-        tell("warning", f"without {option('state')}, all that was posted is lost at exit")
 
 
 def _tell_of(name: str, kind: str, message: str) -> None:

@@ -5,7 +5,8 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Self
 
 from streameval.accumulators.binary import BinaryReader
-from streameval.accumulators.checks import check_score, stored_thresholds
+from streameval.accumulators.checks import Assumed, check_score, stored_thresholds
+from streameval.accumulators.columns import several
 from streameval.accumulators.given_labels import GivenLabels
 from streameval.accumulators.labelsets import LabelSetReader
 from streameval.accumulators.state import Batch, Dump
@@ -61,6 +62,16 @@ class Task:
         """The same task, for which these kinds of caution are false alarms too."""
         add_trust(template := self._template.empty_copy(), kinds)
         return type(self)(template)
+
+    def or_threshold(self, threshold: float | list[float] | None) -> Self:
+        """The same task, with this threshold if it takes one and was given none."""
+        own = several(self.threshold)
+        if threshold is None or not own or not all(isinstance(each, Assumed) for each in own):
+            return self
+        if len(several(threshold)) != len(own):
+            return self
+        settings = self._template._settings() | {"threshold": threshold}
+        return type(self)(type(self._template)(**settings))
 
     def batch(
         self, y_true: object, score: object = None, y_pred: object = None, weight: object = 1.0

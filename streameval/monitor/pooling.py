@@ -22,6 +22,8 @@ from streameval.pipeline.rules import named_segments
 from streameval.pipeline.selection import ShowOptions, time_range
 from streameval.replay.result import ReplayResult, build_result
 
+_TELLING_SAMPLES = 100  # fewer may be alike by chance
+
 
 def pool_states(folders: Sequence[str], part: ShowOptions, outputs: Outputs) -> ReplayResult:
     """The report of one monitor that had seen what each has committed. They may be running."""
@@ -67,6 +69,8 @@ def _check_folders(folders: Sequence[str]) -> None:
 def _conflicts(one: MonitorState, other: MonitorState) -> Iterator[str]:
     if found := differences(one.settings, other.settings):
         yield f"their settings differ; from the first to the second, {describe_differences(found)}"
+    if _is_copy(one, other):
+        yield "one is a backup or a copy of the other, so the same events would count twice"
     ours, theirs = _partitions_read(one), _partitions_read(other)
     for topic in (topic for topic in ours if topic in theirs):
         if shared := sorted(ours[topic] & theirs[topic]):
@@ -74,6 +78,22 @@ def _conflicts(one: MonitorState, other: MonitorState) -> Iterator[str]:
                 f"both read the topic {topic[0]} in partitions {listed(shared)}, which would "
                 f"count twice; give each monitor {option('partitions')} of its own"
             )
+
+
+def _is_copy(one: MonitorState, other: MonitorState) -> bool:
+    """A state of an earlier release has no origin, and is known by a part that the two share."""
+    ours, theirs = one.board, other.board
+    if one.origin and other.origin:
+        return one.origin == other.origin and bool(ours.next_place and theirs.next_place)
+    if one.clock == other.clock and one.times == other.times and ours.counts == theirs.counts:
+        return bool(ours.next_place)
+    shared = sorted(ours.periods.keys() & theirs.periods.keys(), key=lambda period: period.start)
+    for period in shared[:1]:
+        first, second = (
+            b.evaluator(b.periods[period], b.periods[period].whole) for b in (ours, theirs)
+        )
+        return first.n >= _TELLING_SAMPLES and first == second
+    return False
 
 
 def _topics(state: MonitorState) -> Iterator[tuple[tuple[str, str | None], Dump]]:

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import cached_property
-from typing import Any, Literal, cast
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from streameval.accumulators.checks import SECOND, check_whole
 from streameval.accumulators.columns import several
@@ -25,12 +26,15 @@ from streameval.logs.settings import ALL_OTHERS, LogOptions, LogSettings
 from streameval.logs.values.labels import class_name
 from streameval.monitor.clock import Pace
 from streameval.pipeline.counting import CountOptions, CountSpec
-from streameval.pipeline.log_spec import LOG_GROUPS, TaskSpec, log_parts
+from streameval.pipeline.log_spec import LOG_GROUPS, TaskOptions, TaskSpec, log_parts
 from streameval.pipeline.outputs import FilePath, Outputs
 from streameval.pipeline.rules import named_segments
 from streameval.pipeline.spec import Spec
 from streameval.pipeline.times import MOST_SKEW
 from streameval.reports.tables import Data
+
+if TYPE_CHECKING:
+    from streameval.monitor.defaults import LastStart
 
 Span = str | timedelta
 Spans = Span | Sliding | Iterable[Span | Sliding] | None
@@ -38,7 +42,7 @@ StallAfter = Duration | Mapping[str, Duration | None] | Sequence[str] | None
 """How long both feeds may be silent, or each by its name, or as in ``["10m", "labels=1d"]``."""
 WebhookFormat = Literal["json", "slack", "discord", "alertmanager"]
 
-DEFAULT_EVERY, DEFAULT_HISTORY = "1d", 100
+DEFAULT_EVERY, DEFAULT_STATE = "1d", "streameval-state"
 DEFAULT_BUDGET = 1_000_000
 DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8000
 
@@ -48,7 +52,7 @@ class MonitorOptions:
     """The options that every monitor has, besides those of its alerts."""
 
     window: Converted[Spans, tuple[object, ...]] = Converted(several)
-    history: int = DEFAULT_HISTORY
+    history: int | None = None
     grace: Duration | None = None
     state: FilePath | None = None
     discard: bool = False
@@ -83,6 +87,7 @@ class WatchOptions:
     challenger_from: object = None  # only to say what to do instead
     partitions: str | None = None
     kafka_config: str | None = None
+    allow_gaps: bool = False
     once: bool = False
     port: int | None = None
     host: str | None = None
@@ -99,9 +104,13 @@ class WatchOptions:
             raise InputError("standard input can be read only once")
 
 
+# A state has these from its last start, so they are None or False until they are given.
+_STORED = {*defaults_of(LogOptions, TaskOptions, CountOptions), "window", "history", "grace"}
+_STORED -= {"on_error", "reference"}
+
 WATCH_DEFAULTS = defaults_of(*LOG_GROUPS, MonitorOptions, AlertOptions, WatchOptions)
-WATCH_DEFAULTS |= {"on_error": None}
-SERVE_DEFAULTS = WATCH_DEFAULTS | {"port": DEFAULT_PORT}
+WATCH_DEFAULTS |= dict.fromkeys(["on_error", "task", "max_segments"])
+SERVE_DEFAULTS = WATCH_DEFAULTS | {"port": DEFAULT_PORT, "no_state": False}
 
 
 @dataclass(frozen=True)
@@ -110,6 +119,7 @@ class MonitorSpec(Spec):
     state: FilePath | None
     pace: Pace
     discard: bool = field(default=False, kw_only=True)
+    reads_past_bad_rows: bool = field(default=False, kw_only=True)
     stops_at_many_bad_rows: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -147,9 +157,15 @@ class WatchSpec(MonitorSpec):
     prints_periods: bool
 
 
-def monitor_spec(task: Task, **keywords: Any) -> MonitorSpec:
-    """Check the options of a monitor that takes calls, and has its task from an evaluator."""
-    keywords["task"] = task.name
+def monitor_spec(task: Task, **keywords: Any) -> tuple[MonitorSpec, Task]:
+    """Check the options of a monitor that takes calls, and has its task from an evaluator.
+
+    Its state fills in the keywords that are left out, and a threshold that the task lacks.
+    """
+    if last := _last_start(keywords.get("state")):
+        keywords, task = last.for_calls(keywords), task.or_threshold(last.threshold)
+    least_history = keywords.pop("least_history", 0)
+    keywords = {"every": DEFAULT_EVERY} | keywords | {"task": task.name}
     log, own = take(LogOptions, keywords), take(MonitorOptions, keywords)
     counted, alerting = take(CountOptions, keywords), take(AlertOptions, keywords)
     counting = CountSpec(
@@ -161,6 +177,7 @@ def monitor_spec(task: Task, **keywords: Any) -> MonitorSpec:
         joined=True,
         has_callers=True,
     )
+    counting = _with_history(counting, least_history)
     if not set(counting.arm.columns) <= set(counting.by):
         raise InputError(f"baseline={quoted(counting.baseline)} needs that column in by=")
     is_named = task.settings.get("positive") is not None
@@ -175,19 +192,24 @@ def monitor_spec(task: Task, **keywords: Any) -> MonitorSpec:
         reading, counting, Outputs(**keywords), alerting, own.state, "wall", discard=own.discard
     )
     spec.check(task)
-    return spec
+    return spec, task
 
 
 def watch_spec(**keywords: Any) -> WatchSpec:
     """Check the options of `watch`, each of which is among the `WATCH_DEFAULTS`."""
-    return _spec_of_sources(WATCH_DEFAULTS | keywords, has_callers=False)
+    return _spec_of_sources(_with_stored(WATCH_DEFAULTS | keywords), has_callers=False)
 
 
 def serve_spec(**keywords: Any) -> WatchSpec:
     """Check the options of `serve`, whose events come by request, and perhaps from a source too."""
     keywords = SERVE_DEFAULTS | keywords
+    if not keywords.pop("no_state"):
+        keywords["state"] = keywords["state"] or Path(DEFAULT_STATE, keywords["model"] or "")
+    elif keywords["state"]:
+        raise InputError(f"give {option('state')} or {option('no_state', True)}, not both")
+    keywords = _with_stored(keywords)
     # As in `watch`, a source that is given no ids has its own labels.
-    if not texts(keywords["id"]) and (keywords["labels_from"] or not keywords["source"]):
+    if not texts(keywords.get("id")) and (keywords["labels_from"] or not keywords["source"]):
         keywords["id"] = "id"
     spec = _spec_of_sources(keywords, has_callers=True)
     reading, task = spec.reading, spec.task
@@ -203,16 +225,45 @@ def serve_spec(**keywords: Any) -> WatchSpec:
     return spec
 
 
+def _last_start(state: FilePath | None) -> "LastStart | None":
+    from streameval.monitor.defaults import LastStart  # every command imports this module
+
+    return LastStart.of(state) if state else None
+
+
+def _with_stored(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """Put a state's settings in place of the flags that were not given. An empty one unsets."""
+    given = {}
+    for name, value in flags.items():
+        if name not in _STORED:
+            given[name] = value
+        elif flags["state"] and isinstance(value, str | list) and value in ("", [""]):
+            given[name] = None
+        elif value is not None and value is not False:
+            given[name] = value
+    if last := _last_start(flags["state"]):
+        given = last.for_logs(given)
+    return given | {"prints_periods": bool(flags["every"])}
+
+
+def _with_history(counting: CountSpec, least: int) -> CountSpec:
+    if counting.kept_periods is not None:
+        return counting
+    return replace(counting, kept_periods=max(counting.usual_history, least))
+
+
 def _spec_of_sources(keywords: dict[str, Any], *, has_callers: bool) -> WatchSpec:
     options, own = take(WatchOptions, keywords), take(MonitorOptions, keywords)
-    alerting, prints_periods = take(AlertOptions, keywords), keywords["every"] is not None
-    keywords["every"] = keywords["every"] or DEFAULT_EVERY
+    alerting, prints_periods = take(AlertOptions, keywords), keywords.pop("prints_periods")
+    least_history = keywords.pop("least_history", 0)
+    keywords["every"] = keywords.get("every") or DEFAULT_EVERY
     stops = options.once and keywords["on_error"] is None
+    reads_on = keywords["on_error"] == "skip"
     keywords["on_error"] = keywords["on_error"] or "skip"
     joined = has_callers or options.labels_from is not None
     reading, counting, outputs, task = log_parts(
         keywords,
-        has_labels=not texts(keywords["id"]) if has_callers else not joined,
+        has_labels=not texts(keywords.get("id")) if has_callers else not joined,
         labels_query=options.labels_query,
         alerts=alerting.alert,
         joined=joined,
@@ -223,7 +274,7 @@ def _spec_of_sources(keywords: dict[str, Any], *, has_callers: bool) -> WatchSpe
     pace = "replay" if options.once else pace
     spec = WatchSpec(
         reading,
-        counting,
+        _with_history(counting, least_history),
         outputs,
         alerting,
         own.state,
@@ -232,6 +283,7 @@ def _spec_of_sources(keywords: dict[str, Any], *, has_callers: bool) -> WatchSpe
         options,
         prints_periods,
         discard=own.discard,
+        reads_past_bad_rows=reads_on,
         stops_at_many_bad_rows=stops,
     )
     spec.check(task.make())
@@ -242,10 +294,12 @@ def _over_time(options: MonitorOptions, every: object) -> dict[str, Any]:
     """What a monitor settles of its `CountSpec`. Its windows and periods go by time."""
     if every is not None:
         _of_time(every, option("every"))
+    if options.history is not None:
+        check_whole(options.history, option("history"), 1)
     return {
         "windows": dict(map(_named_window, options.window)),
         "grace": options.grace,
-        "kept_periods": check_whole(options.history, option("history"), 1),
+        "kept_periods": options.history,
     }
 
 

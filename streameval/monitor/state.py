@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from streameval.accumulators.state import Dump
 from streameval.evaluators.latest_times import LatestTimes
 from streameval.monitor.clock import Clock, Pace
-from streameval.pipeline.board import Board
+from streameval.pipeline.board import Board, Scope
 
 
 @dataclass
@@ -14,6 +16,8 @@ class MonitorState:
 
     Attributes
     ----------
+    origin
+        A random name, which its backups and copies share. Earlier releases gave none.
     times
         Those of both feeds, by which the clock moves.
     latest
@@ -24,6 +28,7 @@ class MonitorState:
 
     board: Board
     settings: Dump = field(default_factory=dict)  # as they were stored, if the state is only read
+    origin: str | None = None
     times: LatestTimes = field(default_factory=LatestTimes)
     clock: Clock = field(default_factory=Clock)
     pace: Pace = "log"
@@ -37,8 +42,28 @@ class MonitorState:
         """None where predictions alone move the windows."""
         return {"wall": wall, "log": self.clock.now, "replay": None}[self.pace]
 
+    def turn_back(self, wall: int) -> None:
+        """Return to the present from a wall clock that was ahead. A snapshot must follow.
+
+        A window that has moved wholly past the present starts again, empty.
+        """
+        board = self.board
+        self.clock.turn_back(wall)
+        self.latest = {feed: min(time, wall) for feed, time in self.latest.items()}
+        for times in (self.times, board.strays.times):
+            times.lowest = [min(time, wall) for time in times.lowest]
+            times.highest = [min(time, wall) for time in times.highest]
+            times.reached = None if times.reached is None else min(times.reached, wall)
+        for name, scope in board.windows.items():
+            if scope.whole.traffic.too_late(np.array([wall])).all():
+                board.windows[name] = empty = Scope(
+                    board.kinds, board.encoder.segments, scope.window
+                )
+                empty.first_place = board.next_place
+
     def dump(self) -> Dump:
         return self.board.dump() | {
+            "origin": self.origin,
             "times": vars(self.times),
             "clock": vars(self.clock),
             "pace": self.pace,
@@ -50,7 +75,7 @@ class MonitorState:
 
     def restore(self, dump: Dump) -> None:
         self.board.restore(dump)
-        self.changes = dump["changes"]
+        self.changes, self.origin = dump["changes"], dump.get("origin")
         self.times = LatestTimes(**dump["times"])
         self.clock, self.pace = Clock(**dump["clock"]), dump["pace"]
         self.latest, self.positions, self.gaps = dump["latest"], dump["positions"], dump["gaps"]

@@ -40,6 +40,10 @@ from streameval.pipeline.selection import Selection, time_range
 from streameval.reports.report import iso_time
 from streameval.roles import CHALLENGER_ROLES
 
+DEFAULT_HISTORY = 100
+"""The periods that a monitor keeps unless told, besides those that still wait for labels."""
+
+_MOST_WAITING_PERIODS = 10_000
 _CONDITION = re.compile(r"[^=/\\]{1,200}=[^*]{0,200}")
 
 
@@ -83,6 +87,16 @@ class LoggedLabel(NamedTuple):
         if label is None:
             raise InputError(f"{quoted_option('missing', self.text)} is no label")
         return [label] * len(task.classes) if task.name == "multilabel" else label
+
+
+class StoredLabel(NamedTuple):
+    """A label from a state's settings: as it was given, and as its task checked it."""
+
+    text: str
+    label: object
+
+    def __str__(self) -> str:
+        return self.text
 
 
 @frozen_options
@@ -167,6 +181,15 @@ class CountSpec(CountOptions):
             raise InputError(f"{option('grace')} needs {option('wait')}")
         return microseconds(self.grace, option("grace"))
 
+    @property
+    def usual_history(self) -> int:
+        """How many periods a monitor keeps unless told."""
+        periods, wait = self.periods, self.wait_length
+        if periods is None or wait is None:
+            return DEFAULT_HISTORY
+        waiting = periods.index(periods.start(0) + wait)
+        return DEFAULT_HISTORY + min(waiting, _MOST_WAITING_PERIODS)
+
     @cached_property
     def shortest_span(self) -> int | None:
         """Of the wait and the sliding windows, in microseconds."""
@@ -238,6 +261,8 @@ class CountSpec(CountOptions):
         """`missing` as the task checks a label. `seen` are the classes that have occurred."""
         if isinstance(self.missing, LoggedLabel):
             return self.missing.read(task, seen)
+        if isinstance(self.missing, StoredLabel):
+            return self.missing.label
         return None if self.missing is None else task.check_label(self.missing, "missing")
 
     def dump(self, task: Task) -> Dump:

@@ -1,6 +1,5 @@
 """Backups, and reading a state that may not be written."""
 
-import json
 import shutil
 import subprocess
 import sys
@@ -80,7 +79,7 @@ with contextlib.redirect_stdout(io.StringIO()):  # to import all, while that is 
 if os.getuid() == 0:
     os.setuid(65534)
 assert not any(os.access(folder, os.W_OK) for folder in sys.argv[2:])
-sys.exit(main(["merge", *sys.argv[2:], "--format", "json"]))
+sys.exit(max(main(["show", folder, "--format", "json"]) for folder in sys.argv[2:]))
 """
 
 
@@ -98,7 +97,7 @@ def test_reading_needs_no_write_access():
         for path in (root, *folders, *(file for each in folders for file in each.iterdir())):
             path.chmod(0o555)
         command = [sys.executable, "-c", _AS_ANOTHER_USER, root / "live", *folders]
-        assert json.loads(subprocess.check_output(command))["rows"]["read"] == 3
+        assert subprocess.check_output(command, text=True).count('"unlabelled": 1,') == 3
         assert {path.name for path in (root / "live").iterdir()} == {
             "monitor.sqlite",
             "writer.lock",

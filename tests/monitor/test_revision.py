@@ -53,7 +53,7 @@ def test_any_changes_leave_each_prediction_counted_as_it_was_made(tmp_path, seed
         options = {key: given[key] for key in ("windows", "by", "every", "wait")}
         evaluator = se.BinaryEvaluator(threshold=given["threshold"], max_bins=given["max_bins"])
         with se.Monitor(
-            evaluator, clock=Wall(START + 5 * HOUR), state=tmp_path, **options
+            evaluator, clock=Wall(START + 5 * HOUR), state=tmp_path, discard=True, **options
         ) as monitor:
             for number in range(RUN * run, RUN * (run + 1)):
                 score, time = rng.randrange(100) / 100, START + 60 * number
@@ -118,9 +118,11 @@ def test_lower_limits_pool_and_drop_and_later_labels_still_fit(tmp_path):
                 number, 0.9, segment={"shop": number}, time=START + HOUR * number
             )
             monitor.log_label(number, 0, time=START + 6 * HOUR)
-    options = {"by": "shop", "every": "1h", "state": tmp_path}
+    options = {"by": "shop", "every": "1h", "state": tmp_path, "discard": True}
     se.Monitor(evaluator, clock=wall, max_segments=2, history=2, **options).close()
-    with se.Monitor(evaluator, clock=wall, max_segments=3, wait="20h", **options) as monitor:
+    with se.Monitor(
+        evaluator, clock=wall, max_segments=3, history=9, wait="20h", **options
+    ) as monitor:
         monitor.log_prediction("late", 0.9, segment={"shop": 9}, time=START)
         for number in range(6):
             monitor.log_label(number, 1, time=START + 7 * HOUR)
@@ -144,7 +146,7 @@ def test_a_shorter_wait_takes_no_label_back(tmp_path):
 def test_a_state_of_format_1_takes_a_change_as_it_migrates(tmp_path):
     shutil.copy(FIXTURES / "monitor-1" / "binary.sqlite", tmp_path / "monitor.sqlite")
     events = traffic.traffic("binary", seed=1, size=120)
-    options = {"by": "shop", "wait": WAIT, "missing": 0, "windows": "2h", "state": tmp_path}
+    options = {"by": "shop", "wait": WAIT, "missing": 0, "windows": ["1h", "2h"], "state": tmp_path}
     with se.Monitor(
         se.BinaryEvaluator(threshold=2), clock=Wall(START + 10**6), **options
     ) as monitor:

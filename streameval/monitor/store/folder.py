@@ -19,7 +19,10 @@ _RECEIPT = struct.Struct("<8sI")
 
 
 def claim(folder: Path, opened: ExitStack) -> bool:
-    """Become the one writer, if there is none. The lock is on the bytes that SQLite would lock."""
+    """Become the one writer, if there is none, and keep other users out.
+
+    The lock is on the bytes that SQLite would lock.
+    """
     try:
         if sys.platform == "win32":
             lock = opened.enter_context(closing(Connection(folder / LOCK, timeout=0)))
@@ -33,13 +36,24 @@ def claim(folder: Path, opened: ExitStack) -> bool:
         if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
             raise
         return False
+    _make_private(folder)
     return True
+
+
+def _make_private(folder: Path) -> None:
+    """A folder that holds anything else is somebody's own, and only the state's files change."""
+    paths = list(folder.iterdir())
+    own = [path for path in paths if path.name.startswith((FILE, LOCK, RECEIPT))]
+    for path in [folder, *own] if own == paths else own:
+        with suppress(OSError):  # not every file system has modes
+            path.chmod(path.stat().st_mode & 0o7700)
 
 
 def create(folder: Path) -> None:
     """The file gets its name only once it has a header, so an empty one is always a damaged one."""
     for name in (RECEIPT, *(DRAFT + end for end in ("", "-journal", "-wal", "-shm"))):
         (folder / name).unlink(missing_ok=True)
+    (folder / DRAFT).touch(0o600)  # SQLite gives its other files the mode of this one
     with closing(Connection(folder / DRAFT)) as draft:
         draft.script(
             f"PRAGMA page_size = {PAGE}; PRAGMA auto_vacuum = INCREMENTAL; "
@@ -50,6 +64,7 @@ def create(folder: Path) -> None:
 
 def publish(folder: Path) -> None:
     """Make the draft the folder's database, for good."""
+    _make_private(folder)
     with (folder / DRAFT).open("r+b") as file:
         os.fsync(file.fileno())
     (folder / DRAFT).replace(folder / FILE)
@@ -80,7 +95,7 @@ def write_receipt(folder: Path, commits: int) -> None:
     number = commits.to_bytes(8, "little")
     with suppress(OSError), ExitStack() as opened:
         flags = os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0)
-        opened.callback(os.close, descriptor := os.open(folder / RECEIPT, flags, 0o644))
+        opened.callback(os.close, descriptor := os.open(folder / RECEIPT, flags, 0o600))
         os.write(descriptor, _RECEIPT.pack(number, zlib.crc32(number)))
 
 

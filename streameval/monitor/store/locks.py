@@ -34,7 +34,7 @@ class FileLock:
 
     def __init__(self, path: Path, *, create: bool = False) -> None:
         with between_forks:
-            self._descriptor = os.open(path, os.O_RDWR | (os.O_CREAT if create else 0), 0o644)
+            self._descriptor = os.open(path, os.O_RDWR | (os.O_CREAT if create else 0), 0o600)
             _open.add(self)
 
     def share(self, place: Bytes) -> None:

@@ -14,6 +14,9 @@ from streameval.pipeline.counting import CountSpec
 FIXED = ("task", "positive", "classes", "labels")
 """The settings that a state keeps for life."""
 
+READING = "reading"
+"""The key of the options that are only the next start's defaults, and no difference."""
+
 
 class Difference(NamedTuple):
     setting: str
@@ -33,7 +36,7 @@ def differences(stored: Dump, given: Dump) -> list[Difference]:
             was, now = _as_numbers(was), _as_numbers(now)
         elif name == "threshold" and now != _as_numbers(now):
             continue  # release 0.1.0 stored the default as if it had been given
-        if was == now or name == "missing_as_given":
+        if was == now or name in ("missing_as_given", READING):
             continue
         if name in ("evaluator", "columns"):
             found += differences(stored[name], given[name])
