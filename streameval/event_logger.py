@@ -41,10 +41,12 @@ class EventLogger:
         time: Time | None = None,
         challenger: object = None,
         challenger_pred: object = None,
+        cluster: object = None,
     ) -> None:
         """Note a prediction, made now unless told. The arguments are as for an `update`.
 
         `challenger` and `challenger_pred` are a second model's score and decision for the case.
+        `cluster` names the user or card, whose predictions may be right or wrong together.
         Bad input raises `InputError`, and changes nothing but a monitor's count of rejected rows.
         """
         further: Further = {}  # only those given, which keeps the usual call quick
@@ -54,6 +56,8 @@ class EventLogger:
             further["challenger"] = challenger
         if challenger_pred is not None:
             further["challenger_prediction"] = challenger_pred
+        if cluster is not None:
+            further["cluster"] = cluster
         self._recorder.log_prediction(id, score, y_pred, segment, time, further)
 
     def log_label(self, id: Id, y_true: object, *, time: Time | None = None) -> None:
@@ -71,12 +75,14 @@ class EventLogger:
         time: object = None,
         challenger: object = None,
         challenger_pred: object = None,
+        cluster: object = None,
     ) -> None:
         """Note many predictions, given as for an `update_many`. If one is bad, none is noted."""
         further = {
             "weight": weight,
             "challenger": challenger,
             "challenger_prediction": challenger_pred,
+            "cluster": cluster,
         }
         rows = _prediction_rows(ids, score, y_pred, segment, time, further)
         self._recorder.log_many("predictions", rows)
@@ -95,7 +101,7 @@ def _prediction_rows(
 ) -> list[EventArguments]:
     """Split columns into rows, each of which ends with a dict of its `further` values.
 
-    One weight, one time or one value of a segment column serves all the rows.
+    One weight, cluster, time or value of a segment column serves all the rows.
 
     >>> _prediction_rows([1, 2], [0.9, 0.2], None, {"os": "mac"}, None, {"weight": 2})[1]
     (2, 0.2, None, {'os': 'mac'}, None, {'weight': 2})

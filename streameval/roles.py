@@ -5,12 +5,18 @@ its own: it is checked on each route, and reaches the board as ``events.numbers[
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Literal
+from zlib import crc32
+
+import numpy as np
 
 from streameval.accumulators.bins import Bools, Floats
-from streameval.accumulators.checks import MAX_WEIGHT, MIN_WEIGHT, check_weight
+from streameval.accumulators.canonical import canonical_text
+from streameval.accumulators.checks import MAX_WEIGHT, MIN_WEIGHT, check_weight, is_missing
+from streameval.accumulators.columns import is_single
+from streameval.errors import InputError, quoted
 
 UNIT_WEIGHT = 1.0
 """The default of a call's `weight`. It is told by its identity, and needs no check."""
@@ -31,8 +37,8 @@ class Numbers:
     """
 
     check: Callable[[object], float]
-    allows: Callable[[Floats], Bools]
-    limits: str
+    allows: Callable[[Floats], Bools] = np.isfinite
+    limits: str = "a number"
     blank: float = math.nan
 
 
@@ -67,6 +73,27 @@ class Role:
     numbers: Numbers | None = None
 
 
+def cluster_text(value: object) -> str:
+    """Return the text by which a cluster is known. It is empty for a blank."""
+    if type(value) is str and value.isalnum() and value.isascii() and len(value) > len("false"):
+        return value
+    if not (is_single(value) and isinstance(value, Hashable)):
+        raise InputError(f"cluster must be one name or number, not {quoted(value)}")
+    if is_missing(value):
+        return ""
+    return canonical_text(value.item() if isinstance(value, np.generic) else value)
+
+
+def cluster_number(value: object) -> float:
+    """Return a checksum of a cluster's name, which is all that is kept of it. A blank is NaN.
+
+    >>> cluster_number(7) == cluster_number("7.0") != cluster_number("007")
+    True
+    """
+    text = cluster_text(value)
+    return float(crc32(text.encode(errors="backslashreplace"))) if text else math.nan
+
+
 _WEIGHTS = Numbers(
     check_weight,
     lambda weights: (weights == 0) | ((weights >= MIN_WEIGHT) & (weights <= MAX_WEIGHT)),
@@ -83,6 +110,7 @@ _TABLE = (
     Role("confidence", "number", of_model=True),
     Role("classes_from", "text", of_model=True),
     Role("weight", "number", keyword="weight", default=UNIT_WEIGHT, numbers=_WEIGHTS),
+    Role("cluster", "text", keyword="cluster", numbers=Numbers(cluster_number)),
     Role("time", "time", ("time", "timestamp", "ts", "date"), keyword="time", in_labels=True),
     Role("id", "text", keyword="id", in_labels=True),
     Role("by", "text"),

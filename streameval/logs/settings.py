@@ -86,6 +86,8 @@ class LogOptions:
         As `score` and `prediction`, for a second model. A row may leave them all blank.
     classes_from
         A column of lists that name, row by row, the classes of the scores.
+    cluster
+        The user or card, whose rows may be right or wrong together.
     id, label_id, in_order
         What a prediction and its label meet by: a column, or the several of a compound key; their
         names in the log of labels, if those differ; or else the order of the rows.
@@ -117,6 +119,7 @@ class LogOptions:
     challenger_prediction: Text = Converted(text)
     classes_from: Text = Converted(text)
     weight: Text = Converted(text)
+    cluster: Text = Converted(text)
     time: Text = Converted(text)
     by: Texts = Converted(texts)
     id: Converted[Names, IdColumns] = Converted(_id_columns)

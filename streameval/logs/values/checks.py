@@ -16,6 +16,7 @@ from streameval.logs.values import arrays
 from streameval.logs.values.batch import CodedText, LogBatch
 from streameval.logs.values.cells import Cells
 from streameval.logs.values.challenger import read_challenger
+from streameval.logs.values.clusters import read_clusters
 from streameval.logs.values.columns import Column
 from streameval.logs.values.ids import read_ids
 from streameval.logs.values.labels import tidy
@@ -115,6 +116,8 @@ def _segment(reader: CellReader, column: Column) -> CodedText:
 
 
 def _numbers(reader: CellReader, column: Column) -> Floats:
+    if column.role == "cluster":
+        return read_clusters(reader.array(column))
     numbers, array, rules = reader.numbers(column), reader.array(column), NUMBER_ROLES[column.role]
     reader.refuse(~rules.allows(numbers), column, partial(reader.why_no, column.role, rules.limits))
     if column.role in reader.plan.point_may_group and arrays.may_contain(array, b"."):

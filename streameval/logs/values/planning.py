@@ -50,7 +50,7 @@ def _with_decimal_mark(plan: Plan, sample: Cells, delimiter: str | None) -> Plan
     plan = replace(plan, decimal=plan.settings.decimal or decimal_mark(texts))
     if plan.decimal or delimiter is None:
         return plan
-    columns = plan.of(*NUMBER_ROLES)
+    columns = [column for column in plan.of(*NUMBER_ROLES) if column.is_number]
     roles = (each.role for each in columns if _may_be_grouped(_texts(sample.of(each)), delimiter))
     return replace(plan, point_may_group=frozenset(roles))
 
