@@ -14,6 +14,7 @@ from streameval.metrics.outcomes import MAX_RIVALS, Samples, ranks
 from streameval.monitor.alerts.detector import _ODDS_RATIOS, _SHARES, Detector
 from streameval.monitor.alerts.rules import alert_keys
 from tests.monitor.pieces import FedAlerts as Alerts
+from tests.monitor.pieces import Wall
 
 TEMPLATES = {
     "binary": se.BinaryEvaluator(),
@@ -270,6 +271,39 @@ def test_changed_rules_keep_the_state_of_those_that_remain():
     new = recall_alerts(["recall < 0.9", "recall<0.80"])
     new.restore(old.dump())
     assert states(new) == ["waiting", "firing"]
+
+
+def test_a_firing_rule_or_feed_that_is_removed_is_resolved(tmp_path):
+    told, wall = [], Wall(1e9)
+    options = {"state": tmp_path, "by": "os", "on_alert": told.append, "clock": wall}
+    rules = ["recall < 0.8 by os", "recall < 0.7"]
+    with se.Monitor(se.BinaryEvaluator(), alerts=rules, stall_after="1h", **options) as monitor:
+        for number in range(50):
+            monitor.log_prediction(number, 0.1, segment={"os": "iOS"})
+            monitor.log_label(number, True)
+        monitor.report()
+        wall.seconds += 7200
+        monitor.report()
+    assert [change["state"] for change in told] == ["firing"] * 4
+    told.clear()
+    for _ in range(2):
+        se.Monitor(se.BinaryEvaluator(), alerts=rules[1], stall_after={}, **options).close()
+    assert [(change["rule"], change["segment"], change["state"]) for change in told] == [
+        ("recall < 0.8 by os", {"os": "iOS"}, "ok"),
+        ("no predictions for 1h", None, "ok"),
+        ("no labels for 1h", None, "ok"),
+    ]
+
+
+@pytest.mark.parametrize(("recall", "expected"), [(0.1, ["firing"]), (1, ["firing", "ok"])])
+def test_a_recount_tells_only_what_it_changed(recall, expected):
+    alerts = recall_alerts()
+    feed_recall(alerts, 0.1, 100)
+    alerts.start_afresh()
+    feed_recall(alerts, 0.1, 50)
+    feed_recall(alerts, recall, 500, start=50)
+    alerts.end_recount()
+    assert [state for state, _ in changes(alerts)] == expected
 
 
 @pytest.mark.parametrize(

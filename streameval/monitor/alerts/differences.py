@@ -8,7 +8,16 @@ from collections.abc import Hashable, Iterator, Mapping
 
 from streameval.metrics.differences.contrast import DIFF
 from streameval.metrics.differences.inference import MetricDiff
-from streameval.monitor.alerts.status import FIRING, OK, WAITING, Alert, Breach, alert_of
+from streameval.monitor.alerts.status import (
+    FIRING,
+    OK,
+    WAITING,
+    Alert,
+    Breach,
+    Identity,
+    alert_of,
+    identity_of,
+)
 from streameval.pipeline.board import Board
 from streameval.pipeline.comparing import contrast_in
 from streameval.pipeline.rules import Rule
@@ -19,7 +28,7 @@ class DifferenceAlarms:
 
     def __init__(self, rule: Rule) -> None:
         self._rule, self.metric = rule, rule.metric
-        self._alerts: dict[tuple[object, ...], Alert] = {}
+        self._alerts: dict[Identity, Alert] = {}
 
     def check(self, board: Board, now: int) -> Iterator[Alert]:
         """Look at the board, and give each alert that fires or resolves."""
@@ -30,7 +39,7 @@ class DifferenceAlarms:
             if (contrast := contrast_in(board, board.total, number)) is None:
                 continue
             blank = self._alert(segment, WAITING, None)
-            was = earlier.get(key := _key(blank), blank)
+            was = earlier.get(key := identity_of(blank), blank)
             diff = contrast.diff(rule.metric.removesuffix(DIFF))
             state = self._state(diff, was["state"])
             is_change = state != was["state"] and FIRING in (state, was["state"])
@@ -49,7 +58,7 @@ class DifferenceAlarms:
         return list(self._alerts.values())
 
     def restore(self, dump: list[Alert]) -> None:
-        self._alerts = {_key(alert): alert for alert in dump}
+        self._alerts = {identity_of(alert): alert for alert in dump}
 
     def _state(self, diff: MetricDiff, was: str) -> str:
         """It resolves only once the narrower interval of one look fails too, so it cannot flap."""
@@ -77,7 +86,3 @@ class DifferenceAlarms:
         values = dict.fromkeys(self._rule.by) if segment is None else segment
         alert = alert_of(str(self._rule), values, state, since, breach)
         return alert | {"overflow": True} if segment is None else alert
-
-
-def _key(alert: Alert) -> tuple[object, ...]:
-    return "overflow" in alert, *(alert["segment"] or {}).items()

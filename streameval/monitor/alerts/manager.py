@@ -18,10 +18,20 @@ from streameval.evaluators.tasks import Task
 from streameval.metrics.outcomes import Samples, off_scale
 from streameval.monitor.alerts.alarms import RuleAlarms
 from streameval.monitor.alerts.differences import DifferenceAlarms
+from streameval.monitor.alerts.earlier import firing_in
 from streameval.monitor.alerts.notifier import Notifier, log, log_change
 from streameval.monitor.alerts.rules import AlertRule, parse_alert
 from streameval.monitor.alerts.stalls import feeds_for
-from streameval.monitor.alerts.status import FIRING, Alert, sentence, view_query
+from streameval.monitor.alerts.status import (
+    FIRING,
+    OK,
+    Alert,
+    Identity,
+    identity_of,
+    sentence,
+    spelled_since,
+    view_query,
+)
 from streameval.monitor.alerts.webhook import Webhook
 from streameval.monitor.spec import AlertOptions
 from streameval.pipeline.board import Board
@@ -91,22 +101,20 @@ class Alerts:
         clock: Callable[[], float] = clocks.time,
     ) -> None:
         given = [parse_alert(text, task.name, counting.by, task.classes) for text in options.alert]
-        parsed = [rule for rule in given if isinstance(rule, AlertRule)]
-        self._differences = {str(r): DifferenceAlarms(r) for r in given if isinstance(r, Rule)}
-        self._compared: object = None  # the board's counts when they were last looked at
         self._rests_until = 0.0
-        budget = _check_budget(options.false_alarm_budget)
+        self._given, self._budget = given, _check_budget(options.false_alarm_budget)
         self._task, self.rules = task, [r if isinstance(r, Rule) else r.test for r in given]
         is_estimating = any(map(needs_reference, self.rules))
         self._reference = counting.loaded_reference if is_estimating else None
-        self._rules = {str(rule): RuleAlarms(rule, budget) for rule in parsed}
+        self._empty_rules()
+        self._told: dict[Identity, Alert] = {}  # those that fire, as far as recipients know
+        self.is_recounting = False
         self._clock = clock
         self._feeds = feeds_for(options.stall_after, self._now())
         self._notifiers = _notifiers(options, self._firing)
         self._public_url = None if options.public_url is None else _check_url(options.public_url)
         self._history: deque[Alert] = deque(maxlen=KEPT_CHANGES)
         self._posted = 0
-        self._lacks_threshold = False
         self._lock = RLock()
         self._stopped: Event | None = None
 
@@ -149,7 +157,20 @@ class Alerts:
             if self._lacks_threshold:
                 rules = [rule for rule in rules if not figures_of(rule.metric) & Figures.DECIDED]
             found = [each for rule in rules for each in rule.take(samples, *when, segments, index)]
-            self._post([alert for _, alert in sorted(found, key=lambda change: change[0])])
+            if not self.is_recounting:
+                self._post([alert for _, alert in sorted(found, key=lambda change: change[0])])
+
+    def start_afresh(self) -> None:
+        """Empty the rules for a recount, during which they post no change."""
+        with self._lock:
+            self._empty_rules()
+            self.is_recounting = True
+
+    def end_recount(self) -> None:
+        """Post how the rules now differ from what was told before the recount."""
+        with self._lock:
+            self.is_recounting = False
+            self._post_differences()
 
     def wants_comparison(self, board: Board, *, now: bool) -> bool:
         """Whether to `compare`. Unless it is for `now`, that gets a small share of the time."""
@@ -163,7 +184,8 @@ class Alerts:
             cautions = of_board(board, board.total).keys() - {"segments"}
             for alarms in self._differences.values():
                 if not why_withheld(cautions, figures_of(alarms.metric)):
-                    self._post(list(alarms.check(board, self._now())))
+                    changes = list(alarms.check(board, self._now()))
+                    self._post([] if self.is_recounting else changes)
             self._rests_until = start + _REST * (clocks.monotonic() - start)
 
     def delivered(self, feed: str) -> None:
@@ -192,13 +214,15 @@ class Alerts:
                 "rules": {name: rule.dump() for name, rule in self._alarms().items()},
                 "feeds": {name: feed.dump() for name, feed in self._feeds.items()},
                 "history": list(self._history),
+                "told": list(self._told.values()),
+                "is_recounting": self.is_recounting,
                 "undelivered": {
                     notifier.name: notifier.undelivered() for notifier in self._notifiers
                 },
             }
 
     def restore(self, dump: Dump) -> None:
-        """Fill new `Alerts`. Rules, feeds and recipients that are not in both are passed over.
+        """Fill new `Alerts`. An alert that fired, and whose rule or feed is gone, is resolved.
 
         A malformed dump raises ValueError, TypeError or LookupError.
         """
@@ -210,6 +234,11 @@ class Alerts:
             self._history.extend(dump["history"])
             for notifier in self._notifiers:
                 notifier.post(dump["undelivered"].get(notifier.name, ()))
+            self.is_recounting = dump.get("is_recounting", False)
+            told = dump["told"] if "told" in dump else firing_in(dump, self.report())
+            self._told = {identity_of(alert): alert for alert in told}
+            if not self.is_recounting:
+                self._post_differences()
 
     def start(self) -> None:
         """Deliver changes, and look out for silent feeds, in the background."""
@@ -234,11 +263,34 @@ class Alerts:
             if left := len(notifier.undelivered()):
                 log.warning("Changes not yet delivered to the %s: %d.", notifier.name, left)
 
+    def _empty_rules(self) -> None:
+        given = self._given
+        self._rules = {
+            str(rule): RuleAlarms(rule, self._budget)
+            for rule in given
+            if isinstance(rule, AlertRule)
+        }
+        self._differences = {str(r): DifferenceAlarms(r) for r in given if isinstance(r, Rule)}
+        self._compared: object = None  # the board's counts when they were last looked at
+        self._lacks_threshold = False
+
+    def _post_differences(self) -> None:
+        """Bring recipients from what they were told to what fires now."""
+        firing = {identity_of(each): each for each in self.report() if each["state"] == FIRING}
+        ended = {"state": OK, "since": spelled_since(self._now())}
+        self._post(
+            [alert | ended for key, alert in self._told.items() if key not in firing]
+            + [alert for key, alert in firing.items() if key not in self._told]
+        )
+
     def _alarms(self) -> dict[str, RuleAlarms | DifferenceAlarms]:
         return {**self._rules, **self._differences}
 
     def _firing(self) -> list[Alert]:
-        return [self._notification(each) for each in self.report() if each["state"] == FIRING]
+        with self._lock:
+            current = {identity_of(alert): alert for alert in self.report()}
+            alerts = (self._told if self.is_recounting else current).values()
+            return [self._notification(each) for each in alerts if each["state"] == FIRING]
 
     def _notification(self, alert: Alert) -> Alert:
         link = {} if self._public_url is None else {"url": self._public_url + view_query(alert)}
@@ -260,6 +312,10 @@ class Alerts:
         if alerts:
             self._posted += len(alerts)
             self._history.extend(alerts)
+            for alert in alerts:
+                self._told.pop(identity_of(alert), None)
+                if alert["state"] == FIRING:
+                    self._told[identity_of(alert)] = alert
             changes = list(map(self._notification, alerts))
             for notifier in self._notifiers:
                 notifier.post(changes)

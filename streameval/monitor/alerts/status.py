@@ -19,6 +19,8 @@ URGENCY = FIRING, WAITING, OK
 Alert = dict[str, Any]
 """`rule`, `segment`, `state`, `since` and the fields of `Breach`; the overflow adds `overflow`."""
 
+Identity = tuple[object, ...]
+
 
 class Breach(NamedTuple):
     """The metric over the `n` outcomes since the `onset`. Times are those of predictions."""
@@ -42,12 +44,21 @@ def alert_of(
         "rule": rule,
         "segment": dict(segment) if segment else None,
         "state": state,
-        "since": iso_time(since and since - since % SECOND),
+        "since": spelled_since(since),
         "value": value,
         "n": n,
         "onset": iso_time(onset),
         "event_time": iso_time(event_time),
     }
+
+
+def spelled_since(since: int | None) -> str | None:
+    return iso_time(since and since - since % SECOND)
+
+
+def identity_of(alert: Alert) -> Identity:
+    """Return what tells an alert from the others, whatever its state."""
+    return alert["rule"], "overflow" in alert, *(alert["segment"] or {}).items()
 
 
 def unless_withheld(alert: Alert, kinds: Collection[str]) -> Alert:
