@@ -13,9 +13,11 @@ from numpy.typing import NDArray
 from streameval.accumulators.checks import SECOND
 from streameval.accumulators.state import Dump
 from streameval.errors import StateError
+from streameval.evaluators.latest_times import LatestTimes
 from streameval.evaluators.tasks import Task
 from streameval.monitor.alerts.manager import Alerts
-from streameval.monitor.clock import wall_time
+from streameval.monitor.changes import note_change
+from streameval.monitor.clock import Clock, wall_time
 from streameval.monitor.opening import open_state
 from streameval.monitor.outcomes import OutcomeQueue
 from streameval.monitor.reference import with_reference
@@ -24,7 +26,7 @@ from streameval.monitor.state import MonitorState
 from streameval.monitor.store.archive import Archive
 from streameval.monitor.store.database import Database
 from streameval.monitor.store.digests import Digested
-from streameval.monitor.store.ledger import Ledger
+from streameval.monitor.store.ledger import Ledger, empty_ledgers
 from streameval.monitor.store.receipts import Receipt, Receipts
 from streameval.monitor.store.waiting import TABLES, WaitingTable
 from streameval.monitor.view import View
@@ -167,10 +169,38 @@ class Core:
                     self._alert(more=False, last=True)
             with self._guard():
                 self.database.shrink()
+        if self._alerts.is_recounting:
+            with self._commit():
+                self._alert(more=False, last=True)
+                self._compare(now=True)
+                self._alerts.end_recount()
         self._compare(now=False)
         if self._revision != self._alerts.revision:
             with self._commit():
                 pass
+
+    def start_afresh(self, reason: str) -> None:
+        """Drop all that was counted and read, in one commit, so that it can be read again.
+
+        The `board` is a new one afterwards. The alerts keep their history, and tell nothing until
+        the next `settle`, when they tell what has changed.
+        """
+        with self._commit():
+            self.catch_up()
+            state, board = self.state, Board(self.board.spec, self.board.task)
+            note_change(state, "recount", None, reason, self.wall())
+            board.give_way = self.board.give_way
+            self.board = state.board = board
+            state.times, state.clock = LatestTimes(), Clock()
+            state.latest, state.positions, state.gaps = {}, {}, []
+            for table in self._tables:
+                table.clear()
+            empty_ledgers(self.database)
+            self.database.drop("outcomes/*")
+            self.outcomes = OutcomeQueue(self.database)
+            self._join = StreamJoin(board, *self._tables)
+            self._alerts.start_afresh()
+            self._archive.rewrite(board, self._archive.settings())
 
     @contextmanager
     def view(self) -> Iterator[View]:

@@ -99,3 +99,10 @@ class Ledger:
         assert self._database is not None
         with self._lock, self._database.explaining():
             yield self._database
+
+
+def empty_ledgers(database: Database) -> None:
+    """Delete every stored entry, inside a transaction. Each source then needs a new `Ledger`."""
+    query = "SELECT name FROM sqlite_master WHERE type = 'table' AND name GLOB 'ledger_*'"
+    for (table,) in database.rows(query):
+        database.run(f"DELETE FROM {table}")

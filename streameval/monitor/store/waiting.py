@@ -56,6 +56,12 @@ class WaitingTable:
     def close(self) -> None:
         self._index.close()
 
+    def clear(self) -> None:
+        for table in (self._events, self._labels):
+            self._database.run(f"DELETE FROM {table.name}")
+        self._index.close()
+        self._index = KeyIndex(self._database.folder)
+
     def put(self, events: Events) -> None:
         step = 1 + _WRITTEN // events.width
         for start in range(0, len(events), step):
