@@ -57,6 +57,7 @@ class Arrivals:
     ledgers: set[Ledger] = field(default_factory=set)
     gaps: list[str] = field(default_factory=list)
     receipts: dict[str, Receipt] = field(default_factory=dict)  # of their requests, by key
+    can_be_read_again: bool = False
 
     @property
     def size(self) -> int:
@@ -97,6 +98,8 @@ class Core:
         except BaseException:
             database.close()
             raise
+        if self.board.counts["accepted"] and not self.state.positions:  # as an old state may be
+            self.board.counts["read_once"] = 1
         self._join = StreamJoin(self.board, *self._tables)
         self.state.pace, self._revision = spec.pace, self._alerts.revision
         self._started = now = wall()
@@ -107,6 +110,15 @@ class Core:
     def batch_size(self) -> int:
         """How many events to commit at a time, when there are more."""
         return self._batch_size_at(max(round(self._scores), len(self.board.task.classes)))
+
+    @property
+    def why_no_recount(self) -> str | None:
+        """Why reading the sources again would not give what the state should hold."""
+        if self.board.counts["read_once"]:
+            return "some events came by request, call or pipe"
+        if self.board.counts["forgotten"]:
+            return "some ids were forgotten"
+        return None
 
     def keys_of(self, ids: Digested) -> NDArray[np.void]:
         """The digests by which ids meet. An earlier release may hold one as it was spelled."""
@@ -136,6 +148,8 @@ class Core:
                 self.receipts.put(arrivals.receipts, self.wall())
             state = self.state
             self.board.counts.update(arrivals.counts, gaps=len(arrivals.gaps))
+            if not arrivals.can_be_read_again and any(map(any, arrivals.events.values())):
+                self.board.counts["read_once"] = 1
             state.positions |= arrivals.positions
             for ledger in arrivals.ledgers:
                 ledger.save()
@@ -179,11 +193,12 @@ class Core:
             with self._commit():
                 pass
 
-    def start_afresh(self, reason: str) -> None:
+    def start_afresh(self, reason: str, positions: Dump | None = None) -> None:
         """Drop all that was counted and read, in one commit, so that it can be read again.
 
-        The `board` is a new one afterwards. The alerts keep their history, and tell nothing until
-        the next `settle`, when they tell what has changed.
+        The `board` and its encoder are new afterwards, and `positions` are the only ones stored.
+        The alerts keep their history. They are silent until the next `settle`, when they tell
+        what has changed.
         """
         with self._commit():
             self.catch_up()
@@ -192,7 +207,7 @@ class Core:
             board.give_way = self.board.give_way
             self.board = state.board = board
             state.times, state.clock = LatestTimes(), Clock()
-            state.latest, state.positions, state.gaps = {}, {}, []
+            state.latest, state.positions, state.gaps = {}, positions or {}, []
             for table in self._tables:
                 table.clear()
             empty_ledgers(self.database)

@@ -33,7 +33,7 @@ def send(core, scores, ledger=None):
 @pytest.mark.parametrize("is_mended", [False, True])
 def test_a_recount_counts_once_and_tells_only_what_has_changed(tmp_path, restarts, is_mended):
     task, told = Task(BinaryEvaluator()), []
-    options = {"alert": "recall >= 0.8", "on_alert": told.append, "every": "1h", "window": "1h"}
+    options = {"alert": "recall < 0.8", "on_alert": told.append, "every": "1h", "window": "1h"}
     spec = monitor_spec(task, state=tmp_path, **options)
     core, ledger = Core(spec, task, lambda: NOW), Ledger()
     ledger.attach(core.database, core.lock, "predictions")
