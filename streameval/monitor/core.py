@@ -17,7 +17,7 @@ from streameval.evaluators.latest_times import LatestTimes
 from streameval.evaluators.tasks import Task
 from streameval.monitor.alerts.manager import Alerts
 from streameval.monitor.changes import note_change
-from streameval.monitor.clock import Clock, wall_time
+from streameval.monitor.clock import Clock, SteadyClock
 from streameval.monitor.opening import open_state
 from streameval.monitor.outcomes import OutcomeQueue
 from streameval.monitor.reference import with_reference
@@ -71,7 +71,10 @@ class Core:
     `wall` gives the present in microseconds.
     """
 
-    def __init__(self, spec: MonitorSpec, task: Task, wall: Callable[[], int] = wall_time) -> None:
+    def __init__(
+        self, spec: MonitorSpec, task: Task, wall: Callable[[], int] | None = None
+    ) -> None:
+        wall = wall or SteadyClock()
         spec = with_baseline(with_reference(spec, task), task)
         self.spec, self.wall, self.lock = spec, wall, RLock()
         counting = spec.counting
@@ -140,6 +143,7 @@ class Core:
         `more` says that further labels arrive together with these, and `last` that none do.
         If it is `hurried`, a second thread brings the board up to date while the disk is written.
         """
+        self._follow_wall()
         is_empty = not (arrivals.size or arrivals.positions or arrivals.gaps or arrivals.receipts)
         if is_empty and not self.outcomes.is_due(more=more, last=last):
             return
@@ -172,6 +176,7 @@ class Core:
         with self.lock:
             if self._closed:
                 return
+            self._follow_wall()
             clock = self.state.clock
             is_held = self.state.pace == "replay" or (patient and wall < self.resumes_until)
             clock.tick(wall, running=not is_held)
@@ -220,6 +225,7 @@ class Core:
     @contextmanager
     def view(self) -> Iterator[View]:
         with self.lock:
+            self._follow_wall()
             self.catch_up()
             self._compare(now=True)
             wall, state = self.wall(), self.state
@@ -271,6 +277,20 @@ class Core:
                 self.receipts.close()
                 for table in self._tables:
                     table.close()
+
+    def _follow_wall(self) -> None:
+        """Come back from the future, if the wall clock has been put back."""
+        with self.lock:
+            if (
+                self._closed
+                or self.failure
+                or not self.state.clock.is_ahead_of(wall := self.wall())
+            ):
+                return
+            with self._commit():
+                self._archive.catch_up(self.board)
+                self.state.turn_back(wall)
+                self._archive.snapshot(self.board)
 
     def _batch_size_at(self, scores: float) -> int:
         return min(BATCH_SIZE, 1 + int(_BATCH_BYTES // (_EVENT_BYTES + 8 * scores)))

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from streameval.accumulators.checks import SECOND
 from streameval.accumulators.state import Dump
-from streameval.errors import StateError
 from streameval.evaluators import savefile
 from streameval.evaluators.baseline import Baseline
 from streameval.evaluators.loading import from_bytes
@@ -16,10 +15,6 @@ from streameval.monitor.store import legacy, snapshots
 from streameval.monitor.store.database import Database, read
 from streameval.monitor.store.folder import FILE
 from streameval.monitor.store.settings import (
-    FIXED,
-    Difference,
-    describe_differences,
-    differences,
     empty_board,
 )
 from streameval.pipeline.board import Board
@@ -39,7 +34,7 @@ class Archive:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._entries = self._pending_events = 0
+        self._entries = self._pending_events = self._scopes = 0
         self._pending: list[Changes] = []
         self._journal_cost = self._snapshot_cost = 0.0
         self._journal_since: int | None = None  # by the wall clock, in this run
@@ -75,16 +70,6 @@ class Archive:
             evaluator = from_bytes(self._database.get("baseline"), "baseline")
             return Baseline(evaluator, None, self._database.get_json("remarks")["baseline"])
 
-    def differences(self, settings: Dump) -> list[Difference]:
-        """From the stored settings. It raises for those that no state can be carried over."""
-        found = differences(self.settings(), settings)
-        if fixed := [each for each in found if each.setting in FIXED]:
-            raise StateError(
-                f"{self._database.name} was made for another task: {describe_differences(fixed)}; "
-                "use those settings, or start in a new folder"
-            )
-        return found
-
     def load(self, state: MonitorState) -> Dump:
         """Fill a new state, and return the dump of the alerts."""
         board, database, start = state.board, self._database, time.perf_counter()
@@ -92,7 +77,10 @@ class Archive:
         with self._database.parsing():
             progress = database.get_json("progress")
             state.restore(progress)
-            for name in database.names("scope/*"):
+            self._scopes = len(scopes := database.names("scope/*"))
+            if self._scopes != progress["scopes"]:
+                raise ValueError("a window or a period is missing")
+            for name in scopes:
                 dump = snapshots.decode(database.get(name))
                 board.restore_scope(name.removeprefix("scope/"), dump)
             if database.names("strays"):
@@ -164,6 +152,7 @@ class Archive:
             if not scope.is_saved:
                 database.put(f"scope/{name}", snapshots.encode(scope.dump()))
                 scope.is_saved = True
+        self._scopes = len(scopes)
         self._database.put_json("strays", board.strays.dump())
         self._entries, self._journal_cost, self._journal_since = 0, 0.0, None
         self._snapshot_cost = time.perf_counter() - start
@@ -173,9 +162,8 @@ class Archive:
             if (history := alerts.pop("history")) != state.alert_history:  # which is seldom
                 self._database.put_json("alert_history", {"changes": history})
                 state.alert_history = history
-            self._database.put_json(
-                "progress", state.dump() | {"journal": self._entries, "alerts": alerts}
-            )
+            own = {"journal": self._entries, "scopes": self._scopes, "alerts": alerts}
+            self._database.put_json("progress", state.dump() | own)
 
     def _is_snapshot_due(self, age: int) -> bool:
         if self._entries < _SHORT_JOURNAL and self._journal_cost < _QUICK_JOURNAL:

@@ -45,7 +45,7 @@ def upgrade_documents(database: Database) -> None:
         database.drop(pattern)
     for entry in range(progress["journal"]):
         file = io.BytesIO(database.get(f"journal/{entry}"))
-        changes = Changes(*(_read_events(settings, np.load(file)) for _ in Changes()))
+        changes = Changes(*(_read_events(settings, np.load(file)) for _ in range(3)))
         labelled += changes.counts["labelled"]
         database.put(f"journal/{entry}", changes.without_ids().to_bytes())
     progress = {"pace": "log", "constraints": progress["census"], "changes": []} | progress

@@ -29,8 +29,12 @@ def upgrade_documents(database: Database) -> None:
     progress["started"] = ["pairs"] if progress.pop("has_pairs", False) else []
     progress["eras"] = [_upgrade_era(*fields) for fields in progress["eras"]]
     _upgrade_alerts(progress["alerts"])
-    database.put_json("progress", progress)
-    for name in database.names("scope/*"):
+    scopes = database.names("scope/*")
+    windows = {f"scope/window/{name}" for name in database.get_json("settings")["windows"]}
+    if scopes and not windows.issubset(scopes):
+        raise ValueError("a window is missing")
+    database.put_json("progress", progress | {"scopes": len(scopes)})
+    for name in scopes:
         if (data := database.get(name)).startswith(savefile.MAGIC):  # as format 2 wrote it
             database.put(name, snapshots.encode(savefile.decode(data, name)))
 
