@@ -34,7 +34,7 @@ def send(core, scores, ledger=None):
 def test_a_recount_counts_once_and_tells_only_what_has_changed(tmp_path, restarts, is_mended):
     task, told = Task(BinaryEvaluator()), []
     options = {"alert": "recall < 0.8", "on_alert": told.append, "every": "1h", "window": "1h"}
-    spec = monitor_spec(task, state=tmp_path, **options)
+    spec, _ = monitor_spec(task, state=tmp_path, **options)
     core, ledger = Core(spec, task, lambda: NOW), Ledger()
     ledger.attach(core.database, core.lock, "predictions")
     ledger.add([(1, 1)], "a file")
