@@ -29,6 +29,7 @@ BASELINE_ARM, CANDIDATE_ARM = range(2)
 ClassCodes = NDArray[np.signedinteger]
 """A row for each event: 0 or 1 for each label, or the number of one class."""
 
+_FIRST_PARTS = 3  # of `Changes`
 _OF_CHALLENGER = "challenger_"  # before the names of its columns
 _SCORES = ("scores", f"{_OF_CHALLENGER}scores")
 _NUMBERS = {f"{role}s": role for role in NUMBER_ROLES}  # by the names that they are stored under
@@ -41,6 +42,9 @@ _BLANKS = {
     "segments": NO_SEGMENT,
     "clear_ids": b"",
     "filtered": False,
+    "waiting": False,
+    "final": False,
+    "assumed": False,
 } | {name: NUMBER_ROLES[role].blank for name, role in _NUMBERS.items()}
 
 
@@ -72,6 +76,11 @@ class Events:
     filtered
         Marks a prediction that a filter left out, of which a join holds just the id and the time,
         and a label that met only such a one.
+    waiting
+        Marks a prediction that is not in the metrics yet, as its label may still be assumed.
+    arrived, final, assumed
+        Of a prediction that a monitor holds: its clock when that came, whether the wait has been
+        ended, and whether the label is the assumed one.
     """
 
     size: int = 0
@@ -88,6 +97,10 @@ class Events:
     filtered: Bools | None = None
     arms: NDArray[np.int8] | None = None
     challenger: "Events | None" = None
+    waiting: Bools | None = None
+    arrived: Ints | None = None
+    final: Bools | None = None
+    assumed: Bools | None = None
 
     def __len__(self) -> int:
         return self.size
@@ -113,6 +126,10 @@ class Events:
     @property
     def are_filtered(self) -> Bools:
         return np.zeros(self.size, np.bool_) if self.filtered is None else self.filtered
+
+    @property
+    def are_waiting(self) -> Bools:
+        return np.zeros(self.size, np.bool_) if self.waiting is None else self.waiting
 
     @property
     def weights(self) -> Floats | None:
@@ -194,25 +211,30 @@ class Changes(NamedTuple):
     predicted: Events = Events()  # new predictions, with any label that they have already
     added: Events = Events()  # earlier predictions, with the labels that have come for them
     reverted: Events = Events()  # those among them that had another label, with that one
+    moved: Events = Events()  # earlier predictions whose `waiting` has changed, with the new mark
 
     @property
     def counts(self) -> dict[str, int]:
         """By how much they raise those of a board."""
-        predicted, added, reverted = self
-        labelled = int(np.count_nonzero(predicted.labelled)) + len(added) - len(reverted)
-        return {"accepted": len(predicted), "labelled": labelled}
+        labelled = int(np.count_nonzero(self.predicted.labelled))
+        labelled += len(self.added) - len(self.reverted)
+        return {"accepted": len(self.predicted), "labelled": labelled}
 
     def without_ids(self) -> Self:
-        """And without the dates of labels, which only a join needs too."""
-        return type(self)(*(replace(events, ids=None, label_times=None) for events in self))
+        """And without the other columns that only a join needs."""
+        unused: dict[str, Any] = dict.fromkeys(("ids", "arrived", "final", "assumed"))
+        return type(self)(*(replace(events, **unused) for events in self))
 
     def to_bytes(self) -> bytes:
         return b"".join(events.to_npy() for events in self)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        file = io.BytesIO(data)
-        return cls(*(Events.of_records(np.load(file)) for _ in cls()))
+        """Read as many parts as there are. Earlier releases wrote only the first three."""
+        file, parts = io.BytesIO(data), []
+        while len(parts) < _FIRST_PARTS or file.tell() < len(data):
+            parts.append(Events.of_records(np.load(file)))
+        return cls(*parts)
 
 
 @lru_cache(1024)

@@ -66,6 +66,7 @@ class Board:
         self.counts: Counter[str] = Counter()
         self.reference_part: Reference | None = None
         self.baseline = spec.baseline if isinstance(spec.baseline, Baseline) else None
+        self.marks_are_stale = False
         self.give_way: Callable[[], None] = lambda: None
 
     @property
@@ -80,7 +81,7 @@ class Board:
     @property
     def next_place(self) -> int:
         """Duplicates take a place too, since it is given before the join."""
-        return self.counts["accepted"] + self.counts["duplicate"]
+        return self.counts["accepted"] + self.counts["duplicate"] + self.counts["forgotten"]
 
     def apply(self, changes: Changes) -> None:
         self.start_states(predicted := changes.predicted)
@@ -237,7 +238,7 @@ class Board:
         return self.encoder.recoded(revised, other.encoder)
 
     def _count(self, changes: Changes, scopes: Sequence[Scope], *, periods: bool) -> None:
-        for events, are_new, reverts in zip(changes, _ARE_NEW, _REVERTS, strict=True):
+        for events, are_new, reverts in zip(changes, _ARE_NEW, _REVERTS, strict=False):
             for part, era in by_era(events, self.eras):
                 cut = self.spec.periods if era is None else era.periods and periods_of(era.periods)
                 for alike in part.alike():
