@@ -70,7 +70,7 @@ class Task:
             return self
         if len(several(threshold)) != len(own):
             return self
-        settings = self._template._settings() | {"threshold": threshold}
+        settings: Dump = self._template._settings() | {"threshold": threshold}
         return type(self)(type(self._template)(**settings))
 
     def batch(

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from streameval.accumulators.state import Dump
 from streameval.errors import StateError
@@ -43,10 +43,10 @@ class LastStart:
     is_empty: bool
 
     @classmethod
-    def of(cls, folder: FilePath) -> Self | None:
+    def of(cls, folder: FilePath) -> "LastStart | None":
         """None for a state that is new, or cannot be read, which opening it will report."""
 
-        def load(database: Database) -> Self | None:
+        def load(database: Database) -> LastStart | None:
             if database.is_new:
                 return None
             legacy.upgrade(database)

@@ -2,18 +2,15 @@
 
 from dataclasses import replace
 
-from streameval.accumulators.checks import SECOND
-from streameval.accumulators.state import Dump
 from streameval.evaluators.segment_keys import OVERFLOW
+from streameval.monitor.changes import note_change
 from streameval.monitor.state import MonitorState
 from streameval.monitor.store.settings import Difference
 from streameval.pipeline.board import Board, Scope
 from streameval.pipeline.board.compared import BaselineArm, CandidateArm, Pairs
 from streameval.pipeline.board.eras import Era
 from streameval.pipeline.encoding import renumbering
-from streameval.reports.report import iso_time
 
-_KEPT_CHANGES = 1000
 _COMPARED = ("challenger", "challenger-prediction", "arm")  # with another, a comparison starts anew
 
 
@@ -60,9 +57,5 @@ def revise(state: MonitorState, board: Board, changed: list[Difference], wall: i
     for period, scope in old.periods.items():
         carry(scope, board.open_period(period))
     board.trim_history()
-    when: Dump = {
-        "time": iso_time(wall - wall % SECOND),
-        "event_time": iso_time(old.strays.times.reached),
-    }
-    listed = [when | {"setting": name, "from": was, "to": now} for name, was, now in changed]
-    state.changes = [*state.changes, *listed][-_KEPT_CHANGES:]
+    for setting, was, now in changed:
+        note_change(state, setting, was, now, wall)

@@ -133,7 +133,7 @@ class MonitorSpec(Spec):
     @property
     def growth_warning(self) -> str | None:
         """What to say at the start, if nothing bounds the state."""
-        if self.counting.wait is not None or not self.counting.joined:
+        if self.counting.wait is not None or not self.counting.holds_ids:
             return None
         return (
             f"without {option('wait')}, every id is held, so the monitor's "

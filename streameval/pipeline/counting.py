@@ -159,6 +159,11 @@ class CountSpec(CountOptions):
         """Whether other logs meet the first by id."""
         return self.joined or self.has_challengers_log
 
+    @property
+    def holds_ids(self) -> bool:
+        """Whether events meet by id: those of several logs, or the repeats in one."""
+        return self.has_several_logs or "id" in self.columns
+
     @cached_property
     def periods(self) -> Periods | None:
         return None if self.every is None else periods_of(self.every, self.zone)
