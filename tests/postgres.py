@@ -33,6 +33,13 @@ class Postgres:
     def stop(self):
         self._run("pg_ctl", "stop", "-m", "immediate")
 
+    def trust(self, role):
+        """Ask this role for no password."""
+        rules = self._folder / "data" / "pg_hba.conf"
+        rules.write_text(f"host all {role} 127.0.0.1/32 trust\n{rules.read_text()}")
+        self.stop()
+        self.start()
+
     def connect(self):
         return psycopg.connect(self.url)
 

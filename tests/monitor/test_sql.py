@@ -2,11 +2,9 @@
 
 import json
 import random
-import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -19,6 +17,7 @@ from sklearn import metrics
 import streameval as se
 from streameval.monitor.store.archive import read_state
 from tests.cli.conftest import run  # noqa: F401 - a fixture
+from tests.databases import Sqlite, sqlite  # noqa: F401 - a fixture
 from tests.monitor.following import following
 from tests.monitor.pieces import batches_of, watched_once
 from tests.monitor.waiting import eventually
@@ -27,20 +26,6 @@ from tests.postgres import PASSWORD, postgres, postgres_server  # noqa: F401 - f
 # ruff: noqa: F811
 
 LOG = "select * from log"
-
-
-class Sqlite:
-    def __init__(self, path):
-        self.path, self.url = path, f"sqlite:///{path}"
-
-    def execute(self, statement, values=()):
-        with closing(sqlite3.connect(self.path)) as connection, connection:
-            return connection.execute(statement.replace("%s", "?"), values).fetchall()
-
-
-@pytest.fixture
-def sqlite(tmp_path):
-    return Sqlite(tmp_path / "log.db")
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -113,13 +98,6 @@ def test_the_query_reaches_the_database_as_written(database, tmp_path):
         assert [each["segment"] for each in report["segments"]] == [{"Odd one": odd}]
         again = read_once(database, tmp_path / "state", query + ending, "order", by="Odd one")
         assert [each["segment"] for each in again["segments"]] == [{"Odd one": odd}]
-
-
-def test_a_query_cannot_write(database):
-    database.execute("create table log as select 1 as label, 0.5 as score")
-    with pytest.raises(se.InputError, match="cannot read"):
-        se.replay_log(database.url, query="delete from log returning *")
-    assert len(database.execute(LOG)) == 1
 
 
 @pytest.mark.parametrize(
@@ -332,7 +310,11 @@ def test_a_connection_that_is_lost_in_the_middle_of_a_poll(postgres):
 )
 def test_no_password_is_printed(postgres, run, url):
     url = url.replace("HOST", f"127.0.0.1:{postgres.port}").replace("SECRET", "Wr0ngPw")
-    for command in ("replay", "replay --query x", "watch --query x --cursor at --once"):
+    for command in (
+        "replay",
+        "replay --query select",
+        "watch --query select --cursor at --once",
+    ):
         ending = run(f"{command} '{url}'")
         assert ending.status == 2
         assert "127.0.0.1" in ending.err

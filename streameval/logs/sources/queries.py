@@ -1,36 +1,35 @@
 """Ask SQL databases for rows, and keep their passwords out of messages."""
 
 import re
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from importlib.util import find_spec
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from streameval.errors import InputError, option
 from streameval.logs.sources import urls
+from streameval.logs.sources.dialects import Dialect, RowChunk, dialect_for
+from streameval.logs.sources.statements import checked_select
 
 if TYPE_CHECKING:
-    from sqlalchemy import URL, ColumnClause, Connection, Engine, Executable, Select
+    from sqlalchemy import URL, ColumnClause, Executable, Select
 
-CHUNK = 10_000  # rows that are fetched at a time
-
-_DIALECTS = re.compile(r"(postgres|mysql|mariadb|sqlite|mssql|oracle)[\w+]*://", re.IGNORECASE)
+_DIALECTS = re.compile(
+    r"(postgres|mysql|mariadb|sqlite|duckdb|mssql|oracle)[\w+]*://", re.IGNORECASE
+)
 _NO_DIALECTS = re.compile(
     r"(file|s3|gc?s|hdfs|viewfs|abfss?|hf|fsspec\+\w+|https?|kafka)://", re.IGNORECASE
 )
-# Without these, a connection that dies unannounced would hang for hours.
-_LIBPQ_DEFAULTS = {"connect_timeout": "10", "keepalives_idle": "15", "keepalives_interval": "5"}
-_REFUSED_LOGIN = re.compile(r"authentication|password|access denied|login failed", re.IGNORECASE)
+_REFUSED = re.compile(
+    r"authentication|password|access denied|permission denied|login failed|pg_hba|not permitted"
+    r"|not allowed|does not exist|unknown database|cannot open database|not a valid duckdb",
+    re.IGNORECASE,
+)
+_DRIVERS = {"mysql": "pymysql", "mariadb": "pymysql", "duckdb": "duckdb-engine pytz"}
 
 
 class UnreachableError(InputError):
     """The database gave no answer, though it may on another try."""
-
-
-class RowChunk(NamedTuple):
-    names: list[str]
-    rows: Sequence[Sequence[object]]
 
 
 def is_database(name: object, query: str | None) -> bool:
@@ -45,7 +44,7 @@ def is_database(name: object, query: str | None) -> bool:
 
 
 class Query:
-    """A user's SELECT, which came from the option `role`. Nothing that it does is committed.
+    """A user's SELECT, which came from the option `role`. It cannot write.
 
     Attributes
     ----------
@@ -60,10 +59,11 @@ class Query:
             raise InputError(f"{self.name} is a database, so it needs {option(role)}")
         if find_spec("sqlalchemy") is None:
             raise InputError("reading SQL needs an extra: pip install 'streameval[sql]'")
-        # SQLAlchemy would take what follows any colon for the name of a parameter.
-        self._text = re.sub(r";[;\s]*(--.*\s*)?\Z", "", text).replace(":", r"\:")
         self._given, self._secrets = url, [""]
-        self._engine = self._make_engine()
+        parsed = self._parse()
+        self._dialect = self._dialect_for(parsed)
+        # SQLAlchemy would take what follows any colon for the name of a parameter.
+        self._text = checked_select(text, parsed.get_backend_name(), role).replace(":", r"\:")
 
     def everything(self) -> Generator[RowChunk]:
         """The rows in chunks, of which there is at least one."""
@@ -88,9 +88,14 @@ class Query:
         wanted = key.is_not(None) if start is None else key >= bound if inclusive else key > bound
         return self._fetch(self._select().where(wanted).order_by(key))
 
+    def open_transactions(self) -> frozenset[int]:
+        """The ids of the transactions that may yet commit rows, where the server tells them."""
+        with self._explaining(is_connecting=True):
+            return self._dialect.open_transactions()
+
     def close(self) -> None:
         """Drop the connection. The next request makes another."""
-        self._engine.dispose()
+        self._dialect.engine.dispose()
 
     def _select(self) -> "Select[Any]":
         from sqlalchemy import literal_column, select, text
@@ -104,41 +109,32 @@ class Query:
             return next(chunks)
 
     def _fetch(self, statement: "Executable") -> Generator[RowChunk]:
-        with self._connected() as connection, connection.execute(statement) as result:
-            names, rows = list(result.keys()), result.fetchmany(CHUNK)
-            yield RowChunk(names, rows)
-            while len(rows) == CHUNK and (rows := result.fetchmany(CHUNK)):
-                yield RowChunk(names, rows)
+        with self._explaining(is_connecting=True):
+            connection = self._dialect.connect()
+        with self._explaining(is_connecting=False), connection:
+            yield from self._dialect.chunks(connection, statement)
 
     @contextmanager
-    def _connected(self) -> Iterator["Connection"]:
-        url, is_connected = self._engine.url, False
-        is_sqlite = url.get_backend_name() == "sqlite"
-        if is_sqlite and "uri" not in url.query and not Path(url.database or "").is_file():
-            raise UnreachableError(f"cannot read {self.name}: no such file")  # it would be made
+    def _explaining(self, *, is_connecting: bool) -> Iterator[None]:
         try:
-            with self._engine.connect() as connection:
-                is_connected = True
-                if is_sqlite:
-                    connection.exec_driver_sql("PRAGMA query_only = ON")
-                yield connection.execution_options(stream_results=True, postgresql_readonly=True)
+            yield
         except Exception as error:  # drivers raise errors of every kind
             reason = self._reason(error)
             is_lost = getattr(error, "connection_invalidated", False) or "is locked" in reason
-            may_pass = is_lost or not (is_connected or _REFUSED_LOGIN.search(reason))
+            may_pass = is_lost or (is_connecting and not _REFUSED.search(reason))
             kind = UnreachableError if may_pass else InputError
             raise kind(f"cannot read {self.name}: {reason}") from None
 
-    def _make_engine(self) -> "Engine":
-        from sqlalchemy import create_engine
+    def _dialect_for(self, url: "URL") -> Dialect:
+        from sqlalchemy.exc import NoSuchModuleError
 
-        url = self._parse()
         try:
-            if url.get_driver_name().startswith("psycopg"):
-                url = url.update_query_dict(_LIBPQ_DEFAULTS | dict(url.query))
-            return create_engine(url, pool_pre_ping=True)
-        except ImportError as error:
-            raise InputError(f"{self.name} needs its driver: {self._reason(error)}") from None
+            return dialect_for(url)
+        except (ImportError, NoSuchModuleError) as error:
+            message = f"{self.name} needs its driver: {self._reason(error)}"
+            if packages := _DRIVERS.get(url.drivername):
+                message += f"; try pip install {packages}"
+            raise InputError(message) from None
         except Exception as error:
             raise InputError(f"cannot read {self.name}: {self._reason(error)}") from None
 

@@ -21,7 +21,7 @@ from streameval.accumulators.bins import Ints
 from streameval.accumulators.checks import SECOND
 from streameval.errors import InputError, option, quoted
 from streameval.evaluators.windows import microseconds
-from streameval.logs.sources.queries import RowChunk
+from streameval.logs.sources.dialects import RowChunk
 from streameval.monitor.store.ledger import Ledger, LedgerKey
 
 _DEFAULT_LAG = 60 * SECOND

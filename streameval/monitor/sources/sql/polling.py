@@ -3,7 +3,8 @@
 from collections.abc import Generator
 from functools import partial
 
-from streameval.logs.sources.queries import Query, RowChunk
+from streameval.logs.sources.dialects import RowChunk
+from streameval.logs.sources.queries import Query
 from streameval.threads import ReadAhead
 
 _CHUNKS_AHEAD = 2

@@ -10,8 +10,9 @@ from streameval.logs import LogBatch, LogSettings
 from streameval.logs.formats.detection import jobs_of
 from streameval.logs.formats.rows import table_of
 from streameval.logs.formats.tables import TableLayout
+from streameval.logs.sources.dialects import CHUNK, RowChunk
 from streameval.logs.sources.files import LogSource
-from streameval.logs.sources.queries import CHUNK, Query, RowChunk, UnreachableError
+from streameval.logs.sources.queries import Query, UnreachableError
 from streameval.logs.values.checks import check
 from streameval.monitor.clock import wall_time
 from streameval.monitor.sources.base import (
