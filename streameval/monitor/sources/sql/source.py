@@ -49,7 +49,7 @@ class SqlSource(Source):
 
     ledger: Ledger
 
-    def __init__(self, url: str, sql: SqlSettings, *, once: bool) -> None:
+    def __init__(self, url: str, sql: SqlSettings, *, once: bool, resumable: bool = True) -> None:
         self._query = Query(url, sql.query, f"{sql.prefix}query")
         self.name, self._option = self._query.name, option(f"{sql.prefix}cursor")
         if not sql.cursor:
