@@ -32,6 +32,12 @@ _DOUBLED = re.compile(r'[^\s,;|]""')  # so the writer knew how to quote
 _ESCAPED = "; a quote inside a field must be doubled, not escaped with a backslash"
 
 
+class SecondHeaderError(InputError):
+    """A header with other columns stands at `line`, in the middle of a log."""
+
+    line = 0
+
+
 @dataclass(frozen=True)
 class DelimitedLayout:
     """Where the cells of a delimited log are."""
@@ -265,10 +271,12 @@ class DelimitedLayout:
             return False
         fields = [folded(name) for name in split_fields(text, self.header.delimiter) if name]
         if fields != names and set(fields) >= set(names):
-            raise InputError(
+            error = SecondHeaderError(
                 f"{self.file}, {self.unit} {line}: a second header, with other columns or another "
                 "order; give the two parts as separate files"
             )
+            error.line = line
+            raise error
         return fields == names
 
     def _unpadded(self, block: Block) -> Block:
