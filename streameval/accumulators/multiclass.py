@@ -2,23 +2,25 @@
 
 import math
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import replace
-from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streameval.accumulators import checks, sparse, tallies
+from streameval.accumulators import checks, tallies
 from streameval.accumulators.binary import DECIDED, FN, FP, TN, TP, WEIGHTLESS, BinaryState, Counts
 from streameval.accumulators.bins import Floats
-from streameval.accumulators.columns import groups
+from streameval.accumulators.class_scores import (
+    OneClass,
+    add_scores,
+    mentions,
+    named_scores,
+    rank_of,
+)
 from streameval.accumulators.engine import Tally
-from streameval.accumulators.name_order import by_precedence, in_name_order
+from streameval.accumulators.name_order import in_name_order
 from streameval.accumulators.sketch import Sketch
-from streameval.accumulators.sparse import SparseScores
 from streameval.accumulators.state import Batch, Dump, Sample, State
-from streameval.accumulators.top_scores import UNRANKED, TopScores
+from streameval.accumulators.top_scores import TopScores
 
 Route = tuple[Tally, ...]
 """A cell of the matrix, and then the margins that its samples count in too."""
@@ -27,7 +29,6 @@ OTHER = "(other)"
 """Stands for every prediction that is none of the declared classes. It is always a miss."""
 
 _LITTLE = 1e-4  # of the total: a remainder that small has lost too many digits to subtraction
-_BLOCK, _MOST_COPIED = 1 << 15, 1 << 24  # scores
 _CLASS_TALLIES = ("hits", "misses", "false_alarms", "named")
 _TASK_TALLIES = ("right", "wrong", "scored", "weightless")
 
@@ -39,52 +40,6 @@ def _dumped(owner: object, names: Sequence[str]) -> Dump:
 def _restore(owner: object, names: Sequence[str], dump: Dump) -> None:
     for name in names:
         getattr(owner, name).absorb(tallies.restored(dump[name]))
-
-
-def _by_column(scores: Floats) -> Floats:
-    """Each class reads a column, so one copy in blocks saves a pass over all rows for each."""
-    if scores.flags.f_contiguous or not _BLOCK < scores.size <= _MOST_COPIED:
-        return scores
-    copy, step = np.empty(scores.shape, order="F"), _BLOCK // scores.shape[1]
-    for start in range(0, len(scores), step):
-        copy[start : start + step] = scores[start : start + step]
-    return copy
-
-
-def _named_scores(batch: Batch) -> Iterator[tuple[tuple[Hashable, ...], tuple[float, ...]]]:
-    """The classes that each sample scores, and their scores."""
-    if not isinstance(scores := batch.scores, SparseScores):
-        names = () if scores is None else tuple(batch.names[: scores.shape[1]])
-        yield from ((names, tuple(row)) for row in batch.listed(scores, ()))
-        return
-    for start, stop in pairwise(scores.starts.tolist()):
-        places, values = scores.places[start:stop].tolist(), scores.values[start:stop].tolist()
-        yield tuple(batch.names[place] for place in places), tuple(values)
-
-
-def _tally_of_rest(batch: Batch, rows: NDArray[np.integer]) -> Tally:
-    """Summed afresh, since a difference of sums would lose light samples beside heavy ones."""
-    count = len(batch) - len(rows)
-    if batch.weights is None:
-        return Tally(count, float(count), float(count))
-    weights = np.delete(batch.weights, rows)
-    return Tally(count, float(weights.sum()), float(np.square(weights).sum()))
-
-
-class OneClass:
-    """One class against the rest. Its true negatives are whatever remains."""
-
-    __slots__ = ("false_alarms", "hits", "misses", "named", "sketch")
-
-    def __init__(self, max_bins: int | None) -> None:
-        self.hits, self.misses, self.false_alarms = Tally(), Tally(), Tally()
-        self.named = Tally()  # samples whose scores name this class; only the count is used
-        self.sketch = Sketch(max_bins)
-
-    @property
-    def occurs(self) -> bool:
-        """Whether the class is seen or predicted."""
-        return bool(self.hits.count or self.misses.count or self.false_alarms.count)
 
 
 class MulticlassState(State):
@@ -187,7 +142,7 @@ class MulticlassState(State):
             for sketch, is_true, score in self._spread(sample):
                 sketch.add(is_true, score, weight)
             self.scored.add(weight)
-            self.top.add(self._rank(sample), sample)
+            self.top.add(rank_of(sample, self.declared), sample)
 
     def remove(self, sample: Sample) -> None:
         truth, names, _, prediction, weight = sample
@@ -200,7 +155,7 @@ class MulticlassState(State):
             for sketch, is_true, score in self._spread(sample):
                 sketch.remove(is_true, score, weight)
             if self.has_top_scores:
-                self.top.remove(self._rank(sample), sample)
+                self.top.remove(rank_of(sample, self.declared), sample)
             else:  # it may or may not have this one
                 self.top = TopScores(self.max_bins)
             self.scored.remove(weight)
@@ -225,7 +180,7 @@ class MulticlassState(State):
         if not names:
             one = self.classes[truth]
             return one.hits.count + one.misses.count > one.sketch.weights[True].count
-        if self.has_top_scores and not self.top.holds(self._rank(sample), sample):
+        if self.has_top_scores and not self.top.holds(rank_of(sample, self.declared), sample):
             return False
         return all(
             name in self.classes and self.classes[name].named.count for name in names
@@ -244,10 +199,9 @@ class MulticlassState(State):
             for tally in self._route(batch.names[code // width], batch.names[code % width]):
                 tally.absorb(cell)
         if batch.scores is not None and len(batch):
-            if isinstance(batch.scores, SparseScores):
-                self._add_sparse_scores(batch)
-            else:
-                self._add_scores(replace(batch, scores=_by_column(batch.scores)))
+            for name, count in mentions(batch):
+                self._class(name).named.absorb(Tally(count))
+            add_scores(batch, self.declared, self.top, self.classes)
             self.scored.absorb(added)
 
     def absorb(self, other: Self, factor: float = 1.0) -> None:
@@ -272,7 +226,7 @@ class MulticlassState(State):
     def samples_of(self, batch: Batch) -> Iterable[Sample]:
         truths, decisions = map(batch.listed, (batch.truths, batch.decisions))
         rows = zip(
-            truths, _named_scores(batch), decisions, batch.listed(batch.weights, 1.0), strict=True
+            truths, named_scores(batch), decisions, batch.listed(batch.weights, 1.0), strict=True
         )
         for truth, (names, scores), prediction, weight in rows:
             yield batch.names[truth], names, scores, batch.names[prediction], weight
@@ -370,47 +324,3 @@ class MulticlassState(State):
         actual = self.classes[truth]
         for name, one in self.classes.items():
             yield one.sketch, one is actual, by_name.get(name, 0.0)
-
-    def _rank(self, sample: Sample) -> int:
-        """Of the true class among a sample's scores. Ties go as they do for the prediction."""
-        truth, names, scores, _, _ = sample
-        if truth not in names:
-            return UNRANKED
-        own = scores[place := names.index(truth)]
-        rank = 1 + len([score for score in scores if score > own])
-        if scores.count(own) > 1:
-            order = by_precedence(names, self.declared)
-            rank += [scores[rival] for rival in order[: order.index(place)]].count(own)
-        return rank
-
-    def _add_scores(self, batch: Batch) -> None:
-        assert isinstance(batch.scores, np.ndarray)
-        width = batch.scores.shape[1]
-        for name in batch.names[:width]:
-            self._class(name).named.absorb(Tally(len(batch)))
-        self.top.add_many(batch, by_precedence(batch.names[:width], self.declared))
-        places = {name: place for place, name in enumerate(batch.names)}
-        for name, one in self.classes.items():
-            place = places.get(name, len(places))
-            scores = batch.scores[:, place] if place < width else np.zeros(len(batch))
-            one.sketch.add_many(batch.truths == place, scores, batch.weights)
-
-    def _add_sparse_scores(self, batch: Batch) -> None:
-        """A sketch takes the samples that name its class or are of it, and the rest as one bin."""
-        assert isinstance(batch.scores, SparseScores)
-        rows, places, values = batch.scores.rows, batch.scores.places, batch.scores.values
-        for place, mentions in tallies.tallied(places, None):
-            self._class(batch.names[place]).named.absorb(Tally(mentions.count))
-        self.top.add_many(batch, by_precedence(batch.names, self.declared))
-        missed = np.flatnonzero(np.isnan(sparse.of_classes(batch.scores, batch.truths, math.nan)))
-        rows, places = np.append(rows, missed), np.append(places, batch.truths[missed])
-        values, truths = np.append(values, np.zeros(len(missed))), batch.truths[rows] == places
-        by_name = {batch.names[place]: own for place, own in groups(places)}
-        everyone = _tally_of_rest(batch, rows[:0])
-        for name, one in self.classes.items():
-            if (own := by_name.get(name)) is None:
-                one.sketch.add_zeros(everyone)
-                continue
-            weights = None if batch.weights is None else batch.weights[rows[own]]
-            one.sketch.add_many(truths[own], values[own], weights)
-            one.sketch.add_zeros(_tally_of_rest(batch, rows[own]))
