@@ -13,7 +13,6 @@ from streameval.evaluators.multiclass import MulticlassEvaluator
 E = TypeVar("E", bound=BinaryEvaluator | MulticlassEvaluator)
 
 _OF_CLASSES = {"classes", "positive", "negatives"}
-_EARLY = 100  # samples, among which the positive class may be yet to come
 _SETTLED = 1000  # samples, after which a misreading that has not shown never will
 
 
@@ -56,22 +55,12 @@ class UnlockedReader(Generic[E]):
         else:
             is_open = evaluator._ask(_has_foreign_class)
         if is_open:
-            if keeper.n < _EARLY and _predicts_only_labels(evaluator):
-                return False
             is_sound = evaluator._ask(evaluator._is_plainly_sound)
             if not (is_sound or _OF_CLASSES.isdisjoint(evaluator._cautions())):
                 return True
         if not keeper.needs_time and (not is_open or keeper.n >= _SETTLED):
             evaluator._vouched = keeper
         return False
-
-
-def _predicts_only_labels(evaluator: BinaryEvaluator | MulticlassEvaluator) -> bool:
-    """As an online learner does, which knows no other classes."""
-    if not isinstance(evaluator, BinaryEvaluator):
-        return False
-    columns = evaluator._given.columns()
-    return columns.get("y_pred", {}).keys() <= columns.get("y_true", {}).keys()
 
 
 def _has_foreign_class(state: MulticlassState) -> bool:
