@@ -81,4 +81,50 @@ def test_a_window_that_mistyped_dates_have_moved_withholds(window, batch):
     for each in (ev, pickle.loads(pickle.dumps(ev))):
         assert "50 samples came too late" in each.report().cautions["times"]
         assert np.isnan([each.recall(), each.roc_auc(), each.roc_auc()]).all()
-    assert fed(ev, [0.9], [START + YEAR + 120], 1).recall() == pytest.approx(1)
+    assert math.isnan(fed(ev, [0.9], [START + YEAR + 120], 1).recall())
+    assert fed(ev, [0.9] * 80, [START + YEAR + 120] * 80, batch).recall() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("window", [se.Sliding("1h"), se.Sliding("30d"), se.Decay("1h")], ids=str)
+@pytest.mark.parametrize("batch", [1, 7, 500])
+@pytest.mark.parametrize(("before", "mistyped"), [(0, 3), (0, 15), (100, 3), (30, 60)])
+@pytest.mark.parametrize("is_segmented", [False, True])
+def test_the_first_sample_after_mistyped_dates_withholds(
+    window, batch, before, mistyped, is_segmented
+):
+    times = START + np.arange(before + mistyped + 1.0)
+    times[before:-1] += YEAR
+    ev = se.BinaryEvaluator(window=window)
+    ev = se.Segmented(ev, "site") if is_segmented else ev
+    fed(ev, [0.1] * before + [0.9] * mistyped + [0.1], times, batch)
+    for each in (ev.copy(), pickle.loads(pickle.dumps(ev)), ev):
+        part = each.where(site="a") if is_segmented else each
+        assert math.isnan(part.recall())
+        fed(each, [0.9], [times[-1] + YEAR + 600], 1)
+        assert before == 0 or list(each.report().cautions) == ["times"]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_scattered_mistyped_dates_leave_every_answer_right_or_withheld(seed):
+    random = np.random.default_rng(seed)
+    ev = fed(se.BinaryEvaluator(window=se.Sliding("1h")), [0.1] * 50, START + np.arange(50), 1)
+    for second in range(50, 250):
+        slip = random.choice([0, 0, 0, 0, 0, 0, 0, 2 * DAY, YEAR, 36 * YEAR])
+        ev.update(1, 0.9 if slip else 0.1, time=START + second + slip)
+        assert not ev.recall() > 0
+
+
+def test_a_straggler_after_a_real_gap_withholds_only_until_the_stream_goes_on():
+    times = [*(START + np.arange(50)), *(START + 3 * DAY + np.arange(50)), START + 50]
+    ev = fed(se.BinaryEvaluator(window=se.Sliding("1h")), [0.1] * 50 + [0.9] * 51, times, 1)
+    assert np.isnan([ev.recall(), ev.roc_auc()]).all()
+    clocked = ev.copy()
+    clocked.advance(START + 3 * DAY + 60)
+    assert clocked.recall() == fed(ev, [0.9] * 20, [START + 3 * DAY + 60] * 20, 1).recall() == 1
+
+
+def test_a_batch_in_no_order_is_no_jump():
+    random = np.random.default_rng(0)
+    times, scores = START + random.uniform(0, 200 * DAY, 3000), random.random(3000)
+    ev = fed(se.BinaryEvaluator(window=se.Sliding("150d")), scores, times, 3000)
+    assert ev.recall() == pytest.approx(np.mean(scores[np.argsort(times)][-ev.n :] > 0.5))

@@ -8,9 +8,10 @@ import numpy as np
 from streameval.accumulators.bins import Bools, Ints
 from streameval.accumulators.checks import NO_TIME
 from streameval.accumulators.state import Batch, Dump, Sample
+from streameval.evaluators.jumps import JumpWatch
 from streameval.evaluators.keepers import Keeper
 from streameval.evaluators.keepers.base import saved_whole
-from streameval.evaluators.latest_times import LatestTimes, harmless_jump
+from streameval.evaluators.latest_times import LatestTimes
 from streameval.evaluators.windows import Decay, Sliding
 from streameval.reports.report import iso_time
 
@@ -47,10 +48,12 @@ class StraySamples:
 
     __slots__ = (
         "_first",
+        "_plain_from",
         "_seen",
         "_since",
         "_span",
         "_step",
+        "jumps",
         "plain_until",
         "put_off",
         "unanswered",
@@ -63,7 +66,8 @@ class StraySamples:
             self._span, self._step = int(window._half_life), 0
         self.put_off: list[TimedSample] = []
         self.unanswered: list[int] = []
-        self.plain_until = NO_TIME
+        self.jumps = JumpWatch(self._span, self._step)
+        self._plain_from = self.plain_until = NO_TIME
         self._first: list[TimedSample] | None = []
         self._seen = 0  # at least; plain samples are not counted here
         self._since: int | None = None
@@ -71,13 +75,13 @@ class StraySamples:
     @property
     def is_watching(self) -> bool:
         """Whether it must see every sample: the first may be a stray, or the newest may be none."""
-        return self._first is not None or bool(self.unanswered)
+        return self._first is not None or bool(self.unanswered) or not self.jumps.is_settled
 
     def admits(
         self, sample: Sample, time: int | None, key: object, keeper: Keeper[Any], counter: Counter
     ) -> bool:
         """Whether to count a sample now. Those that it makes due are counted first."""
-        if time is None or time <= self.plain_until:
+        if time is None or self._plain_from <= time <= self.plain_until:
             return True
         entries = [TimedSample(time, sample, key)]
         return bool(self._screen(np.array([time]), lambda _: entries, keeper, counter)[0])
@@ -91,7 +95,7 @@ class StraySamples:
         key_of: Callable[[int], Any] = lambda row: None,
     ) -> Bools | None:
         """The same for a batch: the rows to count now, or None for all."""
-        if not len(times) or times.max() <= self.plain_until:
+        if not len(times) or (times.max() <= self.plain_until and times.min() >= self._plain_from):
             return None
 
         def entries(chosen: Bools) -> list[TimedSample]:
@@ -105,6 +109,9 @@ class StraySamples:
     def advance(self, time: int, counter: Counter) -> None:
         """What a clock has reached is no stray."""
         self._first, self.unanswered = None, []
+        self.jumps.note_clock(time)
+        if not self.jumps.is_settled:
+            self.plain_until = NO_TIME
         self._release(time, counter)
 
     def withdraw(self, sample: Sample, time: int | None, key: object) -> bool:
@@ -122,16 +129,23 @@ class StraySamples:
         """Follow a merge, which has brought the keeper the other samples."""
         self.put_off += other.put_off
         self.unanswered += other.unanswered
+        if other.jumps.is_in_doubt:
+            self.jumps.restore(other.jumps.dump())
         if keeper.now is not None:
             self._first, self.plain_until = None, NO_TIME
             if self.put_off:
                 self._screen(np.zeros(0, np.int64), lambda _: [], keeper, counter)
 
     def dump(self) -> Dump:
-        fields = {"put_off": list(map(list, self.put_off)), "unanswered": self.unanswered.copy()}
+        fields = {
+            "put_off": list(map(list, self.put_off)),
+            "unanswered": self.unanswered.copy(),
+            "jump": self.jumps.dump(),
+        }
         return {name: values for name, values in fields.items() if values}
 
     def restore(self, dump: Dump, keeper: Keeper[Any]) -> None:
+        self.jumps.restore(dump.get("jump", []))
         self.unanswered = list(map(saved_whole, dump.get("unanswered", ())))
         self.put_off = [
             TimedSample(saved_whole(time), keeper.state.restored_sample(sample), key and tuple(key))
@@ -158,29 +172,41 @@ class StraySamples:
         every = np.append(np.array([entry.time for entry in waiting], np.int64), times)
         reached = self._history(keeper).add(every, self._span)
         assert reached is not None
+        now = keeper.now
         if self._first is not None:
             ahead = sum(entry.time > reached for entry in self._first)
             if ahead > sum(entry.time > reached for entry in self.put_off):
                 counter._restart()
+                self.jumps.jump = now = None
                 self.put_off = self._first.copy()
             self._since = int(np.median(every))
             is_few = len(every) < _FIRST_FEW
             self._first = self._first + entries(np.ones(len(times), np.bool_)) if is_few else None
+        on_time: Bools = times <= reached
+        self._note_jumps(times[on_time], reached, now, keeper.n)
         self._seen += len(times)
         self._release(reached, counter)
-        on_time: Bools = times <= reached
         since = 0
         if len(answers := np.flatnonzero(on_time & (times > reached - self._span - self._step))):
             since, self.unanswered = int(answers[-1]), []
         if not on_time.all():
             self.put_off += entries(~on_time)
             self.unanswered += times[since:][~on_time[since:]].tolist()
-        if self.unanswered:
+        if self.is_watching:
             self.plain_until = NO_TIME
-        elif self._first is None:
+        else:
             limits = (entry.time - 1 for entry in self.put_off)
-            self.plain_until = min([reached + harmless_jump(self._span), *limits])
+            self.plain_until = min([reached - self._step + self.jumps.least, *limits])
+            self._plain_from = self.jumps.plain_from(reached, self._seen)
         return on_time
+
+    def _note_jumps(self, times: Ints, reached: int, now: int | None, held: int) -> None:
+        due = [entry.time for entry in self.put_off if entry.time <= reached]
+        earlier = self.jumps.jump
+        self.jumps.note(np.append(np.array(due, np.int64), times), now, held, self._seen)
+        jump = self.jumps.jump
+        if jump and jump is not earlier and jump.landing in set(due).difference(self.unanswered):
+            self.jumps.note_return()
 
     def _history(self, keeper: Keeper[Any]) -> LatestTimes:
         if self._first is not None or (now := keeper.now) is None:
@@ -210,6 +236,12 @@ def why_time_is_open(strays: StraySamples, keeper: Keeper[Any]) -> str | None:
         return (
             f"{keeper.behind:,} samples came too late for the window since it last moved, which is "
             "more than it holds, so a mistyped date may have moved it; check the times, and reset()"
+        )
+    if (jump := strays.jumps.jump) and strays.jumps.is_in_doubt:
+        return (
+            f"the window has jumped to {iso_time(jump.landing)}, but samples still come from "
+            f"{iso_time(jump.origin)}, so mistyped dates may have moved it; check the times, and "
+            "reset(), or call advance() with the present time"
         )
     return None
 

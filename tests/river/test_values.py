@@ -37,10 +37,14 @@ def test_equals_river_after_each_update_and_revert(name, classes):
     if name == "LogLoss" and classes is ANIMALS:
         samples = [(y == "cat", p["cat"], w) for y, p, w in samples]
     assert own.get() == peer.get() == 0.0
-    for method, part in (("update", samples), ("revert", samples[:45])):
-        for sample in part:
-            getattr(own, method)(*sample)
-            getattr(peer, method)(*sample)
+    lacks_pos_val = classes is ANIMALS and hasattr(own, "pos_val") and name != "LogLoss"
+    for step, sample in enumerate([*samples, *samples[:45]], 1):
+        method = "update" if step <= len(samples) else "revert"
+        getattr(own, method)(*sample)
+        getattr(peer, method)(*sample)
+        if lacks_pos_val and any(len({each[at] for each in samples[:step]}) > 1 for at in (0, 1)):
+            assert np.isnan(own.get())
+        else:
             assert own.get() == close(peer.get())
 
 
