@@ -13,7 +13,6 @@ An outcome may reach any worker. MONITOR_URL names a monitor other than the one 
 
 import math
 import os
-from contextlib import asynccontextmanager
 
 from fastapi import FastAPI
 from pydantic import BaseModel, Field
@@ -34,13 +33,7 @@ class Outcome(BaseModel):
     fraud: bool
 
 
-@asynccontextmanager
-async def lifespan(app: FastAPI):
-    yield
-    monitor.close()  # a worker that is ended by a signal runs no exit handlers
-
-
-app = FastAPI(lifespan=lifespan)
+app = FastAPI()
 
 
 @app.post("/score")

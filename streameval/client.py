@@ -1,10 +1,10 @@
-"""Send predictions and labels to `streameval serve`, without ever making the caller wait."""
+"""Send predictions and labels to `streameval serve`, from a queue in the caller's process."""
 
 import os
-from collections.abc import Callable, Set
+from collections.abc import Callable, Sequence, Set
 from datetime import tzinfo
 from time import time_ns
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from streameval.accumulators.binary import require_output
 from streameval.accumulators.checks import (
@@ -21,14 +21,14 @@ from streameval.accumulators.zones import in_zone, zone_named
 from streameval.errors import InputError, quoted
 from streameval.event_logger import EventArguments, EventLogger, Further, checked_rows
 from streameval.roles import ROLES, Role
-from streameval.sending import EXIT_PATIENCE, TOKEN, Endpoint, Sender, WireEvent
+from streameval.sending import TOKEN, Endpoint, Sender, WireEvent
 
 
 class Client(EventLogger):
     """Logs to a monitor in another process. It is thread-safe, and works after a fork.
 
     A call checks its event and queues it. A thread sends the queue, and tries again until the
-    server has committed it. Only bad input raises.
+    server has committed it. Only bad input raises, and only a call with arrays waits for room.
 
     Parameters
     ----------
@@ -39,7 +39,7 @@ class Client(EventLogger):
     model
         The model's name, where the server has several.
     buffer
-        How many events may wait to be sent. Further ones are dropped.
+        How many events may wait to be sent. Further single ones are dropped.
     tz
         The zone of times that have none. Without it, a machine off UTC refuses them.
     """
@@ -56,7 +56,7 @@ class Client(EventLogger):
         zone = None if tz is None else zone_named(tz)
         token = (os.environ.get(TOKEN, "") if token is None else token).strip()
         self._sender = Sender(Endpoint(url, token, model), check_whole(buffer, "buffer=", 1))
-        self._recorder = _Wire(self._sender.put, zone)
+        self._recorder = _Wire(self._sender.put, self._sender.put_many, zone)
 
     @property
     def dropped(self) -> int:
@@ -69,11 +69,14 @@ class Client(EventLogger):
         return self._sender.rejected
 
     def flush(self, timeout: float | None = 30.0) -> bool:
-        """Whether all that is queued was committed, or rejected, within `timeout` seconds."""
+        """Whether all that was logged is committed, or rejected, within `timeout` seconds.
+
+        After a drop it is False, once for each thread that asks.
+        """
         return self._sender.flush(timeout)
 
-    def close(self, timeout: float | None = EXIT_PATIENCE) -> None:
-        """Flush, and drop what is still unsent after `timeout` seconds."""
+    def close(self, timeout: float | Literal["auto"] | None = "auto") -> None:
+        """Flush for as long as the server takes events, or for `timeout` seconds; drop the rest."""
         self._sender.close(timeout)
 
     def __enter__(self) -> Self:
@@ -86,8 +89,13 @@ class Client(EventLogger):
 class _Wire:
     """Checks events as far as it can without the task, and `put`s them as they are sent."""
 
-    def __init__(self, put: Callable[[WireEvent], None], zone: tzinfo | None) -> None:
-        self._put, self._zone = put, zone
+    def __init__(
+        self,
+        put: Callable[[WireEvent], None],
+        put_many: Callable[[Sequence[WireEvent]], None],
+        zone: tzinfo | None,
+    ) -> None:
+        self._put, self._put_many, self._zone = put, put_many, zone
 
     def log_prediction(
         self, id: Id, score: object, y_pred: object, segment: Any, time: Any, further: Further
@@ -122,10 +130,9 @@ class _Wire:
 
     def log_many(self, feed: str, rows: list[EventArguments]) -> None:
         events: list[WireEvent] = []
-        held = _Wire(events.append, self._zone)
+        held = _Wire(events.append, events.extend, self._zone)
         checked_rows(held.log_label if feed == "labels" else held.log_prediction, rows)
-        for event in events:
-            self._put(event)
+        self._put_many(events)
 
 
 def _checked(value: object, role: Role) -> object:

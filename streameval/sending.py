@@ -1,15 +1,16 @@
 """The client's queue, and the thread that sends it."""
 
-import atexit
 import json
 import logging
+import math
 import os
 import random
-import sys
 import time
 from collections import deque
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from threading import Condition, Event, Thread
+from threading import Condition, Event, Thread, local
+from typing import Literal
 from urllib.parse import quote
 from uuid import uuid4
 from weakref import WeakSet
@@ -17,13 +18,16 @@ from weakref import WeakSet
 from streameval.accumulators.canonical import canonical_text, is_interval
 from streameval.accumulators.checks import is_missing
 from streameval.errors import InputError, StateError, quoted
+from streameval.exits import at_exit, cover_all_exits
 from streameval.posting import HttpAnswer, Poster, split_http_url
 
 TOKEN = "STREAMEVAL_TOKEN"
 CLIENT_HEADER = "Streameval-Client"
 """Says that a request's fields are "$id", "$score" and so on, and its times in microseconds."""
 
-EXIT_PATIENCE = 3.0  # seconds
+# How many seconds a batch may go untaken before the server counts as gone.
+ROOM_PATIENCE = 30.0  # for a bulk call, which so outlasts a restart
+EXIT_PATIENCE, FAILING_EXIT_PATIENCE = 10.0, 3.0  # for a close: in silence, and after a failure
 
 WireEvent = dict[str, object]
 
@@ -77,15 +81,58 @@ class Sender:
         if not self._is_running:
             self._start()
 
-    def flush(self, timeout: float | None) -> bool:
-        with self._changed:
-            target = self._taken + len(self._queue)
-            self._woken.set()
-            self._changed.wait_for(lambda: self._settled >= target or self._is_closed, timeout)
-            return self._settled >= target
+    def put_many(self, events: Sequence[WireEvent]) -> None:
+        """Queue events as the server makes room, or as single ones once it counts as gone.
 
-    def close(self, timeout: float | None) -> None:
-        self.flush(timeout)
+        They leave half of the buffer free, for the single calls of other threads.
+        """
+        share, start = math.ceil(self._capacity / 2), 0
+
+        def has_room() -> bool:
+            return len(self._queue) < share
+
+        def is_gone() -> bool:
+            return time.monotonic() > self._trying_since + ROOM_PATIENCE
+
+        with self._changed:
+            while start < len(events) and self._wait_until(has_room, is_gone):
+                end = start + max(share - len(self._queue), 0)
+                self._queue.extend(events[start:end])
+                self._start()
+                start = end
+            if start and self._is_closed:
+                self.dropped += len(events[start:])
+        for event in events[start:]:
+            self.put(event)
+
+    def flush(self, timeout: float | None) -> bool:
+        """Whether all is settled, and nothing was dropped since this thread last heard of that."""
+        with self._changed:
+            is_settled = self._settling()
+            self._changed.wait_for(lambda: is_settled() or self._is_closed, timeout)
+            if self._is_closed:
+                return not self.dropped
+            if not is_settled():
+                return False
+            known: int = getattr(self._flusher, "dropped", 0)
+            self._flusher.dropped = self.dropped
+            return self.dropped == known
+
+    def drain(self, start: float) -> None:
+        """Wait for what is queued, while the server takes it. It has until a while past `start`."""
+
+        def is_gone() -> bool:
+            patience = FAILING_EXIT_PATIENCE if self._is_failing else EXIT_PATIENCE
+            return time.monotonic() > max(start, self._trying_since) + patience
+
+        with self._changed:
+            self._wait_until(self._settling(), is_gone)
+
+    def close(self, timeout: float | Literal["auto"] | None) -> None:
+        if timeout == "auto":
+            self.drain(time.monotonic())
+        else:
+            self.flush(timeout)
         with self._changed:
             if not self._is_closed:
                 self._is_closed, self._capacity = True, 0
@@ -95,12 +142,31 @@ class Sender:
         self._woken.set()
         self._tell_of_drops(at_once=True)
 
+    def _settling(self) -> Callable[[], bool]:
+        """Hurry the thread, and give a test of whether all that is queued by now is settled."""
+        target = self._taken + len(self._queue)
+        self._woken.set()
+        return lambda: self._settled >= target
+
+    def _wait_until(self, is_over: Callable[[], bool], is_gone: Callable[[], bool]) -> bool:
+        """Wait for `is_over`, under the lock. False if it is closed or `is_gone` first."""
+        while not (self._is_closed or is_over()):
+            self._start()
+            if not self._is_running or is_gone():
+                return False
+            self._woken.set()
+            self._changed.wait(_INTERVAL)
+        return not self._is_closed
+
     def _reset(self) -> None:
         self.dropped = self.rejected = self._told_drops = 0
         self._queue = deque[WireEvent]()
         self._taken = self._settled = 0  # events that have left the queue; and are answered
         self._changed, self._woken = Condition(), Event()
         self._is_running = False
+        self._trying_since = math.inf  # when the request under way was first tried
+        self._is_failing = False  # whether that one has failed
+        self._flusher = local()  # its `dropped` are those that a thread's flushes have told of
         self._told: dict[str, float] = {}
 
     def _start(self) -> None:
@@ -108,7 +174,7 @@ class Sender:
             if not self._is_running:
                 Thread(target=self._run, name="streameval-client", daemon=True).start()
                 self._is_running = True
-                _flush_at_end_of_worker()
+                cover_all_exits()
 
     def _run(self) -> None:
         idle_until = time.monotonic() + _IDLE
@@ -131,6 +197,7 @@ class Sender:
         with self._changed:
             events = [self._queue.popleft() for _ in range(min(len(self._queue), _BATCH))]
             self._taken += len(events)
+            self._changed.notify_all()
         self._send("predictions", [event for event in events if "$label" not in event])
         self._send("labels", [event for event in events if "$label" in event])
 
@@ -142,7 +209,9 @@ class Sender:
         except Exception as error:  # a segment may hold any object
             outcome: tuple[int, str] | str | None = f"it cannot be written as JSON: {error!r}"
         else:
+            self._trying_since = time.monotonic()
             outcome = self._deliver(feed, body, len(events))
+            self._trying_since, self._is_failing = math.inf, False
         if outcome is None:
             return
         if isinstance(outcome, str) and len(events) > 1:
@@ -172,6 +241,7 @@ class Sender:
                     return problem
             except Exception as error:  # whatever a server does, the events are kept
                 problem = quoted(error, 300)
+            self._is_failing = True
             if pause > 0.05:  # one failure is no news
                 self._warn("failed", f"did not take events, which are kept for now: {problem}")
             self._tell_of_drops()
@@ -221,22 +291,14 @@ _ENCODER = json.JSONEncoder(
     separators=(",", ":"), skipkeys=True, check_circular=False, default=_plain
 )
 _senders: WeakSet[Sender] = WeakSet()
-_finalized: set[int] = set()
 
 
-@atexit.register
+@at_exit
 def _close_all() -> None:
-    deadline = time.monotonic() + EXIT_PATIENCE
+    start = time.monotonic()
     for sender in list(_senders):
-        sender.close(max(deadline - time.monotonic(), 0))
-
-
-def _flush_at_end_of_worker() -> None:
-    """A child of `multiprocessing` ends without `atexit`."""
-    util = sys.modules.get("multiprocessing.util")
-    if util and util.process.parent_process() and os.getpid() not in _finalized:
-        _finalized.add(os.getpid())
-        util.Finalize(None, _close_all, exitpriority=0)
+        sender.drain(start)
+        sender.close(0)
 
 
 def _start_afresh() -> None:

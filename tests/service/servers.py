@@ -69,7 +69,7 @@ def service(**options):
             yield
 
     with ThreadPoolExecutor(1) as pool:
-        spec = serve_spec(**options)
+        spec = serve_spec(**{"no_state": not options.get("state")} | options)
         run = pool.submit(serve, spec, warn=print, is_stopping=stop.is_set, showing=showing)
         run.add_done_callback(lambda _: started.done() or started.set_exception(run.exception()))
         try:
@@ -92,6 +92,8 @@ def process(*command, **options):
 @contextmanager
 def command(*flags, **options):
     """A caller of `streameval serve`, with its `process` and what that `said` at the start."""
+    if not {"--state", "--config"} & set(flags) and "cwd" not in options:
+        flags = *flags, "--no-state"
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with process(sys.executable, "-m", "streameval", "serve", *flags, **pipes, **options) as child:
         said = ""

@@ -5,6 +5,7 @@ import multiprocessing
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -19,6 +20,7 @@ import pytest
 from sklearn import metrics
 
 import streameval as se
+from streameval import sending
 from tests.service.servers import free_port, process, service
 
 
@@ -146,10 +148,69 @@ def test_calls_return_while_the_server_hangs():
     with fake_server(respond) as url, se.Client(url, buffer=50) as client:
         client.log_label(0, True)
         assert reached.wait(60)
-        client.log_labels(range(1, 100), [True] * 99)
+        for id_ in range(1, 100):
+            client.log_label(id_, True)
+        assert not client.flush(timeout=0)
         released.set()
+        assert not client.flush()
+        with ThreadPoolExecutor(1) as other:
+            assert not other.submit(client.flush).result()
+        assert (len(received), client.dropped) == (51, 49)
+        client.log_labels(range(51, 100), [True] * 49)
         assert client.flush()
-    assert (len(received), client.dropped) == (51, 49)
+    assert [row["$id"] for row in received] == list(map(str, range(100)))
+
+
+@pytest.mark.parametrize(
+    ("size", "buffer"), [(3000, 100), (20, 1), pytest.param(300_000, None, marks=pytest.mark.slow)]
+)
+def test_a_bulk_call_waits_for_room(size, buffer):
+    options = {} if buffer is None else {"buffer": buffer}
+    with service() as caller:
+        with se.Client(caller.url, **options) as client:
+            client.log_predictions(np.arange(size), np.full(size, 0.9))
+            assert client.flush(timeout=None)
+            client.log_labels(np.arange(size), np.ones(size, bool))
+        assert (client.dropped, caller.report()["confusion"]["tp"]) == (0, size)
+
+
+def test_a_bulk_call_leaves_room_for_single_ones():
+    reached, released, received = Event(), Event(), []
+
+    def respond(rows, headers):
+        reached.set()
+        released.wait()
+        received.extend(rows)
+        return accepting(rows)
+
+    with fake_server(respond) as url, se.Client(url, buffer=50) as client:
+        (bulk := Thread(target=client.log_labels, args=[range(500), [True] * 500])).start()
+        assert reached.wait(60)
+        for id_ in range(500, 525):
+            client.log_label(id_, True)
+        released.set()
+        bulk.join()
+        assert client.flush()
+    assert (len(received), client.dropped) == (525, 0)
+
+
+def test_a_bulk_call_gives_up_on_a_server_that_is_gone(monkeypatch):
+    monkeypatch.setattr(sending, "ROOM_PATIENCE", 0.1)
+    client = se.Client(f"http://127.0.0.1:{free_port()}", buffer=100)
+    client.log_labels(range(1000), [True] * 1000)
+    assert (client.dropped, client.flush(timeout=0)) == (850, False)  # 50 are being tried
+    client.close(timeout=0)
+    with pytest.raises(se.StateError, match="closed"):
+        client.log_labels([1], [True])
+
+
+def test_a_close_goes_on_while_the_server_takes_events(monkeypatch):
+    monkeypatch.setattr(sending, "EXIT_PATIENCE", 1.0)
+    monkeypatch.setattr(sending, "_BATCH", 1)
+    with fake_server(lambda rows, _: time.sleep(0.05) or accepting(rows)) as url:
+        with se.Client(url) as client:
+            client.log_labels(range(30), [True] * 30)
+        assert client.dropped == 0
 
 
 def test_garbage_is_retried_under_one_key():
@@ -212,7 +273,7 @@ print(*(m for m in set(sys.modules) - before if m.split(".")[0] not in sys.stdli
         with process(sys.executable, "-c", script, *urls, **pipes) as child:
             loaded, said = child.communicate(timeout=60)
         assert caller.report()["rows"]["read"] == 1
-    own = {"client", "sending", "posting", "roles", "event_logger", "accumulators.zones"}
+    own = {"client", "sending", "posting", "exits", "roles", "event_logger", "accumulators.zones"}
     names = set(loaded.split()) - {"_missing_stdlib_info"}  # Python 3.15's own, but not listed
     assert {name.removeprefix("streameval.") for name in names} == own
     assert "1 events have been dropped" in said

@@ -1,6 +1,5 @@
 """Events that a serving process logs one at a time: checked at once, and counted by a thread."""
 
-import atexit
 import logging
 import math
 import os
@@ -27,6 +26,7 @@ from streameval.accumulators.zones import in_zone
 from streameval.errors import InputError, StateError
 from streameval.evaluators.segment_keys import Key, SegmentKeys
 from streameval.event_logger import EventArguments, Further, checked_rows
+from streameval.exits import at_exit, cover_all_exits
 from streameval.monitor.calls.inbox import Inbox
 from streameval.monitor.calls.turns import Turns
 from streameval.monitor.core import Arrivals, Core
@@ -91,6 +91,7 @@ class Recorder:
         self._writer = Thread(target=self._write, name="streameval-monitor", daemon=True)
         self._writer.start()
         _running.add(self)
+        cover_all_exits()
 
     def log_prediction(
         self, id: Id, score: object, y_pred: object, segment: Any, time: Any, further: Further
@@ -362,7 +363,7 @@ def _no_segment(segment: object) -> Key:
 _running: WeakSet[Recorder] = WeakSet()
 
 
-@atexit.register
+@at_exit
 def _close_all() -> None:
     for monitor in list(_running):
         try:
