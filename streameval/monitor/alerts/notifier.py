@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
 from functools import partial
 from threading import Condition, Thread, current_thread
@@ -17,6 +17,11 @@ log = logging.getLogger("streameval.alerts")
 MAX_UNDELIVERED = 10_000
 FIRST_PAUSE, LONGEST_PAUSE = 0.5, 60.0  # seconds between attempts
 REMINDER_INTERVAL = 30.0  # seconds
+STOP_PATIENCE = 30.0  # seconds that a stop waits for any one change
+
+_STOP_ATTEMPTS = 3  # that a stop gives a change which fails
+_RETRYING = 5.0  # seconds after which it starts no more of them
+_LISTED = 100  # undelivered changes in the log
 
 
 def log_change(change: Alert) -> None:
@@ -40,11 +45,14 @@ class Notifier:
     ) -> None:
         self.name = name
         self.settled = 0  # how many changes have left the queue
+        self.missed = 0  # how many were given up on, or pushed out
         self._send, self._attempts, self._remind = send, attempts, remind
         self._queue: deque[Alert] = deque()
         self._changed = Condition()
         self._thread: Thread | None = None
-        self._deadline = math.inf  # by the monotonic clock, once it is told to stop
+        # Once it is told to stop: how long a change may take, and when the present one began.
+        self._patience, self._turn_began = math.inf, 0.0
+        self._last_attempts = 0  # those that the present change has failed since the stop
 
     def post(self, changes: Iterable[Alert]) -> None:
         with self._changed:
@@ -52,7 +60,8 @@ class Notifier:
             excess = len(self._queue) - MAX_UNDELIVERED
             for _ in range(excess):
                 self._queue.popleft()
-            self._changed.notify()
+                self.missed += 1
+            self._changed.notify_all()
         if excess > 0:
             log.error("The %s is too far behind, and misses %d old changes.", self.name, excess)
 
@@ -62,26 +71,32 @@ class Notifier:
 
     def start(self) -> None:
         with self._changed:
-            self._deadline = math.inf
+            self._patience = math.inf
             if self._thread is None:
                 self._thread = Thread(target=self._run, name=f"streameval-{self.name}", daemon=True)
                 self._thread.start()
 
     def stop(self, timeout: float) -> None:
-        """Have the thread end once the queue is empty or a delivery fails.
+        """Have the thread end once the queue is empty, or a change cannot be delivered.
 
-        A recipient that has asked for a pause gets it, if that ends within `timeout` seconds.
+        Each change has `timeout` seconds, in which a recipient gets the pauses that it asks for.
         """
         with self._changed:
-            self._deadline = time.monotonic() + timeout
-            self._changed.notify()
+            self._patience, self._turn_began, self._last_attempts = timeout, time.monotonic(), 0
+            self._changed.notify_all()
 
-    def join(self, timeout: float) -> None:
-        if (thread := self._thread) and thread is not current_thread():
-            thread.join(timeout)
+    def join(self, timeout: float = math.inf) -> None:
+        """Wait for the thread after a `stop`, for as long as it gets on with the queue."""
+        while (thread := self._thread) and thread is not current_thread():
+            if not thread.is_alive() or (left := self._deadline() - time.monotonic()) <= 0:
+                return
+            thread.join(min(left, timeout))
 
     def _is_stopping(self) -> bool:
-        return self._deadline < math.inf
+        return self._patience < math.inf
+
+    def _deadline(self) -> float:
+        return self._turn_began + self._patience
 
     def _run(self) -> None:
         failures, reminder_at = 0, time.monotonic()
@@ -110,18 +125,28 @@ class Notifier:
                 if self._queue[0] is change:  # unless it was pushed out meanwhile
                     self._queue.popleft()
                 self.settled += 1
+                self.missed += error is not None
+                self._turn_began, self._last_attempts = time.monotonic(), 0
             if error:
                 log.error("Gave up on telling the %s: %s", self.name, change["text"])
             failures = 0
 
     def _pause(self, usual: float, asked: float) -> bool:
-        """A stop cuts the usual pause short, for a last attempt. False if the thread is to end."""
+        """A stop cuts the usual pause short, for a few last attempts. False if the thread ends."""
         until = time.monotonic() + asked
         with self._changed:
-            is_last = self._is_stopping() and not asked
-            self._changed.wait_for(self._is_stopping, usual)
-            if is_last or self._changed.wait_for(
-                lambda: self._deadline < until, until - time.monotonic()
+            is_spent = False
+            if not self._is_stopping():
+                self._changed.wait_for(self._is_stopping, usual)
+            elif asked:
+                until = max(until, time.monotonic() + FIRST_PAUSE)
+            else:
+                self._last_attempts += 1
+                until += FIRST_PAUSE * self._last_attempts
+                is_late = until > self._turn_began + _RETRYING
+                is_spent = is_late or self._last_attempts >= _STOP_ATTEMPTS
+            if is_spent or self._changed.wait_for(
+                lambda: self._deadline() < until, until - time.monotonic()
             ):
                 self._thread = None
                 return False
@@ -137,3 +162,24 @@ class Notifier:
             log.exception("The %s failed.", self.name)
             return DeliveryError("it raised")
         return None
+
+
+def stop_notifiers(notifiers: Sequence[Notifier], timeout: float = STOP_PATIENCE) -> list[str]:
+    """Deliver all that can be, and log the rest. Gives a line for each recipient that lacks any."""
+    for notifier in notifiers:
+        notifier.stop(timeout)
+    shortfalls = []
+    for notifier in notifiers:
+        notifier.join()
+        if left := notifier.undelivered():
+            texts = "".join(f"\n  {change['text']}" for change in left[:_LISTED])
+            log.error(
+                "Changes not yet delivered to the %s: %d. A monitor with a state sends them at its "
+                "next start, and without one they are lost.%s",
+                notifier.name,
+                len(left),
+                texts,
+            )
+        if count := len(left) + notifier.missed:
+            shortfalls.append(f"the {notifier.name} did not get {count:,} of its notifications")
+    return shortfalls
