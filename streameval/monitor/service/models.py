@@ -59,6 +59,10 @@ class Service(Watch):
         self._posts.commit()
         super()._take_a_batch(is_stopping)
 
+    def _after_recount(self) -> None:
+        super()._after_recount()
+        self._posts.renew_intake()
+
     def _pause(self) -> None:
         end = time.monotonic() + POLL_INTERVAL
         while (left := end - time.monotonic()) > 0 and self._woken.wait(left):

@@ -87,6 +87,7 @@ class Posts:
     ) -> None:
         self._core, self._woken, self._keep = core, woken, keep_rejected
         self._rejected: list[Rejection] = []
+        self._intake_with = intake_with
         self._intake = intake_with(self._rejected.extend)
         self._reader = cache(self._new_reader)
         self._queue, self._bytes, self._lock = deque[Post](), 0, Lock()
@@ -109,6 +110,10 @@ class Posts:
             self._gathered.set()
         if not self._woken.is_set():
             self._woken.set()
+
+    def renew_intake(self) -> None:
+        """Take up the core's new board, after a recount. Only for the writer."""
+        self._intake = self._intake_with(self._rejected.extend)
 
     def linger(self) -> None:
         """Give the callers that the last commit answered a moment to join the next one.
