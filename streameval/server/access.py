@@ -28,7 +28,7 @@ Handler = Callable[[Request], Response]
 
 @dataclass(frozen=True)
 class Access:
-    """Where a token is not set, `checks_host` has a server on loopback go by local names only.
+    """With `checks_host`, a route whose token is not set answers only on loopback, by a local name.
 
     Any other name may be one that a web page has pointed at this machine, to pass for its origin.
     """
@@ -38,15 +38,17 @@ class Access:
     checks_host: bool
 
     @classmethod
-    def from_environment(cls, *, checks_host: bool) -> Self:
+    def from_environment(cls, *, checks_host: bool = True) -> Self:
         token, read_token = (os.environ.get(name, "").strip() for name in (TOKEN, READ_TOKEN))
         return cls(token, read_token, checks_host)
 
-    def check_address(self, host: str) -> None:
-        if host != "localhost" and not _is_loopback(host) and not (self.token and self.read_token):
-            raise InputError(
-                f"other machines could reach {quoted(host)}, so set both {TOKEN} and {READ_TOKEN}"
-            )
+    def check_address(self, host: str, *, takes_events: bool = True) -> None:
+        """Refuse to listen off loopback without the token of each route."""
+        if host == "localhost" or _is_loopback(host):
+            return
+        if not self.read_token or (takes_events and not self.token):
+            needed = f"both {TOKEN} and {READ_TOKEN}" if takes_events else READ_TOKEN
+            raise InputError(f"other machines could reach {quoted(host)}, so set {needed}")
 
     def reading(self, path: str, handler: Handler, *, is_open: bool = False) -> Route:
         """A route that needs the token for reading, unless it `is_open`."""
@@ -55,7 +57,7 @@ class Access:
             headers = request.headers
             try:
                 if not self.read_token:
-                    self._check_host(request.scope, headers, READ_TOKEN)
+                    self._check_host(request.scope, headers, READ_TOKEN, is_open=is_open)
                 elif not (is_open or _matches(_secret(headers, basic=True), self.read_token)):
                     reason = f"give {READ_TOKEN} as a bearer token, or as the password"
                     raise RefusedError(
@@ -69,8 +71,8 @@ class Access:
         return Route(path, guarded, name=handler.__name__, middleware=[packing])
 
     def check_posting(self, scope: Scope, headers: Mapping[str, str]) -> None:
-        origin = headers.get("origin")
-        if origin is not None and origin.partition("://")[2] != headers.get("host"):
+        """Refuse a request that may not change the monitor."""
+        if "origin" in headers and not _is_same_origin(headers):
             raise RefusedError(403, "a page from another origin may not post events")
         if not self.token:
             self._check_host(scope, headers, TOKEN)
@@ -78,12 +80,31 @@ class Access:
             reason = f"give {TOKEN} as a bearer token"
             raise RefusedError(401, reason, {"WWW-Authenticate": "Bearer"})
 
-    def _check_host(self, scope: Scope, headers: Mapping[str, str], variable: str) -> None:
+    def _check_host(
+        self, scope: Scope, headers: Mapping[str, str], variable: str, *, is_open: bool = False
+    ) -> None:
+        """A Unix socket or a test client has no address, and passes."""
         host, (address, _) = headers.get("host"), scope.get("server") or ("", 0)
-        if self.checks_host and host and _is_loopback(address) and not _is_local_name(host):
+        if not self.checks_host or _ip_address(address) is None:
+            return
+        if _is_loopback(address):
+            if host and not _is_local_name(host):
+                raise RefusedError(
+                    403, f"to go by the name {quoted(host)}, the server needs {variable} to be set"
+                )
+        elif not is_open:
             raise RefusedError(
-                403, f"to go by the name {quoted(host)}, the server needs {variable} to be set"
+                403,
+                f"to answer other machines, the server needs {variable} to be set; "
+                "an app that guards these routes itself mounts asgi(guard=False)",
             )
+
+
+def _is_same_origin(headers: Mapping[str, str]) -> bool:
+    """A proxy may replace the Host, but a browser also says where a request is from."""
+    if headers.get("sec-fetch-site") == "same-origin":
+        return True
+    return headers["origin"].partition("://")[2] == headers.get("host")
 
 
 def _secret(headers: Mapping[str, str], *, basic: bool) -> bytes:
@@ -99,12 +120,18 @@ def _matches(given: bytes, token: str) -> bool:
 
 
 @lru_cache(64)
-def _is_loopback(text: str) -> bool:
+def _ip_address(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
     try:
         address = ipaddress.ip_address(text)
     except ValueError:
-        return False
-    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+        return None
+    return getattr(address, "ipv4_mapped", None) or address
+
+
+@lru_cache(64)
+def _is_loopback(text: str) -> bool:
+    address = _ip_address(text)
+    return address is not None and address.is_loopback
 
 
 @lru_cache(64)

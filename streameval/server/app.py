@@ -52,12 +52,13 @@ class _Pages:
             return self._kept[query][1]
 
 
-def app_of(monitor: Viewable, posts: Submitting | None = None) -> Starlette:
+def app_of(monitor: Viewable, posts: Submitting | None = None, *, guard: bool = True) -> Starlette:
     """An ASGI app, which takes events if it has `posts` to hand them to.
 
+    Without `guard`, a route whose token is not set answers anyone.
     Starlette runs these handlers in threads, so they block no event loop.
     """
-    pages, access = _Pages(monitor), Access.from_environment(checks_host=posts is not None)
+    pages, access = _Pages(monitor), Access.from_environment(checks_host=guard)
 
     def page(request: Request) -> Response:
         script, style = asset("live.js", "server"), asset("live.css", "server")

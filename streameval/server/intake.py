@@ -37,6 +37,10 @@ _RETRY = {"Retry-After": "1"}
 _CLOSE = {"Connection": "close"}
 _HEAD = [h for h in answer("", "application/json").raw_headers if h[0] != b"content-length"]
 _STATUSES = {TooLargeError: 413, KeyReusedError: 422}
+_DROPPED_BODY = (
+    "this web server drops the body of a request with an Upgrade header; "
+    "run uvicorn with --http h11, or have the client use HTTP/1.1"
+)
 
 
 def intake_routes(posts: Submitting, access: Access) -> list[Route]:
@@ -145,6 +149,8 @@ class _Receiver:
         except TimeoutError:
             reason = f"after {PATIENCE} s, a body must come at {MIN_RATE >> 10} KiB/s or more"
             raise RefusedError(408, reason, _CLOSE) from None
+        if not body and "upgrade" in headers and length != "0":
+            raise RefusedError(400, _DROPPED_BODY, _CLOSE)
         return Post(feed, body, FORMATS[media_type], key, CLIENT_HEADER.lower() in headers)
 
     async def _body(self, receive: Receive, unpacker: "_Unpacker | None") -> bytes:

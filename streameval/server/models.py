@@ -24,7 +24,7 @@ from streameval.server.prometheus import MonitorCollector
 
 
 def app_of_models(models: Mapping[str, Model]) -> Starlette:
-    access = Access.from_environment(checks_host=True)
+    access = Access.from_environment()
     environment = Environment(autoescape=True, undefined=StrictUndefined)
     template = environment.from_string(asset("models.html", "server"))
 

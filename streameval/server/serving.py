@@ -15,6 +15,8 @@ from starlette.types import ASGIApp
 from streameval.accumulators.checks import check_whole
 from streameval.errors import InputError, quoted
 from streameval.monitor.spec import DEFAULT_HOST
+from streameval.server.access import Access
+from streameval.server.connections import GuardedConnection
 
 _LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 _GRACE = 2  # seconds for the requests under way at the end
@@ -23,8 +25,10 @@ _GRACE = 2  # seconds for the requests under way at the end
 @contextmanager
 def serving(app: ASGIApp, host: str = DEFAULT_HOST, port: int = 0) -> Iterator[str]:
     """Yield the dashboard's URL, which ends in a slash. Port 0 is any that is free."""
+    _check_address(host, port)
     config = uvicorn.Config(
         app,
+        http=GuardedConnection,
         log_config=None,  # logging is the application's to set up
         access_log=False,
         server_header=False,
@@ -49,9 +53,14 @@ def serving(app: ASGIApp, host: str = DEFAULT_HOST, port: int = 0) -> Iterator[s
             thread.join()
 
 
-def _listening(host: str, port: int) -> socket.socket:
+def _check_address(host: str, port: int) -> None:
+    if host:
+        Access.from_environment().check_address(host, takes_events=False)
     if check_whole(port, "the port", 0) > 65_535:
         raise InputError(f"the port must be at most 65535, not {port}")
+
+
+def _listening(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         if not host:  # which the socket would take for every address

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -64,24 +65,52 @@ def test_the_manuals_file_of_models(tmp_path):
     assert read_models(str(path)).keys() == tomllib.loads(text)["models"].keys()
 
 
+@contextmanager
+def behind_nginx(monitor, folder, without="\0"):
+    """A caller of the manual's location, perhaps `without` the lines that have some text."""
+    proxy = Caller(f"http://127.0.0.1:{free_port()}/monitor/")
+    snippet = dict(blocks("service.md"))["nginx"].replace(":8000", f":{monitor.port}")
+    location = "\n".join(line for line in snippet.splitlines() if without not in line)
+    (folder / "nginx.conf").write_text(NGINX.format(port=proxy.port, location=location))
+    with process(program("nginx"), "-p", folder, "-c", "nginx.conf", "-e", "stderr"):
+        eventually(lambda: is_listening(proxy.port))
+        yield proxy
+
+
+@pytest.mark.parametrize("without", ["\0", "Host"], ids=["as shown", "without its Host"])
+def test_a_page_posts_to_its_own_origin_through_nginx(without, tmp_path, monkeypatch, chromium):
+    monkeypatch.setenv("STREAMEVAL_TOKEN", "write")
+    monkeypatch.setenv("STREAMEVAL_READ_TOKEN", "read")
+    row, token = {"score": 0.9, "label": 1}, {"Authorization": "Bearer write"}
+    request = {"method": "POST", "headers": token | {"Content-Type": JSON}, "body": json.dumps(row)}
+    with service() as monitor, behind_nginx(monitor, tmp_path, without) as proxy:
+        with chromium.new_page() as page:
+            page.goto(f"{proxy.url}healthz")
+            post = "request => fetch('api/predictions', request).then(answer => answer.status)"
+            assert page.evaluate(post, request) == 200
+        # A browser sends no Sec-Fetch-Site to plain HTTP on another machine.
+        own = proxy.post("predictions", row, Origin=f"http://127.0.0.1:{proxy.port}", **token)
+        assert own[0] == (403 if without == "Host" else 200)
+        for site in ({}, {"Sec_Fetch_Site": "same-site"}):
+            other = proxy.post("predictions", row, Origin="http://other.example", **site, **token)
+            assert other[0] == 403
+
+
 def test_four_workers_log_through_nginx_under_a_prefix(tmp_path, monkeypatch):
     monkeypatch.setenv("STREAMEVAL_TOKEN", "write")
     monkeypatch.setenv("STREAMEVAL_READ_TOKEN", "read")
-    rng, nginx = np.random.default_rng(0), program("nginx")
+    rng = np.random.default_rng(0)
     amounts = rng.uniform(0, 1000, 200)
     truths = (rng.random(200) < amounts / 1000).tolist()
-    proxy = Caller(f"http://127.0.0.1:{free_port()}/monitor/")
     model = Caller(f"http://127.0.0.1:{free_port()}/")
 
     def post(path, **body):
         return model.request("POST", path, json.dumps(body), Content_Type=JSON)[2]
 
     with service(by="country") as monitor, ThreadPoolExecutor(8) as pool:
-        location = dict(blocks("service.md"))["nginx"].replace(":8000", f":{monitor.port}")
-        (tmp_path / "nginx.conf").write_text(NGINX.format(port=proxy.port, location=location))
         app = "uvicorn", "scripts.fastapi_example:app", "--workers", 4, "--port", model.port
-        options = {"env": {"MONITOR_URL": proxy.url}, "stderr": subprocess.PIPE}
-        with process(nginx, "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"):
+        with behind_nginx(monitor, tmp_path) as proxy:
+            options = {"env": {"MONITOR_URL": proxy.url}, "stderr": subprocess.PIPE}
             with process(sys.executable, "-m", *app, "--no-access-log", **options) as workers:
                 for _ in range(4):
                     assert any("startup complete" in line for line in workers.stderr)

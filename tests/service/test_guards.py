@@ -1,16 +1,19 @@
 """Tokens, other origins, and input past the limits."""
 
+import asyncio
 import base64
 import gzip
 import json
 import socket
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import pytest
 
 import streameval as se
 from streameval.cli import main
-from tests.service.servers import CSV, JSON, LINES, Caller, service
+from tests.service.servers import CSV, JSON, LINES, Caller, process, service
 
 ROW = {"score": 0.9, "label": 1}
 READING = ["", "page.json", "metrics", "api/report", "openapi.json"]
@@ -43,13 +46,66 @@ def test_each_token_opens_its_own_routes(monkeypatch):
         assert caller.report(**bearer("read"))["rows"]["read"] == 2
 
 
-def test_a_read_only_app_asks_for_a_token_only_if_one_is_set(monkeypatch):
+def test_a_monitors_own_server_takes_the_same_guards(monkeypatch):
     with se.Monitor(se.BinaryEvaluator()) as monitor:
         with monitor.serve() as url:
-            assert Caller(url).status("metrics", Host="monitor.example") == 200
+            assert Caller(url).status("metrics") == 200
+            assert Caller(url).status("metrics", Host="monitor.example") == 403
+        # Nothing could listen on this port, even if the check were gone.
+        refusal = pytest.raises(se.InputError, match="so set STREAMEVAL_READ_TOKEN")
+        with refusal, monitor.serve(host="0.0.0.0", port=70_000):
+            pass
         monkeypatch.setenv("STREAMEVAL_READ_TOKEN", "read")
         with monitor.serve() as url:
             assert [Caller(url).status("metrics", **h) for h in ({}, bearer("read"))] == [401, 200]
+        refusal = pytest.raises(se.InputError, match="at most 65535")
+        with refusal, monitor.serve(host="0.0.0.0", port=70_000):
+            pass
+
+
+def test_watch_takes_the_same_guards(tmp_path, capsys):
+    (log := tmp_path / "log.csv").write_text("label,score\n1,0.9\n")
+    assert main(["watch", str(log), "--host", "0.0.0.0", "--port", "70000"]) == 2
+    assert "so set STREAMEVAL_READ_TOKEN" in capsys.readouterr().err
+    line = sys.executable, "-m", "streameval", "watch", log, "--port", 0
+    with process(*line, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as child:
+        caller = Caller(child.stderr.readline().split()[-1])
+        assert [caller.status("api/report", **h) for h in ({}, {"Host": "a.example"})] == [200, 403]
+
+
+def status_on(address, app, method, path, **headers):
+    """That of a call to the app itself, as if the request had come in on `address`."""
+    headers = {"Host": "monitor.example", "Content-Type": JSON} | headers
+    pairs = [(name.lower().encode(), value.encode()) for name, value in headers.items()]
+    scope = {"type": "http", "method": method, "path": path, "query_string": b""}
+    sent = []
+
+    async def receive():
+        return {"type": "http.request", "body": json.dumps(ROW).encode()}
+
+    async def send(message):
+        sent.append(message)
+
+    asyncio.run(app(scope | {"headers": pairs, "server": (address, 80)}, receive, send))
+    return sent[0]["status"]
+
+
+def test_a_mounted_app_needs_its_tokens_to_answer_other_machines(monkeypatch):
+    asked = [("GET", "/api/report"), ("POST", "/api/predictions"), ("GET", "/healthz")]
+
+    def statuses(address, app, **headers):
+        return [status_on(address, app, *request, **headers) for request in asked]
+
+    with se.Monitor(se.BinaryEvaluator()) as monitor:
+        app = monitor.asgi(intake=True)
+        assert statuses("192.0.2.1", app) == statuses("192.0.2.1", app, Host="localhost")
+        assert statuses("192.0.2.1", app) == [403, 403, 200]
+        assert statuses("127.0.0.1", app) == [403, 403, 403]
+        assert statuses("127.0.0.1", app, Host="localhost") == [200, 200, 200]
+        assert statuses("testserver", app) == [200, 200, 200]
+        assert status_on("192.0.2.1", monitor.asgi(), "GET", "/metrics") == 403
+        monkeypatch.setenv("STREAMEVAL_READ_TOKEN", "read")
+        assert statuses("192.0.2.1", monitor.asgi(intake=True), **bearer("read")) == [200, 403, 200]
 
 
 @pytest.mark.parametrize("variable", ["STREAMEVAL_TOKEN", "STREAMEVAL_READ_TOKEN"])
