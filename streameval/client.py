@@ -20,7 +20,7 @@ from streameval.accumulators.columns import is_single
 from streameval.accumulators.zones import in_zone, zone_named
 from streameval.errors import InputError, quoted
 from streameval.event_logger import EventArguments, EventLogger, Further, checked_rows
-from streameval.roles import ROLES, Role
+from streameval.roles import ROLES, Role, cluster_text
 from streameval.sending import TOKEN, Endpoint, Sender, WireEvent
 
 
@@ -136,6 +136,8 @@ class _Wire:
 
 
 def _checked(value: object, role: Role) -> object:
+    if role.name == "cluster":  # the server hashes the name, as it does one in a log
+        return cluster_text(value)
     if role.numbers is not None:
         return role.numbers.check(value)
     return _each(value, check_score) if role.holds == "score" else _name(value, str(role.keyword))

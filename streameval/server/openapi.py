@@ -48,6 +48,7 @@ _OUTPUTS = {
     "prediction": _LABEL["label"],
     "weight": {"type": "number", "minimum": 0},
     "challenger": _SCORE,
+    "cluster": {"type": ["string", "integer"], "description": "The user or card."},
 }
 _RECEIPT = {
     "type": "object",
