@@ -2,15 +2,26 @@
 groups:
   - name: streameval
     rules:
-      # A ratio cannot be averaged over replicas, but its counts can be summed.
+      # A ratio cannot be averaged over replicas, but its counts can be summed. The targets of a
+      # job are replicas unless their "model" labels differ. A recall that one of them withholds,
+      # though it has positives, is withheld here too.
       - record: job:streameval_recall:ratio
         expr: |
-          sum by (job, window) (streameval_confusion{cell="tp"})
-            / sum by (job, window) (streameval_confusion{cell=~"tp|fn"})
+          sum by (job, model, window) (streameval_confusion{cell="tp"})
+            / sum by (job, model, window) (streameval_confusion{cell=~"tp|fn"})
+          unless on (job, model, window) (
+            streameval_labelled
+              and ignoring (cell) streameval_confusion{cell=~"tp|fn"} > 0
+              unless ignoring (metric) streameval_metric{metric=~"recall(_micro)?"}
+          )
 
       # The monitor's own alerts have allowed for noise, so this needs no "for".
+      # A segment column called "severity" moves aside for the label below.
       - alert: ClassifierAlertFiring
-        expr: streameval_alert{state="firing"} == 1
+        expr: |
+          label_replace(
+            streameval_alert{state="firing"} == 1, "segment_severity", "$1", "severity", "(?s)(.+)"
+          )
         labels:
           severity: page
         annotations:
@@ -24,6 +35,15 @@ groups:
           severity: page
         annotations:
           summary: The classifier is not being monitored.
+
+      # A server of several models stays up while any of them runs.
+      - alert: ClassifierModelFailed
+        expr: streameval_model_up == 0
+        for: 5m
+        labels:
+          severity: page
+        annotations:
+          summary: "The model {{ $labels.model }} is not being monitored."
 
       - alert: ClassifierFeedBehind
         expr: streameval_lag_seconds{feed="predictions"} > 900
@@ -58,8 +78,14 @@ groups:
         annotations:
           summary: "More than 1% of the {{ $labels.feed }} are refused as bad input."
 
+      # A gap is often found at a start, when the last hour has no scrape to compare with.
       - alert: ClassifierInputLost
-        expr: increase(streameval_gaps_total[1h]) > 0
+        expr: |
+          increase(streameval_gaps_total[1h]) > 0
+          or (
+            streameval_gaps_total > 0
+              unless streameval_gaps_total == last_over_time(streameval_gaps_total[30d] offset 1h)
+          )
         labels:
           severity: ticket
         annotations:

@@ -185,9 +185,9 @@ def test_the_cap_keeps_firing_alerts_and_the_largest_segments(monkeypatch):
 
 
 def test_the_docs_and_the_example_rules_name_the_real_series():
-    real = {f"streameval_{name}" for name in prometheus.HELP}
+    real, of_models = {f"streameval_{name}" for name in prometheus.HELP}, {"streameval_model_up"}
     assert set(re.findall(r"\bstreameval_\w+", (DOCS / "dashboard.md").read_text())) == real
-    assert set(re.findall(r"(?<!:)streameval_\w+", RULES.read_text())) < real
+    assert set(re.findall(r"(?<!:)streameval_\w+", RULES.read_text())) < real | of_models
 
 
 def test_the_example_rules():
