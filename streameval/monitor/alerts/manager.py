@@ -19,7 +19,7 @@ from streameval.metrics.outcomes import Samples, off_scale
 from streameval.monitor.alerts.alarms import RuleAlarms
 from streameval.monitor.alerts.differences import DifferenceAlarms
 from streameval.monitor.alerts.earlier import firing_in
-from streameval.monitor.alerts.notifier import Notifier, log, log_change
+from streameval.monitor.alerts.notifier import STOP_PATIENCE, Notifier, log_change, stop_notifiers
 from streameval.monitor.alerts.rules import AlertRule, parse_alert
 from streameval.monitor.alerts.stalls import feeds_for
 from streameval.monitor.alerts.status import (
@@ -249,19 +249,16 @@ class Alerts:
                 self._stopped = stopped = Event()
                 Thread(target=self._tick, args=[stopped], name="streameval", daemon=True).start()
 
-    def stop(self, timeout: float = 5.0) -> None:
-        """Deliver what can be within `timeout` seconds. The rest stays in `dump`."""
+    def stop(self, timeout: float = STOP_PATIENCE) -> list[str]:
+        """Deliver what can be, with `timeout` seconds for each change. The rest stays in `dump`.
+
+        Gives a line for each recipient that did not get them all.
+        """
         with self._lock:
             if self._stopped is not None:
                 self._stopped.set()
                 self._stopped = None
-        deadline = clocks.monotonic() + timeout
-        for notifier in self._notifiers:
-            notifier.stop(timeout)
-        for notifier in self._notifiers:
-            notifier.join(max(deadline - clocks.monotonic(), 0))
-            if left := len(notifier.undelivered()):
-                log.warning("Changes not yet delivered to the %s: %d.", notifier.name, left)
+        return stop_notifiers(self._notifiers, timeout)
 
     def _empty_rules(self) -> None:
         given = self._given
