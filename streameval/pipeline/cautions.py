@@ -118,6 +118,8 @@ def _rejected(board: Board) -> str | None:
 
 def _duplicates(board: Board) -> str | None:
     duplicates = board.counts["duplicate"] - board.counts["resent"]
+    if duplicates == board.counts["alike"]:  # two cases often share a decision, but not every time
+        return None
     if not (share := _large_share(duplicates, duplicates + board.counts["accepted"])):
         return None
     remedy = (

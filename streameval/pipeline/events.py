@@ -43,7 +43,6 @@ _BLANKS = {
     "clear_ids": b"",
     "filtered": False,
     "waiting": False,
-    "final": False,
     "assumed": False,
 } | {name: NUMBER_ROLES[role].blank for name, role in _NUMBERS.items()}
 
@@ -78,9 +77,9 @@ class Events:
         and a label that met only such a one.
     waiting
         Marks a prediction that is not in the metrics yet, as its label may still be assumed.
-    arrived, final, assumed
-        Of a prediction that a monitor holds: its clock when that came, whether the wait has been
-        ended, and whether the label is the assumed one.
+    arrived, kept_since, assumed
+        Of a prediction that a monitor holds: its clock when that came, when its grace began, and
+        whether the label is the assumed one.
     """
 
     size: int = 0
@@ -99,7 +98,7 @@ class Events:
     challenger: "Events | None" = None
     waiting: Bools | None = None
     arrived: Ints | None = None
-    final: Bools | None = None
+    kept_since: Ints | None = None
     assumed: Bools | None = None
 
     def __len__(self) -> int:
@@ -218,11 +217,24 @@ class Changes(NamedTuple):
         """By how much they raise those of a board."""
         labelled = int(np.count_nonzero(self.predicted.labelled))
         labelled += len(self.added) - len(self.reverted)
-        return {"accepted": len(self.predicted), "labelled": labelled}
+        counts = {"accepted": len(self.predicted), "labelled": labelled}
+        if any(events.waiting is not None for events in self) or len(self.moved):
+            counts |= self._pending_counts()
+        return counts
+
+    def _pending_counts(self) -> dict[str, int]:
+        predicted, added, reverted, moved = self
+        steps = np.where(moved.are_waiting, 1, -1)
+        labelled = np.count_nonzero(predicted.are_waiting & predicted.labelled)
+        labelled += np.count_nonzero(added.are_waiting) - np.count_nonzero(reverted.are_waiting)
+        return {
+            "pending": int(np.count_nonzero(predicted.are_waiting) + steps.sum()),
+            "pending_labelled": int(labelled + steps[moved.labelled].sum()),
+        }
 
     def without_ids(self) -> Self:
         """And without the other columns that only a join needs."""
-        unused: dict[str, Any] = dict.fromkeys(("ids", "arrived", "final", "assumed"))
+        unused: dict[str, Any] = dict.fromkeys(("ids", "arrived", "kept_since", "assumed"))
         return type(self)(*(replace(events, **unused) for events in self))
 
     def to_bytes(self) -> bytes:

@@ -49,11 +49,15 @@ def narrow(
         part.total = chosen(board.total)
         part.windows = {name: chosen(scope) for name, scope in board.windows.items()}
     part.strays = board.strays
+    part.timing = board.timing if numbers is None else board.timing.only(numbers)
     traffic, counts = part.total.whole.traffic.current(), part.counts
     counts.update(board.counts)
     counts["filtered"] += counts["accepted"] - traffic.n
     counts["labelled_elsewhere"] += counts["labelled"] - traffic.whole.labelled.count
     counts["accepted"], counts["labelled"] = traffic.n, traffic.whole.labelled.count
+    if pending := part.total.whole.pending:
+        counts["pending"] = pending.n
+        counts["pending_labelled"] = counts["labelled"] - part.total.whole.outcomes.n
     return part, told
 
 

@@ -75,10 +75,12 @@ class Reporter:
     def rows(self) -> dict[str, int]:
         counts = self.board.counts
         rows = {
-            "used": counts["labelled"],
-            "unlabelled": counts["accepted"] - counts["labelled"],
+            "used": (used := counts["labelled"] - counts["pending_labelled"]),
+            "unlabelled": counts["accepted"] - counts["pending"] - used,
             "rejected": counts["rejected"],
         }
+        if counts["pending"]:
+            rows["pending"] = counts["pending"]
         if self.board.spec.has_several_logs or counts["duplicate"]:
             rows["duplicate"] = counts["duplicate"]
         if counts["filtered"] or self.narrowing or self.board.spec.selects:
@@ -250,6 +252,8 @@ class Reporter:
 
     def _is_final(self, cell: Cell) -> bool:
         wait = self.board.spec.wait_length
+        if cell.pending and cell.pending.n:
+            return False
         if wait is None or cell.latest is None or not cell.traffic.n:
             return cell.traffic.current().whole.labelled.count == cell.traffic.n
         return self.now is not None and bool(is_over(cell.latest, wait, self.now))

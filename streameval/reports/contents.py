@@ -16,6 +16,7 @@ from streameval.reports.sections.examples import ExamplesSection
 from streameval.reports.sections.gates import GatesSection
 from streameval.reports.sections.inputs import LabellingSection, ReadingSection, TalliesSection
 from streameval.reports.sections.monitor import MonitorSection
+from streameval.reports.sections.pending import DelaysSection, PendingSection
 from streameval.reports.sections.places import (
     PeriodSection,
     SegmentSection,
@@ -62,6 +63,8 @@ class Contents:
     traffic: TrafficSection | None = None
     drift: DriftSection | None = None
     labelling: LabellingSection | None = None
+    pending: PendingSection | None = None
+    delays: DelaysSection | None = None
     estimates: EstimatesSection | None = None
     chosen: ChosenSection | None = None
     comparison: ComparisonSection | None = None

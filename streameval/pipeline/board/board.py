@@ -1,14 +1,13 @@
 """All that is known of a stream of predictions. Boards of its parts can be merged."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import astuple
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import astuple, replace
 from itertools import islice
 from typing import Self
 
 import numpy as np
 
-from streameval.accumulators.bins import Bools, Ints
 from streameval.accumulators.columns import groups
 from streameval.accumulators.state import Dump
 from streameval.errors import InputError, option
@@ -20,20 +19,24 @@ from streameval.evaluators.tasks import AnyEvaluator, Task
 from streameval.evaluators.windows import Window
 from streameval.pipeline.board.compared import Pairs
 from streameval.pipeline.board.eras import Era, by_era
-from streameval.pipeline.board.kind import AnyKind, Counting, Outcomes
-from streameval.pipeline.board.scope import Cell, Scope, Update
-from streameval.pipeline.board.states import KINDS, Scores
+from streameval.pipeline.board.kind import Outcomes
+from streameval.pipeline.board.scope import Cell, Scope
+from streameval.pipeline.board.spreading import Spreader, period_numbers
+from streameval.pipeline.board.states import KINDS, OffScale, Scores
 from streameval.pipeline.board.strays import Strays
+from streameval.pipeline.board.waiting import sides_of
 from streameval.pipeline.counting import CountSpec
+from streameval.pipeline.delays.model import Delays, Labelling
+from streameval.pipeline.delays.timing import Timing
 from streameval.pipeline.encoding import Encoder
 from streameval.pipeline.events import Changes, Events, concatenated
 from streameval.pipeline.outputs import Totals
-from streameval.pipeline.periods import Period, Periods, RowPeriods, periods_of
+from streameval.pipeline.periods import Period, RowPeriods, periods_of
 
 MAX_PERIODS = 100_000
 """Where all are kept. With segments, each segment of each period counts as one."""
 
-_ARE_NEW, _REVERTS = (True, False, False), (False, False, True)  # for each part of `Changes`
+_TIMING = "timing"  # the name that it is stored under, beside the scopes
 
 
 class Board:
@@ -45,6 +48,8 @@ class Board:
         Those of each cell's states; and the names of the kinds that predictions have started.
     counts
         How many events had each fate. The board itself counts "accepted" and "labelled".
+    timing
+        When predictions were made and their labels came, from which `delays` are learned.
     reference_part
         On a board of some segments, the same segments of the spec's reference.
     baseline
@@ -66,7 +71,8 @@ class Board:
         self.counts: Counter[str] = Counter()
         self.reference_part: Reference | None = None
         self.baseline = spec.baseline if isinstance(spec.baseline, Baseline) else None
-        self.marks_are_stale = False
+        self.timing = Timing(follows_labels=spec.joined or spec.wait is not None)
+        self._delays: dict[tuple[int, int | None], Delays] = {}
         self.give_way: Callable[[], None] = lambda: None
 
     @property
@@ -97,6 +103,21 @@ class Board:
         self._count(changes, scopes, periods=True)
         self.counts.update(changes.counts)
 
+    def withdraw(self, events: Events) -> None:
+        """Take out predictions that were counted, with the labels that they have."""
+        moving = self._moving()
+        still = [scope for scope in (self.total, *self.windows.values()) if scope not in moving]
+        self._spreader(still, periods=True).count_part(events, is_new=True, reverts=True)
+        due = self.strays.withdraw(events)
+        self._spreader(moving, periods=False).count_part(due, is_new=True, reverts=True)
+        self.counts.subtract(Changes(events).counts)
+        self.counts["forgotten"] += len(events)
+        for scope in self.scopes().values():
+            scope.drop_segments([n for n in scope.numbers if not scope.segment(n).traffic.n])
+        self.periods = {p: scope for p, scope in self.periods.items() if scope.whole.traffic.n}
+        if OffScale.name in self.started and not self.total.whole.keepers[OffScale.name].n:
+            self._stop(OffScale.name)
+
     def start_states(self, predicted: Events) -> None:
         """Give every cell the kinds of state that these predictions call for."""
         self._start({kind.name for kind in KINDS if kind.is_started_by(predicted)})
@@ -112,7 +133,9 @@ class Board:
         """Return a board of the totals, to be read, with segments by some of the columns."""
         pool = self.blank()
         pool.total = self.total.pooled_by(columns)
-        pool.encoder.segments = pool.total.segments.index
+        pool.encoder.segments = index = pool.total.segments.index
+        pool.encoder.classes = self.encoder.classes
+        pool.timing = self.timing.regrouped(index.regroup(self.encoder.segments))
         return pool
 
     def advance(self, now: int) -> None:
@@ -138,6 +161,8 @@ class Board:
             if name in scopes:
                 scopes[name].absorb(scope, numbers)
         self._count(due, self._moving(), periods=False)
+        codes = np.array(encoder.classes.numbers(other.encoder.classes), np.int64)
+        self.timing.absorb(other.timing, numbers, codes if len(codes) else None)
         self.counts.update(other.counts)
 
     def evaluator(self, scope: Scope, cell: Cell, state: str = Outcomes.name) -> AnyEvaluator:
@@ -155,6 +180,18 @@ class Board:
         else:
             cell, own = scope.segment(segment), reference.own(index.by, index.key(segment))
         return Estimation(reference, cell.keepers[Scores.name].current(), own)
+
+    def delays(self, segment: int | None = None) -> Delays:
+        """What is known of how long labels take, in a segment or in the whole stream."""
+        revision = self.timing.revision
+        if (revision, None) not in self._delays:
+            names = sides_of(self.task, self.encoder)
+            labelling = Labelling(names, self.spec.wait_length, self._assumed_side(names))
+            self._delays = {(revision, None): Delays(self.timing, labelling)}
+        if (revision, segment) not in self._delays:
+            whole = self._delays[revision, None]
+            self._delays[revision, segment] = Delays(self.timing, whole.labelling, segment, whole)
+        return self._delays[revision, segment]
 
     def totals(self, state: str = Outcomes.name) -> Totals:
         """The evaluator of the totals, which is a `Segmented` if there are segments."""
@@ -191,7 +228,14 @@ class Board:
             **{f"period/{p.periods.name}/{p.number}": scope for p, scope in self.periods.items()},
         }
 
+    def stored(self) -> dict[str, Scope | Timing]:
+        """The scopes and the timing, each of which `restore_scope` takes back from its dump."""
+        return {**self.scopes(), _TIMING: self.timing}
+
     def restore_scope(self, name: str, dump: Dump) -> None:
+        if name == _TIMING:
+            self.timing.restore(dump)
+            return
         kind, _, which = name.partition("/")
         if kind == "period":
             periods, _, number = which.rpartition("/")
@@ -206,6 +250,8 @@ class Board:
             "counts": self.counts,
             "eras": list(map(astuple, self.eras)),
             "started": sorted(self.started),
+            "waits": self._waits,
+            "timed_from": self.timing.first_place,
         }
 
     def restore(self, dump: Dump) -> None:
@@ -214,9 +260,16 @@ class Board:
         self.eras = [Era(*fields) for fields in dump["eras"]]
         self.counts.clear()
         self.counts.update(dump["counts"])
+        is_timed = dump.get("waits") == self._waits
+        self.timing.first_place = dump["timed_from"] if is_timed else self.next_place
+
+    def carry_timing(self, old: Self, numbers: Mapping[int, int]) -> None:
+        """Go on from the timing of a board with other settings, if its waits are the same."""
+        if old._waits == self._waits:
+            self.timing.absorb(old.timing, numbers)
 
     def __reduce__(self) -> tuple[object, ...]:
-        scopes = {name: scope.dump() for name, scope in self.scopes().items()}
+        scopes = {name: part.dump() for name, part in self.stored().items()}
         return _unpickled, (self.spec, self.task, self.dump(), scopes, self.strays.dump())
 
     def _start(self, names: set[str]) -> None:
@@ -226,6 +279,20 @@ class Board:
                 for scope in self.scopes().values():
                     scope.start_afresh(kind.name)
         self.started |= names
+
+    def _stop(self, name: str) -> None:
+        self.started.discard(name)
+        self.kinds[:] = [kind for kind in self.kinds if kind.name != name]
+        for scope in self.scopes().values():
+            scope.is_saved = False
+            for cell in scope.cells():
+                del cell.keepers[name]
+
+    def _assumed_side(self, names: Sequence[Hashable]) -> int | None:
+        label = self.spec.missing_label(self.task, map(str, self.encoder.classes))
+        if isinstance(label, list):
+            label = any(label)
+        return names.index(label) if label in names else None
 
     def _new_scope(self, window: Window | None) -> Scope:
         return Scope(self.kinds, self.encoder.segments, window)
@@ -238,50 +305,26 @@ class Board:
         return self.encoder.recoded(revised, other.encoder)
 
     def _count(self, changes: Changes, scopes: Sequence[Scope], *, periods: bool) -> None:
-        for events, are_new, reverts in zip(changes, _ARE_NEW, _REVERTS, strict=False):
-            for part, era in by_era(events, self.eras):
-                cut = self.spec.periods if era is None else era.periods and periods_of(era.periods)
-                for alike in part.alike():
-                    decided = self.encoder.decided(alike, self.task)
-                    counting = Counting(are_new, reverts, era)
-                    self._spread(decided, scopes, (periods and cut) or None, counting)
+        self._spreader(scopes, periods=periods).count(changes)
 
-    def _spread(
-        self, events: Events, scopes: Sequence[Scope], periods: Periods | None, counting: Counting
-    ) -> None:
-        """States that take the same events share one split into cells."""
-        numbers = None if periods is None else self._numbers_in(periods, events)
-        shares: dict[int, tuple[Bools | None, list[AnyKind]]] = {id(None): (None, [])}
-        for kind in self.kinds:
-            if not (counting.is_new or kind.takes_later_labels):
-                continue
-            for taken in kind.selections(events):
-                taken = None if taken is None or taken.all() else taken
-                if taken is None or taken.any():
-                    shares.setdefault(id(taken), (taken, []))[1].append(kind)
-        for taken, kinds in shares.values():
-            part = events if taken is None else events[taken]
-            indexes = numbers if numbers is None or taken is None else numbers[taken]
-            batches = {kind.name: kind.batch(part, counting) for kind in kinds}
-            update = Update(batches, part.times, part.segments, part.places, counting.reverts)
-            for scope in scopes:
-                scope.take(update)
-                self.give_way()
-            for number, rows in () if indexes is None else groups(indexes):
-                if periods and (own := self.periods.get(Period(periods, number))):
-                    own.take(update.at(rows))
-                    self.give_way()
+    def _spreader(self, scopes: Sequence[Scope], *, periods: bool) -> Spreader:
+        """With the `periods` goes the timing: each event reaches those once."""
+        some = Spreader(self.task, self.encoder, self.kinds, self.eras, self.give_way, scopes)
+        if not periods:
+            return some
+        cut, accepted = self.spec.periods, self.counts["accepted"]
+        return replace(some, periods=self.periods, cut=cut, accepted=accepted, timing=self.timing)
 
-    def _numbers_in(self, periods: Periods, events: Events) -> Ints:
-        """The period of each event. Periods of rows are for new predictions only."""
-        if isinstance(periods, RowPeriods):
-            return periods.index(np.arange(len(events)) + self.counts["accepted"])
-        return periods.index(events.dates)
+    @property
+    def _waits(self) -> list[object]:
+        """The settings on which the timing depends."""
+        return [self.spec.wait_length, self.spec.missing is not None]
 
     def _open_periods(self, predicted: Events) -> None:
         if (periods := self.spec.periods) is None:
             return
-        numbers, segments = self._numbers_in(periods, predicted), predicted.segments
+        numbers = period_numbers(periods, predicted, self.counts["accepted"])
+        segments = predicted.segments
         if self.spec.kept_periods is not None:
             numbers, segments = numbers[numbers >= self._oldest_kept()], None
         wanted = {

@@ -36,7 +36,9 @@ class Counting(NamedTuple):
 
 class StateKind(ABC, Generic[S]):
     name: ClassVar[str]  # under which it is stored
-    needs_labels: ClassVar[bool]  # whether it is given labelled events only
+    needs_labels: ClassVar[bool]  # whether it is given labelled events only, once they count
+    is_of_waiting: ClassVar[bool] = False  # or only those that do not count yet
+    is_signed: ClassVar[bool] = False  # whether its batch says if it reverts, which is quicker
     takes_later_labels: ClassVar[bool] = True  # or new predictions only
     is_detail: ClassVar[bool] = False  # whether periods and series go without its section
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from streameval.accumulators.bins import Ints
 from streameval.accumulators.columns import sorted_groups
 from streameval.accumulators.examples import ExampleState
+from streameval.accumulators.pending import PendingState
 from streameval.accumulators.state import Dump, Rows, Sample, State, StateBatch
 from streameval.accumulators.traffic import TrafficState
 from streameval.evaluators.keepers import Keeper
@@ -20,9 +21,11 @@ from streameval.evaluators.segments import Segments
 from streameval.evaluators.windows import Window
 from streameval.pipeline.board.kind import AnyKeeper, AnyKind, Outcomes
 from streameval.pipeline.board.states import Examples, Traffic
+from streameval.pipeline.board.waiting import Pending
 from streameval.pipeline.events import NO_SEGMENT
 from streameval.reports.report import Report
 
+_LONG_AGO = -(1 << 60)  # for a cell of an earlier release, which kept only its latest time
 _FEW = 12  # so many samples go into a pane faster one at a time than as a batch
 
 
@@ -38,7 +41,12 @@ class Update:
     segments: NDArray[np.integer] | None
     places: Ints | None
     reverts: bool
+    is_sure: bool = True  # that the states hold what it reverts; some may have started later
     _samples: dict[str, list[tuple[Sample, int | None]]] = field(default_factory=dict)
+
+    @cached_property
+    def earliest(self) -> int | None:
+        return None if self.times is None else int(self.times.min())
 
     @cached_property
     def latest(self) -> int | None:
@@ -49,7 +57,7 @@ class Update:
         if self.segments is None:
             return []
         order, spans = sorted_groups(self.segments)
-        bare = Update(self.batches, self.times, None, None, self.reverts)
+        bare = Update(self.batches, self.times, None, None, self.reverts, self.is_sure)
         ordered = bare if order is None else bare.at(order)  # one gather is quicker than many
         return [(number, ordered.at(span)) for number, span in spans if number != NO_SEGMENT]
 
@@ -70,17 +78,19 @@ class Update:
             None if self.segments is None else self.segments[rows],
             None if self.places is None else self.places[rows],
             self.reverts,
+            self.is_sure,
         )
 
 
 class Cell:
     """The states of the predictions that share a scope and a segment, or all of a scope's."""
 
-    __slots__ = ("keepers", "latest", "memo")
+    __slots__ = ("earliest", "keepers", "latest", "memo")
 
     def __init__(self, kinds: Sequence[AnyKind], window: Window | None) -> None:
         self.keepers = {kind.name: kind.keeper(window) for kind in kinds}
-        self.latest: int | None = None  # the time of the last prediction
+        self.earliest: int | None = None  # the time of the first prediction
+        self.latest: int | None = None  # and of the last
         self.memo: tuple[object, Report] | None = None  # a reader's, until the cell next changes
 
     @property
@@ -91,6 +101,11 @@ class Cell:
     def traffic(self) -> Keeper[TrafficState]:
         """Its `n` is the number of predictions."""
         return self.keepers[Traffic.name]
+
+    @property
+    def pending(self) -> Keeper[PendingState] | None:
+        """None unless labels are assumed at the end of a wait."""
+        return self.keepers.get(Pending.name)
 
     @property
     def examples(self) -> Keeper[ExampleState] | None:
@@ -106,30 +121,35 @@ class Cell:
                 continue
             change = keeper.remove if update.reverts else keeper.add
             for sample, time in update.samples(name, keeper.state):
-                change(sample, time)
-        self._reach(update.latest)
+                if update.is_sure or keeper.holds(sample, time):
+                    change(sample, time)
+        self._reach(update.earliest, update.latest)
 
     def absorb(self, other: Self) -> None:
         """A state that the other lacks gains nothing."""
         for name in self.keepers.keys() & other.keepers:
             self.keepers[name].absorb(other.keepers[name])
-        self._reach(other.latest)
+        self._reach(other.earliest, other.latest)
 
     def dump(self) -> Dump:
         states = {name: keeper.dump() for name, keeper in self.keepers.items()}
-        return {"latest": self.latest, "states": states}
+        return {"earliest": self.earliest, "latest": self.latest, "states": states}
 
     def restore(self, dump: Dump) -> None:
         """A state that the dump lacks stays empty."""
         for name in self.keepers.keys() & dump["states"]:
             self.keepers[name].restore(dump["states"][name])
-        self._reach(dump["latest"])
+        self._reach(dump.get("earliest", _LONG_AGO), dump["latest"])
 
-    def _reach(self, time: int | None) -> None:
+    def _reach(self, earliest: int | None, latest: int | None) -> None:
         """Every change ends here."""
         self.memo = None
-        if time is not None and (self.latest is None or time > self.latest):
-            self.latest = time
+        if earliest is None or latest is None:
+            return
+        if self.earliest is None or self.latest is None:
+            self.earliest, self.latest = earliest, latest
+        else:
+            self.earliest, self.latest = min(self.earliest, earliest), max(self.latest, latest)
 
 
 def _pool(kinds: Sequence[AnyKind], window: Window | None, cells: Sequence[Cell]) -> Cell:
@@ -225,6 +245,11 @@ class Scope:
         pool = copy(self)
         pool.segments = self.segments.pooled_by(columns)
         return pool
+
+    def drop_segments(self, numbers: Collection[int]) -> None:
+        for number in self.numbers & set(numbers):
+            del self.segments.parts[number]
+            self.is_saved = False
 
     def without_window(self) -> Self:
         """Return an empty scope with the same kinds of state."""

@@ -15,6 +15,7 @@ from streameval.evaluators.windows import Window
 from streameval.metrics.outcomes import Samples, off_scale
 from streameval.pipeline.board.compared import BaselineArm, CandidateArm, Pairs
 from streameval.pipeline.board.kind import AnyKind, Counting, Outcomes, StateKind
+from streameval.pipeline.board.waiting import Pending
 from streameval.pipeline.counting import CountSpec
 from streameval.pipeline.events import ABSENT, Events
 from streameval.pipeline.examples import describe_examples
@@ -125,6 +126,7 @@ class OffScale(StateKind[TrafficState]):
 KINDS: tuple[type[AnyKind], ...] = (
     Outcomes,
     Traffic,
+    Pending,
     Examples,
     Scores,
     OffScale,

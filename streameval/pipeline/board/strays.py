@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Self
 
+import numpy as np
+
 from streameval.accumulators.checks import NO_TIME
 from streameval.accumulators.state import Dump
 from streameval.evaluators.latest_times import LatestTimes
@@ -31,6 +33,18 @@ class Strays:
         both = [concatenated([*pair]) for pair in zip(self._put_off, changes, strict=True)]
         self._put_off = Changes(*(events[events.dates > reached] for events in both))
         return Changes(*(events.where(events.dates <= reached) for events in both))
+
+    def withdraw(self, events: Events) -> Events:
+        """Forget what is put off of these predictions, and return those that had been due."""
+        if events.places is None or (held := self._put_off.predicted.places) is None:
+            return events
+        self._put_off = Changes(
+            *(
+                part if part.places is None else part[~np.isin(part.places, events.places)]
+                for part in self._put_off
+            )
+        )
+        return events.where(~np.isin(events.places, held))
 
     def absorb(self, other: Self, recoded: Callable[[Events], Events]) -> Changes:
         """Returns what is due now that both are known."""

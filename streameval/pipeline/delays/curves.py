@@ -1,0 +1,78 @@
+"""The share of each kind of outcome's labels that has come by a given age."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from streameval.accumulators.bins import Bools, Floats, Ints
+from streameval.pipeline.delays.cohorts import COUNT, Cohorts
+from streameval.pipeline.delays.scales import longest_in
+
+_WITHIN = (np.arange(4) + 0.5) / 4  # the points at which a stretch of time is sampled
+_CLEAR_Z = 3.0
+
+
+class DelayCurves:
+    """Learned from the dated labels of some cohorts whose wait is over.
+
+    Attributes
+    ----------
+    sizes
+        How many labels each kind's curve rests on.
+    ages, counts
+        Rising delays up to the wait, and how many of each kind's labels had come by each.
+    dispersion
+        For each kind, how many times more its delays vary between cohorts than chance has it, as
+        they do where labels come in batches or by the week.
+    """
+
+    def __init__(self, cohorts: Cohorts, taught: Bools, wait: float) -> None:
+        rows = cohorts.dated.only(taught[cohorts.place_of(cohorts.dated.times)])
+        edges = longest_in(np.union1d(rows.bins - 1, rows.bins))
+        self.ages = ages = np.unique(np.concatenate([[0.0, wait], edges.clip(max=wait)]))
+        places = np.searchsorted(ages, longest_in(rows.bins).clip(max=wait))
+        size = cohorts.kinds * len(ages)
+        counts = np.bincount(rows.kinds * len(ages) + places, rows.sums[:, COUNT], size)
+        self.counts: Floats = counts.reshape(cohorts.kinds, -1).clip(0).cumsum(1, dtype=float)
+        self.sizes: Floats = self.counts[:, -1]
+        # One more label, spread over the wait, stands for the delays that have not been seen yet.
+        self._shares: Floats = ((self.counts + ages / wait) / (self.sizes[:, None] + 1)).T.copy()
+        middles = np.argmax(self.counts >= self.sizes[:, None] / 2, axis=1)
+        early = cohorts.by_kind(rows, 1.0 * (places <= middles[rows.kinds]))
+        self.dispersion = _dispersion(early[taught], cohorts.by_kind(rows)[taught])
+
+    def at(self, ages: Floats | Ints, kind: int | None = None) -> Floats:
+        """Return a kind's shares by these ages, or those of all with a last axis for the kinds."""
+        if kind is not None:
+            return np.interp(ages, self.ages, self._shares[:, kind])
+        places = np.interp(ages, self.ages, np.arange(len(self.ages)))
+        below = np.minimum(places.astype(np.intp), len(self.ages) - 2)
+        low, high = self._shares[below], self._shares[below + 1]
+        shares: Floats = low + (high - low) * (places - below)[..., None]
+        return shares
+
+    def between(self, youngest: Ints, oldest: Ints, kind: int | None = None) -> Floats:
+        """Return the mean shares of predictions that are spread evenly between two ages."""
+        ages = youngest + np.multiply.outer(_WITHIN, oldest - youngest)
+        shares: Floats = self.at(ages, kind).mean(0)
+        return shares
+
+    def delay_at(self, shares: Floats, kinds: Sequence[int]) -> Floats:
+        """Return the delays by which these shares of some kinds' labels had come."""
+        counts = self.counts[kinds].sum(0)
+        wanted = shares * counts[-1]
+        above = np.searchsorted(counts, wanted).clip(1, len(counts) - 1)
+        within = (wanted - counts[above - 1]) / np.maximum(counts[above] - counts[above - 1], 1e-9)
+        delays: Floats = self.ages[above - 1] + within * np.diff(self.ages)[above - 1]
+        return delays
+
+
+def _dispersion(early: Floats, sizes: Floats) -> Floats:
+    """Compare neighbouring cohorts, so that one lasting change does not pass for noise."""
+    share = early.sum(0) / np.maximum(sizes.sum(0), 1)
+    usable = (sizes[1:] > 0) & (sizes[:-1] > 0)
+    inverse = 1 / np.maximum(sizes, 1)
+    chance = np.maximum(share * (1 - share), 1e-9) * (inverse[1:] + inverse[:-1])
+    pairs = np.maximum(usable.sum(0), 1)
+    ratio = (np.diff(early * inverse, axis=0) ** 2 / chance).sum(0, where=usable) / pairs
+    return np.where(ratio > 1 + _CLEAR_Z * np.sqrt(3 / pairs), ratio, 1.0)

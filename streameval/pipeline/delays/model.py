@@ -1,0 +1,214 @@
+"""What is known of the delays of labels, in the whole stream or in one segment."""
+
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from streameval.accumulators.bins import Bools, Floats, Ints
+from streameval.accumulators.checks import NO_TIME
+from streameval.errors import option
+from streameval.pipeline.delays import evenness
+from streameval.pipeline.delays.cohorts import COUNT, Cohorts
+from streameval.pipeline.delays.curves import DelayCurves
+from streameval.pipeline.delays.evenness import Axes, DelaySums
+from streameval.pipeline.delays.pace import lags_of
+from streameval.pipeline.delays.scales import longest_in
+from streameval.pipeline.delays.timing import Timing
+
+FEWEST_LABELS = 20
+
+NO_DATES = "the labels have no times of their own, from which to learn their delays"
+TOO_EARLY = "the delays of labels are not known until more predictions' waits are over"
+CHANGED = "the delays of labels have changed, and the new ones are not known yet"
+
+_SPANS = (2.0, 0.5)  # how many waits of cohorts are learned from; the shorter after a change
+_PLENTY = 1000  # labels, short of which the longer span takes older cohorts too
+_LARGE_LAG = 0.05  # of the wait
+_FEW_UNDATED = 0.05
+_BEYOND_DELAYS = 1.5  # without a wait, no label is expected at this many times the longest delay
+
+
+class Labelling(NamedTuple):
+    """How a stream is labelled. `assumed` is the place in `names` of the label that may be."""
+
+    names: Sequence[Hashable]
+    wait: int | None
+    assumed: int | None
+
+
+class Lesson(NamedTuple):
+    """Curves, the cohorts that they were learned from, and each kind's lag behind its curve."""
+
+    curves: DelayCurves
+    taught: Bools
+    lags: Floats
+
+
+class Delays:
+    """Ages count up to the `horizon`, the latest label's date: a stalled feed is no change.
+
+    A segment goes by the curves of the `whole`, unless its own labels clearly differ from them.
+    """
+
+    def __init__(
+        self,
+        timing: Timing,
+        labelling: Labelling,
+        segment: int | None = None,
+        whole: Self | None = None,
+    ) -> None:
+        self.labelling, self.horizon, self.whole = labelling, timing.horizon, whole
+        if self.horizon == NO_TIME:  # no label has a date, so only the predictions tell the time
+            self.horizon = timing.latest
+        self.cohorts = Cohorts(timing, segment, len(labelling.names))
+
+    @cached_property
+    def wait(self) -> float:
+        """The age past which no label is expected."""
+        if self.labelling.wait is not None:
+            return float(self.labelling.wait)
+        bins = (self.whole or self).cohorts.dated.bins
+        return _BEYOND_DELAYS * float(longest_in(bins.max(initial=0, keepdims=True))[0])
+
+    @cached_property
+    def is_over(self) -> Bools:
+        """For each cohort, whether all its waits are."""
+        return self.cohorts.stops <= self.horizon - self.wait
+
+    @cached_property
+    def awaited(self) -> Bools:
+        """For each kind, whether it is known only by its labels, and is never assumed."""
+        kinds = np.arange(self.cohorts.kinds)
+        if self.labelling.assumed is None or self.cohorts.is_pooled:
+            return np.ones(len(kinds), np.bool_)
+        awaited: Bools = kinds % self.cohorts.sides != self.labelling.assumed
+        return awaited
+
+    @cached_property
+    def lesson(self) -> Lesson | None:
+        """None until delays can be learned."""
+        if self.whole is not None and not self._differs_from_whole:
+            lesson = self.whole.lesson
+            return lesson and lesson._replace(taught=self._cohorts_within(_SPANS[0]))
+        if self._lacks_dates:
+            return None
+        first = self._learned_from(self._long_span)
+        if first is None or not self._has_large_lag(first):
+            return first
+        second = self._learned_from(self._cohorts_within(_SPANS[1]))
+        return first if second is None or self._has_large_lag(second) else second
+
+    @property
+    def why_unlearned(self) -> str | None:
+        """Why there are no curves for a wait, if there are none."""
+        if self.labelling.wait is None:
+            return f"the delays of labels are learned only with {option('wait').rstrip('=')}"
+        if self.lesson is None:
+            return NO_DATES if self._lacks_dates else TOO_EARLY
+        return None
+
+    @property
+    def has_changed(self) -> bool:
+        return self.lesson is not None and self._has_large_lag(self.lesson)
+
+    @property
+    def why_unknown(self) -> str | None:
+        """Why `share` is not to be gone by, if it is not."""
+        return CHANGED if self.has_changed else self.why_unlearned
+
+    @cached_property
+    def odd_kinds(self) -> dict[Axes, Bools]:
+        """For each way to group kinds of outcome, those whose delays are not their group's."""
+        stretches = [~self.is_over, ~self.is_over | self._cohorts_within(_SPANS[0])]
+        odd = evenness.odd_kinds(self.cohorts, stretches)
+        if self.whole is None or self._differs_from_whole:
+            return odd
+        return {axes: own | self.whole.odd_kinds[axes] for axes, own in odd.items()}
+
+    @property
+    def are_uneven(self) -> bool:
+        return any(odd.any() for odd in self.odd_kinds.values())
+
+    def kind_of(self, decision: Hashable, label: Hashable) -> int:
+        """Return the number of a kind of outcome, given as two booleans or two classes."""
+        if self.cohorts.is_pooled:
+            return int(decision != label)
+        names = self.labelling.names
+        return names.index(decision) * len(names) + names.index(label)
+
+    def share(self, decision: Hashable, label: Hashable, times: Ints) -> Floats:
+        """Return the share of a kind's labels that has come, for predictions at these times."""
+        return self.pooled_share([self.kind_of(decision, label)], times)
+
+    def pooled_share(self, kinds: Sequence[int], times: Ints) -> Floats:
+        """The same for several kinds together, in the mix that they were learned in."""
+        assert self.lesson is not None
+        curves = self.lesson.curves
+        sizes = curves.sizes[kinds] + 1e-9
+        shares: Floats = curves.at(self.horizon - times)[..., kinds] @ (sizes / sizes.sum())
+        return shares
+
+    def learned_from(self, decision: Hashable, label: Hashable) -> int:
+        """Return how many labels a kind's share rests on."""
+        if self.lesson is None:
+            return 0
+        return int(self.lesson.curves.sizes[self.kind_of(decision, label)])
+
+    @cached_property
+    def _lacks_dates(self) -> bool:
+        dated, undated = (
+            rows.sums[self.awaited[rows.kinds], COUNT].sum()
+            for rows in (self.cohorts.dated, self.cohorts.undated)
+        )
+        return bool(undated > _FEW_UNDATED * dated) and not self._pools_assumed
+
+    @property
+    def _pools_assumed(self) -> bool:
+        """Whether assumed labels cannot be told from those that only lack a date."""
+        is_assuming = self.labelling.assumed is not None
+        return is_assuming and self.cohorts.is_pooled and len(self.cohorts.dated.kinds) > 0
+
+    @cached_property
+    def _long_span(self) -> Bools:
+        counts = self.cohorts.by_kind(self.cohorts.dated)[:, self.awaited].sum(1) * self.is_over
+        is_needed = counts[::-1].cumsum()[::-1] - counts < _PLENTY
+        return self._cohorts_within(_SPANS[0]) | (self.is_over & is_needed)
+
+    @cached_property
+    def _delay_sums(self) -> list[DelaySums]:
+        return evenness.delay_sums(self.cohorts, self._usual_delays)
+
+    @cached_property
+    def _usual_delays(self) -> Floats:
+        return evenness.usual_delays(self.cohorts)
+
+    @cached_property
+    def _differs_from_whole(self) -> bool:
+        if (whole := self.whole) is None or not len(self.cohorts.dated.kinds):
+            return False
+        places = np.searchsorted(whole.cohorts.stops, self.cohorts.stops)
+        places = places.clip(max=len(whole.cohorts) - 1)
+        stretches = [~self.is_over, self._cohorts_within(_SPANS[0])]
+        own_sums = evenness.delay_sums(self.cohorts, whole._usual_delays[places])
+        for own, pooled in zip(own_sums, whole._delay_sums, strict=True):
+            group = DelaySums(*(each[places] for each in pooled))
+            if (evenness.differs(own, group, stretches) & self.awaited).any():
+                return True
+        return False
+
+    def _cohorts_within(self, waits: float) -> Bools:
+        """Those whose wait ended no more than so many waits before the last one's did."""
+        ended = self.cohorts.stops[self.is_over].max(initial=NO_TIME)
+        return self.is_over & (self.cohorts.stops > ended - waits * self.wait)
+
+    def _learned_from(self, taught: Bools) -> Lesson | None:
+        curves = DelayCurves(self.cohorts, taught, self.wait)
+        if curves.sizes[self.awaited].sum() < FEWEST_LABELS:
+            return None
+        lags = lags_of(self.cohorts, curves, taught, self.horizon, self.awaited)
+        return Lesson(curves, taught, lags)
+
+    def _has_large_lag(self, lesson: Lesson) -> bool:
+        return bool(lesson.lags.max() > _LARGE_LAG * self.wait)
