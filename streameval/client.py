@@ -21,7 +21,7 @@ from streameval.accumulators.zones import in_zone, zone_named
 from streameval.errors import InputError, quoted
 from streameval.event_logger import EventArguments, EventLogger, Further, checked_rows
 from streameval.roles import ROLES, Role, cluster_text
-from streameval.sending import TOKEN, Endpoint, Sender, WireEvent
+from streameval.sending import STAMPED, TOKEN, Endpoint, Sender, WireEvent
 
 
 class Client(EventLogger):
@@ -126,6 +126,8 @@ class _Wire:
             "$time": time_ns() // 1000 if time is None else in_zone(self._zone, time),
             "$label": y_true if is_plain else _each(y_true, lambda name: _name(name, "y_true")),
         }
+        if time is None:
+            event[STAMPED] = True
         self._put(event)
 
     def log_many(self, feed: str, rows: list[EventArguments]) -> None:

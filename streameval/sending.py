@@ -25,6 +25,9 @@ TOKEN = "STREAMEVAL_TOKEN"
 CLIENT_HEADER = "Streameval-Client"
 """Says that a request's fields are "$id", "$score" and so on, and its times in microseconds."""
 
+STAMPED = "$stamped"
+"""The field of a label whose "$time" is only that of its call."""
+
 # How many seconds a batch may go untaken before the server counts as gone.
 ROOM_PATIENCE = 30.0  # for a bulk call, which so outlasts a restart
 EXIT_PATIENCE, FAILING_EXIT_PATIENCE = 10.0, 3.0  # for a close: in silence, and after a failure

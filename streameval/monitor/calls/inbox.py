@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from streameval.accumulators.checks import NO_TIME
 from streameval.evaluators.segment_keys import Key
 from streameval.evaluators.tasks import plain
 from streameval.logs.values.arrays import from_bytes
@@ -19,7 +20,7 @@ from streameval.pipeline.events import Events
 from streameval.pipeline.mistakes import clear_ids
 from streameval.roles import CHALLENGER_ROLES, NUMBER_ROLES
 
-PREDICTION_FIELDS, LABEL_FIELDS = 6, 3
+PREDICTION_FIELDS, LABEL_FIELDS = 6, 4
 _AT_ONCE = 1 << 14
 
 
@@ -27,7 +28,7 @@ class Inbox:
     """The fields of all events lie end to end, so there is nothing for Python's collector to scan.
 
     A prediction is id, time, segment, score, decision, and a dict of any further values by their
-    roles. A label is id, time and label.
+    roles. A label is id, time, label, and whether that time is only the stamp of its call.
     """
 
     def __init__(self) -> None:
@@ -42,9 +43,11 @@ class Inbox:
         self.keys, self.rejected = {}, Counter()
         for columns in _taken(self.predictions, PREDICTION_FIELDS):
             arrivals.events["predictions"].append(_predictions(core, columns))
-        for ids, times, values in _taken(self.labels, LABEL_FIELDS):
+        for ids, times, values, stamped in _taken(self.labels, LABEL_FIELDS):
             dates, codes = np.array(times, np.int64), board.encoder.codes(values)
             labels = Events(len(ids), ids=_keys(core, ids), label_times=dates, labels=codes)
+            if any(stamped):
+                labels = replace(labels, arrived=np.where(stamped, dates, NO_TIME))
             arrivals.events["labels"].append(labels)
         return arrivals
 

@@ -263,7 +263,8 @@ class Recorder:
         except InputError:
             self._note_refused("label", y_true)
             raise
-        return _as_bytes(id), self._wall() if time is None else self._checked_time(time), label
+        moment = self._wall() if time is None else self._checked_time(time)
+        return _as_bytes(id), moment, label, time is None
 
     def _note_refused(self, role: str, value: object) -> None:
         if not (is_single(value) and is_missing(value)):

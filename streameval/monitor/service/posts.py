@@ -15,6 +15,7 @@ from typing import Protocol
 
 import numpy as np
 
+from streameval.accumulators.checks import NO_TIME
 from streameval.errors import InputError, StateError, StreamEvalError
 from streameval.logs import LogBatch, Rejection
 from streameval.logs.bodies import BodyFormat, BodyReader, BodyRow
@@ -28,6 +29,7 @@ from streameval.pipeline.intake import Intake
 from streameval.pipeline.outputs import KeepRejected
 from streameval.pipeline.spec import Feed
 from streameval.roles import CHALLENGER_ROLES, ROLES
+from streameval.sending import STAMPED
 
 MAX_LISTED = 5_000  # rejected rows in one answer
 MAX_WAITING_BYTES = 64 << 20
@@ -231,7 +233,10 @@ class Posts:
     ) -> dict[Post, str]:
         feed = posts[0].feed
         self._intake.reject(broken, feed, arrivals.counts)
+        stamps = _stamps(posts) if feed == "labels" and posts[0].is_from_client else []
         for events in self._events(feed, batches, arrivals.counts):
+            if stamps and (dates := events.label_times) is not None:
+                events = replace(events, arrived=np.where(np.isin(dates, stamps), dates, NO_TIME))
             if feed == "predictions" and events.ids is not None and events.labels is not None:
                 # As a label of its own, it can be corrected later.
                 dates, codes = events.times, events.labels
@@ -291,6 +296,13 @@ class Posts:
             if role.keyword and (takes_challenger or name not in CHALLENGER_ROLES)
         ]
         return BodyReader(settings, feed == "labels", roles, "$" if is_from_client else "")
+
+
+def _stamps(posts: list[Post]) -> list[int]:
+    """Return the times that a `Client` gave to labels whose caller gave none."""
+    rows = (row for post in posts for row in post.rows if type(row) is dict and STAMPED in row)
+    times = (str(row.get("$time")) for row in rows)
+    return [int(text) for text in times if text.isdecimal() and len(text) < 19]
 
 
 def _answer(rows: int, rejected: Sequence[Rejection]) -> str:
