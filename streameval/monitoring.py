@@ -211,17 +211,23 @@ class Monitor(EventLogger):
 
         return MonitorCollector(self._recorder)
 
-    def asgi(self, *, intake: bool = False) -> "Starlette":
+    def asgi(self, *, intake: bool = False, guard: bool = True) -> "Starlette":
         """An ASGI app with the dashboard, /metrics, /api/report and /healthz.
 
         With `intake` it also takes events, at /api/predictions and /api/labels.
+        A route whose token is not set answers only on loopback, by a local name. `guard=False`
+        lifts that, for an app that guards the routes itself.
         """
         from streameval.server.app import app_of
 
-        return app_of(self._recorder, self._recorder.open_to_posts() if intake else None)
+        posts = self._recorder.open_to_posts() if intake else None
+        return app_of(self._recorder, posts, guard=guard)
 
     def serve(self, *, host: str = "127.0.0.1", port: int = 0) -> AbstractContextManager[str]:
-        """Serve `asgi` from a thread while in a `with`, which gives the URL. Port 0 is any."""
+        """Serve `asgi` from a thread while in a `with`, which gives the URL. Port 0 is any.
+
+        A `host` off loopback needs STREAMEVAL_READ_TOKEN.
+        """
         from streameval.server.serving import serving
 
         return serving(self.asgi(), host, port)

@@ -80,7 +80,7 @@ def serve_many(
 
 def _checked_host(host: str | None) -> str:
     host = host_or_default(host)
-    Access.from_environment(checks_host=True).check_address(host)
+    Access.from_environment().check_address(host)
     return host
 
 

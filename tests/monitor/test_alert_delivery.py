@@ -7,7 +7,7 @@ import time
 from contextlib import ExitStack, suppress
 from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from threading import Event, Thread
+from threading import Event, Thread, Timer
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
@@ -149,6 +149,29 @@ def test_a_stop_leaves_a_change_whose_pause_is_too_long(started, server):
     eventually(lambda: server.posts)
     alerts.stop(timeout=600)
     assert (len(server.posts), alerts.dump()["undelivered"]["webhook"]) == (1, [FIRED])
+
+
+def test_a_stop_goes_on_for_as_long_as_changes_are_delivered(started):
+    heard, shops = [], [str(shop) for shop in range(30)]
+    slow = {"on_alert": lambda change: time.sleep(0.05) or heard.append(change["segment"]["shop"])}
+    alerts = started("recall < 0.8 by shop", by="shop", **slow)
+    for shop in shops:
+        fire(alerts, segment={"shop": shop})
+    assert (alerts.stop(timeout=1), heard) == ([], shops)
+
+
+def test_a_stop_outlasts_a_passing_failure_but_not_a_callback_that_hangs(started, server, caplog):
+    server.answering.clear()
+    server.statuses += [500, 500, 200, 503, 200]
+    released = Event()
+    alerts = started(webhook=server.url, on_alert=lambda change: released.wait())
+    fire(alerts)
+    resolve(alerts)
+    Timer(0.05, server.answering.set).start()
+    assert alerts.stop(timeout=1) == ["the callback did not get 2 of its notifications"]
+    assert [body["state"] for _, _, body in server.posts] == ["firing"] * 3 + ["ok"] * 2
+    assert "without one they are lost.\n  Firing since" in caplog.text
+    released.set()
 
 
 def posted(started, server, format, value, rule="recall < 0.8 by os"):

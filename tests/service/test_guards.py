@@ -104,6 +104,7 @@ def test_a_mounted_app_needs_its_tokens_to_answer_other_machines(monkeypatch):
         assert statuses("127.0.0.1", app, Host="localhost") == [200, 200, 200]
         assert statuses("testserver", app) == [200, 200, 200]
         assert status_on("192.0.2.1", monitor.asgi(), "GET", "/metrics") == 403
+        assert statuses("192.0.2.1", monitor.asgi(intake=True, guard=False)) == [200, 200, 200]
         monkeypatch.setenv("STREAMEVAL_READ_TOKEN", "read")
         assert statuses("192.0.2.1", monitor.asgi(intake=True), **bearer("read")) == [200, 403, 200]
 

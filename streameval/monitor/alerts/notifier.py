@@ -85,12 +85,12 @@ class Notifier:
             self._patience, self._turn_began, self._last_attempts = timeout, time.monotonic(), 0
             self._changed.notify_all()
 
-    def join(self, timeout: float = math.inf) -> None:
+    def join(self) -> None:
         """Wait for the thread after a `stop`, for as long as it gets on with the queue."""
         while (thread := self._thread) and thread is not current_thread():
             if not thread.is_alive() or (left := self._deadline() - time.monotonic()) <= 0:
                 return
-            thread.join(min(left, timeout))
+            thread.join(left)
 
     def _is_stopping(self) -> bool:
         return self._patience < math.inf
