@@ -162,7 +162,8 @@ def test_deleted_records_are_a_gap(broker, run):
     run(line)
     broker.send("kept", rows[20:])
     broker.expire("kept", 0, before=45)
-    ending = run(line)
+    stopped, ending = run(line), run(f"{line} --allow-gaps")
+    assert (stopped.status, "--allow-gaps" in stopped.err) == (2, True)
     assert "partition 0: offsets 20 to 44 were deleted" in ending.err
     assert ending.report["gaps"]["count"] == 1
     assert_is_of(ending.report, rows[:20] + rows[45:])

@@ -36,7 +36,7 @@ def test_a_live_monitor_keeps_the_classes_that_came_first(log, tmp_path):
         return False
 
     state, warnings = tmp_path / "state", []
-    spec = watch_spec(source=log, task="multiclass", prediction="p", state=state)
+    spec = watch_spec(source=log, task="multiclass", prediction="p", state=state, on_error="skip")
     with pytest.raises(EnoughError):
         watching.watch(spec, warn=warnings.append, is_stopping=is_stopping)
     counts = read_state(state).board.counts

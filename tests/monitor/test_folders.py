@@ -54,7 +54,7 @@ def read(logs, tmp_path, capsys):
     """Run once more on the same state. It gives the rows so far, and what this run said."""
 
     def read(source=logs, **options):
-        report = watched_once(source, state=tmp_path / "state", **options)
+        report = watched_once(source, state=tmp_path / "state", allow_gaps=True, **options)
         return report["rows"]["read"], capsys.readouterr().out
 
     return read
@@ -241,7 +241,7 @@ def test_no_wait_ends_while_a_file_of_labels_is_being_written(logs, tmp_path):
 
 def test_a_file_that_leaves_unread_is_a_gap(logs):
     path = put(logs / "a.csv", HEADER + "1,0.")
-    with following(logs) as watch:
+    with following(logs, allow_gaps=True) as watch:
         time.sleep(0.3)
         path.unlink()
         assert eventually(lambda: watch.warnings) == [f"{path} was removed before it could be read"]

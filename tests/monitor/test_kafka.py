@@ -223,7 +223,8 @@ def test_offsets_lost_to_retention_are_a_gap(broker, run):
     broker.send("t", rows[20:40])
     broker.send("t", rows[40:])
     broker.expire("t", 0, before=40)
-    ending = run(line)
+    stopped, ending = run(line), run(f"{line} --allow-gaps")
+    assert (stopped.status, "--allow-gaps" in stopped.err) == (2, True)
     assert "partition 0: offsets 20 to 39 were deleted" in ending.err
     assert ending.report["gaps"]["count"] == run(line).report["gaps"]["count"] == 1
     assert_is_of(ending.report, rows[10:20] + rows[40:])

@@ -36,7 +36,7 @@ def test_a_live_watch_that_rejects_a_class_says_so(tmp_path):
     assert main(["watch", str(log), "--once", "--state", str(tmp_path / "state")]) == 0
     log.write_text(log.read_text() + "1,0.9\n0,0.9\n" * 50)
     spec, warnings, turns = (
-        watch_spec(source=str(log), state=tmp_path / "state"),
+        watch_spec(source=str(log), state=tmp_path / "state", on_error="skip"),
         [],
         iter(range(9)),
     )

@@ -124,6 +124,7 @@ def test_a_gap_stays_in_the_report(run):
     line = "watch log.csv --once --state state --format json"
     run(line)
     assert "truncated or removed" in run(line, log="label,score\n1,0.1\n").err
+    run(f"{line} --allow-gaps")
     report = run(line).report
     assert (report["n"], report["gaps"]["count"]) == (5, 1)
 

@@ -14,7 +14,8 @@ from streameval.monitor.sources.files import FileSource
 from streameval.monitor.sources.folder.source import FolderSource
 from streameval.monitor.sources.kafka.settings import SCHEME, KafkaSettings
 from streameval.monitor.sources.pipes import PipeSource
-from streameval.monitor.sources.sql.source import SqlSettings, SqlSource
+from streameval.monitor.sources.sql.settings import SqlSettings
+from streameval.monitor.sources.sql.source import SqlSource
 from streameval.pipeline.outputs import FilePath
 
 __all__ = ["Delivery", "Source", "source_for"]
@@ -35,7 +36,7 @@ def source_for(
     """
     sql = sql or SqlSettings()
     if is_database(name, sql.query):
-        return SqlSource(name, sql, once=once)
+        return SqlSource(name, sql, once=once, resumable=resumable)
     if sql.query is not None or sql.cursor is not None:
         raise needs_database(sql.prefix + ("cursor" if sql.query is None else "query"))
     if name == "-":

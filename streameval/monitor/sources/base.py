@@ -1,10 +1,14 @@
 """What `watch` needs of a source."""
 
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
 
 from streameval.errors import InputError
 from streameval.logs import LogBatch, LogSettings, Rejection
@@ -45,13 +49,39 @@ class SourceStatus:
 
 @dataclass
 class Delivery:
-    """`is_behind` says that more is there to be read at once. A gap is input that was lost."""
+    """What one `read` gives.
+
+    One with `changed`, `gaps` or `unreadable` is not committed, and its source is read no further,
+    unless the user allows gaps. For that case the source says each thing once, and carries on.
+
+    Attributes
+    ----------
+    changed
+        Why rows that have counted are no longer as they were, so that all must be counted afresh.
+    gaps
+        Each way in which rows were lost before they were read. Like `changed`, they are stored,
+        so they quote no value.
+    unreadable
+        Why some part that is there cannot be read, by its name. The state keeps only the names.
+    is_behind
+        Whether more is there to be read at once.
+    """
 
     batch: LogBatch | None = None
     rejected: list[Rejection] = field(default_factory=list)  # besides those of the batch
+    changed: str | None = None
     gaps: list[str] = field(default_factory=list)
+    unreadable: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     is_behind: bool = False
+
+    @property
+    def losses(self) -> list[str]:
+        return [*filter(None, [self.changed]), *self.gaps]
+
+    @property
+    def faults(self) -> list[str]:
+        return [*self.losses, *self.unreadable.values()]
 
 
 class Source(ABC):
@@ -70,6 +100,11 @@ class Source(ABC):
     reads_ahead
         Whether another thread may `read` while earlier rows commit. Its positions must then stay
         as they are, and what was read must be there to read again.
+    is_retried
+        Whether it costs little to open it again now and then, to see if a fault has been mended.
+    grace, holds
+        Set where ids are let go after a wait: for how many seconds they outlast it, and a function
+        that says which of some ids are still held.
     """
 
     name: str
@@ -77,6 +112,9 @@ class Source(ABC):
     has_ended = False
     ledger: Ledger | None = None
     reads_ahead = False
+    is_retried = False
+    grace = math.inf
+    holds: Callable[[pa.Array], NDArray[np.bool_]] | None = None
 
     @abstractmethod
     def open(self, settings: LogSettings, position: Any) -> None:
@@ -89,6 +127,27 @@ class Source(ABC):
     @property
     def position(self) -> Any:
         """In JSON's types: just after all that `read` gave. It commits together with those rows."""
+        return None
+
+    @property
+    def origin(self) -> Any:
+        """The position from which a new source reads all that this one has, and the rest."""
+        return None
+
+    @property
+    def lacks(self) -> str | None:
+        """Why reading from the `origin` would miss rows that have counted, or None if it would not.
+
+        It is asked once the source has caught up, or has delivered a change.
+        """
+        return f"{self.name} may no longer hold all that was read from it"
+
+    @property
+    def recount_wish(self) -> str | None:
+        """Why the counts differ from a replay of it now, though they are true to what it gave.
+
+        The watch counts afresh if that loses nothing, and otherwise carries on.
+        """
         return None
 
     @property

@@ -15,7 +15,9 @@ from streameval.logs.fields import texts
 from streameval.monitor.admission import admit_batch
 from streameval.monitor.core import Arrivals, Core
 from streameval.monitor.view import View
-from streameval.monitor.watch.feed import FeedReader
+from streameval.monitor.watch.bad_rows import BadRows, TooManyBadRowsError
+from streameval.monitor.watch.feed import FeedReader, PlacedDelivery
+from streameval.monitor.watch.recovery import Recovery
 from streameval.pipeline.cautions import of_board
 from streameval.pipeline.intake import Intake
 from streameval.pipeline.outputs import KeepRejected
@@ -27,7 +29,6 @@ POLL_INTERVAL = 0.2  # seconds
 
 _ROWS = {"predictions": "rows_of_predictions", "labels": "rows_of_labels"}
 _TOLD_REJECTIONS = 5
-_ROWS_PER_BAD_ONE = 20
 _REMEMBERED_WARNINGS = 1000
 
 
@@ -47,33 +48,30 @@ class Watch:
     ) -> None:
         self._core, self._feeds, self._once = core, feeds, core.state.pace == "replay"
         self._tell, self._keep_rejected = warn, keep_rejected
-        self._intake = Intake(spec, core.board.encoder, self._note_rejected, is_live=not self._once)
-        self._is_resumed = bool(core.board.counts["accepted"])
+        self._spec = spec
         self._cautioned: set[str] = set()
-        self._checked_events = 0
+        self._take_up_board()
         self._warned: set[str] = set()
         self._rejections = 0
-        self._good, self._bad = Counter[str](), Counter[str]()  # rows, by feed
+        self._recovery = Recovery(core, feeds, self.warn)
         self.is_catching_up = True
         self.name = next((feed.source.name for feed in feeds), "")
-        for feed in feeds:
-            if feed.source.ledger is not None:
-                feed.source.ledger.attach(core.database, core.lock, feed.name)
 
     def run(self, is_stopping: Callable[[], bool]) -> None:
         """Until told, until every source has ended, or with `once` until they are caught up."""
         while not is_stopping():
             now = self._core.wall()
             self._take_a_batch(is_stopping)
+            self._recover()
             # No wait ends while its label may be among the unread.
             self.is_catching_up = any(feed.is_behind or feed.is_delayed for feed in self._feeds)
             if any(feed.is_behind for feed in self._feeds):
                 continue
-            waiting = [feed for feed in self._feeds if feed.source.may_block]
+            waiting = [feed for feed in self._feeds if feed.may_block]
             if self._once and not waiting and (failures := self._failures()):
                 raise InputError("; ".join(failures))
             # After a restart, whatever writes to a pipe needs a moment to send its backlog.
-            pipes = [feed.source for feed in waiting if feed.source.position is None]
+            pipes = [feed.source for feed in waiting if feed.is_pipe]
             is_early = now < self._core.resumes_until and any(p.plan is None for p in pipes)
             if not (self.is_catching_up or is_early or (self._once and waiting)):
                 staleness = max((feed.source.staleness for feed in self._feeds), default=0)
@@ -104,7 +102,7 @@ class Watch:
 
     @contextmanager
     def view(self) -> Iterator[View]:
-        sources = {f.name: {"name": f.source.name, **asdict(f.source.status)} for f in self._feeds}
+        sources = {f.name: {"name": f.source.name, **asdict(f.status)} for f in self._feeds}
         outages = [f"Outage: {failure}" for failure in self._failures()]
         logs = [(f.settings, f.source.plan.columns) for f in self._feeds if f.source.plan]
         with self._core.view() as view:
@@ -112,8 +110,18 @@ class Watch:
                 view, sources=sources, outages=outages, reading=self._intake.describe(logs)
             )
 
+    def _take_up_board(self) -> None:
+        core, is_live = self._core, not self._once
+        self._intake = Intake(self._spec, core.board.encoder, self._judge_rejected, is_live=is_live)
+        self._bad_rows = BadRows(core)
+        self._is_resumed, self._checked_events = bool(core.board.counts["accepted"]), 0
+
+    def _after_recount(self) -> None:
+        """Let go of all that belongs to the board that was dropped."""
+        self._take_up_board()
+
     def _failures(self) -> list[str]:
-        statuses = [feed.source.status for feed in self._feeds]
+        statuses = [feed.status for feed in self._feeds]
         return [str(status.detail) for status in statuses if status.is_failing]
 
     def _pause(self) -> None:
@@ -130,9 +138,9 @@ class Watch:
 
     def _take_a_batch(self, is_stopping: Callable[[], bool]) -> None:
         """Read from the feed that is furthest back, so that few ids have to wait."""
-        arrivals, size = Arrivals(), self._batch_size
+        arrivals, size = Arrivals(can_be_read_again=True), self._batch_size
         for feed in self._feeds:
-            feed.is_behind = True
+            feed.is_behind = feed.can_read
         try:
             while not is_stopping() and arrivals.size < size:
                 if not (behind := [feed for feed in self._feeds if feed.is_behind]):
@@ -164,10 +172,21 @@ class Watch:
         if any(feed.is_behind for feed in self._feeds):
             return True
         is_open = self._has_callers or any(
-            arrivals.events[feed.name] or (feed.source.may_block and feed.source.position is None)
+            arrivals.events[feed.name] or (feed.may_block and feed.is_pipe)
             for feed in self._feeds[-1:]  # that of the labels
         )
         return is_open and self._core.outcomes.may_grow
+
+    def _recover(self) -> None:
+        """Deal with the faults at which feeds wait, once all that came before is committed."""
+        if self._recovery.recount(self._bad_rows.cause_for_recount):
+            self._after_recount()
+        for feed, delivered in self._recovery.allowed_faults():
+            arrivals = Arrivals(can_be_read_again=True)
+            self._count(feed, delivered, arrivals)
+            self._core.take(arrivals, more=True)
+        if not self._once:
+            self._recovery.retry()
 
     def _warn_of_cautions(self) -> None:
         """Each kind is told once. It looks again after a tenth more events."""
@@ -186,7 +205,7 @@ class Watch:
     def _drain_pipes(self) -> None:
         arrivals = Arrivals()
         for feed in self._feeds:
-            if feed.is_open and feed.source.position is None:
+            if feed.is_pipe:
                 feed.source.stop()
                 feed.is_behind = True
                 while feed.is_behind:
@@ -194,57 +213,78 @@ class Watch:
         self._core.take(arrivals)
 
     def _read(self, feed: FeedReader, arrivals: Arrivals) -> None:
-        positions = self._core.state.positions
         if not feed.is_open:
-            feed.open(positions.get(feed.name))
-        delivery, plan, position, digested = feed.read()
-        feed.is_behind = delivery.is_behind
-        if (batch := delivery.batch) is None:
-            self._intake.reject(delivery.rejected, feed.name, arrivals.counts)
-            self._note_rows(feed, len(delivery.rejected), arrivals)
+            self._recovery.open(feed)
+        delivered = feed.read()
+        if delivered.delivery.faults:
+            feed.fault, feed.is_behind = delivered, False
         else:
-            rejected = sorted([*delivery.rejected, *batch.rejected], key=lambda row: row.line)
-            batch = replace(batch, rejected=rejected)
-            self._check_bad_rows(feed, len(batch), rejected)
-            if feed.settings.in_order:
-                key = _ROWS[feed.name]
-                batch = batch.numbered(self._core.board.counts[key] + arrivals.counts[key] + 1)
-            task = self._core.board.task
-            has_lists = task.name == "multilabel" and plan and plan.lists
-            if has_lists and batch.classes != (labels := texts(task.classes)):
-                raise InputError(f"{batch.file}: the lists are no longer of {listed(labels)}")
-            events = admit_batch(
-                self._core, self._intake, batch, feed.name, arrivals.counts, digested
-            )
-            if len(events):
-                feed.latest = math.inf if events.latest is None else events.latest
-            self._note_rows(feed, len(batch) + len(rejected), arrivals)
-            arrivals.events[feed.name].append(events)
-            delivery.warnings += batch.warnings
-        arrivals.gaps += delivery.gaps
-        if feed.is_at_position and position != (positions | arrivals.positions).get(feed.name):
+            self._count(feed, delivered, arrivals)
+
+    def _count(self, feed: FeedReader, delivered: PlacedDelivery, arrivals: Arrivals) -> None:
+        """Add a delivery to the next commit, or else stop its feed at too many bad rows."""
+        delivery, position = delivered.delivery, delivered.position
+        feed.is_behind = delivery.is_behind
+        try:
+            with self._bad_rows.judging(feed.name, delivery, arrivals.positions):
+                self._admit(feed, delivered, arrivals)
+        except TooManyBadRowsError as error:
+            if feed.is_pipe:  # it cannot be tried again, and its writer would wait for ever
+                raise
+            self._recovery.stop(feed, str(error))
+            return
+        if delivered.rows or not (feed.is_behind or feed.source.is_delayed):
+            feed.outage = None
+        if delivered.rows and feed.is_pipe:
+            arrivals.can_be_read_again = False
+        arrivals.gaps += [
+            *delivery.losses,
+            *(f"{n} could not be read" for n in delivery.unreadable),
+        ]
+        positions = self._core.state.positions | arrivals.positions
+        if feed.is_at_position and position != positions.get(feed.name):
             arrivals.positions[feed.name] = position
             if (ledger := feed.source.ledger) is not None:
                 ledger.confirm()
                 arrivals.ledgers.add(ledger)
-        for gap in delivery.gaps:
+        for gap in delivery.faults:
             self._tell(gap)
         for message in delivery.warnings:
             self.warn(message)
 
-    def _check_bad_rows(self, feed: FeedReader, good: int, bad: Sequence[Rejection]) -> None:
-        """Where many rows are bad the settings are at fault, and the others are no fair sample."""
-        self._good[feed.name] += good
-        self._bad[feed.name] += len(bad)
-        good, count = self._good[feed.name], self._bad[feed.name]
-        is_many = count * _ROWS_PER_BAD_ONE > good + count and (count > 1 or not good)
-        if bad and is_many and self._core.spec.stops_at_many_bad_rows and not self._is_resumed:
-            raise bad[0].as_error()
+    def _admit(self, feed: FeedReader, delivered: PlacedDelivery, arrivals: Arrivals) -> None:
+        delivery, plan, _, digested = delivered
+        counts = Counter[str]()  # kept apart until the rows have passed
+        if (batch := delivery.batch) is None:
+            self._intake.reject(delivery.rejected, feed.name, arrivals.counts)
+            self._note_rows(feed, len(delivery.rejected), arrivals)
+            return
+        rejected = sorted([*delivery.rejected, *batch.rejected], key=lambda row: row.line)
+        batch = replace(batch, rejected=rejected)
+        if feed.settings.in_order:
+            key = _ROWS[feed.name]
+            batch = batch.numbered(self._core.board.counts[key] + arrivals.counts[key] + 1)
+        task = self._core.board.task
+        has_lists = task.name == "multilabel" and plan and plan.lists
+        if has_lists and batch.classes != (labels := texts(task.classes)):
+            raise InputError(f"{batch.file}: the lists are no longer of {listed(labels)}")
+        events = admit_batch(self._core, self._intake, batch, feed.name, counts, digested)
+        if len(events):
+            feed.latest = math.inf if events.latest is None else events.latest
+        arrivals.counts.update(counts)
+        self._note_rows(feed, len(batch) + len(rejected), arrivals)
+        arrivals.events[feed.name].append(events)
+        delivery.warnings += batch.warnings
 
     def _note_rows(self, feed: FeedReader, rows: int, arrivals: Arrivals) -> None:
         """Rows that meet by their order are numbered by a count that commits with them."""
         if feed.settings.in_order:
             arrivals.counts[_ROWS[feed.name]] += rows
+
+    def _judge_rejected(self, rejected: Sequence[Rejection]) -> None:
+        """The intake calls this once it knows a batch's bad rows, and before it encodes any."""
+        self._bad_rows.check(rejected)
+        self._note_rejected(rejected)
 
     def _note_rejected(self, rejected: Sequence[Rejection]) -> None:
         self._keep_rejected(rejected)

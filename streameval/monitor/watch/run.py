@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from streameval.errors import InputError, option
@@ -11,13 +12,13 @@ from streameval.evaluators.tasks import Task
 from streameval.logs import LogSettings
 from streameval.logs.fields import texts
 from streameval.monitor.alerts.manager import Alerts
-from streameval.monitor.clock import wall_time
+from streameval.monitor.clock import SteadyClock
 from streameval.monitor.core import Core
 from streameval.monitor.reference import with_reference
 from streameval.monitor.sources import source_for
 from streameval.monitor.sources.kafka.settings import SCHEME, KafkaSettings
-from streameval.monitor.sources.sql.source import SqlSettings
-from streameval.monitor.spec import WatchOptions, WatchSpec
+from streameval.monitor.sources.sql.settings import sql_settings
+from streameval.monitor.spec import WatchSpec
 from streameval.monitor.store.archive import stored_settings
 from streameval.monitor.store.settings import describe_differences
 from streameval.monitor.watch.feed import FeedReader
@@ -34,7 +35,7 @@ def watch(
     warn: Callable[[str], object],
     is_stopping: Callable[[], bool] = lambda: False,
     showing: Callable[[Watch], AbstractContextManager[object]] = nullcontext,
-    wall: Callable[[], int] = wall_time,
+    wall: Callable[[], int] | None = None,
     kind: type[Watch] = Watch,
 ) -> ReplayResult | None:
     """`showing` is held while the logs are followed. A `once` that is stopped has no result."""
@@ -43,22 +44,24 @@ def watch(
         Alerts(spec.alerting, spec.counting, spec.task.make())  # to refuse a bad rule early
     options = spec.options
     spec.check_files(filter(None, [options.source, options.labels_from, options.kafka_config]))
-    kafka, sql = _kafka_settings(spec), _sql_settings(options)
+    kafka, sql = _kafka_settings(spec), sql_settings(options)
     with ExitStack() as stack:
         if options.labels_from is not None and Path(options.labels_from).is_file():
             stack.enter_context(pointing_to_labels([options.labels_from]))
 
         def feed(name: Feed, source: str, settings: LogSettings) -> FeedReader:
-            rows = source_for(
+            new_source = partial(
+                source_for,
                 source,
                 once=options.once,
                 resumable=bool(spec.state),
                 kafka=kafka,
                 sql=sql[name],
-                own_files=filter(None, [spec.outputs.rejects]),
+                own_files=list(filter(None, [spec.outputs.rejects])),
             )
-            stack.callback(lambda: list(map(warn, rows.close())))
-            return FeedReader(name, rows, settings)
+            reader = FeedReader(name, new_source, settings)
+            stack.callback(lambda: list(map(warn, reader.source.close())))
+            return reader
 
         feeds = [feed("predictions", options.source, spec.reading)] if options.source else []
         task = spec.task.make(_classes(spec, feeds[0], is_stopping) if feeds else ())
@@ -69,7 +72,7 @@ def watch(
             feeds[0].settings = replace(spec.reading, classes=declared)
         if options.labels_from is not None:
             feeds.append(feed("labels", options.labels_from, spec.reading.for_labels(declared)))
-        core = Core(spec, task, wall)
+        core = Core(spec, task, wall or SteadyClock())
         stack.callback(core.close)
         if core.changed:
             warn(f"the settings have changed: {describe_differences(core.changed)}")
@@ -103,21 +106,6 @@ def _kafka_settings(spec: WatchSpec) -> KafkaSettings:
     if options.partitions is not None and not all(topics):
         raise InputError(f"{option('partitions')} needs every source to be a {SCHEME} topic")
     return KafkaSettings(options.partitions, options.kafka_config)
-
-
-def _sql_settings(options: WatchOptions) -> dict[Feed, SqlSettings]:
-    if options.labels_cursor is not None and options.labels_from is None:
-        raise InputError(f"{option('labels_cursor')} needs {option('labels_from')}")
-    if options.cursor_lag is not None and options.cursor is options.labels_cursor is None:
-        raise InputError(
-            f"{option('cursor_lag')} needs {option('cursor')} or {option('labels_cursor')}"
-        )
-    return {
-        "predictions": SqlSettings(options.query, options.cursor, options.cursor_lag),
-        "labels": SqlSettings(
-            options.labels_query, options.labels_cursor, options.cursor_lag, "labels_"
-        ),
-    }
 
 
 def _classes(

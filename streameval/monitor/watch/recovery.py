@@ -1,0 +1,144 @@
+"""What a watch does when a source's rows have changed, are lost or cannot be read.
+
+1. A feed whose source delivers a fault waits at it. Nothing of that delivery is committed.
+2. If counted rows have changed, and the sources still hold all the rest, one commit empties the
+   counts and rewinds every source. With `discard`, that is done whatever they lack.
+3. Otherwise, with `allow_gaps`, the fault is listed as a gap and the feed reads on.
+4. Otherwise the feed stops as an outage. Files are tried again from the last commit, in case
+   someone mends them.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from streameval.accumulators.checks import SECOND
+from streameval.errors import option
+from streameval.monitor.core import Core
+from streameval.monitor.sources import Delivery
+from streameval.monitor.spec import WatchSpec
+from streameval.monitor.watch.feed import FeedReader, PlacedDelivery
+
+
+class Recovery:
+    """Its methods are for the core's writer, between commits."""
+
+    def __init__(
+        self, core: Core, feeds: Sequence[FeedReader], warn: Callable[[str], object]
+    ) -> None:
+        assert isinstance(core.spec, WatchSpec)
+        self._core, self._feeds, self._warn = core, feeds, warn
+        self._once, self._in_order = core.spec.options.once, core.spec.reading.in_order
+        self._allows_gaps = core.spec.options.allow_gaps and not self._in_order
+        # A flag that is left in a service's command must not wipe it months later.
+        self._may_discard = core.spec.discard
+        self._is_starting = True
+        for feed in feeds:
+            self._attach(feed)
+
+    def open(self, feed: FeedReader) -> None:
+        feed.open(self._core.state.positions.get(feed.name))
+
+    def recount(self, wish: str | None) -> bool:
+        """Count afresh if a fault calls for it and it loses nothing. Returns whether it did.
+
+        A `wish` is a further cause, which holds only at the start and stops no feed.
+        """
+        faults = [feed.fault.delivery for feed in self._feeds if feed.fault is not None]
+        losses = [cause for each in faults for cause in each.losses]
+        if losses and self._may_discard:
+            self._start_afresh(losses[0])
+            return True
+        if not self._is_surveyed():
+            return False
+        causes = [each.changed for each in faults if each.changed]
+        causes += filter(None, (feed.source.recount_wish for feed in self._feeds))
+        if self._is_starting and wish:
+            causes.append(wish)
+        self._is_starting = self._may_discard = False
+        if causes and self._obstacle() is None:
+            self._start_afresh(causes[0])
+            return True
+        return False
+
+    def allowed_faults(self) -> Iterator[tuple[FeedReader, PlacedDelivery]]:
+        """Yield the faulty deliveries that are to count all the same, and stop at the others."""
+        is_surveyed, obstacle = self._is_surveyed(), None
+        if is_surveyed and any(feed.fault for feed in self._feeds):
+            obstacle = self._obstacle()
+        for feed in self._feeds:
+            if (fault := feed.fault) is None or (fault.delivery.changed and not is_surveyed):
+                continue
+            if self._allows_gaps:
+                feed.fault = None
+                yield feed, fault
+                feed.is_behind = feed.can_read
+            else:
+                self.stop(feed, self._explain(fault.delivery, obstacle))
+
+    def stop(self, feed: FeedReader, outage: str) -> None:
+        if not self._once and feed.outage is None:  # `once` ends with it as its error
+            self._warn(outage)
+        feed.stop(outage)
+
+    def retry(self) -> None:
+        for feed in self._feeds:
+            if feed.is_due_for_retry:
+                feed.renew()
+                self._attach(feed)
+
+    def _attach(self, feed: FeedReader) -> None:
+        if feed.source.ledger is not None:
+            feed.source.ledger.attach(self._core.database, self._core.lock, feed.name)
+        if self._core.board.spec.wait is not None:
+            feed.source.grace = self._core.board.spec.grace_length / SECOND
+
+    def _is_surveyed(self) -> bool:
+        """Whether every source has had its turn to find out what it still holds."""
+        return not any(
+            feed.is_behind or (feed.may_block and not feed.status.is_failing)
+            for feed in self._feeds
+            if feed.can_read and not feed.is_pipe
+        )
+
+    def _obstacle(self) -> str | None:
+        """Why a recount would lose something."""
+        if why := self._core.why_no_recount:
+            return why
+        for feed in self._feeds:
+            if feed.fault is not None and feed.fault.delivery.gaps:
+                return feed.fault.delivery.gaps[0]
+            if not feed.is_pipe and (why := feed.source.lacks):
+                return why
+            if feed.is_stopped or (feed.can_read and feed.source.status.is_failing):
+                return f"{feed.source.name} cannot be read to its end"
+        return None
+
+    def _start_afresh(self, cause: str) -> None:
+        feeds = [feed for feed in self._feeds if not feed.is_pipe]
+        origins = {feed.name: feed.source.origin for feed in feeds if feed.is_open}
+        for feed in feeds:
+            feed.renew()
+            feed.outage = None
+        self._core.start_afresh(cause, {name: at for name, at in origins.items() if at is not None})
+        for feed in feeds:
+            self._attach(feed)
+        self._is_starting = self._may_discard = False
+        self._warn(f"{cause}, so everything is counted afresh")
+
+    def _explain(self, delivery: Delivery, obstacle: str | None) -> str:
+        """The cause of an outage, and its remedies."""
+        cause, remedies = delivery.faults[0], ["restore those rows"]
+        if delivery.changed:
+            cause += f", and the sources cannot be counted afresh, since {obstacle}"
+        is_loss = bool(delivery.losses)
+        if not is_loss:
+            remedies = ["mend or remove it"]
+        if self._in_order:
+            cause += f"; under {option('in_order', True)} later rows would meet the wrong ones"
+        else:
+            remedies.append(f"start with {option('allow_gaps', True)} to carry on as it is")
+        if is_loss:
+            remedies.append(
+                f"start once with {option('discard', True)} to drop the counts "
+                "and count what is there now"
+            )
+        return f"{cause}; {', or '.join(remedies)}"
