@@ -120,7 +120,6 @@ class MonitorSpec(Spec):
     pace: Pace
     discard: bool = field(default=False, kw_only=True)
     reads_past_bad_rows: bool = field(default=False, kw_only=True)
-    stops_at_many_bad_rows: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         check_whole(self.counting.max_segments, option("max_segments"), 1)
@@ -257,7 +256,6 @@ def _spec_of_sources(keywords: dict[str, Any], *, has_callers: bool) -> WatchSpe
     alerting, prints_periods = take(AlertOptions, keywords), keywords.pop("prints_periods")
     least_history = keywords.pop("least_history", 0)
     keywords["every"] = keywords.get("every") or DEFAULT_EVERY
-    stops = options.once and keywords["on_error"] is None
     reads_on = keywords["on_error"] == "skip"
     keywords["on_error"] = keywords["on_error"] or "skip"
     joined = has_callers or options.labels_from is not None
@@ -284,7 +282,6 @@ def _spec_of_sources(keywords: dict[str, Any], *, has_callers: bool) -> WatchSpe
         prints_periods,
         discard=own.discard,
         reads_past_bad_rows=reads_on,
-        stops_at_many_bad_rows=stops,
     )
     spec.check(task.make())
     return spec
