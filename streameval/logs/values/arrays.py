@@ -31,7 +31,25 @@ def field_at(table: pa.Table, path: Sequence[str]) -> pa.Array:
     array = whole(table.column(table.column_names.index(path[0])))
     for name in path[1:]:
         array = pc.struct_field(array, [[field.name for field in array.type].index(name)])
-    return array
+    kind = _without_views(array.type)
+    return array if kind == array.type else array.cast(kind)
+
+
+def _without_views(kind: pa.DataType) -> pa.DataType:
+    """polars holds text as views, which many of Arrow's functions do not take."""
+    if pa.types.is_string_view(kind):
+        return pa.large_string()
+    if pa.types.is_binary_view(kind):
+        return pa.large_binary()
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, _without_views(kind.value_type), kind.ordered)
+    fields = [kind.field(at) for at in range(kind.num_fields)]
+    plain = [field.with_type(_without_views(field.type)) for field in fields]
+    if plain == fields:
+        return kind
+    if pa.types.is_map(kind):
+        return pa.map_(*plain[0].type)
+    return pa.struct(plain) if pa.types.is_struct(kind) else pa.large_list(plain[0])
 
 
 def to_numpy(array: pa.Array, dtype: type[_Number], null: float) -> NDArray[_Number]:
@@ -77,8 +95,6 @@ def may_contain(array: pa.Array, marks: bytes) -> bool:
     """A quick test for any of these bytes in a column of text. False is sure; true is not."""
     if pa.types.is_dictionary(array.type):
         return may_contain(array.dictionary, marks)
-    if pa.types.is_string_view(array.type):
-        return True
     if not (pa.types.is_string(array.type) or pa.types.is_large_string(array.type)):
         return False
     text = joined_bytes(array)
