@@ -11,6 +11,7 @@ from streameval.logs.formats.dialect import find_header
 from streameval.logs.formats.jsonarray import JsonArrayCutter
 from streameval.logs.formats.jsonfields import json_layout
 from streameval.logs.formats.jsonlines import JsonLayout
+from streameval.logs.formats.limits import TooLargeError
 from streameval.logs.settings import LogSettings
 from streameval.logs.values.batch import LogBatch
 from streameval.logs.values.checks import check
@@ -76,6 +77,8 @@ def sniff_start(
             decoder = sniff(file, sample, settings, complete=is_complete, unit=unit)
             if decoder.sampled or is_last_try:
                 return decoder
+        except TooLargeError:
+            raise
         except InputError:
             lines = sample.splitlines()
             if size > MAX_RECORD and len(lines) == 1:

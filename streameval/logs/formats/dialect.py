@@ -11,6 +11,7 @@ from functools import cached_property
 from streameval.errors import InputError, option
 from streameval.logs.formats import weka
 from streameval.logs.formats.blocks import Block, Records
+from streameval.logs.formats.limits import MAX_COLUMNS, check_width
 from streameval.logs.settings import LogSettings
 from streameval.logs.values.columns import (
     WELL_KNOWN,
@@ -26,6 +27,7 @@ from streameval.logs.values.numbers import read_number
 # Commas and spaces come last: they also occur inside numbers and words.
 _DELIMITERS = "\t;|, "
 _SEP_LINE = re.compile(rb'"?sep=([^\w\r\n"])"?[,;\t ]*(?:\r\n?|\n)', re.IGNORECASE)
+_QUOTED = re.compile(rb'"[^"]*+"?')
 _FRACTION = re.compile(r"-?\d*[.,]\d+")
 _NUMBERED = re.compile(r"([1-9][0-9]{0,3})(\.[0-9].*)?")
 _MAX_PREAMBLE = 200
@@ -62,8 +64,17 @@ def split_fields(text: str, delimiter: str) -> list[str]:
     return [field.strip() for field in fields]
 
 
+def check_line_widths(text: bytes) -> None:
+    """Refuse the start of a table that is plainly too wide, before its fields are split."""
+    if len(text) <= MAX_COLUMNS or max(map(len, text.splitlines())) <= MAX_COLUMNS:
+        return
+    for line in _QUOTED.sub(b"", text).splitlines():
+        check_width(1 + next(filter(None, map(line.count, _DELIMITERS.encode())), 0))
+
+
 def find_header(head: bytes, settings: LogSettings) -> Header:
     """The header is the first row that has the wanted columns and is as wide as the rows below."""
+    check_line_widths(head)
     if plain := weka.plain_header(head):
         names, offset = plain
         columns, line = choose_columns(names, settings), len(head[:offset].splitlines()) + 1
@@ -279,6 +290,7 @@ class _Table:
         columns: tuple[Column, ...],
         warnings: tuple[str, ...],
     ) -> Header:
+        check_width(len(names))
         above = self.block.data[: self.records.stops[first - 1]] if first else b""
         padded = self.delimiter == " " or f'{self.delimiter} "'.encode() in self.block.data
         offset, line = self.block.offset + len(above), self.block.line + len(above.splitlines())

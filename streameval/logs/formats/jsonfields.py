@@ -14,6 +14,7 @@ import pyarrow as pa
 from streameval.errors import InputError
 from streameval.logs.formats.blocks import Block
 from streameval.logs.formats.jsonlines import MAX_DEPTH, JsonLayout, KeyPath, lines_of
+from streameval.logs.formats.limits import check_width
 from streameval.logs.settings import LogSettings
 from streameval.logs.values.columns import (
     WELL_KNOWN,
@@ -92,6 +93,7 @@ def _survey(
     for text in lines_of(sample):
         with suppress(ValueError, RecursionError):
             records.append(list(_fields(json.loads(text.rstrip(", "), strict=False))))
+    check_width(max(map(len, records), default=0))
     named = frozenset(
         tuple(name.split(".")) for each in requested_columns(settings).values() for name in each
     )

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from streameval.errors import InputError, quoted
+from streameval.logs.formats.limits import check_width
 from streameval.logs.settings import LogSettings
 from streameval.logs.values.arrays import field_at, from_values, to_text
 from streameval.logs.values.cells import Cells
@@ -33,6 +34,10 @@ class TableLayout:
     @classmethod
     def of(cls, file: str, schema: pa.Schema, settings: LogSettings) -> Self:
         """Choose the columns, among them the fields of structs."""
+        try:
+            check_width(len(schema))
+        except InputError as error:
+            raise in_file(file, error) from None
         types = dict(_paths(schema))
         paths = sorted(
             (path for path, _ in _paths(schema)), key=len
