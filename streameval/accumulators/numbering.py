@@ -22,10 +22,7 @@ def shifts_between(labels: Collection[Hashable], outputs: Collection[Hashable]) 
     >>> shifts_between([1, 2, 3], [0, 1]), shifts_between([0, 1], [1, 2]), shifts_between([1], [1])
     ([1], [-1], [])
     """
-    true, given = (
-        {number for number in map(number_of, names) if number is not None}
-        for names in (labels, outputs)
-    )
+    true, given = _numbers(labels), _numbers(outputs)
     if len(given) < 2 or given <= true:
         return []
     return [step for step in (1, -1) if {number + step for number in given} <= true]
@@ -44,3 +41,36 @@ def better_shift(cells: NumberedCells) -> int | None:
         if true is not None and given is not None and true - given in agreeing:
             agreeing[true - given] += count
     return next((step for step in steps if is_clearly_more(agreeing[step], agreeing[0])), None)
+
+
+def likely_shift(
+    labels: Collection[Hashable],
+    outputs: Collection[Hashable],
+    cells: NumberedCells | None,
+    *,
+    are_scores: bool,
+    are_all: bool,
+) -> int | None:
+    """The step from a model's numbers to the labels', if they seem to start apart.
+
+    The `cells` settle it where they can. The classes alone do if they `are_all` that will come,
+    except for a prediction below the labels, which may stand for none of them.
+
+    >>> likely_shift([1, 2], [0, 1, 2], None, are_scores=True, are_all=True)
+    1
+    >>> likely_shift([1, 2], [0, 1, 2], None, are_scores=True, are_all=False)
+    """
+    true, given = _numbers(labels), _numbers(outputs)
+    if are_scores:
+        if 0 in given and true == {number + 1 for number in given}:
+            return 1
+        lacks_first = given == {*range(len(outputs))} and 0 not in true
+        if are_all and lacks_first and len(true) == len(labels) > 1:
+            return 1
+    elif are_all and len(true) > 1 and given == {number + 1 for number in true}:
+        return -1
+    return better_shift(cells) if cells else None
+
+
+def _numbers(names: Collection[Hashable]) -> set[int]:
+    return {number for number in map(number_of, names) if number is not None}

@@ -20,6 +20,7 @@ from streameval.accumulators.numbering import (
     NumberedCells,
     better_shift,
     is_clearly_more,
+    likely_shift,
     number_of,
 )
 from streameval.accumulators.state import State
@@ -142,10 +143,12 @@ def why_classes_differ(
     samples: int,
     role: str,
     cells: NumberedCells | None = None,
+    *,
+    are_all: bool = False,
 ) -> str | None:
     """Why the true classes and those of a model's `role` cannot be the same ones, if so.
 
-    Only the `cells` can show that predictions are numbered from another start.
+    The `cells`, or that these `are_all` the classes, can show that they are numbered apart.
 
     >>> why_classes_differ(["cat"], [0], 1, "predictions")[:56]
     "the labels ('cat') and the predictions (0) share no clas"
@@ -158,9 +161,7 @@ def why_classes_differ(
     is_named = bool(true and given) and not true_numbers and len(numbers) == len(given)
     is_numbered = len(true_numbers) == len(true) > 0 and not numbers and len(given) > 1
     is_telling = are_many or len(numbers) > 2
-    step = better_shift(cells) if cells else None
-    if role == "scores" and 0 in numbers and true_numbers == {number + 1 for number in numbers}:
-        step = 1
+    step = likely_shift(true, given, cells, are_scores=role == "scores", are_all=are_all)
     if true.isdisjoint(given) and (are_many or is_named or is_numbered):
         fault = "share no class"
     elif are_many and [true, given] in ([{"0", "1"}, {"-1", "1"}], [{"-1", "1"}, {"0", "1"}]):
@@ -169,7 +170,12 @@ def why_classes_differ(
         fault = f"seem to count from {min(numbers) + step} and from {min(numbers)}"
     else:
         return None
-    remedy = "give both the same names" + ("" if _is_library() else f" with {option('rename')}")
+    remedy = "give both the same names"
+    if not _is_library():
+        remedy += (
+            f" with {option('rename')}, or name the classes with {option('classes')}, "
+            "in the order of any scores"
+        )
     return (
         f"the labels ({listed(in_name_order(labels), 3)}) and the {role} "
         f"({listed(in_name_order(outputs), 3)}) {fault}; {remedy}{unless_trusted('classes')}"

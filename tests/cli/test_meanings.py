@@ -97,7 +97,7 @@ REFUSED = {
     "no shared class": (table("y,p cat,c dog,d"), MANY, "--rename"),
     "no declared class": (table("y,p cat,c dog,d"), f"{MANY} --classes cat,dog", "--rename"),
     "predictions from 0": (table("y,p 1,0 2,1 3,2"), MANY, "from 1 and from 0"),
-    "labels from 0": (table("y,p 0,1 1,2"), MANY, "different starts"),
+    "labels from 0": (table("y,p 0,1 1,2"), MANY, "count from 0 and from 1"),
     "a segment with a point": (table("c,y,score Rome,1,.9 Rome.,0,.2"), "--by c", "'Rome.'"),
     "scores from 0": (
         lines({"y": 1, "score": [0.8, 0.1, 0.1]}, {"y": 2, "score": [0.1, 0.8, 0.1]}),

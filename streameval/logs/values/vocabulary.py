@@ -1,9 +1,8 @@
 """What can be said of labels and predictions only across whole logs."""
 
-import re
 import sys
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
 from typing import Literal
 
@@ -15,6 +14,7 @@ from streameval.accumulators.binary_values import (
     why_positive_is_absent,
 )
 from streameval.accumulators.canonical import canonical_text
+from streameval.accumulators.numbering import number_of
 from streameval.errors import InputError, listed, option, quoted
 from streameval.logs.settings import LogSettings, quoted_option
 from streameval.logs.values.batch import CodedText, LogBatch
@@ -29,7 +29,6 @@ Stops = Literal["always", "in doubt", "never"]
 _LABELS, _PREDICTIONS, _THEIRS = "labels", "predictions", "challenger's predictions"
 _MAX_VALUES = 100
 _MAX_SPELLINGS = 100_000
-_NUMBER = re.compile(r"-?[0-9]{1,18}")
 
 
 class Vocabulary:
@@ -55,6 +54,8 @@ class Vocabulary:
 
         It raises instead if it `stops`. It is in doubt if new values clash only with each other.
         """
+        if stops != "always":
+            batch = batch.without(self._totals(batch))
         columns = self._columns(batch)
         new = [
             (column, name)
@@ -136,6 +137,30 @@ class Vocabulary:
             return [f"{positive} never occurs; every label is {listed(self.negatives())}"]
         return []
 
+    def _totals(self, batch: LogBatch) -> dict[int, tuple[str, str]]:
+        """The rows with a new word for a label, and for a prediction a number that is no class."""
+        labels, predictions = batch.labels, batch.predictions
+        if not (isinstance(labels, CodedText) and isinstance(predictions, CodedText)):
+            return {}
+        known = self._values.get(_LABELS, {})
+        has_new = any(name and name not in known for name in labels.names)
+        if not has_new or self._settings.classes or self._settings.trusts_classes:
+            return {}
+        truths = {*known.values(), *(class_key(name) for name in labels.names if name)}
+        keys = [class_key(name or "") for name in predictions.names]
+        if truths.isdisjoint([*keys, *self._values.get(_PREDICTIONS, {}).values()]):
+            return {}  # then every row is at fault, and a caution says so
+        is_sum = np.array([key not in truths and number_of(key) is not None for key in keys])
+        sums = is_sum[predictions.codes]
+        classes = set(np.unique(labels.codes[~sums]).tolist())
+        reason = f"may be a row of totals; remove it, or name the classes with {option('classes')}"
+        faults = {}
+        for row in np.flatnonzero(sums).tolist():
+            name = labels.names[code := labels.codes[row]]
+            if name and name not in known and code not in classes and number_of(name) is None:
+                faults[row] = reason, name
+        return faults
+
     def _why_misread(self) -> str | None:
         if self._is_multiclass:
             return None if self._settings.trusts_classes else next(self._mismatches(), None)
@@ -197,28 +222,18 @@ class Vocabulary:
     def _mismatches(self) -> Iterator[str]:
         """Why the labels and a model's outputs cannot mean the same classes."""
         labels, declared = self._values.get(_LABELS, {}), self._settings.classes
-        truths = set(labels.values())
+        truths, are_all = set(labels.values()), not (declared or self._settings.where)
         outputs = {name: self._values.get(name, {}) for name in (_PREDICTIONS, _THEIRS)}
         for role, seen in (outputs | {"scores": _keyed(self._scored)}).items():
             keys, known = set(seen.values()), truths.union(map(class_key, declared))
             true, given = ([self._first.get(key, key) for key in each] for each in (known, keys))
-            if truths and (why := why_classes_differ(true, given, sys.maxsize, role)):
+            why = why_classes_differ(true, given, sys.maxsize, role, are_all=are_all)
+            if truths and why:
                 yield why
             shown = listed(sorted(labels), 4), listed(sorted(seen), 4)
             both = f"the labels ({shown[0]}) and the {role} ({shown[1]})"
             if declared or not (keys and truths):
                 continue
-            own, theirs = _numbers(truths), _numbers(keys)
-            is_shifted = {each + 1 for each in own} == theirs
-            if role == "scores":
-                is_shifted = (
-                    len(own) == len(truths) and theirs == {*range(len(keys))} and 0 not in own
-                )
-            if is_shifted and len(own) > 1 and not self._settings.where:
-                yield (
-                    f"{both} may be numbered from different starts; name the classes with "
-                    f"{option('classes')}, in the order of any scores, or use {option('rename')}"
-                )
             if role != "scores" and _spell_one_truth_apart(truths, keys):
                 yield (
                     f"{both} may spell one class in two ways; merge them with {option('rename')}, "
@@ -300,10 +315,6 @@ def _pointed(values: Values) -> list[str]:
     return sorted(key for key in keys if f"{key}." in keys)
 
 
-def _numbers(keys: Collection[str]) -> set[int]:
-    return {int(key) for key in keys if _NUMBER.fullmatch(key)}
-
-
 def _spell_one_truth_apart(labels: set[str], predictions: set[str]) -> bool:
     """Whether two columns of true and false each have their own way to say one, as 0 and -1."""
     if any(truth_of(key) is None for key in labels | predictions):
@@ -316,8 +327,8 @@ def _spell_one_truth_apart(labels: set[str], predictions: set[str]) -> bool:
 
 def _strays(labels: Mapping[str, str], predictions: Mapping[str, str]) -> list[str]:
     """Numbers predicted where all labels are words, or words labelled where only numbers are."""
-    words = sorted(name for name, key in labels.items() if not _NUMBER.fullmatch(key))
-    numbers = sorted(name for name, key in predictions.items() if _NUMBER.fullmatch(key))
+    words = sorted(name for name, key in labels.items() if number_of(key) is None)
+    numbers = sorted(name for name, key in predictions.items() if number_of(key) is not None)
     if len(words) == len(labels):
         return numbers
     return words if len(numbers) == len(predictions) else []
