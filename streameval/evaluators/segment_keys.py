@@ -131,9 +131,15 @@ class SegmentIndex:
         self._numbers: dict[Key, int] = {}
         self._spellings: list[dict[str, Hashable]] = [{} for _ in self.by]
         self._alike: list[dict[str, list[Hashable]]] = [{} for _ in self.by]  # by loose text
-        self._has_alike = False
+        self._has_alike = self.has_surplus = False
         for key in keys:
             self._append(key)
+
+    def lower_cap(self, max_segments: int) -> None:
+        """If it then `has_surplus`, its owner is to pool the segments past the cap."""
+        if max_segments < self.max_segments:
+            self.max_segments = max_segments
+            self.has_surplus |= len(self.keys) > max_segments
 
     def __contains__(self, key: Key) -> bool:
         return key in self._numbers

@@ -37,13 +37,20 @@ class CappedIntake(Intake):
         with self._callers:
             if not self._is_open:
                 return super().admit_classes(batch)
+            before = _room_beside(len(classes.constraints.classes))
             most = max(MAX_UNDECLARED, len(classes.constraints.classes))
             batch = classes.limited(classes.with_known_types(batch), most, _why_no_room)
             batch = super().admit_classes(batch)
             # The room only shrinks, so a segment that was pooled once is never listed later.
-            room = MAX_CLASS_SEGMENTS // max(len(classes.constraints.classes), 1)
-            index.max_segments = min(index.max_segments, max(room, len(index.keys), 1))
+            room = _room_beside(len(classes.constraints.classes))
+            if room == before or min(len(index.keys), index.max_segments) > before:
+                room = max(room, len(index.keys))  # no request took it past the cap
+            index.lower_cap(room)
             return batch
+
+
+def _room_beside(classes: int) -> int:
+    return max(MAX_CLASS_SEGMENTS // max(classes, 1), 1)
 
 
 def _why_no_room(classes: object) -> str:
