@@ -5,7 +5,7 @@ only the options settle that, and a row means the same whatever its neighbours a
 """
 
 import json
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 from itertools import repeat
@@ -19,11 +19,15 @@ from streameval.accumulators.bins import Ints
 from streameval.accumulators.classes import MAX_CLASSES
 from streameval.accumulators.zones import zone_named
 from streameval.errors import InputError, listed, option, quoted
-from streameval.logs.body_fields import item_at, rows_naming_scores, rows_with_several
-from streameval.logs.formats.blocks import Block
-from streameval.logs.formats.delimited import DelimitedLayout
-from streameval.logs.formats.dialect import Header, split_fields
+from streameval.logs.body_fields import (
+    is_table_by_columns,
+    item_at,
+    rows_naming_scores,
+    rows_with_several,
+)
+from streameval.logs.body_tables import BodyRow, BodyTable
 from streameval.logs.formats.jsonlines import AS_TEXT, parse_line
+from streameval.logs.formats.limits import TooLargeError, check_width
 from streameval.logs.settings import LogSettings, quoted_option
 from streameval.logs.sources.streams import encoding_of
 from streameval.logs.values import arrays
@@ -32,6 +36,7 @@ from streameval.logs.values.cells import Cells
 from streameval.logs.values.challenger import with_challenger
 from streameval.logs.values.checks import check
 from streameval.logs.values.columns import WELL_KNOWN, Column, folded, requested_columns, stems
+from streameval.logs.values.labels import ONE_RECORD_A_ROW
 from streameval.logs.values.labelsets import check_orders
 from streameval.logs.values.plan import Plan
 from streameval.logs.values.planning import make_plan
@@ -39,19 +44,16 @@ from streameval.logs.values.times import TimeStyle
 from streameval.logs.values.vectors import named_entries
 from streameval.roles import CHALLENGER_ROLES, NUMBER_ROLES
 
+__all__ = ["BodyFormat", "BodyReader", "BodyRow", "TooLargeError"]
+
 MAX_ROWS = 500_000
 MAX_NAME = 256  # bytes of a class or a segment's value, which are kept for good
 MAX_SCORES = 16_000_000  # rows times classes, where the scores may name new ones
 
 BodyFormat = Literal["json", "lines", "csv"]
-BodyRow = dict[str, object] | Rejection
 
 _BODY = "the body"
 _BY_NAME, _THEIRS_BY_NAME = "scores by name", "the challenger's by name"
-
-
-class TooLargeError(InputError):
-    """A body is past a stated limit."""
 
 
 class BodyReader:
@@ -83,8 +85,9 @@ class BodyReader:
         given = [column for column in columns if not column.found]
         # A label or a time may be a segment too, but a segment named "weight" is no weight.
         self._taken = {
-            folded(column.name)
+            folded(name)
             for column in given
+            for name in (column.name, *stems(column.name))
             if column.role not in ("by", "where", "baseline") or folded(column.name) in NUMBER_ROLES
         }
         style = TimeStyle(settings.time_format, zone=zone_named(settings.tz))
@@ -111,8 +114,8 @@ class BodyReader:
         is_open = self._settings.task == "multiclass" and not self._settings.classes
         return is_open and bool(self._plan.of("score", "confidence") or self._lone_challenger)
 
-    def rows(self, body: bytes, form: BodyFormat) -> list[BodyRow]:
-        """Raises `InputError` for a body that cannot be parsed."""
+    def rows(self, body: bytes, form: BodyFormat, known: Iterable[Hashable] = ()) -> list[BodyRow]:
+        """Raises `InputError` for a body that cannot be parsed. `known` are the classes so far."""
         if len(body) > MAX_ROWS and _rough_rows(body, form) > MAX_ROWS:
             raise _too_many_rows()
         encoding = encoding_of(body, self._settings.encoding if form == "csv" else None)
@@ -125,8 +128,12 @@ class BodyReader:
             raise InputError("the body is empty")
         if "\n" not in text:  # an old Mac's line ends
             text = text.replace("\r", "\n")
-        rows = self._table(text) if form == "csv" else _lines(text) if form == "lines" else None
-        rows = _document(text) if rows is None else rows
+        if form == "csv":
+            rows = self._table(text, known)
+        else:
+            rows = _lines(text) if form == "lines" else _document(text)
+        if len(rows) == 1 and type(rows[0]) is dict and is_table_by_columns(rows[0], self._plan):
+            raise InputError(f"the body seems to hold a whole table; {ONE_RECORD_A_ROW}")
         if len(rows) > MAX_ROWS:
             raise _too_many_rows()
         return rows
@@ -143,7 +150,8 @@ class BodyReader:
             rejected = [replace(row, line=n) for n, row in numbered if isinstance(row, Rejection)]
             lines = np.delete(lines, [row.line - 1 for row in rejected])
         columns = self._plan.columns
-        keys = sorted(set[str]().union(*objects))
+        check_width(len(fields := set[str]().union(*objects)))
+        keys = sorted(fields)
         choices = {column: self._keys_of(column, keys) for column in columns}
         values = {
             column.index: self._values(objects, column, choices[column]) for column in columns
@@ -205,7 +213,8 @@ class BodyReader:
         if not len(unlabelled):
             return batch
         rows = np.searchsorted(cells.lines, batch.lines[unlabelled]).tolist()
-        faults = [_fault(cells, row, plan.of("label")[0], reason) for row in rows]
+        label = plan.of("label")[0]
+        faults = [_fault(cells, row, label, reason, cells.of(label)[row].as_py()) for row in rows]
         return batch.refusing(dict(zip(unlabelled.tolist(), faults, strict=True)))
 
     def _doubts(
@@ -281,28 +290,23 @@ class BodyReader:
             values = list(map(self._as_flags, values))
         return arrays.from_values(values)
 
-    def _table(self, text: str) -> list[BodyRow]:
-        first, _, rest = text.lstrip("\r\n").partition("\n")
-        delimiter = max(",;\t", key=first.count)
-        names = tuple(split_fields(first, delimiter))
-        wanted = dict.fromkeys(column.name for column in self._plan.columns)
-        keys = {key for column in self._plan.columns for key in self._keys_of(column, names)}
+    def _table(self, text: str, known: Iterable[Hashable]) -> list[BodyRow]:
+        table = BodyTable(_BODY, text)
+        columns, names = self._plan.columns, table.names
+        wanted = dict.fromkeys(column.name for column in columns)
+        choices = {column: self._keys_of(column, names) for column in columns}
+        keys = {key for each in choices.values() for key in each}
         keys.update(stem for name in wanted for stem in stems(name) if stem in names)
-        if repeated := [key for key in keys if names.count(key) > 1]:
-            raise InputError(f"more than one column is named {quoted(repeated[0])}")
-        columns = tuple(Column("id", name, at) for at, name in enumerate(names) if name in keys)
-        if not columns:
+        if not keys:
             raise InputError(f"the first line must be a header, with some of {listed(wanted)}")
-        header = Header(delimiter, False, True, names, columns, 0, 1, ())
-        cells = DelimitedLayout(_BODY, header, "row").cells(Block(rest.encode()), None)
-        values = zip(
-            *(arrays.to_text(cells.arrays[c.index]).to_pylist() for c in columns), strict=True
+        settings = self._settings
+        pair = [key for column in self._plan.of("label", "prediction") for key in choices[column]]
+        is_open = settings.task == "multiclass" and not (
+            settings.classes or settings.trusts_classes
         )
-        fields = [column.name for column in columns]
-        records = (dict(zip(fields, row, strict=True)) for row in values)
-        rows: dict[int, BodyRow] = dict(zip(cells.lines.tolist(), records, strict=True))
-        rows |= {row.line: row for row in cells.broken}
-        return [rows[line] for line in sorted(rows)]
+        if is_open and len(pair) == 2 and not self._holds_labels:
+            return table.rows(keys, pair, known)
+        return table.rows(keys)
 
     def _as_flags(self, labels: object) -> object:
         """An object of true or false by label, as a list."""

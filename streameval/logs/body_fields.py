@@ -6,7 +6,8 @@ from functools import reduce
 from typing import cast
 
 from streameval.logs.formats.jsonlines import AS_TEXT
-from streameval.logs.values.columns import Column
+from streameval.logs.values.columns import Column, folded
+from streameval.logs.values.plan import Plan
 
 
 def item_at(value: object, key: str) -> object:
@@ -16,6 +17,14 @@ def item_at(value: object, key: str) -> object:
     if type(value) is list and key.isdecimal():
         return value[int(key)] if int(key) < len(value) else None
     return value.get(key) if type(value) is dict else None
+
+
+def is_table_by_columns(row: dict[str, object], plan: Plan) -> bool:
+    """Whether an object is rather a whole table, with its names under "columns"."""
+    if type(names := row.get("columns")) is not list:
+        return False
+    wanted = {folded(column.name) for column in plan.columns}
+    return wanted.isdisjoint(map(folded, row)) and not wanted.isdisjoint(map(str, names))
 
 
 def rows_with_several(

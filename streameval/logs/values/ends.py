@@ -34,7 +34,7 @@ class EndRows:
             counts.update(more)
         self._extend(later._head, later._tail)
 
-    def why_no_samples(self) -> str | None:
+    def odd_rows(self) -> list[Row]:
         labels, predictions = self._counts
         odd = [
             row
@@ -43,7 +43,10 @@ class EndRows:
             and all(labels[name] + predictions[name] == row.count(name) for name in row if name)
         ]
         others = [n for name, n in labels.items() if name and all(name != row[0] for row in odd)]
-        if not (odd and others and min(others) >= _COMMON):
+        return odd if others and min(others) >= _COMMON else []
+
+    def why_no_samples(self) -> str | None:
+        if not (odd := self.odd_rows()):
             return None
         names = listed([row[0] for row in odd])
         return f"no other row has the classes of the first or last rows, labelled {names}"

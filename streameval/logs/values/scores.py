@@ -90,6 +90,8 @@ class ScoreReader:
         else:
             entries = named_entries(array, None, self._settings.rename)
             shape = "an object of scores, or a list of objects with a label and a score"
+            if not self._settings.classes:
+                shape += f"; a plain list needs {option('classes')}"
         given = np.bincount(entries.rows, minlength=len(array))
         reader.refuse(given == 0, column, f"is not {shape}")
         unfit = reader.rows_with(entries.rows[~(np.abs(entries.scores) <= MAX_SCORE)])
