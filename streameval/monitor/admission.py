@@ -36,7 +36,7 @@ def admit_batch(
         return events
     if feed == "predictions" and events.times is None:
         events = replace(events, times=np.full(len(events), wall))
-    if ids is None or not core.spec.counting.joined:
+    if ids is None or not core.spec.counting.holds_ids:
         return events
     digested = ahead if ahead and ahead.ids is ids else Digested.of(ids)
     return replace(events, ids=core.keys_of(digested))

@@ -28,12 +28,12 @@ from streameval.monitor.store.database import Database
 from streameval.monitor.store.digests import Digested
 from streameval.monitor.store.ledger import Ledger, empty_ledgers
 from streameval.monitor.store.receipts import Receipt, Receipts
-from streameval.monitor.store.waiting import TABLES, WaitingTable
+from streameval.monitor.store.waiting import TABLES, WaitingTable, holdings
 from streameval.monitor.view import View
 from streameval.pipeline.board import Board
 from streameval.pipeline.board.eras import by_era
 from streameval.pipeline.events import Changes, Events, concatenated
-from streameval.pipeline.join.join import StreamJoin
+from streameval.pipeline.join.stream import JoinState, StreamJoin
 from streameval.pipeline.spec import Feed
 from streameval.replay.baseline import with_baseline
 from streameval.threads import alongside
@@ -84,6 +84,7 @@ class Core:
         self._alerts = Alerts(spec.alerting, counting, task, lambda: wall() / SECOND)
         counting.check_rules([*spec.outputs.rules, *self._alerts.rules], task.name)
         self._closed = False
+        self.undelivered: list[str] = []  # once closed, a line for each recipient that lacks some
         self._scores = 0.0  # of an event, on average over about the last full batch
         self.database = database = Database(spec.state)
         self._archive = Archive(database)
@@ -98,12 +99,12 @@ class Core:
                 with database.parsing():
                     self.outcomes = OutcomeQueue(database)
                     self.receipts = Receipts(database)
+                self._start_join()
         except BaseException:
             database.close()
             raise
         if self.board.counts["accepted"] and not self.state.positions:  # as an old state may be
             self.board.counts["read_once"] = 1
-        self._join = StreamJoin(self.board, *self._tables)
         self.state.pace, self._revision = spec.pace, self._alerts.revision
         self._started = now = wall()
         self.resumes_until = now + self.state.clock.grace(now)
@@ -134,6 +135,13 @@ class Core:
         if not held:
             return ids.digests
         return np.where(np.isin(spelled, np.concatenate(held)), spelled, ids.digests)
+
+    def holds(self, ids: Digested) -> NDArray[np.bool_]:
+        """Whether each id's prediction is still held, so that a repeat would meet it."""
+        keys = self.keys_of(ids)
+        with self._guard():
+            found = self._join.predictions.find(Events(len(keys), keys)).events.ids
+        return np.isin(keys, keys[:0] if found is None else found)
 
     def take(
         self, arrivals: Arrivals, *, more: bool = False, last: bool = False, hurried: bool = False
@@ -180,9 +188,11 @@ class Core:
             clock = self.state.clock
             is_held = self.state.pace == "replay" or (patient and wall < self.resumes_until)
             clock.tick(wall, running=not is_held)
-        while clock.now is not None and self._has_expired(clock.now):
+            if patient and wall < self.resumes_until:  # nor does a grace end
+                wall = min(wall, clock.arrived)
+        while clock.now is not None and self._has_expired(clock.now, wall):
             with self._commit():
-                changes, outcomes = self._join.expire(clock.now, self.batch_size)
+                changes, outcomes = self._join.expire(clock.now, wall, self.batch_size)
                 self._record(changes, outcomes)
                 if len(outcomes):  # or else those held are labels, which more may follow
                     self._alert(more=False, last=True)
@@ -218,7 +228,8 @@ class Core:
             empty_ledgers(self.database)
             self.database.drop("outcomes/*")
             self.outcomes = OutcomeQueue(self.database)
-            self._join = StreamJoin(board, *self._tables)
+            self._archive.join = JoinState()
+            self._start_join()
             self._alerts.start_afresh()
             self._archive.rewrite(board, self._archive.settings())
 
@@ -265,7 +276,7 @@ class Core:
             self._close()
 
     def _close(self) -> None:
-        self._alerts.stop()
+        self.undelivered = self._alerts.stop() or []
         with self.lock:
             try:
                 if not (self._closed or self.failure):
@@ -277,6 +288,13 @@ class Core:
                 self.receipts.close()
                 for table in self._tables:
                     table.close()
+
+    def _start_join(self) -> None:
+        """Inside a transaction."""
+        self._join = StreamJoin(self.board, *holdings(self._tables), self._archive.join)
+        for moves in self._join.adopt_settings():
+            self._archive.record(self.board, moves.without_ids(), 0, self.wall())
+        self._archive.save_progress(self.state, self._alerts.dump())
 
     def _follow_wall(self) -> None:
         """Come back from the future, if the wall clock has been put back."""
@@ -306,10 +324,14 @@ class Core:
         if len(predictions) and predictions.ids is None:  # no label can come for these later
             outcomes = predictions.where(predictions.labelled)
             self._note_arrival("labels", outcomes, wall)
+            self._join.state.note_let_go(predictions)
             return Changes(predictions), outcomes
+        if predictions.labels is not None:
+            own = predictions.dates[predictions.labelled]
+            self._note_arrival("labels", Events(len(own), times=own), wall)
         self._note_arrival("labels", labels, wall)
         now = max((time for time in (clock.now, clock.latest) if time is not None), default=wall)
-        return self._join.take(predictions, labels, now)
+        return self._join.take(predictions, labels, now, wall)
 
     def _note_arrival(self, feed: Feed, events: Events, wall: int) -> None:
         if not len(events):
@@ -361,9 +383,9 @@ class Core:
                         dates=outcomes.times,
                     )
 
-    def _has_expired(self, now: int) -> bool:
+    def _has_expired(self, now: int, wall: int) -> bool:
         with self._guard():
-            return self._join.has_expired(now)
+            return self._join.has_expired(now, wall)
 
     @contextmanager
     def _commit(self, *, hurried: bool = False) -> Iterator[None]:

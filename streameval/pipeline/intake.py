@@ -188,8 +188,6 @@ class Intake:
                 f"{option('threshold')} has no effect, "
                 f"because {option('prediction')} gives the decisions"
             )
-        if reading.id and not (counting.has_several_logs or counting.examples):
-            yield f"{option('id')} has no effect without {option('labels_from')}"
 
     def _note_labels(self, batch: LogBatch) -> None:
         given, positive = self.encoder.given, self._reading.positive

@@ -149,11 +149,12 @@ def log_parts(
 
 def _refuse_options_of_join(log: LogOptions, counting: CountSpec, labels_query: str | None) -> None:
     labels_from = option("labels_from")
-    if any(each is not None for each in (counting.wait, counting.missing, log.label_time)):
-        wait, missing, label_time = map(option, ("wait", "missing", "label_time"))
-        raise InputError(f"{wait}, {missing} and {label_time} need {labels_from}")
-    if labels_query is not None:
-        raise InputError(f"{option('labels_query')} needs {labels_from}")
+    if not log.id and (counting.wait is not None or counting.missing is not None):
+        wait, missing = option("wait"), option("missing")
+        raise InputError(f"{wait} and {missing} need {option('id')} or {labels_from}")
+    for name, given in (("label_time", log.label_time), ("labels_query", labels_query)):
+        if given is not None:
+            raise InputError(f"{option(name)} needs {labels_from}")
     if log.label_id or (log.in_order and not counting.has_challengers_log):
-        given = option("label_id") if log.label_id else option("in_order", True)
-        raise InputError(f"{given} needs {labels_from}")
+        flag = option("label_id") if log.label_id else option("in_order", True)
+        raise InputError(f"{flag} needs {labels_from}")

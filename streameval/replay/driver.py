@@ -68,7 +68,7 @@ def _board_of(
     spec: ReplaySpec, logs: Logs, inputs: Mapping[Input, Sequence[LogSource]]
 ) -> tuple[Board, int | None]:
     """The board, and if waits end, the time by which they do."""
-    if spec.counting.has_several_logs:
+    if spec.counting.holds_ids:
         from streameval.replay.join.shuffle import LocalShuffle, join_logs
 
         with closing(LocalShuffle(spec, logs)) as shuffle:

@@ -67,7 +67,7 @@ class Logs:
                 batch, role, self.counts, self.horizon if matter else None
             )
             self.tell_progress()
-            must_meet = ids is not None and self._spec.counting.has_several_logs
+            must_meet = ids is not None and self._spec.counting.holds_ids
             yield events, canonical_ids(ids) if must_meet else ids
 
     def skip(self, rejected: Sequence[Rejection]) -> None:

@@ -14,8 +14,8 @@ from streameval.monitor.store import blocks, index, waiting
 from streameval.monitor.store.database import Database
 from streameval.monitor.store.digests import digests
 from streameval.pipeline.events import Events
+from streameval.pipeline.join.holding import Held
 from streameval.pipeline.join.ids import numbered
-from streameval.pipeline.join.join import Held
 
 WIDEST = 60
 

@@ -19,6 +19,7 @@ from streameval.monitor.store.settings import (
 )
 from streameval.pipeline.board import Board
 from streameval.pipeline.events import Changes, concatenated
+from streameval.pipeline.join.stream import JoinState
 
 # A snapshot is taken once the journal has cost so many times as long as the last one did. That
 # bounds both the share of time spent on snapshots, and the time to start up after a kill.
@@ -35,6 +36,7 @@ class Archive:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._entries = self._pending_events = self._scopes = 0
+        self.join = JoinState()  # which is saved with the progress
         self._pending: list[Changes] = []
         self._journal_cost = self._snapshot_cost = 0.0
         self._journal_since: int | None = None  # by the wall clock, in this run
@@ -77,6 +79,7 @@ class Archive:
         with self._database.parsing():
             progress = database.get_json("progress")
             state.restore(progress)
+            self.join = JoinState(**progress["join"])
             self._scopes = len(scopes := database.names("scope/*"))
             if self._scopes != progress["scopes"]:
                 raise ValueError("a window or a period is missing")
@@ -104,7 +107,7 @@ class Archive:
     def rewrite(self, board: Board, settings: Dump) -> None:
         self._database.put_json("settings", settings)
         self._database.drop("scope/*")
-        for scope in board.scopes().values():
+        for scope in board.stored().values():
             scope.is_saved = False
         self.snapshot(board)
 
@@ -141,7 +144,7 @@ class Archive:
 
     def snapshot(self, board: Board) -> None:
         self.catch_up(board)
-        database, scopes, start = self._database, board.scopes(), time.perf_counter()
+        database, scopes, start = self._database, board.stored(), time.perf_counter()
         if database.folder is None:
             return
         database.drop("journal/*")  # first, so that its pages are used again
@@ -152,7 +155,7 @@ class Archive:
             if not scope.is_saved:
                 database.put(f"scope/{name}", snapshots.encode(scope.dump()))
                 scope.is_saved = True
-        self._scopes = len(scopes)
+        self._scopes = len(database.names("scope/*"))
         self._database.put_json("strays", board.strays.dump())
         self._entries, self._journal_cost, self._journal_since = 0, 0.0, None
         self._snapshot_cost = time.perf_counter() - start
@@ -163,7 +166,7 @@ class Archive:
                 self._database.put_json("alert_history", {"changes": history})
                 state.alert_history = history
             own = {"journal": self._entries, "scopes": self._scopes, "alerts": alerts}
-            self._database.put_json("progress", state.dump() | own)
+            self._database.put_json("progress", state.dump() | own | {"join": vars(self.join)})
 
     def _is_snapshot_due(self, age: int) -> bool:
         if self._entries < _SHORT_JOURNAL and self._journal_cost < _QUICK_JOURNAL:

@@ -17,7 +17,7 @@ from streameval.errors import StateError
 from streameval.monitor.store.database import Database, encoded
 from streameval.monitor.store.index import Keys, distinct
 from streameval.pipeline.events import Events
-from streameval.pipeline.join.join import Held
+from streameval.pipeline.join.holding import Held
 from streameval.pipeline.records import EventRecords, event_starts
 
 SLOT_BITS = 8
@@ -137,8 +137,10 @@ class BlockTable:
         return slice(None) if starts is None else starts[:-1]
 
     def times(self, records: Stored) -> Ints | None:
+        """Those by which the events age."""
         fields = self._fields(records)
-        return fields["times"] if "times" in (fields.dtype.names or ()) else None
+        names = fields.dtype.names or ()
+        return next((fields[name] for name in ("kept_since", "times") if name in names), None)
 
     def changed(self) -> StateError:
         return self._database.damaged(f"one of its waiting {self.name.split('_')[0]} is changed")

@@ -4,7 +4,7 @@ They lie in blocks in the order of their arrival, so a commit writes little besi
 Their labels come later, and have blocks of their own, so that the rest is written once.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,12 +15,14 @@ from streameval.monitor.store.blocks import SLOT_BITS, BlockTable, Stored, among
 from streameval.monitor.store.database import Database
 from streameval.monitor.store.index import KeyFilter, KeyIndex, distinct
 from streameval.pipeline.events import ABSENT, Events, concatenated
-from streameval.pipeline.join.join import Held
+from streameval.pipeline.join.holding import Held, Holding
 from streameval.pipeline.records import event_starts
 
-TABLES = ("predictions", "labels")
+WAITING, KEPT = ("predictions", "labels"), ("predictions_kept", "labels_kept")
+TABLES = (*WAITING, *KEPT)
 
 _BLOCK_BYTES = 4000  # two fill a page
+_ASSUMED = NO_TIME + 1  # in place of a label's date
 _PRIME = 16_777_619
 _SCANNED = 1024  # blocks at a time
 _WRITTEN = 1 << 16  # scores at a time, as their records are copied several times on the way
@@ -50,8 +52,9 @@ class WaitingTable:
             self._note(records)
 
     def verify(self) -> None:
-        for _ in self._verified():
-            pass
+        if self._table in WAITING or self._database.format >= 4:  # the first that has a grace
+            for _ in self._verified():
+                pass
 
     def close(self) -> None:
         self._index.close()
@@ -68,7 +71,8 @@ class WaitingTable:
             self._append(events[start : start + step])
 
     def _append(self, events: Events) -> None:
-        starts = event_starts(bare := replace(events, labels=None, label_times=None).records())
+        bare = replace(events, labels=None, label_times=None, assumed=None).records()
+        starts = event_starts(bare)
         slots = min(max(_BLOCK_BYTES // (bare.itemsize + 5), 1), 1 << SLOT_BITS)
         blocks, places = np.divmod(np.arange(len(events)) if starts is None else starts[:-1], slots)
         rows = (blocks + self._next_block) << SLOT_BITS | places
@@ -102,11 +106,14 @@ class WaitingTable:
             if sum(len(part.rows) for part in parts) >= limit:
                 break
         rows, events = self._with_labels(_together(parts))
-        oldest = events.dates.argsort(kind="stable")[:limit]
+        ages = events.dates if events.kept_since is None else events.kept_since
+        oldest = ages.argsort(kind="stable")[:limit]
         return Held(rows[oldest], events[oldest])
 
-    def drop_older_than(self, time: int, limit: int) -> None:
-        self.drop(self.older_than(time, limit).rows)
+    def scan(self, before: int | None = None) -> Iterator[Held]:
+        for blocks in _all_blocks(self._events, before):
+            parts = map(self._events.unpacked, self._events.read(blocks))
+            yield self._with_labels(_together(list(parts)))
 
     def drop(self, rows: Ints) -> None:
         if len(rows := np.sort(rows)):
@@ -129,6 +136,8 @@ class WaitingTable:
         """Always in the same layout."""
         assert events.labels is not None
         dates = np.full(len(rows), NO_TIME) if events.label_times is None else events.label_times
+        if events.assumed is not None:
+            dates = np.where(events.assumed, _ASSUMED, dates)
         labels = Events(len(rows), label_times=dates, labels=events.labels.astype(np.int16))
         return self._labels.packed(rows, labels.records())
 
@@ -141,6 +150,8 @@ class WaitingTable:
         labels = np.full((len(rows), given.labels.shape[1]), ABSENT, np.int16)
         dates, places = np.full(len(rows), NO_TIME), rows.searchsorted(found)
         labels[places], dates[places] = given.labels, given.dates
+        if (assumed := dates == _ASSUMED).any():
+            dates[assumed], events = NO_TIME, replace(events, assumed=assumed)
         return Held(rows, replace(events, labels=labels, label_times=dates))
 
     def _verified(self) -> Iterator[Stored]:
@@ -166,10 +177,23 @@ class WaitingTable:
                 raise self._events.changed()
 
 
+def holdings(tables: Sequence[WaitingTable]) -> tuple[Holding, Holding]:
+    """Those of the predictions and of the early labels, from a table for each of the `TABLES`."""
+    predictions, labels, kept_predictions, kept_labels = tables
+    return Holding(predictions, kept_predictions), Holding(labels, kept_labels)
+
+
 def _all_of(table: BlockTable) -> Iterator[Stored]:
-    last = int(np.iinfo(np.int64).min)
-    while len(blocks := table.numbers("WHERE block > ? ORDER BY block LIMIT ?", last, _SCANNED)):
+    for blocks in _all_blocks(table):
         yield from table.read(blocks)
+
+
+def _all_blocks(table: BlockTable, before: int | None = None) -> Iterator[Ints]:
+    """Their numbers, some at a time; or only of those with an event older than `before`."""
+    clauses = "WHERE block > ? AND coalesce(+time < ?, TRUE) ORDER BY block LIMIT ?"
+    last = int(np.iinfo(np.int64).min)
+    while len(blocks := table.numbers(clauses, last, before, _SCANNED)):
+        yield blocks
         last = int(blocks.max())
 
 

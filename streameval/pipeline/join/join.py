@@ -1,6 +1,6 @@
-"""Give predictions their labels: those of whole logs at once, or a batch at a time over a store.
+"""Give predictions their labels, for whole logs at once. `stream.py` does it a batch at a time.
 
-When its wait is over, a prediction's outcome is final. If it has no label, it takes `missing`.
+A prediction that has no label when its wait is over takes `missing`.
 
 A prediction that was filtered out holds no id against another. But a label that meets only such
 a one is counted as filtered too, and not as unmatched.
@@ -8,41 +8,16 @@ a one is counted as filtered too, and not as unmatched.
 
 from collections import Counter
 from dataclasses import replace
-from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from streameval.accumulators.bins import Bools, Ints
 from streameval.accumulators.checks import NO_TIME
-from streameval.accumulators.sparse import as_sparse
 from streameval.pipeline.board import Board
-from streameval.pipeline.events import ABSENT, Changes, Events, concatenated
+from streameval.pipeline.events import ABSENT, Events
 from streameval.pipeline.join.ids import numbered
 from streameval.pipeline.join.matching import NOWHERE, Indexes, Matches, Side, match
-
-
-class Held(NamedTuple):
-    """Events in a store, and the rows that it has them in."""
-
-    rows: Ints
-    events: Events
-
-
-class Store(Protocol):
-    """Events that wait, by id. They expire by their `times`."""
-
-    def find(self, wanted: Events) -> Held:
-        """Those with these ids, and perhaps a few others, oldest row first."""
-
-    def put(self, events: Events) -> None: ...
-
-    def replace(self, held: Held) -> None: ...
-
-    def drop(self, rows: Ints) -> None: ...
-
-    def older_than(self, time: int, limit: int) -> Held: ...
-
-    def drop_older_than(self, time: int, limit: int) -> None: ...
+from streameval.pipeline.join.repeats import count_resent, later_rows
 
 
 def is_over(since: int | Ints, wait: int, now: int) -> bool | Bools:
@@ -59,17 +34,39 @@ class Matcher:
     def of_whole_logs(self, predictions: Events, labels: Events) -> Events:
         """Of all the events with some ids: each prediction's label, or a mark if it is left out.
 
-        The `places` of labels are what their `Side` calls `shown`.
+        The `places` of labels are what their `Side` calls `shown`, and those of predictions are
+        their `fingerprints`.
         """
-        filtered, labels = _filtered(predictions), self._without_blanks(labels)
+        filtered, labels = filtered_among(predictions), self._without_blanks(labels)
         kept = ~predictions.are_filtered
-        matches = self._match(predictions.where(kept), labels, labels.places)
+        predictions = predictions.where(kept)
+        matches = self._match(predictions, labels, labels.places)
         stands, label_rows = matches.stands, matches.label_rows
+        resent = self._find_resent(predictions, matches.holders)
         if len(filtered):
             self._marked(labels[matches.met == NOWHERE], filtered)
+        if predictions.labels is not None:  # their own
+            labels, label_rows = (
+                Events(len(predictions), labels=predictions.labels),
+                matches.holders,
+            )
+            resent = resent[predictions.labelled[resent]]
+            label_rows[matches.holders[resent]] = resent  # the last write stands
+        if len(filtered):
+            rows = label_rows
             stands, label_rows = kept.copy(), np.full(len(kept), NOWHERE)
-            stands[kept], label_rows[kept] = matches.stands, matches.label_rows
-        return _with_labels(Events(len(kept), filtered=~stands), labels, label_rows)
+            stands[kept], label_rows[kept] = matches.stands, rows
+        return with_labels(Events(len(kept), filtered=~stands), labels, label_rows)
+
+    def _find_resent(self, predictions: Events, holders: Indexes) -> Indexes:
+        """Count the repeats that equal the holder of their id, and return their rows."""
+        repeats = later_rows(holders)
+        if predictions.places is None:
+            return repeats
+        prints = predictions.places.view(np.uint32)
+        resent = repeats[prints[repeats] == prints[holders[repeats]]]
+        count_resent(prints[resent], self._counts)
+        return resent
 
     def _without_blanks(self, labels: Events) -> Events:
         self._counts["blank"] += int(np.count_nonzero(~labels.labelled))
@@ -112,7 +109,10 @@ class Join(Matcher):
         """As they are when the logs end. Without a wait, all waits are over then."""
         if self._wait is None or now is None or outcomes.times is None:
             return self._assumed(outcomes, True)
-        return self._assumed(outcomes, is_over(outcomes.times, self._wait, now))
+        are_over = np.asarray(is_over(outcomes.times, self._wait, now))
+        if self._assumes:
+            outcomes = replace(outcomes, waiting=~are_over)
+        return self._assumed(outcomes, are_over)
 
     def _assumed(self, predictions: Events, over: bool | Bools) -> Events:
         board, encoder = self._board, self._board.encoder
@@ -125,161 +125,21 @@ class Join(Matcher):
         return replace(predictions, labels=np.where(lacking[:, None], missing, had))
 
 
-class StreamJoin(Join):
-    """New events are matched along with those that wait in two stores.
-
-    An id may be held several times over, by predictions further apart than the wait. So until waits
-    are ended, it makes no difference which of two logs is read first.
-
-    Each method returns the changes, and the outcomes that alerts may now see: a prediction's first
-    label or, where one may be assumed, its last.
-    """
-
-    def __init__(self, board: Board, predictions: Store, early_labels: Store) -> None:
-        super().__init__(board)
-        self._predictions, self._early = predictions, early_labels
-
-    def take(self, arrivals: Events, labels: Events, now: int) -> tuple[Changes, Events]:
-        """A label without a date meets any prediction that is held, or is held from `now`."""
-        labels = self._without_blanks(labels)
-        wanted = concatenated([Events(len(each), ids=each.ids) for each in (arrivals, labels)])
-        held, early = self._predictions.find(wanted), self._early.find(arrivals)
-        newly_filtered, filtered = _filtered(arrivals), _filtered(held.events)
-        arrivals = replace(arrivals.where(~arrivals.are_filtered), filtered=None)
-        if len(filtered):
-            kept = ~held.events.are_filtered
-            held = Held(held.rows[kept], replace(held.events[kept], filtered=None))
-        known = _labels_of(held.events.where(held.events.labelled), self._wait)
-        before = concatenated([held.events, arrivals])
-        labels = concatenated([known, early.events, labels])
-        matches = self._match(before, labels)
-        twice = int(np.count_nonzero(~matches.stands[: len(held.rows)]))
-        marked = int(np.count_nonzero(early.events.are_filtered))
-        again = {"matched": len(known), "unmatched": len(early.rows) - marked, "duplicate": twice}
-        again["filtered_labels"] = marked
-        self._counts.subtract(again)  # each was counted when it came
-        if resent := _count_resent(before, matches.stands, len(held.rows)):
-            self._counts["resent"] += resent
-        after = _dated(_with_labels(before, labels, matches.label_rows), labels, matches.label_rows)
-
-        old, new = held.events, after[: len(held.rows)]
-        fresh = after[len(old) :].where(matches.stands[len(old) :])
-        relabelled, redated = (_differs(old, new, name) for name in ("labels", "label_times"))
-        self._predictions.replace(Held(held.rows[relabelled | redated], new[relabelled | redated]))
-        self._predictions.put(fresh)
-        self._predictions.put(newly_filtered)
-        self._early.drop(early.rows)
-        unmatched = self._marked(
-            labels[matches.met == NOWHERE], concatenated([filtered, newly_filtered])
-        )
-        self._early.put(_held_from(unmatched, now))
-        changes = Changes(fresh, new[relabelled & new.labelled], old[relabelled & old.labelled])
-        return changes, Events() if self._assumes else _first_outcomes(before, labels, matches.met)
-
-    def has_expired(self, now: int) -> bool:
-        if (wait := self._wait) is None:
-            return False
-        stores = self._predictions, self._early
-        return any(len(store.older_than(now - wait, 1).rows) for store in stores)
-
-    def expire(self, now: int, limit: int) -> tuple[Changes, Events]:
-        """Let go of up to `limit` predictions, and labels, whose wait is over by `now`."""
-        assert self._wait is not None
-        self._early.drop_older_than(now - self._wait, limit)
-        if not self._assumes:
-            self._predictions.drop_older_than(now - self._wait, limit)
-            return Changes(), Events()
-        rows, predictions = self._predictions.older_than(now - self._wait, limit)
-        self._predictions.drop(rows)
-        predictions = predictions.where(~predictions.are_filtered)
-        outcomes = self._assumed(predictions, True)
-        return Changes(added=outcomes[~predictions.labelled]), outcomes
-
-
-def _filtered(predictions: Events) -> Events:
+def filtered_among(predictions: Events) -> Events:
+    """Of those that a filter left out, no more than a join holds."""
     if predictions.filtered is None:
         return Events()
     ids, times, marks = predictions.ids, predictions.times, predictions.filtered
-    return Events(len(predictions), ids, times, filtered=marks)[marks]
+    return Events(len(predictions), ids, times, filtered=marks, arrived=predictions.arrived)[marks]
 
 
-def _count_resent(predictions: Events, stands: Bools, first: int) -> int:
-    """How many duplicates, from row `first` on, say just what the first with their id said.
-
-    Only scores tell, since two cases often share a decision.
-    """
-    repeats = first + np.flatnonzero(~stands[first:])
-    if not len(repeats) or predictions.scores is None or predictions.ids is None:
-        return 0
-    numbers = numbered(predictions.ids) if predictions.ids.dtype.kind == "V" else predictions.ids
-    originals = np.zeros(numbers.max() + 1, np.intp)
-    originals[numbers[::-1]] = np.arange(len(numbers))[::-1]  # the last write stands
-    both = predictions[np.append(repeats, originals[numbers[repeats]])]
-    assert both.scores is not None
-    scores = as_sparse(both.scores)
-    digests = np.bincount(scores.rows, scores.values * np.log(scores.places + 2.0), len(both))
-    is_same = np.bincount(scores.rows, minlength=len(both))[: len(repeats)] > 0
-    for column in (digests, both.decisions, both.segments):
-        if column is not None:
-            is_same &= np.equal(*column.reshape(2, len(repeats), -1)).all(axis=1)
-    return int(np.count_nonzero(is_same))
-
-
-def _labels_of(outcomes: Events, wait: int | None) -> Events:
-    """Each has met its prediction, even if the wait has been made shorter since."""
-    dates = outcomes.label_times
-    if dates is not None and wait is not None:
-        dates = dates.clip(outcomes.dates - wait, outcomes.dates + wait)
-    return Events(
-        len(outcomes),
-        ids=outcomes.ids,
-        times=outcomes.times,
-        label_times=dates,
-        labels=outcomes.labels,
-    )
-
-
-def _with_labels(predictions: Events, labels: Events, label_rows: Indexes) -> Events:
+def with_labels(predictions: Events, labels: Events, label_rows: Indexes) -> Events:
+    """Give each prediction the label in its row, and that label's date."""
     if labels.labels is None or not len(labels):
         return predictions
-    codes = labels.labels.take(label_rows, 0)
-    codes[label_rows == NOWHERE] = ABSENT
-    return replace(predictions, labels=codes)
-
-
-def _dated(outcomes: Events, labels: Events, label_rows: Indexes) -> Events:
-    """With the times of their labels. A label without one takes that of its prediction."""
-    if not len(labels) or outcomes.times is None:
-        return outcomes
-    dates = _or_else(labels.label_times, NO_TIME, len(labels))[label_rows]
-    dates = _or_else(dates, outcomes.times, len(outcomes))
-    return replace(outcomes, label_times=np.where(outcomes.labelled, dates, NO_TIME))
-
-
-def _held_from(strays: Events, now: int) -> Events:
-    """Labels that met no prediction, with the start of their wait."""
-    dates = _or_else(strays.label_times, now, len(strays))
-    return replace(strays, times=_or_else(strays.times, dates, len(strays)))
-
-
-def _or_else(times: Ints | None, others: int | Ints, size: int) -> Ints:
-    return np.full(size, others) if times is None else np.where(times == NO_TIME, others, times)
-
-
-def _differs(old: Events, new: Events, name: str) -> Bools:
-    was, now = getattr(old, name), getattr(new, name)
-    if was is None or not len(old):
-        return new.labelled
-    differs: Bools = (was != now).reshape(len(old), -1).any(axis=1)
-    return differs
-
-
-def _first_outcomes(predictions: Events, labels: Events, met: Indexes) -> Events:
-    """Those of the predictions that had no label, with their first and its date."""
-    rows = np.flatnonzero(met != NOWHERE)
-    rows = rows[~predictions.labelled[met[rows]]]
-    firsts = np.full(len(predictions), NOWHERE)
-    firsts[met[rows[::-1]]] = rows[::-1]  # the last write stands
-    rows = firsts.compress(firsts != NOWHERE)
-    dates = None if labels.label_times is None else labels.label_times[rows]
-    return replace(_with_labels(predictions[met[rows]], labels, rows), label_times=dates)
+    codes, lacking = labels.labels.take(label_rows, 0), label_rows == NOWHERE
+    codes[lacking] = ABSENT
+    if labels.label_times is None:
+        return replace(predictions, labels=codes)
+    dates = np.where(lacking, NO_TIME, labels.label_times.take(label_rows))
+    return replace(predictions, labels=codes, label_times=dates)

@@ -40,6 +40,7 @@ class Side(NamedTuple):
 
 class Matches(NamedTuple):
     stands: Bools  # for each prediction, whether it is no duplicate
+    holders: Indexes  # for each prediction, the one that holds its id: itself, if it stands
     label_rows: Indexes  # for each prediction, the label that counts
     met: Indexes  # for each label, its prediction
     fates: dict[str, int]  # how many labels had each of LABEL_FATES
@@ -52,7 +53,6 @@ def match(predictions: Side, labels: Side, values: ClassCodes, wait: int | None)
     first_rows = np.full(id_count, NOWHERE, rows.dtype)
     first_rows[predictions.ids[::-1]] = rows[::-1]  # the last write stands
     holders, met = first_rows[predictions.ids], first_rows[labels.ids]
-    stands = holders == rows
     if wait is not None and len(rows):
         assert predictions.times is not None
         if labels.times is not None:
@@ -60,16 +60,17 @@ def match(predictions: Side, labels: Side, values: ClassCodes, wait: int | None)
             met[apart & (labels.times != NO_TIME)] = NOWHERE
         reused = predictions.ids[np.abs(predictions.times[holders] - predictions.times) > wait]
         if len(reused):
-            _rematch(reused, predictions, labels, wait, stands, met)
-    del rows, first_rows, holders
+            _rematch(reused, predictions, labels, wait, holders, met)
+    stands = holders == rows
+    del rows, first_rows
     label_rows, fates = _settle(met, labels, values, len(stands))
-    return Matches(stands, label_rows, met, fates)
+    return Matches(stands, holders, label_rows, met, fates)
 
 
 def _rematch(
-    reused: Indexes, predictions: Side, labels: Side, wait: int, stands: Bools, met: Indexes
+    reused: Indexes, predictions: Side, labels: Side, wait: int, holders: Indexes, met: Indexes
 ) -> None:
-    """Correct `stands` and `met`, an event at a time, for ids that return after their wait."""
+    """Correct `holders` and `met`, an event at a time, for ids that return after their wait."""
     held: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
 
     def events(log: Side) -> list[tuple[int, int, int]]:
@@ -82,13 +83,14 @@ def _rematch(
 
     def holder(id_: int, time: int) -> int:
         """The prediction that holds the id at that time, or else the next to claim it."""
-        after = bisect(held[id_], (time, len(stands)))
+        after = bisect(held[id_], (time, len(holders)))
         nearest = held[id_][max(after - 1, 0) : after + 1]
         return next((row for since, row in nearest if abs(since - time) <= wait), NOWHERE)
 
     for row, id_, time in events(predictions):
-        stands[row] = holder(id_, time) == NOWHERE
-        if stands[row]:
+        holders[row] = holder(id_, time)
+        if holders[row] == NOWHERE:
+            holders[row] = row
             insort(held[id_], (time, row))
     for row, id_, time in events(labels):
         met[row] = holder(id_, time)

@@ -41,7 +41,7 @@ def board_of(
     from streameval.replay.cluster.connection import connect
 
     light, options = _for_workers(spec), spec.options
-    if spec.counting.has_several_logs:
+    if spec.counting.holds_ids:
         with connect(options.workers, options.scheduler) as dask:
             shuffle = DaskShuffle(light, Cluster(dask, logs, PART_BYTES))
             board, now = join_logs(spec, logs, inputs, shuffle)

@@ -85,9 +85,7 @@ class Assignment:
                 if isinstance(part, InputError):
                     return part
                 board.absorb(part)
-            if (
-                not self.spec.counting.has_several_logs
-            ):  # a join numbers the segments before it counts
+            if not self.spec.counting.holds_ids:  # a join numbers the segments before it counts
                 _refuse_overflow(board)
         except InputError as fault:
             return fault

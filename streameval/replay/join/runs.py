@@ -15,6 +15,7 @@ from streameval.accumulators.checks import NO_TIME
 from streameval.evaluators.latest_times import LatestTimes
 from streameval.logs.values import arrays
 from streameval.pipeline.events import Events, concatenated
+from streameval.pipeline.join.repeats import fingerprints
 from streameval.pipeline.records import event_starts
 from streameval.pipeline.spec import Input
 from streameval.replay.join.spill import Spill, Spilled, gathered
@@ -179,9 +180,10 @@ def _run(
     if role == "predictions":
         times = events.times if timed else None
         keys = Events(len(events), times=times, labels=events.labels, filtered=events.filtered)
+        keys = replace(keys, places=fingerprints(events).view(np.int32))
         places = np.empty(len(events), np.int32)
         places[order] = np.arange(len(events), dtype=np.int32)
-        rest = spill.put(replace(events, ids=places, filtered=None).records())
+        rest = spill.put(replace(events, ids=places, labels=None, filtered=None).records())
     elif role == "labels" and events.label_times is not None:
         shown = np.maximum.accumulate(np.where(events.labelled, events.label_times, NO_TIME))
         latest = int(shown[-1])

@@ -5,7 +5,7 @@ Each module upgrades the documents of its own format, so a new format needs one 
 
 from streameval.monitor.store.database import FORMAT, Database
 from streameval.monitor.store.legacy import format1, format2, format3
-from streameval.monitor.store.waiting import TABLES, WaitingTable
+from streameval.monitor.store.waiting import KEPT, WAITING, WaitingTable
 
 # Each with the last format that needs it. The documents of format 2 are valid in format 3.
 _STEPS = ((1, format1.upgrade_documents), (3, format3.upgrade_documents))
@@ -27,8 +27,10 @@ def upgrade(database: Database) -> None:
             if database.format <= last_format:
                 step(database)
         if database.is_writer and not has_blocks(database):
-            for name in TABLES:
+            for name in WAITING:
                 _move_into_blocks(database, name)
+        for name in KEPT if database.is_writer else ():
+            WaitingTable(database, name).create(expires=_expires(database))
     if database.is_writer:
         database.mark_format()
 
@@ -38,13 +40,17 @@ def has_blocks(database: Database) -> bool:
     return bool(database.format >= 3)
 
 
+def _expires(database: Database) -> bool:
+    return database.get_json("settings")["wait"] is not None
+
+
 def _move_into_blocks(database: Database, name: str) -> None:
     database.run(f"DROP INDEX {name}_by_key")
     database.run(f"DROP INDEX IF EXISTS {name}_by_time")
     database.run(f"ALTER TABLE {name} RENAME TO old")
     read = format1.waiting_events if database.format == 1 else format2.waiting_events
     batches, table = read(database, name), WaitingTable(database, name)
-    table.create(expires=database.get_json("settings")["wait"] is not None)
+    table.create(expires=_expires(database))
     for events in batches:
         table.put(events)
     table.close()

@@ -1,10 +1,12 @@
 """Format 3, whose documents lack the keys that came after they were written."""
 
+from streameval.accumulators.checks import NO_TIME
 from streameval.accumulators.state import Dump
 from streameval.evaluators import savefile
 from streameval.evaluators.baseline import Baseline
 from streameval.evaluators.loading import from_bytes
 from streameval.evaluators.reference import Reference
+from streameval.evaluators.windows import microseconds
 from streameval.monitor.store import snapshots
 from streameval.monitor.store.database import Database
 
@@ -28,6 +30,7 @@ def upgrade_documents(database: Database) -> None:
     progress: Dump = {"given_labels": {}} | database.get_json("progress")
     progress["started"] = ["pairs"] if progress.pop("has_pairs", False) else []
     progress["eras"] = [_upgrade_era(*fields) for fields in progress["eras"]]
+    progress["join"] = {"let_go": _let_go(database.get_json("settings"), progress)}
     _upgrade_alerts(progress["alerts"])
     scopes = database.names("scope/*")
     windows = {f"scope/window/{name}" for name in database.get_json("settings")["windows"]}
@@ -49,6 +52,17 @@ def _upgrade_settings(database: Database) -> None:
         evaluator = from_bytes(database.get("baseline"), "baseline")
         settings["baseline"] = Baseline(evaluator, None).fingerprint
     database.put_json("settings", settings)
+
+
+def _let_go(settings: Dump, progress: Dump) -> list[int] | None:
+    """A span of time outside which no prediction can have been let go."""
+    first, last = min(progress["times"].get("lowest") or [NO_TIME]), progress["clock"]["now"]
+    changed = {change["setting"] for change in progress["changes"]}
+    if not settings["joined"] or "joined" in changed:
+        last = progress["latest"].get("predictions")
+    elif last is not None and "wait" not in changed:
+        last = settings["wait"] and last - microseconds(settings["wait"], "wait") - 1
+    return None if last is None or last < first else [first, last]
 
 
 def _upgrade_era(
