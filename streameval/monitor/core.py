@@ -29,6 +29,7 @@ from streameval.monitor.store.digests import Digested
 from streameval.monitor.store.ledger import Ledger, empty_ledgers
 from streameval.monitor.store.receipts import Receipt, Receipts
 from streameval.monitor.store.waiting import TABLES, WaitingTable, holdings
+from streameval.monitor.surplus import pool_surplus
 from streameval.monitor.view import View
 from streameval.pipeline.board import Board
 from streameval.pipeline.board.eras import by_era
@@ -167,6 +168,10 @@ class Core:
                 ledger.save()
             state.gaps = [*state.gaps, *arrivals.gaps][-_KEPT_GAPS:]
             parts = arrivals.events["predictions"]
+            if self.board.encoder.segments.has_surplus:
+                self._archive.catch_up(self.board)
+                pool_surplus(self.board, parts)
+                self._archive.rewrite(self.board, self._archive.settings())
             without_ids = [part for part in parts if part.ids is None]
             parts[:] = [part for part in parts if part.ids is not None]
             if len(outcomes := concatenated(without_ids)):
@@ -293,7 +298,7 @@ class Core:
         """Inside a transaction."""
         self._join = StreamJoin(self.board, *holdings(self._tables), self._archive.join)
         for moves in self._join.adopt_settings():
-            self._archive.record(self.board, moves.without_ids(), 0, self.wall())
+            self._archive.record(self.board, moves, 0, self.wall())
         self._archive.save_progress(self.state, self._alerts.dump())
 
     def _follow_wall(self) -> None:

@@ -19,7 +19,7 @@ from streameval.monitor.store.settings import (
 )
 from streameval.pipeline.board import Board
 from streameval.pipeline.events import Changes, concatenated
-from streameval.pipeline.join.stream import JoinState
+from streameval.pipeline.join.stream import JoinState, moves_of
 
 # A snapshot is taken once the journal has cost so many times as long as the last one did. That
 # bounds both the share of time spent on snapshots, and the time to start up after a kill.
@@ -196,6 +196,10 @@ def state_in(database: Database) -> MonitorState:
         state = MonitorState(empty_board(settings, archive.reference()), settings)
     state.board.baseline = archive.baseline()
     archive.load(state)
+    if archive.join.are_pending != (are_pending := settings["missing"] is not None):  # if it is old
+        with database.parsing():
+            for waiting in legacy.held_in(database, "predictions"):
+                state.board.apply(moves_of(waiting, are_pending=are_pending))
     return state
 
 

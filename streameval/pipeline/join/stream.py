@@ -126,8 +126,7 @@ class StreamJoin(Join):
         if self.state.are_pending != self._assumes:
             self.state.are_pending = self._assumes
             for _, events in self.predictions.waiting.scan():
-                events = replace(events.where(~events.are_filtered), filtered=None)
-                yield Changes(moved=self._as_waiting(events, np.ones(len(events), np.bool_)))
+                yield moves_of(events, are_pending=self._assumes)
 
     def as_counted(self, held: Held) -> Events:
         """Held predictions, marked as the board has them."""
@@ -213,6 +212,13 @@ class StreamJoin(Join):
             are_known = (rows != NOWHERE) & (rows < known)
             outcomes.label_times[are_known] = predictions.label_times[are_known]
         return outcomes
+
+
+def moves_of(waiting: Events, *, are_pending: bool) -> Changes:
+    """What takes held predictions out of a board's metrics, or puts them back."""
+    events = waiting.where(~waiting.are_filtered)
+    marks = np.full(len(events), are_pending)
+    return Changes(moved=replace(events, filtered=None, waiting=marks)).without_ids()
 
 
 def _repeats_from(holders: Indexes, first: int) -> Indexes:

@@ -3,9 +3,12 @@
 Each module upgrades the documents of its own format, so a new format needs one more step.
 """
 
+from collections.abc import Iterator
+
 from streameval.monitor.store.database import FORMAT, Database
 from streameval.monitor.store.legacy import format1, format2, format3
 from streameval.monitor.store.waiting import KEPT, WAITING, WaitingTable
+from streameval.pipeline.events import Events
 
 # Each with the last format that needs it. The documents of format 2 are valid in format 3.
 _STEPS = ((1, format1.upgrade_documents), (3, format3.upgrade_documents))
@@ -40,6 +43,18 @@ def has_blocks(database: Database) -> bool:
     return bool(database.format >= 3)
 
 
+def held_in(database: Database, name: str) -> Iterator[Events]:
+    """Yield all the events in one of the `TABLES` to a reader, whatever the format."""
+    if name in KEPT and database.format < FORMAT:
+        return
+    if has_blocks(database):
+        yield from (events for _, events in WaitingTable(database, name).scan())
+    else:
+        yield from (format1 if database.format == 1 else format2).waiting_events(
+            database, name, name
+        )
+
+
 def _expires(database: Database) -> bool:
     return database.get_json("settings")["wait"] is not None
 
@@ -49,7 +64,7 @@ def _move_into_blocks(database: Database, name: str) -> None:
     database.run(f"DROP INDEX IF EXISTS {name}_by_time")
     database.run(f"ALTER TABLE {name} RENAME TO old")
     read = format1.waiting_events if database.format == 1 else format2.waiting_events
-    batches, table = read(database, name), WaitingTable(database, name)
+    batches, table = read(database, name, "old"), WaitingTable(database, name)
     table.create(expires=_expires(database))
     for events in batches:
         table.put(events)

@@ -61,8 +61,8 @@ def upgrade_documents(database: Database) -> None:
     database.put_json("strays", strays)
 
 
-def waiting_events(database: Database, name: str) -> Iterator[Events]:
-    """The events of a table that has been renamed "old"."""
+def waiting_events(database: Database, name: str, table: str) -> Iterator[Events]:
+    """The events of that `name`, whose `table` may have been renamed."""
     settings = database.get_json("settings")
     labels = len(settings["evaluator"]["labels"]) if settings["task"] == "multilabel" else 1
     scores = max(len(database.get_json("progress")["classes"]), labels)
@@ -75,7 +75,7 @@ def waiting_events(database: Database, name: str) -> Iterator[Events]:
             ("score", "<f8", (scores,)),  # of which classes that came later are left off
         ]
     )
-    query, last = "SELECT rowid, record FROM old WHERE rowid > ? ORDER BY rowid LIMIT ?", 0
+    query, last = f"SELECT rowid, record FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT ?", 0
     while rows := database.rows(query, last, 1 + _BYTES_AT_ONCE // layout.itemsize):
         data = b"".join(record.ljust(layout.itemsize, b"\xff") for _, record in rows)
         events, last = _read_events(settings, np.frombuffer(data, layout)), rows[-1][0]

@@ -13,13 +13,13 @@ from streameval.pipeline.events import Events
 _BYTES_AT_ONCE = 8 << 20
 
 
-def waiting_events(database: Database, name: str) -> Iterator[Events]:
-    """The events of a table that has been renamed "old". Its layouts are read at once."""
+def waiting_events(database: Database, name: str, table: str) -> Iterator[Events]:
+    """The events of that `name`, whose `table` may have been renamed. Its layouts are read at once."""
     layouts = layouts_of(database, name)
     step = 1 + _BYTES_AT_ONCE // max((layout.itemsize for layout in layouts), default=1)
 
     def batches() -> Iterator[Events]:
-        query = "SELECT rowid, layout, record FROM old WHERE rowid > ? ORDER BY rowid LIMIT ?"
+        query = f"SELECT rowid, layout, record FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT ?"
         last = 0
         while rows := database.rows(query, last, step):
             last = rows[-1][0]
