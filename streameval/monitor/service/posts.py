@@ -184,7 +184,8 @@ class Posts:
                         raise KeyReusedError("this Idempotency-Key was used for another body")
                     post.answer.set_result(receipts[key].answer)
                 else:
-                    post.rows = self._reader_of(post).rows(post.body, post.format)
+                    classes = self._core.board.encoder.classes
+                    post.rows = self._reader_of(post).rows(post.body, post.format, classes)
                     new_keys.add(key)
             except Exception as error:  # nothing has changed, so only this request fails
                 post.answer.set_exception(error)
