@@ -238,12 +238,6 @@ class Posts:
         for events in self._events(feed, batches, arrivals.counts):
             if stamps and (dates := events.label_times) is not None:
                 events = replace(events, arrived=np.where(np.isin(dates, stamps), dates, NO_TIME))
-            if feed == "predictions" and events.ids is not None and events.labels is not None:
-                # As a label of its own, it can be corrected later.
-                dates, codes = events.times, events.labels
-                own = Events(len(events), events.ids, label_times=dates, labels=codes)
-                arrivals.events["labels"].append(own.where(own.labelled))
-                events = replace(events, labels=None)
             arrivals.events[feed].append(events)
         starts = [0, *accumulate(len(post.rows) for post in posts)]
         rejected: list[list[Rejection]] = [[] for _ in posts]
