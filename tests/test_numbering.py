@@ -52,3 +52,13 @@ def test_a_mark_for_no_label_is_a_class_only_if_named(mark):
     named = se.MulticlassEvaluator(["spam", mark])
     named.update(mark, y_pred=mark)
     assert named.accuracy() == 1
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_shift_shows_though_a_class_has_no_label(step):
+    labels = [1, 2] * 6
+    predictions = [label - step for label in labels[:-1]] + [1 + (step > 0)]
+    evaluator = se.MulticlassEvaluator()
+    for label, prediction in zip(labels, predictions, strict=True):
+        evaluator.update(label, y_pred=prediction)
+    assert "seem to count from" in evaluator.report().cautions["classes"]

@@ -92,3 +92,13 @@ def why_positive_is_absent(columns: Columns, positive: Hashable) -> str | None:
                 f"which has {listed(sorted(columns[column], key=str), 10)}"
             )
     return None
+
+
+def spell_one_truth_apart(labels: set[str], predictions: set[str]) -> bool:
+    """Whether two columns of true and false each have their own way to say one, as 0 and -1."""
+    if any(truth_of(key) is None for key in labels | predictions):
+        return False
+    own, theirs = (
+        set(map(truth_of, keys)) for keys in (labels - predictions, predictions - labels)
+    )
+    return max(len(labels), len(predictions)) <= 2 and not own.isdisjoint(theirs)

@@ -10,6 +10,7 @@ NumberedCells = Mapping[tuple[Hashable, Hashable], int]
 """How many samples have each label and prediction."""
 
 _NUMBER = re.compile(r"-?[0-9]{1,18}")
+_FEWEST_AGREEING = 5  # samples
 
 
 def number_of(name: Hashable) -> int | None:
@@ -33,13 +34,20 @@ def is_clearly_more(count: float, other: float) -> bool:
 
 
 def better_shift(cells: NumberedCells) -> int | None:
-    """The step that makes the predictions agree clearly better with the labels, if any."""
-    steps = shifts_between({label for label, _ in cells}, {output for _, output in cells})
-    agreeing = dict.fromkeys((0, *steps), 0)
-    for (label, output), count in cells.items() if steps else ():
+    """The step that makes the predictions agree clearly better with the labels, if any.
+
+    If it would leave some prediction without a label, it must make most of the samples agree.
+    """
+    labels, outputs = {label for label, _ in cells}, {output for _, output in cells}
+    if _numbers(outputs) <= _numbers(labels):
+        return None
+    agreeing = dict.fromkeys((0, 1, -1), 0)
+    for (label, output), count in cells.items():
         true, given = number_of(label), number_of(output)
         if true is not None and given is not None and true - given in agreeing:
             agreeing[true - given] += count
+    most = max(sum(cells.values()) // 2 + 1, _FEWEST_AGREEING)
+    steps = [*shifts_between(labels, outputs), *(s for s in (1, -1) if agreeing[s] >= most)]
     return next((step for step in steps if is_clearly_more(agreeing[step], agreeing[0])), None)
 
 

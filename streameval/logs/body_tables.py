@@ -5,7 +5,7 @@ from collections.abc import Collection, Hashable, Iterable, Sequence
 
 import numpy as np
 
-from streameval.errors import InputError, option, quoted
+from streameval.errors import InputError, quoted
 from streameval.logs.formats.blocks import Block
 from streameval.logs.formats.delimited import DelimitedLayout
 from streameval.logs.formats.dialect import Header, check_line_widths, split_fields
@@ -13,7 +13,7 @@ from streameval.logs.values import arrays
 from streameval.logs.values.batch import CodedText, Rejection
 from streameval.logs.values.cells import Cells
 from streameval.logs.values.columns import Column
-from streameval.logs.values.ends import EndRows
+from streameval.logs.values.ends import odd_ends, why_odd
 from streameval.logs.values.labels import class_key
 
 BodyRow = dict[str, object] | Rejection
@@ -62,20 +62,12 @@ class BodyTable:
 def _odd_ends(
     cells: Cells, columns: list[Column], known: Iterable[Hashable]
 ) -> Iterable[Rejection]:
-    labels, predictions = (_coded(cells, column) for column in columns)
-    (ends := EndRows()).note(labels, predictions)
-    if not (odd := ends.odd_rows()):
-        return
-    classes = {class_key(str(name)) for name in known}
-    reason = (
-        "no other row has these classes, so this may be a second header or a row of totals; "
-        f"remove it, or name the classes with {option('classes')}"
-    )
-    for label, _ in odd:
-        if label and label not in classes:
-            row = int((labels.codes == labels.names.index(label)).argmax())
+    odd = odd_ends(*(_coded(cells, column) for column in columns))
+    classes = {class_key(str(name)) for name in known} if odd else ()
+    for row, label in odd.items():
+        if label not in classes:
             line, text = int(cells.lines[row]), cells.raw(row) or ""
-            yield Rejection(cells.file, line, None, None, reason, text, "row")
+            yield Rejection(cells.file, line, None, None, why_odd(), text, "row")
 
 
 def _coded(cells: Cells, column: Column) -> CodedText:

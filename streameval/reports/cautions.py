@@ -8,7 +8,7 @@ import math
 from collections.abc import Collection, Hashable
 
 from streameval.accumulators.binary import DECIDED, FN, FP, TN, TP, BinaryState
-from streameval.accumulators.binary_values import why_shifted
+from streameval.accumulators.binary_values import spell_one_truth_apart, why_shifted
 from streameval.accumulators.bins import BinTable
 from streameval.accumulators.canonical import canonical_text
 from streameval.accumulators.checks import Assumed
@@ -164,8 +164,8 @@ def why_classes_differ(
     step = likely_shift(true, given, cells, are_scores=role == "scores", are_all=are_all)
     if true.isdisjoint(given) and (are_many or is_named or is_numbered):
         fault = "share no class"
-    elif are_many and [true, given] in ([{"0", "1"}, {"-1", "1"}], [{"-1", "1"}, {"0", "1"}]):
-        fault = "have 0 on one side and -1 on the other"
+    elif (are_many or (are_all and role != "scores")) and spell_one_truth_apart(true, given):
+        fault = "may spell one class in two ways"
     elif is_telling and step:
         fault = f"seem to count from {min(numbers) + step} and from {min(numbers)}"
     else:

@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from streameval.errors import listed
+from streameval.errors import listed, option
 from streameval.logs.values.batch import CodedText
 
 Row = tuple[str | None, ...]
@@ -53,3 +53,18 @@ class EndRows:
 
     def _extend(self, head: list[Row], tail: list[Row]) -> None:
         self._head, self._tail = (self._head + head)[:_HEAD_ROWS], tail or self._tail
+
+
+def odd_ends(labels: CodedText, predictions: CodedText) -> dict[int, str]:
+    """The places of such rows in one table, each with its label."""
+    ends = EndRows()
+    ends.note(labels, predictions)
+    odd = (label for label, _ in ends.odd_rows() if label)
+    return {int((labels.codes == labels.names.index(label)).argmax()): label for label in odd}
+
+
+def why_odd() -> str:
+    return (
+        "no other row has these classes, so this may be a second header or a row of totals; "
+        f"remove it, or name the classes with {option('classes')}"
+    )

@@ -18,7 +18,7 @@ from streameval.accumulators.numbering import number_of
 from streameval.errors import InputError, listed, option, quoted
 from streameval.logs.settings import LogSettings, quoted_option
 from streameval.logs.values.batch import CodedText, LogBatch
-from streameval.logs.values.ends import EndRows
+from streameval.logs.values.ends import EndRows, odd_ends, why_odd
 from streameval.logs.values.labels import class_key, class_name
 from streameval.reports.cautions import why_classes_differ
 
@@ -56,6 +56,8 @@ class Vocabulary:
         """
         if stops != "always":
             batch = batch.without(self._totals(batch))
+        if stops == "in doubt" and not self._first:
+            batch = batch.without(self._odd_ends(batch))
         columns = self._columns(batch)
         new = [
             (column, name)
@@ -161,6 +163,15 @@ class Vocabulary:
                 faults[row] = reason, name
         return faults
 
+    def _odd_ends(self, batch: LogBatch) -> dict[int, tuple[str, str]]:
+        """Those rows of a followed log's first batch for which a whole log would be refused."""
+        labels, predictions, settings = batch.labels, batch.predictions, self._settings
+        if not (isinstance(labels, CodedText) and isinstance(predictions, CodedText)):
+            return {}
+        if settings.classes or settings.trusts_classes or batch.classes:
+            return {}
+        return {row: (why_odd(), name) for row, name in odd_ends(labels, predictions).items()}
+
     def _why_misread(self) -> str | None:
         if self._is_multiclass:
             return None if self._settings.trusts_classes else next(self._mismatches(), None)
@@ -230,15 +241,8 @@ class Vocabulary:
             why = why_classes_differ(true, given, sys.maxsize, role, are_all=are_all)
             if truths and why:
                 yield why
-            shown = listed(sorted(labels), 4), listed(sorted(seen), 4)
-            both = f"the labels ({shown[0]}) and the {role} ({shown[1]})"
             if declared or not (keys and truths):
                 continue
-            if role != "scores" and _spell_one_truth_apart(truths, keys):
-                yield (
-                    f"{both} may spell one class in two ways; merge them with {option('rename')}, "
-                    f"or name the classes with {option('classes')}"
-                )
             strays = _strays(labels, seen) if role != "scores" else []
             if strays and not self._scored:
                 yield (
@@ -313,16 +317,6 @@ def _pointed(values: Values) -> list[str]:
     """The keys that also occur with a final point."""
     keys = {key for seen in values.values() for key in seen.values()}
     return sorted(key for key in keys if f"{key}." in keys)
-
-
-def _spell_one_truth_apart(labels: set[str], predictions: set[str]) -> bool:
-    """Whether two columns of true and false each have their own way to say one, as 0 and -1."""
-    if any(truth_of(key) is None for key in labels | predictions):
-        return False
-    own, theirs = (
-        set(map(truth_of, keys)) for keys in (labels - predictions, predictions - labels)
-    )
-    return max(len(labels), len(predictions)) <= 2 and not own.isdisjoint(theirs)
 
 
 def _strays(labels: Mapping[str, str], predictions: Mapping[str, str]) -> list[str]:
