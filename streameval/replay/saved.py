@@ -27,6 +27,8 @@ def pool_saved(paths: Sequence[FilePath], part: ShowOptions, outputs: Outputs) -
             f"or {option('every')}; give those to a replay, or show a monitor's state"
         )
     outputs.check_files(paths)
+    if len(set(map(os.path.realpath, paths))) < len(paths):
+        raise InputError("a file is given more than once, so its samples would count twice")
     evaluator = load(paths[0])
     if isinstance(evaluator, LabelFreeEvaluator):
         raise InputError(f"{os.fspath(paths[0])} holds no labels; open it with streameval.load")
@@ -36,8 +38,6 @@ def pool_saved(paths: Sequence[FilePath], part: ShowOptions, outputs: Outputs) -
             evaluator = evaluator.merge(other)
         except InputError as error:
             raise InputError(f"{os.fspath(paths[0])} and {os.fspath(path)}: {error}") from None
-    repeats = len(paths) - len(set(map(os.path.realpath, paths)))
-    warnings = ["a file was given more than once, and counts each time"] if repeats else []
     add_trust(getattr(evaluator, "overall", evaluator), part.trust)
     if part.where:
         evaluator = _only(evaluator, part.where)
@@ -58,7 +58,7 @@ def pool_saved(paths: Sequence[FilePath], part: ShowOptions, outputs: Outputs) -
     if part.where:
         report.selection = SelectionSection(where=list(part.where))
         report.notes.append(f"This covers the segments where {listed(part.where)}.")
-    return build_result(compared or evaluator, report, outputs, grouped, warnings)
+    return build_result(compared or evaluator, report, outputs, grouped)
 
 
 def _only(evaluator: object, where: Sequence[str]) -> Segmented[Any]:
