@@ -9,6 +9,9 @@ _WHOLE = re.compile(r"(-?[0-9]+)\.0+")
 _SCIENTIFIC = re.compile(r"-?[1-9](\.[0-9]+)?[eE][+-][0-9]{1,2}")
 _CASELESS = re.compile(r"true|false|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.I | re.A)
 _OTHER_SPACE = re.compile("[\u00a0\u1680\u2000-\u200a\u202f\u205f\u3000]")
+_UNSEEN = re.compile(
+    "\\x1b\\[[0-9;]*m|[\\x00\\u200b\\ufeff]"
+)  # colour codes, and marks of no width
 _TRUTHS = {"true": "1", "false": "0"}
 _PADDED = re.compile(r"\+?(-?)0*([0-9]+)")
 
@@ -65,12 +68,13 @@ def segment_text(value: Hashable) -> str:
 def loose_text(value: Hashable) -> str:
     """Return what two values have in common if they may be spellings of one class or segment.
 
-    It is the canonical text without letter case, character width or leading zeros.
+    It is the canonical text without letter case, character width, leading zeros or unseen marks.
 
     >>> [loose_text(value) for value in ("Spam ", b"spam", "07", 7.0, "+1", True, "FALSE")]
     ['spam', 'spam', '7', '7', '1', '1', '0']
     """
-    text = canonical_text(unicodedata.normalize("NFKC", canonical_text(value)).casefold())
+    text = _UNSEEN.sub("", canonical_text(value))
+    text = canonical_text(unicodedata.normalize("NFKC", text).casefold())
     if padded := _PADDED.fullmatch(text):
         return padded[1] + padded[2]
     return _TRUTHS.get(text, text)

@@ -71,4 +71,4 @@ def test_segments_past_the_cap_on_classes_are_pooled(monkeypatch):
         assert not caller.send("predictions", {"label": "c", "prediction": "c", "shop": 0})
         report = caller.report()
     assert report["metrics"]["accuracy"] == 0.5
-    assert [segment["n"] for segment in report["segments"]] == [2, 1, 3]
+    assert [segment["n"] for segment in report["segments"]] == [2, 4]

@@ -19,6 +19,7 @@ from streameval.logs.values.classes import unnamed_length, with_names_noticed
 from streameval.logs.values.columns import in_file
 from streameval.logs.values.plan import Plan
 from streameval.logs.values.planning import make_plan
+from streameval.roles import NUMBER_ROLES
 
 SAMPLE_BYTES = 128 << 10
 
@@ -27,6 +28,7 @@ _JSON_ACROSS_LINES = re.compile(rb'\s*(?:\[\s*[{\]]|\{[ \t]*[\r\n]\s*")')
 _JSON_LINES = re.compile(
     rb'\s*\{\s*"|(?:[^\r\n]*+[\r\n]++){1,3}[ \t]*\{ *"[^\r\n\t]*\},? *(?:[\r\n]|\Z)'
 )
+_LATE_ARRAY = re.compile(rb'(?:(?:#|//|/\*|```)[^\r\n]*+[\r\n]++)+\s*\[\s*\{\s*"')
 
 
 @dataclass(frozen=True)
@@ -110,6 +112,8 @@ def sniff(
             raise InputError(f"{file}: not a format that can be read, or it {advice}") from None
         if not is_utf8:
             error.args = (f"{error}; the log {advice}",)
+        elif _LATE_ARRAY.match(head):
+            error.args = (f"{file}: a JSON array must start its file; remove the lines around it",)
         raise
     if not is_utf8 and (names := undecodable.marked_names(decoder.plan.columns)):
         raise InputError(f"{file}: the name {quoted(names[0])} {advice}")
@@ -151,7 +155,8 @@ def _sniff(
     if unnamed_length(plan, cells):
         plan = with_names_noticed(plan, cells, layout.lists_in(sample))
     if plan.decimal == "," and (unit == "row" or isinstance(layout, JsonLayout)):
-        # These formats' own numbers become text with a point, so 1.234 is never a thousand.
-        plan = replace(plan, decimal=None)
+        # These formats' own numbers become text with a point, so 1.234 may be one of those.
+        weights = {each.role for each in plan.of(*NUMBER_ROLES) if each.is_number}
+        plan = replace(plan, decimal=None, point_may_group=frozenset(weights))
     notes = tuple(f"{file}: {warning}" for warning in warnings)
     return BlockDecoder(layout, plan, offset, len(cells.lines), notes)
