@@ -92,28 +92,28 @@ class Measure:
     value_at: Callable[[float], float] = float  # the inverse of `mean_at`
 
 
-def ranks(truths: Bools, scores: Floats, spare: Floats) -> tuple[Shares, Floats]:
+def ranks(truths: Bools, scores: Floats, weights: Floats) -> tuple[Ints, Floats, Floats]:
     """Rank each positive among the negatives since the last positive; the mean rank is the AUC.
 
-    No negative serves twice, which keeps the ranks independent. `spare` holds the negatives that
-    earlier samples left unused, and is returned as these leave it.
+    No negative serves twice, which keeps the ranks independent. For each positive that has such
+    rivals, it returns the place of the first of them, the rank and the rank's weight.
 
-    >>> truths, scores = np.array([0, 1, 1, 0], bool), np.array([0.7, 0.5, 0.9, 0.2])
-    >>> ranks(truths, scores, spare=np.array([0.1]))
-    ((array([0. , 0.5, 0. , 0. ]), array([0., 1., 0., 0.])), array([0.2]))
+    >>> truths, scores = np.array([0, 0, 1, 1, 0], bool), np.array([0.1, 0.7, 0.5, 0.9, 0.2])
+    >>> ranks(truths, scores, np.ones(5))
+    (array([0]), array([0.5]), array([1.]))
     """
-    truths = np.concatenate([np.zeros(len(spare), bool), truths])
-    scores = np.concatenate([spare, scores])
     size = len(truths)
     places = np.arange(size)
     next_positive = np.minimum.accumulate(np.where(truths, places, size)[::-1])[::-1]
-    near = ~truths & (next_positive - places <= MAX_RIVALS)
-    used = near & (next_positive < size)
+    used = ~truths & (next_positive - places <= MAX_RIVALS) & (next_positive < size)
     owners = next_positive[used]
-    wins = np.bincount(owners, (np.sign(scores[owners] - scores[used]) + 1) / 2, size)
-    rivals = np.bincount(owners, minlength=size)
-    parts, wholes = wins / np.maximum(rivals, 1), (rivals > 0).astype(float)
-    return (parts[len(spare) :], wholes[len(spare) :]), scores[near & ~used]
+    wins = (np.sign(scores[owners] - scores[used]) + 1) / 2
+    won, weight = (
+        np.bincount(owners, each, size) for each in (wins * weights[used], weights[used])
+    )
+    rivals, ranked = np.bincount(owners, minlength=size), np.flatnonzero(weight)
+    mean_weights = weight[ranked] / rivals[ranked]
+    return ranked - rivals[ranked], won[ranked] / weight[ranked], weights[ranked] * mean_weights
 
 
 def pooled(cells: Share) -> Measure:

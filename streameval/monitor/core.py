@@ -15,11 +15,11 @@ from streameval.accumulators.state import Dump
 from streameval.errors import StateError
 from streameval.evaluators.latest_times import LatestTimes
 from streameval.evaluators.tasks import Task
+from streameval.monitor.alerts.looks import Looks
 from streameval.monitor.alerts.manager import Alerts
 from streameval.monitor.changes import note_change
 from streameval.monitor.clock import Clock, SteadyClock
 from streameval.monitor.opening import open_state
-from streameval.monitor.outcomes import OutcomeQueue
 from streameval.monitor.reference import with_reference
 from streameval.monitor.spec import MonitorSpec
 from streameval.monitor.state import MonitorState
@@ -32,7 +32,6 @@ from streameval.monitor.store.waiting import TABLES, WaitingTable, holdings
 from streameval.monitor.surplus import pool_surplus
 from streameval.monitor.view import View
 from streameval.pipeline.board import Board
-from streameval.pipeline.board.eras import by_era
 from streameval.pipeline.events import Changes, Events, concatenated
 from streameval.pipeline.join.stream import JoinState, StreamJoin
 from streameval.pipeline.spec import Feed
@@ -82,7 +81,9 @@ class Core:
         self.board = Board(counting, task)
         self.state = MonitorState(self.board)
         self.failure: str | None = None
-        self._alerts = Alerts(spec.alerting, counting, task, lambda: wall() / SECOND)
+        self._alerts = Alerts(
+            spec.alerting, counting, task, lambda: wall() / SECOND, self.state, self.catch_up
+        )
         counting.check_rules([*spec.outputs.rules, *self._alerts.rules], task.name)
         self._closed = False
         self.undelivered: list[str] = []  # once closed, a line for each recipient that lacks some
@@ -98,7 +99,6 @@ class Core:
                 self._archive.keep_reference(counting.loaded_reference)
                 self._archive.keep_baseline(self.board.baseline)
                 with database.parsing():
-                    self.outcomes = OutcomeQueue(database)
                     self.receipts = Receipts(database)
                 self._start_join()
         except BaseException:
@@ -110,6 +110,11 @@ class Core:
         self._started = now = wall()
         self.resumes_until = now + self.state.clock.grace(now)
         self._alerts.start()
+
+    @property
+    def outcomes(self) -> Looks:
+        """Those that the alerts have yet to look at."""
+        return self._alerts.looks
 
     @property
     def batch_size(self) -> int:
@@ -175,11 +180,11 @@ class Core:
             without_ids = [part for part in parts if part.ids is None]
             parts[:] = [part for part in parts if part.ids is not None]
             if len(outcomes := concatenated(without_ids)):
-                self._record(*self._changes(outcomes, Events()), hurried=hurried)
+                self._record(self._changes(outcomes, Events()), hurried=hurried)
             predictions, labels = map(concatenated, arrivals.events.values())
             if len(predictions) or len(labels):
-                self._record(*self._changes(predictions, labels), hurried=hurried)
-            self._alert(more=more, last=last)
+                self._record(self._changes(predictions, labels), hurried=hurried)
+            self._alerts.look(more=more, last=last)
 
     def settle(self, wall: int, *, patient: bool = False) -> None:
         """Let time pass, which ends waits, up to a moment whose events have all been taken.
@@ -197,15 +202,13 @@ class Core:
                 wall = min(wall, clock.arrived)
         while clock.now is not None and self._has_expired(clock.now, wall):
             with self._commit():
-                changes, outcomes = self._join.expire(clock.now, wall, self.batch_size)
-                self._record(changes, outcomes)
-                if len(outcomes):  # or else those held are labels, which more may follow
-                    self._alert(more=False, last=True)
+                self._record(self._join.expire(clock.now, wall, self.batch_size)[0])
+                self._alerts.look(more=bool(self.outcomes.unseen))  # which more may follow
             with self._guard():
                 self.database.shrink()
         if self._alerts.is_recounting:
             with self._commit():
-                self._alert(more=False, last=True)
+                self._alerts.look(last=True)
                 self._compare(now=True)
                 self._alerts.end_recount()
         self._compare(now=False)
@@ -231,8 +234,6 @@ class Core:
             for table in self._tables:
                 table.clear()
             empty_ledgers(self.database)
-            self.database.drop("outcomes/*")
-            self.outcomes = OutcomeQueue(self.database)
             self._archive.join = JoinState()
             self._start_join()
             self._alerts.start_afresh()
@@ -299,7 +300,7 @@ class Core:
         self._join = StreamJoin(self.board, *holdings(self._tables), self._archive.join)
         for moves in self._join.adopt_settings():
             self._archive.record(self.board, moves, 0, self.wall())
-        self._archive.save_progress(self.state, self._alerts.dump())
+        self._archive.save_progress(self.state, self._alerts.save(self.database))
 
     def _follow_wall(self) -> None:
         """Come back from the future, if the wall clock has been put back."""
@@ -318,7 +319,7 @@ class Core:
     def _batch_size_at(self, scores: float) -> int:
         return min(BATCH_SIZE, 1 + int(_BATCH_BYTES // (_EVENT_BYTES + 8 * scores)))
 
-    def _changes(self, predictions: Events, labels: Events) -> tuple[Changes, Events]:
+    def _changes(self, predictions: Events, labels: Events) -> Changes:
         clock, wall = self.state.clock, self.wall()
         if predictions.scores is not None or predictions.has_challenger:
             share = len(predictions) / self._batch_size_at(max(predictions.width, self._scores))
@@ -330,13 +331,13 @@ class Core:
             outcomes = predictions.where(predictions.labelled)
             self._note_arrival("labels", outcomes, wall)
             self._join.state.note_let_go(predictions)
-            return Changes(predictions), outcomes
+            return Changes(predictions)
         if predictions.labels is not None:
             own = predictions.dates[predictions.labelled]
             self._note_arrival("labels", Events(len(own), times=own), wall)
         self._note_arrival("labels", labels, wall)
         now = max((time for time in (clock.now, clock.latest) if time is not None), default=wall)
-        return self._join.take(predictions, labels, now, wall)
+        return self._join.take(predictions, labels, now, wall)[0]
 
     def _note_arrival(self, feed: Feed, events: Events, wall: int) -> None:
         if not len(events):
@@ -353,40 +354,16 @@ class Core:
         latest = wall if latest is None else latest
         state.latest[feed] = max(latest, state.latest.get(feed, latest))
 
-    def _record(self, changes: Changes, news: Events, *, hurried: bool = False) -> None:
+    def _record(self, changes: Changes, *, hurried: bool = False) -> None:
         room = sys.maxsize if hurried else self.batch_size // _PUT_OFF
         self._archive.record(self.board, changes.without_ids(), room, self.wall())
-        if self._alerts.follows(labelled=True):
-            self.outcomes.add(news)
-        if self._alerts.follows(labelled=False):
-            predicted = changes.predicted
-            self._tell_alerts(predicted[predicted.dates.argsort(kind="stable")], labelled=False)
-
-    def _alert(self, *, more: bool, last: bool) -> None:
-        self._tell_alerts(self.outcomes.release(more=more, last=last), labelled=True)
-        self.outcomes.save()
+        self._alerts.take(changes)
 
     def _compare(self, *, now: bool) -> None:
         with self.lock:
             if self._alerts.wants_comparison(self.board, now=now):
                 self.catch_up()
                 self._alerts.compare(self.board)
-
-    def _tell_alerts(self, events: Events, *, labelled: bool) -> None:
-        encoder, size = self.board.encoder, self.batch_size
-        if self.board.spec.reference is not None and not labelled:  # it gives every class a chance
-            size = min(size, self._batch_size_at(len(encoder.classes)))
-        for part, _ in by_era(events, self.board.eras):
-            for start in range(0, len(part), size):
-                for outcomes in part[start : start + size].alike():
-                    batch = encoder.batch(outcomes, self.board.task)
-                    self._alerts.take(
-                        batch,
-                        outcomes.segments,
-                        encoder.segments,
-                        labelled=labelled,
-                        dates=outcomes.times,
-                    )
 
     def _has_expired(self, now: int, wall: int) -> bool:
         with self._guard():
@@ -397,7 +374,7 @@ class Core:
         with self._guard(), ExitStack() as committing, self.database.transaction():
             yield
             self._revision = self._alerts.revision
-            self._archive.save_progress(self.state, self._alerts.dump())
+            self._archive.save_progress(self.state, self._alerts.save(self.database))
             if hurried:
                 committing.enter_context(
                     alongside("commit", lambda: self._archive.catch_up(self.board))

@@ -52,7 +52,7 @@ def open_state(
         else:
             opening.resume(settings, changed, alerts)
     state.origin = state.origin or token_hex(16)
-    archive.save_progress(state, alerts.dump())
+    archive.save_progress(state, alerts.save(database))
     return changed
 
 
@@ -92,7 +92,7 @@ class _Opening:
                 state.board = empty_board(archive.settings(), archive.reference())
         stored_alerts = archive.load(state)
         with self.database.parsing():
-            alerts.restore(stored_alerts)
+            alerts.restore(stored_alerts, self.database)
         for table in self.tables:
             table.load()
         self._check_clock()

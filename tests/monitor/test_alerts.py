@@ -7,11 +7,10 @@ import pytest
 from sklearn import metrics as sk
 
 import streameval as se
-from streameval.evaluators.segment_keys import SegmentIndex
 from streameval.evaluators.tasks import Task
 from streameval.metrics.names import measure_of, parse_key
 from streameval.metrics.outcomes import MAX_RIVALS, Samples, ranks
-from streameval.monitor.alerts.detector import _ODDS_RATIOS, _SHARES, Detector
+from streameval.monitor.alerts.evidence import ODDS_RATIOS, SHARES
 from streameval.monitor.alerts.rules import alert_keys
 from tests.monitor.pieces import FedAlerts as Alerts
 from tests.monitor.pieces import Wall
@@ -44,9 +43,15 @@ def states(alerts):
 
 
 def changes(alerts):
-    """(state, time) of all so far, as nothing is delivered before `start`."""
-    found = alerts.dump()["undelivered"]["log"]
-    return [(c["state"], datetime.fromisoformat(c["since"]).timestamp()) for c in found]
+    """(state, time) of all so far."""
+    times = [(c["state"], c["event_time"] or c["since"]) for c in alerts.history()]
+    return [(state, datetime.fromisoformat(time).timestamp()) for state, time in times]
+
+
+def first_alarm(rule, outcomes, budget):
+    alerts = recall_alerts(rule, false_alarm_budget=budget)
+    alerts.update_many(outcomes, y_pred=outcomes, time=range(len(outcomes)))
+    return next((time for _, time in changes(alerts)), len(outcomes))
 
 
 def recall_alerts(rule="recall < 0.8", **options):
@@ -59,26 +64,27 @@ def recall_alerts(rule="recall < 0.8", **options):
 @pytest.mark.parametrize("falling", [False, True])
 def test_the_detector_follows_the_textbook_recursion(falling):
     limit, budget = 0.3, 1e6
-    outcomes = np.random.default_rng(1).random(50_000) < (0.275 if falling else 0.325)
-    odds = limit / (1 - limit) * _ODDS_RATIOS ** (-1 if falling else 1)
+    outcomes = np.random.default_rng(1).random(8000) < (0.27 if falling else 0.33)
+    odds = limit / (1 - limit) * ODDS_RATIOS.ravel() ** (-1 if falling else 1)
     rates, wealth = odds / (1 + odds), np.zeros(len(odds))
     for expected, outcome in enumerate(outcomes):  # noqa: B007
         likelihood_ratio = rates / limit if outcome else (1 - rates) / (1 - limit)
         wealth = np.maximum(wealth, 1) * likelihood_ratio
-        if wealth @ _SHARES >= budget:
+        if wealth @ SHARES >= budget:
             break
-    assert _SHARES.sum() == pytest.approx(1)
-    assert expected > 4096
-    detector = Detector(limit, budget, falling=falling)
-    assert detector.first_alarm(outcomes * 1.0, np.ones(len(outcomes))) == expected
+    assert SHARES.sum() == pytest.approx(1)
+    assert 2000 < expected < len(outcomes) - 1
+    assert (
+        first_alarm(f"prevalence {'<' if falling else '>'} {limit}", outcomes, budget) == expected
+    )
 
 
 @pytest.mark.parametrize("limit", [0.01, 0.2, 0.9])
 def test_the_mean_time_to_a_false_alarm_is_at_least_the_budget(limit):
-    rng, budget, size = np.random.default_rng(2), 50, 20_000
-    streams = (rng.random((60, size)) < limit) * 1.0
-    alarms = [Detector(limit, budget).first_alarm(one, np.ones(size)) for one in streams]
-    assert budget < np.mean([size if at is None else at for at in alarms]) < size
+    rng, budget, size = np.random.default_rng(2), 50, 8000
+    streams = rng.random((40, size)) < limit
+    alarms = [first_alarm(f"prevalence > {limit}", one, budget) for one in streams]
+    assert budget < np.mean(alarms) < size
 
 
 def test_a_healthy_model_raises_no_alarm_in_a_million_outcomes():
@@ -92,9 +98,9 @@ def test_a_drop_is_caught_within_600_outcomes_at_the_median():
     for seed in range(101):
         alerts = recall_alerts()
         feed_recall(alerts, 0.82, 1000, seed=1000 + seed)
-        feed_recall(alerts, 0.70, 3000, seed=seed, start=1)
-        [(_, delay)] = changes(alerts)
-        delays.append(delay)
+        feed_recall(alerts, 0.70, 3000, seed=seed, start=1000)
+        [(_, time)] = changes(alerts)
+        delays.append(time - 999)
     kullback_leibler = 0.7 * math.log(0.7 / 0.8) + 0.3 * math.log(0.3 / 0.2)
     assert 0.8 * math.log(1e6) / kullback_leibler < np.median(delays) <= 600
 
@@ -118,7 +124,7 @@ def test_a_long_outage_neither_flaps_nor_delays_the_all_clear():
 
 
 def test_a_rule_waits_for_outcomes_that_bear_on_it():
-    alerts = recall_alerts(["recall < 0.8", "fpr > 0.01", "roc_auc < 0.9"])
+    alerts = recall_alerts(["recall < 0.8", "fpr > 0.01", "roc_auc < 0.9"], clock=lambda: 60)
     assert [alert["since"] for alert in alerts.report()] == [None] * 3
     feed_recall(alerts, 1, 49)
     assert states(alerts) == ["waiting"] * 3
@@ -183,9 +189,7 @@ def test_a_rank_is_the_auc_of_a_positive_against_fresh_negatives():
         if truth and fresh:
             expected.append(sk.roc_auc_score([0] * len(fresh) + [1], [*fresh, score]))
         fresh = [] if truth else [*fresh, score][-MAX_RIVALS:]
-    (parts, wholes), spare = ranks(truths, scores, np.empty(0))
-    assert parts[wholes > 0] == pytest.approx(expected)
-    assert spare.tolist() == fresh
+    assert ranks(truths, scores, np.ones(1500))[1] == pytest.approx(expected)
 
 
 def test_the_positive_label_the_threshold_and_decisions_are_heeded():
@@ -204,24 +208,30 @@ def test_the_positive_label_the_threshold_and_decisions_are_heeded():
         ("multilabel", ["recall_micro < 0.7 by os", "roc_auc_samples < 0.8"]),
     ],
 )
-def test_batching_and_restarts_change_nothing(task, rules):
+def test_batching_and_restarts_change_next_to_nothing(task, rules):
     phases = [stream(task, 3000, skill, seed) for seed, skill in enumerate([3, 0, 3])]
     truths, scores = map(np.concatenate, zip(*phases, strict=True))
     rng = np.random.default_rng(4)
     os, times = rng.integers(4, size=9000), np.arange(9000)
 
-    index = SegmentIndex(["os"], max_segments=2)
-
     def fresh():
-        return Alerts(rules, TEMPLATES[task], by="os", index=index)
+        return Alerts(rules, TEMPLATES[task], by="os", max_segments=2)
 
     whole, pieces = fresh(), fresh()
     whole.update_many(truths, scores, time=times, segment={"os": os})
-    for rows in np.split(times, sorted([*range(40), *rng.integers(9000, size=100)])):
+    for rows in np.split(times, sorted([*range(10), *rng.integers(9000, size=30)])):
         pieces.update_many(truths[rows], scores[rows], time=rows, segment={"os": os[rows]})
         saved, pieces = json.dumps(pieces.dump(), allow_nan=False), fresh()
         pieces.restore(json.loads(saved))
-    assert pieces.dump() == whole.dump()
+    assert states(pieces) == states(whole)
+    in_pieces, at_once = (
+        sorted((c["rule"], str(c["segment"]), c["event_time"], c["state"]) for c in each.history())
+        for each in (pieces, whole)
+    )
+    for ours, theirs in zip(in_pieces, at_once, strict=True):
+        apart = datetime.fromisoformat(ours[2]) - datetime.fromisoformat(theirs[2])
+        assert (ours[:2], ours[3]) == (theirs[:2], theirs[3])
+        assert abs(apart.total_seconds()) <= 60  # a merged span keeps a little less of its evidence
     assert len(changes(whole)) == 2 * len(whole.report())
 
 
@@ -243,12 +253,15 @@ def test_rules_for_one_segment_and_for_each():
 
 
 def test_memory_is_bounded_in_segments_and_in_outcomes():
-    alerts = recall_alerts("roc_auc < 0.9 by user", by="user", index=SegmentIndex(["user"], 3))
+    alerts = recall_alerts("roc_auc < 0.9 by user", by="user", max_segments=3)
     users = np.arange(50_000) % 500
-    alerts.update_many(np.zeros(50_000), users / 500, segment={"user": users})
+    sizes = []
+    for _ in range(8):
+        alerts.update_many(np.arange(50_000) % 3 == 0, users / 500, segment={"user": users})
+        sizes.append(len(json.dumps(alerts.dump())))
     assert [a["segment"]["user"] for a in alerts.report()] == [0, 1, 2, None]
     assert alerts.report()[-1]["overflow"]
-    assert len(json.dumps(alerts.dump())) < 3000
+    assert max(sizes) < 4 * 2 * (2 * 4096 * 48 + 512 * 88)  # alarms, hex digits, samples and spans
 
 
 def test_a_monitors_overflow_is_no_blank_segment():

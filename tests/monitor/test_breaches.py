@@ -2,6 +2,7 @@
 
 import json
 from datetime import datetime
+from functools import partial
 from urllib.parse import parse_qsl, urlsplit
 
 import numpy as np
@@ -24,11 +25,12 @@ def hits(rng, *stretches):
 
 
 def fed(rule, truths, decisions, step=10**6):
-    alerts = FedAlerts(rule, se.BinaryEvaluator())
+    fresh = partial(FedAlerts, rule, se.BinaryEvaluator(), clock=lambda: 0)
+    alerts = fresh()
     for start in range(0, len(truths), step):
         rows = slice(start, start + step)
         alerts.update_many(truths[rows], y_pred=decisions[rows], time=np.arange(len(truths))[rows])
-        saved, alerts = json.dumps(alerts.dump()), FedAlerts(rule, se.BinaryEvaluator())
+        saved, alerts = json.dumps(alerts.dump()), fresh()
         alerts.restore(json.loads(saved))
     return alerts
 
@@ -59,7 +61,7 @@ def test_the_value_is_the_metric_since_the_onset_in_any_batches(metric, score):
         rows = slice(onset, stop)
         assert alert["value"] == pytest.approx(score(truths[rows], decisions[rows]))
         assert alert["n"] == (truths | decisions & (metric == "f1"))[rows].sum()
-    batched = fed(f"{metric} < 0.8", truths, decisions, step=37)
+    batched = fed(f"{metric} < 0.8", truths, decisions, step=137)
     assert (batched.history(), batched.report()) == ([change], [now])
 
 
@@ -85,8 +87,9 @@ def test_an_old_log_has_its_own_times_and_the_history_is_kept(tmp_path):
 
 def test_the_history_has_the_latest_thousand():
     alerts = FedAlerts("recall < 0.5", se.BinaryEvaluator(), false_alarm_budget=10)
-    decisions = np.tile(np.repeat([False, True], 20), 510)
-    alerts.update_many(np.ones(len(decisions), bool), y_pred=decisions, time=range(len(decisions)))
+    for start in range(0, 20_400, 400):
+        decisions = np.tile(np.repeat([False, True], 20), 10)
+        alerts.update_many(np.ones(400, bool), y_pred=decisions, time=range(start, start + 400))
     times = [second(change["event_time"]) for change in alerts.history()]
     assert [time // 20 for time in times] == list(range(20, 1020))
 

@@ -1,199 +1,286 @@
-"""The state of one rule in each of its segments."""
+"""One rule in one segment: its sums, and the changes of state that they call for.
+
+An alarm fires on strong evidence that the predictions since some onset are past the limit. It
+resolves on equally strong evidence that those since some later time are back on the good side, up
+to the latest that has an outcome. So the length of an outage does not delay the all-clear, and no
+label from before the onset has a say in it.
+"""
 
 import math
-from collections.abc import Iterator
-from typing import Any
+from functools import cached_property
+from typing import NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streameval.accumulators.bins import Floats, Ints
-from streameval.accumulators.columns import groups
 from streameval.accumulators.state import Dump
-from streameval.evaluators.segment_keys import OVERFLOW, Codes, Key, SegmentIndex, key_rank
-from streameval.metrics.outcomes import Samples, ranks
-from streameval.monitor.alerts.detector import Detector, Run
+from streameval.monitor.alerts.evidence import Wealth, log_growth
+from streameval.monitor.alerts.lateness import Expectation, SpanReading
 from streameval.monitor.alerts.rules import AlertRule
-from streameval.monitor.alerts.status import FIRING, OK, WAITING, Alert, Breach, alert_of
+from streameval.monitor.alerts.spans import EARLIEST, LATEST, SUMS, Excesses, SpanSums, in_order
+from streameval.monitor.alerts.status import FIRING, OK, WAITING, Breach
+from streameval.monitor.alerts.weights import Heaviest
 
 # A rule waits until a metric at its limit would have shown this many outcomes of the rarer kind.
 _RARE_OUTCOMES = 10
+_SUSPICIOUS = 10.0  # the wealth at which the latest predictions look too bad for an all-clear
 
 
-class Alarm:
-    """One rule in one segment.
+class Tabled(Protocol):
+    """A part of an alarm that is never changed, only replaced."""
 
-    One detector looks for a breach. Once it fires, its mirror image starts afresh and looks for a
-    recovery. So the length of an outage does not delay the all-clear, and a false all-clear is as
-    rare as a false alarm, which rules out flapping.
+    def table(self) -> Floats: ...
+
+
+class Status(NamedTuple):
+    """An alarm's state, and where among the predictions it was entered.
 
     Attributes
     ----------
-    event_time
-        Of the outcome that last fired or resolved it.
+    start, end
+        The keys of the first and the last prediction of the evidence for it.
+    breach
+        The one that goes on, or the last one up to the likely start of its recovery.
     """
 
-    state: str
-    since: int | None
-    event_time: int | None = None
-    _detector: Detector
+    state: str = WAITING
+    start: complex = EARLIEST
+    end: complex = EARLIEST
+    breach: Breach = Breach()
 
-    def __init__(self, rule: AlertRule, budget: float) -> None:
-        self._limit = rule.measure.mean_at(rule.test.limit)
-        self._value_at = rule.measure.value_at
-        self._is_floor, self._budget = rule.is_floor, budget
-        self._breach = Run()  # the latest
-        self._missing = math.ceil(round(_RARE_OUTCOMES / min(self._limit, 1 - self._limit), 6))
-        self.spare: Floats = np.empty(0)  # see `ranks`
-        self._enter(WAITING, None)
 
-    @property
-    def breach(self) -> Breach:
-        """The one that goes on, or the last one up to the likely start of its recovery."""
-        run, time = self._breach, self.event_time
-        if run.start is None or time is None:
-            return Breach(event_time=time)
-        # Labels may come in another order than their predictions.
-        return Breach(self._value_at(run.mean), run.n, min(run.start, time), time)
+class Finding(NamedTuple):
+    """What a look would do.
 
-    def take(self, parts: Floats, wholes: Floats, times: Ints, dates: Ints) -> Iterator[int]:
-        """Stop at each outcome that fires or resolves the alert, and yield its position.
+    Attributes
+    ----------
+    changes
+        Each time that the alarm fires or resolves.
+    cuts
+        The keys at which evidence starts or ends, where spans must not be merged.
+    is_close
+        Whether the alarm would change if its outcomes were independent.
+    """
 
-        `times` is when each became known, and `dates` when its prediction was made.
-        """
-        start = 0
-        while start < len(parts):
-            stop = start + self._missing if self.state == WAITING else len(parts)
-            alarm = self._detector.first_alarm(
-                parts[start:stop], wholes[start:stop], dates[start:stop]
-            )
-            if self.state == FIRING and self._breach.n:
-                rows = slice(start, stop if alarm is None else start + alarm + 1)
-                self._breach = self._breach.followed_by(
-                    Run.of(parts[rows], wholes[rows], dates[rows])
-                )
-            if alarm is not None:
-                run, self.event_time = self._detector.run, int(dates[start + alarm])
-                self._breach = self._breach.without(run) if self.state == FIRING else run
-                self._enter(OK if self.state == FIRING else FIRING, int(times[start + alarm]))
-                yield start + alarm
-                stop = start + alarm + 1
-            elif self.state == WAITING:
-                self._missing = max(stop - len(parts), 0)
-                if not self._missing:
-                    self.state, self.since = OK, int(times[stop - 1])
-            start = stop
+    status: Status
+    changes: list[Status]
+    cuts: list[complex]
+    frontier: complex
+    is_close: bool
+
+
+class Alarm:
+    """Outcomes are added in any order, and change the state only through `find` and `accept`.
+
+    Attributes
+    ----------
+    effect
+        The design effect, as it was last measured.
+    touched
+        The earliest key whose sums have changed since the last look.
+    frontier
+        The latest key that had an outcome at the last look.
+    """
+
+    def __init__(self, rule: AlertRule, budget: float, groups: int) -> None:
+        self.rule, self.budget = rule, budget
+        self.spans, self.heaviest = SpanSums.empty(groups), Heaviest()
+        self.status = Status()
+        self.since: int | None = None
+        self.needed = math.ceil(round(_RARE_OUTCOMES / min(rule.room, 1 - rule.room), 6))
+        self.effect = 1.0
+        self.touched, self.frontier = LATEST, EARLIEST
+        self.is_corrected = False  # whether outcomes of its breach have been taken out
+
+    def add(self, rows: Excesses) -> None:
+        self.spans = self.spans.plus(rows, [self.status.start])
+        self.heaviest.add(rows)
+        self.touch(rows.keys[0])
+
+    def remove(self, rows: Excesses) -> None:
+        self.spans = self.spans.minus(rows)
+        self.heaviest.remove(rows)
+        self.touch(rows.keys[0])
+        self.note_correction(rows.keys[-1])
+
+    def touch(self, key: complex) -> None:
+        self.touched = min(self.touched, complex(key), key=in_order)
+
+    def note_correction(self, key: complex) -> None:
+        if self.status.state == FIRING and in_order(key) >= in_order(self.status.start):
+            self.is_corrected = True
+
+    def find(self, expectation: Expectation | None, *, assumes: bool) -> Finding:
+        """Work out what the sums call for, and change nothing."""
+        spans, heaviest = self.summed()
+        reading = SpanReading(spans, expectation and expectation(spans), assumes=assumes)
+        return _Scan(self, reading, heaviest).finding()
+
+    def accept(self, finding: Finding, now: int) -> None:
+        if finding.changes or finding.status.state != self.status.state:
+            self.since, self.is_corrected = now, False
+        self.status, self.frontier, self.touched = finding.status, finding.frontier, LATEST
+
+    def thin(self, room: int, cuts: list[complex]) -> None:
+        self.spans = self.spans.thinned(room // 2, [*cuts, self.status.start])
+
+    def summed(self) -> tuple[SpanSums, Heaviest]:
+        """Return the sums and the weights of all outcomes."""
+        return self.spans, self.heaviest
+
+    def exact_value(self, start: complex, end: complex) -> float | None:
+        """Return the metric between two keys, if it is known better than from the sums."""
+        return None
+
+    def restart(self, groups: int, latest: complex) -> None:
+        """Drop the sums, but for those of a breach that goes on, which reaches up to `latest`."""
+        self.spans, self.heaviest = SpanSums.empty(groups), Heaviest()
+        value, count, _, _ = self.status.breach
+        if self.status.state == FIRING and value is not None and count:
+            mean = self.rule.measure.mean_at(value)
+            self.seed(self.status.start, latest, count, count * mean, count)
+
+    def seed(self, first: complex, last: complex, count: int, parts: float, wholes: float) -> None:
+        """Make the first span from plain sums, as if of outcomes that are yes or no."""
+        room, sums = self.rule.room, np.zeros((len(self.spans.sums), 1))
+        bad = wholes - parts if self.rule.is_floor else parts
+        worse, better = bad * (1 - room), (wholes - bad) * room
+        sums[: 1 + len(SUMS), 0] = count, wholes, worse, worse * (1 - room), better, better * room
+        self.spans = SpanSums(np.array([first]), np.array([max(first, last, key=in_order)]), sums)
+        self.heaviest.counts = [round(bad), round(wholes - bad)]
+
+    def parts(self) -> list[Tabled]:
+        return [self.spans]
 
     def dump(self) -> Dump:
+        """All but the tables of its `parts`, in JSON's types."""
+        status = self.status
+        keys = status.start, status.end, self.touched, self.frontier
         return {
-            "state": self.state,
+            "state": status.state,
             "since": self.since,
-            "missing": self._missing if self.state == WAITING else 0,
-            "wealth": self._detector.dump(),
-            "spare": self.spare.tolist(),
-            "runs": list(map(list, self._detector.runs)),
-            "breach": list(self._breach),
-            "event_time": self.event_time,
+            "breach": list(status.breach),
+            "keys": [number for key in keys for number in in_order(key)],
+            "needed": self.needed,
+            "effect": self.effect,
+            "is_corrected": self.is_corrected,
+            "heaviest": [self.heaviest.counts, self.heaviest.weights],
         }
 
-    def restore(self, dump: Dump) -> None:
-        self._enter(dump["state"], dump["since"])
-        self._missing, self.spare = dump["missing"], np.array(dump["spare"], float)
-        self._detector.restore(dump["wealth"])
-        self._detector.runs = [Run(*run) for run in dump["runs"]]
-        self._breach, self.event_time = Run(*dump["breach"]), dump["event_time"]
-
-    def _enter(self, state: str, since: int | None) -> None:
-        self.state, self.since = state, since
-        falling = self._is_floor != (state == FIRING)
-        self._detector = Detector(self._limit, self._budget, falling=falling)
+    def restore(self, dump: Dump, tables: list[Floats]) -> None:
+        keys = np.array(dump["keys"], float).view(complex).tolist()
+        start, end, self.touched, self.frontier = keys
+        self.status = Status(dump["state"], start, end, Breach(*dump["breach"]))
+        self.since, self.needed, self.effect = dump["since"], dump["needed"], dump["effect"]
+        self.is_corrected = dump["is_corrected"]
+        self.heaviest.counts, self.heaviest.weights = dump["heaviest"]
+        self.spans = SpanSums.of_table(tables[0])
 
 
-class RuleAlarms:
-    """A rule's alarms, by the values of its `by` columns. The overflow has the key None."""
+class _Scan:
+    """Goes through an alarm's spans in order of time, as a backlog may hold several breaches."""
 
-    def __init__(self, rule: AlertRule, budget: float) -> None:
-        self._rule, self._name, self._budget = rule, str(rule), budget
-        self._fixed, self.metric = rule.test.fixed_values, rule.test.metric
-        self._alarms: dict[Key | None, Alarm] = {}
-        if not rule.test.by:
-            self._alarms[()] = Alarm(rule, budget)
+    def __init__(self, alarm: Alarm, reading: SpanReading, heaviest: Heaviest) -> None:
+        self._alarm, self._reading, self._spans = alarm, reading, reading.spans
+        self._bad, self._good = heaviest.tails()
+        self._cuts: list[int] = []
+        self._is_close = False
 
-    @property
-    def needs_labels(self) -> bool:
-        return self._rule.measure.needs_labels
+    def finding(self) -> Finding:
+        alarm, spans, known = self._alarm, self._spans, self._reading.known
+        status, changes = alarm.status, []
+        if not known.any():
+            return Finding(status, [], [], alarm.frontier, False)
+        while change := self._recovery(status) if status.state == FIRING else self._breach(status):
+            changes.append(status := change)
+        if status.state == FIRING and status.breach.onset is not None:
+            if (breach := self._extent(status, spans.size)).value is not None:
+                status = status._replace(breach=breach)
+        elif status.state == WAITING and spans.counts @ known >= alarm.needed:
+            status = status._replace(state=OK)
+        cuts = [complex(spans.firsts[place]) for place in self._cuts if place < spans.size]
+        frontier = complex(spans.lasts[known][-1])
+        return Finding(status, changes, cuts, frontier, self._is_close)
 
-    def take(
-        self,
-        samples: Samples,
-        times: Ints,
-        dates: Ints,
-        segments: Codes | None,
-        index: SegmentIndex,
-    ) -> Iterator[tuple[int, Alert]]:
-        """Each change, with the row that brought it."""
-        if self._rule.test.subject is not None:
-            samples = samples.against_rest(self._rule.test.subject)
-        batch, measure = samples.batch, self._rule.measure
-        shares = measure.shares and measure.shares(samples)
-        for key, rows in self._split(len(batch), segments, index):
-            if (alarm := self._alarms.get(key)) is None:
-                alarm = self._alarms[key] = Alarm(self._rule, self._budget)
-            if shares:
-                parts, wholes = shares[0][rows], shares[1][rows]
-            elif batch.dense is None:
-                continue
-            else:
-                (parts, wholes), alarm.spare = ranks(
-                    batch.truths[rows], batch.dense[rows], alarm.spare
-                )
-            relevant = wholes > 0
-            rows = rows[relevant]
-            for place in alarm.take(parts[relevant], wholes[relevant], times[rows], dates[rows]):
-                yield int(rows[place]), self._alert(key, is_change=True)
+    @cached_property
+    def _worse(self) -> Floats:
+        most_lost = self._alarm.rule.room
+        bets = self._reading.bets(most_lost, on_worse=True)
+        return log_growth(bets, most_lost, self._bad, self._good)
 
-    def report(self) -> list[Alert]:
-        no_segment_yet = [alert_of(self._name, self._fixed, WAITING, None)]
-        return [self._alert(key) for key in self._keys()] or no_segment_yet
+    @cached_property
+    def _better(self) -> Floats:
+        most_lost = 1 - self._alarm.rule.room
+        bets = self._reading.bets(most_lost, on_worse=False)
+        return log_growth(bets, most_lost, self._good, self._bad)
 
-    def dump(self) -> list[Any]:
-        return [[key and list(key), self._alarms[key].dump()] for key in self._keys()]
+    def _breach(self, status: Status) -> Status | None:
+        spans, alarm = self._spans, self._alarm
+        start = spans.index(status.start)
+        first = max(start, spans.index(status.end), min(spans.index(alarm.touched), spans.size - 1))
+        if first >= spans.size:
+            return None
+        evidence = Wealth(self._worse, start)
+        if not len(ends := self._ends(evidence, first)):
+            return None
+        end = int(ends[0])
+        fired = self._entered(FIRING, evidence.onset(end, spans.start_a_time), end)
+        return fired._replace(breach=self._extent(fired, end + 1))
 
-    def restore(self, dump: list[Any]) -> None:
-        for key, saved in dump:
-            alarm = Alarm(self._rule, self._budget)
-            alarm.restore(saved)
-            self._alarms[None if key is None else tuple(key)] = alarm
+    def _recovery(self, status: Status) -> Status | None:
+        spans, alarm = self._spans, self._alarm
+        onset = spans.index(status.start)
+        first = max(onset, spans.index(status.end), spans.index(alarm.frontier))
+        if (first := min(first, spans.size - 1)) < onset:
+            return None
+        evidence = Wealth(self._better, onset)
+        if len(ends := self._ends(evidence, first)):
+            start = evidence.onset(int(ends[0]), spans.start_a_time)
+            # A long good stretch must not outweigh a bad one after it.
+            is_suspicious = Wealth(self._worse, start).reaches(_SUSPICIOUS, start)
+            if len(ends := ends[~is_suspicious[ends - start]]):
+                return self._resolved(status, start, int(ends[0]))
+        if status.start == alarm.status.start and alarm.is_corrected and self._is_withdrawn(onset):
+            self._is_close = True
+            return self._resolved(status, onset, spans.size - 1)
+        return None
 
-    def _keys(self) -> list[Key | None]:
-        keys: list[Key | None] = [*sorted((k for k in self._alarms if k is not None), key=key_rank)]
-        return keys + [None] * (None in self._alarms)
+    def _ends(self, evidence: Wealth, first: int) -> Ints:
+        """Return the spans from `first` on after which the evidence is strong enough."""
+        alarm = self._alarm
+        reached = evidence.reaches(alarm.budget, first)
+        self._is_close |= bool(reached.any())
+        if alarm.effect != 1:
+            reached = evidence.reaches(alarm.budget, first, alarm.effect)
+        if not reached.any():
+            self._cuts += evidence.fresh_starts()
+        return first + np.flatnonzero(reached)
 
-    def _split(
-        self, size: int, segments: Codes | None, index: SegmentIndex
-    ) -> Iterator[tuple[Key | None, NDArray[np.intp]]]:
-        """The rows of each alarm, in their own order."""
-        rows = np.arange(size)
-        if not (self._rule.test.where or self._rule.test.by):
-            yield (), rows
-            return
-        if segments is None:  # they are from before there were segments
-            return
-        homes: dict[Key | None, int] = {}
-        places = np.full(len(index.keys) + 1, -1)  # the overflow's number indexes the last
-        for number in np.unique(segments).tolist():
-            segment = index.values(number)
-            if self._rule.test.where.covers(segment):
-                own = None if number == OVERFLOW else tuple(map(segment.get, self._rule.test.by))
-                places[number] = homes.setdefault(own, len(homes))
-        in_order = list(homes)
-        for place, some in groups(places[segments]):
-            if place >= 0:
-                yield in_order[place], rows[some]
+    def _is_withdrawn(self, onset: int) -> bool:
+        """Whether nothing is left of a breach, after corrections."""
+        last = self._spans.size - 1
+        excess, _ = self._reading.excess(onset, last + 1)
+        if excess is None:
+            return bool(self._reading.known[onset])
+        return excess < 0 and not Wealth(self._worse, onset).reaches(_SUSPICIOUS, last)[0]
 
-    def _alert(self, key: Key | None, *, is_change: bool = False) -> Alert:
-        alarm, by = self._alarms[key], self._rule.test.by
-        values = dict.fromkeys(by) if key is None else dict(zip(by, key, strict=True))
-        breach = alarm.breach if is_change or alarm.state == FIRING else None
-        alert = alert_of(self._name, self._fixed | values, alarm.state, alarm.since, breach)
-        return alert | {"overflow": True} if key is None else alert
+    def _entered(self, state: str, start: int, end: int) -> Status:
+        self._cuts += [start, end + 1]
+        return Status(state, self._spans.start_of(start), complex(self._spans.lasts[end]))
+
+    def _resolved(self, fired: Status, start: int, end: int) -> Status:
+        status, breach = self._entered(OK, start, end), fired.breach
+        if breach.onset is not None and (ended := self._extent(fired, start)).value is not None:
+            breach = ended
+        return status._replace(breach=breach._replace(event_time=int(status.end.real)))
+
+    def _extent(self, fired: Status, stop: int) -> Breach:
+        """Describe a breach from its onset until before the span `stop`."""
+        spans, alarm = self._spans, self._alarm
+        excess, count = self._reading.excess(spans.index(fired.start), stop)
+        value = None
+        if excess is not None:
+            value = alarm.exact_value(fired.start, spans.lasts[stop - 1])
+            if value is None:
+                value = alarm.rule.value_at(excess)
+        return Breach(value, count, int(fired.start.real), int(fired.end.real))

@@ -7,18 +7,14 @@ from collections import deque
 from collections.abc import Callable
 from threading import Event, RLock, Thread
 
-import numpy as np
-
 from streameval.accumulators import checks
-from streameval.accumulators.bins import Ints
-from streameval.accumulators.state import Batch, Dump
+from streameval.accumulators.state import Dump
 from streameval.errors import InputError, option, quoted
-from streameval.evaluators.segment_keys import Codes, SegmentIndex
 from streameval.evaluators.tasks import Task
-from streameval.metrics.outcomes import Samples, off_scale
-from streameval.monitor.alerts.alarms import RuleAlarms
 from streameval.monitor.alerts.differences import DifferenceAlarms
+from streameval.monitor.alerts.doubts import REST
 from streameval.monitor.alerts.earlier import firing_in
+from streameval.monitor.alerts.looks import Looks
 from streameval.monitor.alerts.notifier import STOP_PATIENCE, Notifier, log_change, stop_notifiers
 from streameval.monitor.alerts.rules import AlertRule, parse_alert
 from streameval.monitor.alerts.stalls import feeds_for
@@ -32,18 +28,21 @@ from streameval.monitor.alerts.status import (
     spelled_since,
     view_query,
 )
+from streameval.monitor.alerts.tracker import Tracker
 from streameval.monitor.alerts.webhook import Webhook
 from streameval.monitor.spec import AlertOptions
+from streameval.monitor.state import MonitorState
+from streameval.monitor.store.database import Database
 from streameval.pipeline.board import Board
 from streameval.pipeline.cautions import of_board
 from streameval.pipeline.counting import CountSpec
-from streameval.pipeline.gates import needs_reference
+from streameval.pipeline.events import Changes, Events
 from streameval.pipeline.rules import Rule
-from streameval.reports.withholding import Figures, figures_of, why_withheld
+from streameval.reports.withholding import figures_of, why_withheld
 
 _CALLBACK_ATTEMPTS = 5  # one that always raises must not keep later changes from it
 _TICK = 0.25  # seconds between looks at the feeds
-_REST = 20  # times as long as the last look at the differences took, before the next
+_TOLD = "alerts_told"
 _PUBLIC_URL = re.compile(r"https?://[^\s?#<>|/@]+(/[^\s?#<>|]*)?")
 KEPT_CHANGES = 1000
 
@@ -91,6 +90,7 @@ class Alerts:
 
     It is thread-safe, and only `stop` ever waits for a recipient. Each alert that fires or resolves
     goes to the logger "streameval.alerts" too. `clock` gives the present in epoch seconds.
+    The rules go by the board of the `state`, which `catch_up` brings up to date.
     """
 
     def __init__(
@@ -99,13 +99,14 @@ class Alerts:
         counting: CountSpec,
         task: Task,
         clock: Callable[[], float] = clocks.time,
+        state: MonitorState | None = None,
+        catch_up: Callable[[], None] = lambda: None,
     ) -> None:
         given = [parse_alert(text, task.name, counting.by, task.classes) for text in options.alert]
         self._rests_until = 0.0
         self._given, self._budget = given, _check_budget(options.false_alarm_budget)
-        self._task, self.rules = task, [r if isinstance(r, Rule) else r.test for r in given]
-        is_estimating = any(map(needs_reference, self.rules))
-        self._reference = counting.loaded_reference if is_estimating else None
+        self.rules = [rule if isinstance(rule, Rule) else rule.test for rule in given]
+        self._state, self._catch_up = state or MonitorState(Board(counting, task)), catch_up
         self._empty_rules()
         self._told: dict[Identity, Alert] = {}  # those that fire, as far as recipients know
         self.is_recounting = False
@@ -115,6 +116,7 @@ class Alerts:
         self._public_url = None if options.public_url is None else _check_url(options.public_url)
         self._history: deque[Alert] = deque(maxlen=KEPT_CHANGES)
         self._posted = 0
+        self._saved: int | None = None  # how many were posted when `_told` was last saved
         self._lock = RLock()
         self._stopped: Event | None = None
 
@@ -123,42 +125,29 @@ class Alerts:
         """Rises when a change is found or delivered, either of which calls for a new `dump`."""
         return self._posted + sum(notifier.settled for notifier in self._notifiers)
 
-    def follows(self, *, labelled: bool) -> bool:
-        """Whether any rule is on outcomes, or else on new predictions."""
-        return any(rule.needs_labels == labelled for rule in self._rules.values())
+    @property
+    def looks(self) -> Looks:
+        return self._tracker.looks
 
-    def take(
-        self,
-        batch: Batch,
-        segments: Codes | None,
-        index: SegmentIndex,
-        times: Ints | None = None,
-        *,
-        labelled: bool = True,
-        dates: Ints | None = None,
-    ) -> None:
-        """Take first outcomes, or new predictions, in order. Batching makes no difference.
-
-        `segments` are their numbers in the `index`. `times` is when each became known, now unless
-        told; it only serves as `since`. `dates` is when each was predicted, if that was earlier.
-        """
-        task = self._task
-        samples = Samples(batch, task.threshold, task.classes if task.name == "multilabel" else ())
-        if self._reference is not None and not labelled:
-            samples.chances = self._reference.chances(batch, segments, index)
-        times = np.full(len(batch), self._now()) if times is None else times
-        when = times, times if dates is None else dates
+    def take(self, changes: Changes) -> None:
+        """Note changes that the board has been given. A `look` must follow in the same commit."""
         with self._lock:
-            if batch.decisions is None and "threshold" not in task.trust:
-                self._lacks_threshold |= bool(
-                    off_scale(np.asarray(batch.dense), task.threshold).any()
-                )
-            rules = [rule for rule in self._rules.values() if rule.needs_labels == labelled]
-            if self._lacks_threshold:
-                rules = [rule for rule in rules if not figures_of(rule.metric) & Figures.DECIDED]
-            found = [each for rule in rules for each in rule.take(samples, *when, segments, index)]
+            self._tracker.take(changes)
+
+    def withdraw(self, events: Events) -> None:
+        """Take out predictions, with the labels that they have. A `look` must follow likewise."""
+        with self._lock:
+            self._tracker.withdraw(events)
+
+    def look(self, *, more: bool = False, last: bool = False) -> None:
+        """Count what was taken, and fire or resolve unless further labels arrive together with it.
+
+        `more` says that some do, and `last` that none do.
+        """
+        with self._lock:
+            changes = self._tracker.look(self._now(), more=more, last=last)
             if not self.is_recounting:
-                self._post([alert for _, alert in sorted(found, key=lambda change: change[0])])
+                self._post(changes)
 
     def start_afresh(self) -> None:
         """Empty the rules for a recount, during which they post no change."""
@@ -186,7 +175,7 @@ class Alerts:
                 if not why_withheld(cautions, figures_of(alarms.metric)):
                     changes = list(alarms.check(board, self._now()))
                     self._post([] if self.is_recounting else changes)
-            self._rests_until = start + _REST * (clocks.monotonic() - start)
+            self._rests_until = start + REST * (clocks.monotonic() - start)
 
     def delivered(self, feed: str) -> None:
         """Note that "predictions" or "labels" arrived just now."""
@@ -199,43 +188,57 @@ class Alerts:
         """The report's `alerts`: each rule in each of its segments, and then the feeds."""
         with self._lock:
             self._check_feeds()
-            rules = [alert for rule in self._alarms().values() for alert in rule.report()]
-            return rules + [feed.alert() for feed in self._feeds.values()]
+            differences = [alert for rule in self._differences.values() for alert in rule.report()]
+            return self._tracker.alerts() + differences + [f.alert() for f in self._feeds.values()]
 
     def history(self) -> list[Alert]:
         """The alerts as they were when they last fired or resolved, oldest first."""
         with self._lock:
             return list(self._history)
 
+    def save(self, database: Database) -> Dump:
+        """Write what is large and has changed, in a transaction, and return the `dump`."""
+        with self._lock:
+            if database.folder is not None:
+                self._tracker.save(database)
+                if self._saved != self._posted:
+                    database.put_json(_TOLD, {"firing": list(self._told.values())})
+                    self._saved = self._posted
+            return self.dump()
+
     def dump(self) -> Dump:
-        """The state in JSON's types, with the changes that a recipient has yet to get."""
+        """The rest of the state in JSON's types, with the changes that are yet to be delivered."""
         with self._lock:
             return {
-                "rules": {name: rule.dump() for name, rule in self._alarms().items()},
+                "followed": self._tracker.dump(),
+                "rules": {name: rule.dump() for name, rule in self._differences.items()},
                 "feeds": {name: feed.dump() for name, feed in self._feeds.items()},
                 "history": list(self._history),
-                "told": list(self._told.values()),
                 "is_recounting": self.is_recounting,
                 "undelivered": {
                     notifier.name: notifier.undelivered() for notifier in self._notifiers
                 },
             }
 
-    def restore(self, dump: Dump) -> None:
+    def restore(self, dump: Dump, database: Database) -> None:
         """Fill new `Alerts`. An alert that fired, and whose rule or feed is gone, is resolved.
 
         A malformed dump raises ValueError, TypeError or LookupError.
         """
         with self._lock:
-            for name in (alarms := self._alarms()).keys() & dump["rules"]:
-                alarms[name].restore(dump["rules"][name])
+            self._tracker.restore(dump, database)
+            for name in self._differences.keys() & dump["rules"]:
+                self._differences[name].restore(dump["rules"][name])
             for name in self._feeds.keys() & dump["feeds"]:
                 self._feeds[name].restore(dump["feeds"][name])
             self._history.extend(dump["history"])
             for notifier in self._notifiers:
                 notifier.post(dump["undelivered"].get(notifier.name, ()))
             self.is_recounting = dump.get("is_recounting", False)
-            told = dump["told"] if "told" in dump else firing_in(dump, self.report())
+            if "followed" in dump:
+                told = database.get_json(_TOLD)["firing"]
+            else:
+                told = firing_in(dump, self.report())
             self._told = {identity_of(alert): alert for alert in told}
             if not self.is_recounting:
                 self._post_differences()
@@ -262,14 +265,10 @@ class Alerts:
 
     def _empty_rules(self) -> None:
         given = self._given
-        self._rules = {
-            str(rule): RuleAlarms(rule, self._budget)
-            for rule in given
-            if isinstance(rule, AlertRule)
-        }
+        followed = [rule for rule in given if isinstance(rule, AlertRule)]
+        self._tracker = Tracker(followed, self._budget, self._state, self._catch_up)
         self._differences = {str(r): DifferenceAlarms(r) for r in given if isinstance(r, Rule)}
         self._compared: object = None  # the board's counts when they were last looked at
-        self._lacks_threshold = False
 
     def _post_differences(self) -> None:
         """Bring recipients from what they were told to what fires now."""
@@ -279,9 +278,6 @@ class Alerts:
             [alert | ended for key, alert in self._told.items() if key not in firing]
             + [alert for key, alert in firing.items() if key not in self._told]
         )
-
-    def _alarms(self) -> dict[str, RuleAlarms | DifferenceAlarms]:
-        return {**self._rules, **self._differences}
 
     def _firing(self) -> list[Alert]:
         with self._lock:

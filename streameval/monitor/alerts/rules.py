@@ -2,8 +2,10 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
+from streameval.accumulators.bins import Floats
 from streameval.errors import InputError, quoted
 from streameval.metrics.names import (
     ESTIMATED,
@@ -104,6 +106,29 @@ class AlertRule:
     @property
     def is_floor(self) -> bool:
         return self.test.comparison.startswith("<")
+
+    @property
+    def is_estimate(self) -> bool:
+        return self.test.metric.startswith(ESTIMATED)
+
+    @cached_property
+    def limit(self) -> float:
+        """The mean of the outcomes at which the metric is at the rule's limit."""
+        return self.measure.mean_at(self.test.limit)
+
+    @cached_property
+    def room(self) -> float:
+        """How far an outcome can lie on the good side of the limit."""
+        return 1 - self.limit if self.is_floor else self.limit
+
+    def excesses(self, parts: Floats, wholes: Floats) -> Floats:
+        """Return how far outcomes lie on the bad side of the limit."""
+        return self.limit * wholes - parts if self.is_floor else parts - self.limit * wholes
+
+    def value_at(self, excess: float) -> float:
+        """Return the metric at a mean excess, without the error of rounding."""
+        mean = self.limit - excess if self.is_floor else self.limit + excess
+        return round(self.measure.value_at(min(max(mean, 0), 1)), 12) + 0.0
 
     def __str__(self) -> str:
         return str(self.test)

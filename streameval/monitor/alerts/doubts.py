@@ -1,0 +1,110 @@
+"""What the board knows that bears on an alarm: cautions, bursts, and the delays of labels.
+
+To read it, the board must be brought up to date, which takes long beside a small commit. So alarms
+go by what was last read, and have it read again before they change their state.
+"""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+
+from streameval.accumulators.checks import Assumed
+from streameval.monitor.alerts.kinds import ExpectedShares
+from streameval.monitor.alerts.lateness import Expectation
+from streameval.monitor.alerts.rules import AlertRule
+from streameval.monitor.state import MonitorState
+from streameval.pipeline.board import Board
+from streameval.pipeline.board.states import OffScale
+from streameval.pipeline.cautions import of_board
+from streameval.pipeline.rules import Rule
+from streameval.reports.withholding import figures_of, why_withheld
+
+REST = 20
+"""Times as long as a reading of the board took, before the next one that can be put off."""
+
+# Rules take no sample that lacks a threshold, and each segment has its own spelling.
+_NOT_OF_ALL = {"threshold", "segments"}
+_STALE = 1 / 500  # of the wait
+
+
+class Doubts:
+    """`catch_up` brings the board of the `state` up to date."""
+
+    def __init__(self, state: MonitorState, catch_up: Callable[[], None]) -> None:
+        self._state, self._catch_up = state, catch_up
+        self._read: object = None  # the board's counts then
+        self._rests_until = 0.0
+        self._shares: dict[tuple[str, int | None], tuple[ExpectedShares, int]] = {}
+        self._horizon = 0  # the date of the latest label then
+
+    @property
+    def board(self) -> Board:
+        return self._state.board
+
+    @property
+    def lacks_threshold(self) -> bool:
+        """Whether the default threshold decides scores outside [0, 1]."""
+        task = self.board.task
+        thresholds = task.threshold if isinstance(task.threshold, list) else [task.threshold]
+        is_assumed = any(isinstance(each, Assumed) for each in thresholds)
+        return is_assumed and OffScale.name in self.board.started and "threshold" not in task.trust
+
+    @property
+    def is_resting(self) -> bool:
+        return time.monotonic() < self._rests_until
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether the labels have got so far since the board was read that it knows more."""
+        return self._latest_label - self._horizon > _STALE * (self.board.spec.wait_length or 0)
+
+    def rest(self, spent: float) -> None:
+        """Note that readings which changed nothing have taken so many seconds."""
+        self._rests_until = time.monotonic() + REST * spent
+
+    def read(self) -> None:
+        """Take in what the board knows now."""
+        counts, now = self.board.counts, self._state.clock.now
+        if self._read == (counts, now):
+            return
+        self._catch_up()
+        self._read, self._shares, self._horizon = (counts.copy(), now), {}, self._latest_label
+        self.__dict__.pop("_cautions", None)
+
+    def expectation(
+        self, rule: AlertRule, segment: int | None, *, assumes: bool
+    ) -> Expectation | None:
+        """Return what gives the shares of a rule's labels, or None if they are a fair sample."""
+        if self._read is None:
+            self.read()
+        if (known := (str(rule), segment)) not in self._shares:
+            delays = self.board.delays(segment)
+            shares = ExpectedShares(rule, self.board.task, delays, assumes=assumes)
+            self._shares[known] = shares, self._latest_label
+        shares, learned = self._shares[known]
+        if not shares.are_needed:
+            return None
+        now = self._state.clock.now
+        final_before = -math.inf if now is None else now - shares.wait
+        return partial(shares.of, ageing=self._latest_label - learned, final_before=final_before)
+
+    def why_held(self, rule: Rule, segments: Sequence[int] | None) -> str | None:
+        """Return why a caution withholds a rule's figure in some segments, if one does."""
+        kinds = [kind for kind in self._cautions if kind not in _NOT_OF_ALL]
+        if self.lacks_threshold:
+            kinds.append("threshold")
+        if "segments" in self._cautions:
+            kinds += ["segments"] * any(
+                map(self.board.encoder.segments.is_misspelled, segments or ())
+            )
+        is_of_classes = rule.subject is not None
+        return why_withheld(kinds, figures_of(rule.metric, is_of_classes=is_of_classes))
+
+    @property
+    def _latest_label(self) -> int:
+        return self._state.latest.get("labels", 0)
+
+    @cached_property
+    def _cautions(self) -> list[str]:
+        return list(of_board(self.board, self.board.total))

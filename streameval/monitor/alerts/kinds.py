@@ -1,0 +1,133 @@
+"""Sort a rule's outcomes into the groups whose labels may take different times."""
+
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streameval.accumulators.bins import Bools, Floats, Ints
+from streameval.accumulators.state import Batch
+from streameval.evaluators.tasks import Task
+from streameval.metrics.outcomes import Samples
+from streameval.monitor.alerts.lateness import KINDS, TWIN, Expected
+from streameval.monitor.alerts.rules import AlertRule
+from streameval.monitor.alerts.spans import SpanSums
+from streameval.pipeline.delays import evenness
+from streameval.pipeline.delays.model import Delays
+
+_Z = 1.5  # standard errors of a share, by which it may be off
+_OFF = 0.02  # and by which part of itself or of its rest, however many labels it rests on
+
+Sides = NDArray[Any]
+"""For each sample a decision or a label: a truth value, or the number of a class."""
+
+
+def groups_of(decisions: Sides, labels: Sides, *, assumes: bool) -> Ints:
+    groups: Ints = KINDS[0] + (decisions != labels)
+    if decisions.dtype == np.bool_ and not assumes:
+        groups += TWIN * ~decisions
+    return groups
+
+
+class ExpectedShares:
+    """Gives the `Expected` shares of a rule's groups, by what was learned of the delays.
+
+    Where those are not known, or outcomes are not summed by kind, no span counts before its wait
+    is over.
+    """
+
+    def __init__(self, rule: AlertRule, task: Task, delays: Delays, *, assumes: bool) -> None:
+        self._delays, self._assumes = delays, assumes
+        self._kinds = _kinds_by_group(rule, task, delays, assumes=assumes)
+
+    @property
+    def wait(self) -> float:
+        """The age past which no label is expected."""
+        return self._delays.wait
+
+    @cached_property
+    def are_needed(self) -> bool:
+        """Whether the labels at hand are no fair sample of the rule's outcomes."""
+        if self._assumes:
+            return True
+        kinds = np.array([kind for kinds in self._kinds.values() for kind in kinds], np.int64)
+        decisions, labels = divmod(kinds, self._delays.cohorts.sides)
+        axes = evenness.ALL
+        if len(set(decisions)) == 1:
+            axes = evenness.SAME_DECISION
+        elif len(set(labels)) == 1:
+            axes = evenness.SAME_LABEL
+        return bool(len(kinds) and self._delays.odd_kinds[axes][decisions, labels].any())
+
+    def of(self, spans: SpanSums, ageing: int, final_before: float) -> Expected:
+        """`ageing` is how far the labels have got since the delays were learned."""
+        shares = np.ones((3, len(spans.by_group), spans.size))
+        young = slice(int(spans.lasts.real.searchsorted(final_before)), None)
+        if self._delays.why_unknown or len(spans.by_group) == 1:
+            shares[:, :, young] = 0
+            return Expected(*shares)
+        firsts, lasts = (keys.real[young] - ageing for keys in (spans.firsts, spans.lasts))
+        for group, kinds in self._kinds.items():
+            shares[:, group, young] = self._range(kinds, firsts, lasts)
+        if self._assumes:
+            shares[:, KINDS[0] + TWIN :] = shares[:, KINDS[0] : KINDS[0] + TWIN]
+        return Expected(*shares)
+
+    def _range(self, kinds: list[int], firsts: Floats, lasts: Floats) -> Floats:
+        lesson = self._delays.lesson
+        assert lesson is not None
+        lag, curves = lesson.lags[kinds].max(), lesson.curves
+        times = np.array([lasts + lag, (firsts + lasts) / 2, firsts - lag]).astype(np.int64)
+        shares = self._delays.pooled_share(kinds, times)
+        size = (curves.sizes[kinds].sum() + 1) / curves.dispersion[kinds].max()
+        spread = shares * (1 - shares)
+        doubt = _Z * np.sqrt(np.abs(spread) / size) + _OFF * spread
+        ranges: Floats = (shares + np.array([[-1], [0], [1]]) * doubt).clip(0, 1)
+        return ranges
+
+
+def _kinds_by_group(
+    rule: AlertRule, task: Task, delays: Delays, *, assumes: bool
+) -> dict[int, list[int]]:
+    """Return the kinds that delays are learned for, in each group that bears on the rule."""
+    names, assumed = delays.labelling.names, delays.labelling.assumed
+    subject = rule.test.subject if task.name == "multiclass" else None
+    places = _telling_places(names, subject, assumed) if delays.cohorts.is_pooled else None
+    if not (pairs := list(product(places or range(len(names)), repeat=2))):
+        return {}
+    sides: Sides = np.arange(len(names)) if task.name == "multiclass" else np.array(names)
+    if subject is not None:
+        sides = np.array([str(name) == subject for name in names])
+    decisions, labels = sides[np.array(pairs).T]
+    bears = np.ones(len(pairs), np.bool_)
+    if rule.measure.shares is not None and (task.name == "binary" or subject is not None):
+        bears = _bear_on(rule, decisions, labels, is_assuming=assumes)
+    if assumes and assumed is not None:
+        bears &= labels != sides[assumed]
+    elif assumes and subject is not None:  # the class that is assumed has yet to occur
+        bears &= labels
+    groups = groups_of(decisions, labels, assumes=assumes)
+    found: dict[int, set[int]] = {}
+    for (decision, label), group in zip(np.array(pairs)[bears], groups[bears], strict=True):
+        found.setdefault(int(group), set()).add(delays.kind_of(names[decision], names[label]))
+    return {group: sorted(kinds) for group, kinds in found.items()}
+
+
+def _telling_places(
+    names: Sequence[Hashable], subject: str | None, assumed: int | None
+) -> list[int]:
+    """Return a few classes that stand for many, whose delays go only by right and wrong."""
+    own = [place for place, name in enumerate(names) if str(name) == subject or place == assumed]
+    return sorted({0, 1, 2, *own})
+
+
+def _bear_on(rule: AlertRule, decisions: Bools, labels: Bools, *, is_assuming: bool) -> Bools:
+    """Say which binary outcomes count for a rule, or would with the label that is assumed."""
+    assert rule.measure.shares is not None
+    scores, bears = 0.25 + decisions / 2, np.zeros(len(labels), np.bool_)
+    for truths in (labels, ~labels)[: 1 + is_assuming]:
+        bears |= rule.measure.shares(Samples(Batch(truths, scores, decisions, None), None))[1] > 0
+    return bears
