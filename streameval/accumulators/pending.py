@@ -14,7 +14,7 @@ from streameval.accumulators.state import Dump, Sample, State, StateBatch
 
 K = TypeVar("K")
 
-Outcome = tuple[Hashable, Hashable]
+DecidedAs = tuple[Hashable, Hashable]
 """A decision, and a label or None."""
 
 Step = tuple[int, int]
@@ -50,7 +50,7 @@ class PendingState(State):
         super().__init__()
         self._count = 0
         self.predicted: dict[Hashable, Tally] = {}
-        self.labelled: dict[Outcome, Tally] = {}
+        self.labelled: dict[DecidedAs, Tally] = {}
 
     @property
     def n(self) -> int:
@@ -104,7 +104,7 @@ class PendingState(State):
         self.predicted = {name: tallies.restored(sums) for name, sums in dump["predicted"]}
         self.labelled = {(d, label): tallies.restored(sums) for d, label, sums in dump["labelled"]}
 
-    def _change(self, outcome: Outcome, tally: Tally, step: Step) -> None:
+    def _change(self, outcome: DecidedAs, tally: Tally, step: Step) -> None:
         decision, label = outcome
         _move(self.predicted, decision, tally, step[0])
         if label is not None:

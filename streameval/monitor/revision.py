@@ -51,6 +51,7 @@ def revise(state: MonitorState, board: Board, changed: list[Difference], wall: i
                 counted.keep_decisions()
 
     carry(old.total, board.total)
+    board.carry_timing(old, numbers)
     windows = {scope.window: scope for scope in old.windows.values()}
     for window in board.windows.values():
         carry(windows.get(window.window), window)

@@ -1,6 +1,8 @@
 """The cautions of a board: those of any evaluator, and those that need its other counts."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
+
+import numpy as np
 
 from streameval.accumulators.checks import DEFAULT_THRESHOLD, Assumed
 from streameval.accumulators.columns import several
@@ -9,8 +11,15 @@ from streameval.evaluators.tasks import cautions_of
 from streameval.pipeline.board import Board, Scope
 from streameval.pipeline.board.states import OffScale
 from streameval.pipeline.comparing import contrast_in
+from streameval.pipeline.delays.cohorts import COUNT
 from streameval.pipeline.join.matching import LABEL_FATES
-from streameval.pipeline.traffic import one_sided_labels, selective_labels
+from streameval.pipeline.traffic import (
+    Coverages,
+    is_apart_within,
+    one_sided_labels,
+    selective_labels,
+)
+from streameval.pipeline.uneven import stretch_of, uneven_delays
 from streameval.reports.cautions import (
     Cautions,
     keep_raised,
@@ -42,8 +51,7 @@ def of_board(board: Board, scope: Scope) -> Cautions:
         cautions |= board.baseline.cautions
     if estimation := board.estimation(scope):
         cautions |= estimation.cautions(scope.whole.outcomes.current())
-    whole, periods = scope.whole, [p.whole.traffic.current() for p in board.periods.values()]
-    selective = selective_labels(whole.outcomes.current(), whole.traffic.current(), periods)
+    whole, selective = scope.whole, _selective(board, scope)
     if board.spec.has_challengers_log:
         cautions |= keep_raised(
             unpaired=_unpaired(board),
@@ -53,6 +61,8 @@ def of_board(board: Board, scope: Scope) -> Cautions:
     if selective and "selective" not in board.task.trust:
         one_sided = one_sided_labels(whole.outcomes.current(), whole.traffic.current())
         cautions |= keep_raised(selective=selective, one_sided=one_sided)
+    else:
+        cautions |= keep_raised(uneven=uneven_delays(board, scope))
     cautions |= keep_raised(rejected=_rejected(board), duplicates=_duplicates(board))
     cautions |= _unmatched(board)
     return without_trusted(cautions, board.task.trust)
@@ -69,6 +79,35 @@ def lacks_threshold(board: Board, scope: Scope) -> bool:
     if all(each == DEFAULT_THRESHOLD and not isinstance(each, Assumed) for each in thresholds):
         return False
     return OffScale.name in board.started and scope.whole.keepers[OffScale.name].n > 0
+
+
+def _selective(board: Board, scope: Scope) -> str | None:
+    """Labels that are only late set the coverage of decisions apart too, in two ways.
+
+    The rate of a decision may have moved since they were made, or its labels may come sooner.
+    """
+    if board.spec.missing is not None:  # each prediction that counts has a label
+        return None
+
+    def is_lasting(name: Hashable) -> bool:
+        if (
+            board.task.name == "multilabel"
+            or 2 * board.timing.times.count < board.counts["accepted"]
+        ):
+            periods = [period.whole.traffic.current() for period in board.periods.values()]
+            return not periods or is_apart_within(Coverages.of_states(periods, name))
+        delays = board.delays()
+        cohorts, side = delays.cohorts, delays.labelling.names.index(name)
+        chosen = np.zeros(len(cohorts), np.bool_)
+        chosen[stretch_of(scope, scope.whole).overlap(cohorts).places] = True
+        if delays.lesson is not None and delays.are_uneven:
+            chosen = (chosen & delays.is_over) | delays.lesson.taught
+        predicted, labelled = cohorts.predicted[COUNT, chosen], cohorts.labelled[COUNT, chosen]
+        own = predicted[:, side], labelled[:, side]
+        return is_apart_within(Coverages(predicted.sum(1), labelled.sum(1), *own))
+
+    whole = scope.whole
+    return selective_labels(whole.outcomes.current(), whole.traffic.current(), is_lasting)
 
 
 def drop_told(cautions: Cautions, warnings: Iterable[str]) -> Cautions:

@@ -33,7 +33,7 @@ from streameval.evaluators.windows import (
 from streameval.logs.fields import defaults_of, frozen_options, texts
 from streameval.logs.settings import quoted_option
 from streameval.logs.values.labels import class_key, class_lookup, read_class, read_truth
-from streameval.pipeline.gates import is_on_difference, needs_reference
+from streameval.pipeline.gates import is_estimated_by_labels, is_on_difference, needs_reference
 from streameval.pipeline.periods import Extent, Periods, RowPeriods, periods_of
 from streameval.pipeline.rules import Rule
 from streameval.pipeline.selection import Selection, time_range
@@ -250,10 +250,11 @@ class CountSpec(CountOptions):
             raise InputError(f"{option('challenger_threshold')} needs {needed}")
         self.challengers_threshold(task)
 
-    def check_rules(self, rules: Iterable[Rule], task: str) -> None:
-        """Refuse those that need more than the options give."""
+    def check_rules(self, rules: Iterable[Rule], task: str, *, are_gates: bool = True) -> None:
+        """Refuse those that the options cannot serve. Only gates take estimates by labels."""
         for rule in rules:
-            if needs_reference(rule) and self.reference is None:
+            is_from_labels = are_gates and self.wait is not None and is_estimated_by_labels(rule)
+            if needs_reference(rule) and self.reference is None and not is_from_labels:
                 raise InputError(f"'{rule}' needs {option('reference')}")
             if not is_on_difference(rule) or self.baseline is not None:
                 continue
@@ -298,6 +299,7 @@ class CountSpec(CountOptions):
     def restored(cls, settings: Dump, reference: Reference | None) -> Self:
         """From a `dump`. The reference, and a baseline that is no arm, are stored apart."""
         windows = {name: window_from(each) for name, each in settings["windows"].items()}
+        missing = StoredLabel(settings["missing_as_given"], settings["missing"])
         return cls(
             windows=cast(dict[str, Window], windows),
             by=tuple(settings["by"]),
@@ -306,7 +308,7 @@ class CountSpec(CountOptions):
             kept_periods=settings["history"],
             wait=settings["wait"],
             grace=settings.get("grace"),
-            missing=None if settings["missing"] is None else settings["missing_as_given"],
+            missing=None if missing.label is None else missing,
             reference=reference,
             baseline=settings["arm"],
             columns={name.replace("-", "_"): value for name, value in settings["columns"].items()},

@@ -20,6 +20,7 @@ from streameval.reports.report import Report
 from streameval.reports.sections.base import Figure
 from streameval.reports.sections.gates import Gate, GatesSection
 from streameval.reports.tables import signed, span
+from streameval.reports.withholding import is_count_metric
 
 Grouping = Callable[[Sequence[str]], list[Report]]
 """Gives the reports of the segments by some of the columns."""
@@ -53,6 +54,12 @@ def is_on_difference(rule: Rule) -> bool:
 def needs_reference(rule: Rule) -> bool:
     kind = figure_kind(rule.metric)
     return kind is not None and kind.needs_reference
+
+
+def is_estimated_by_labels(rule: Rule) -> bool:
+    """Whether the rule is on an estimate that labels and their delays can give."""
+    name = rule.metric.removeprefix(ESTIMATED)
+    return name != rule.metric and is_count_metric(name)
 
 
 def judge(

@@ -19,12 +19,15 @@ from streameval.pipeline.comparing import (
 from streameval.pipeline.join.join import is_over
 from streameval.pipeline.join.matching import LABEL_FATES
 from streameval.pipeline.narrowing import Narrowing, narrow
+from streameval.pipeline.outlook import Outlook
 from streameval.pipeline.periods import RowPeriods
 from streameval.pipeline.withholding import Withholding
 from streameval.reports.building import brief_report
 from streameval.reports.cautions import add_cautions
 from streameval.reports.report import Report, iso_time
 from streameval.reports.sections.inputs import LabellingSection, TalliesSection
+
+_ALL_WAITING = "no prediction's wait is over yet"
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,10 @@ class Reporter:
     @cached_property
     def withholding(self) -> Withholding:
         return Withholding(self.board)
+
+    @cached_property
+    def _outlook(self) -> Outlook:
+        return Outlook(self.board, self.now, self.metrics)
 
     @property
     def rows(self) -> dict[str, int]:
@@ -125,6 +132,11 @@ class Reporter:
             report.periods = self.periods()
             if sum(scope.whole.traffic.n for scope in board.periods.values()) < counts["accepted"]:
                 report.notes.append(self._why_periods_fall_short())
+        if report.delays and report.delays.have_changed:
+            report.notes.append(
+                "Labels no longer come with the delays that were learned. Recent parts have no "
+                "estimates until the waits of predictions with the new delays are over."
+            )
         report.notes += comparison_notes(report, board)
         if spec.wait is not None and counts["unmatched"] and "unmatched" not in report.cautions:
             report.notes.append(
@@ -215,10 +227,13 @@ class Reporter:
         describe_comparison(
             report, self.board, scope, segment, self.metrics, brief or self.compared
         )
-        if self.board.spec.joined:
+        if self.board.timing.follows_labels:
             coverage = report.figure("coverage").value
             report.labelling = LabellingSection(coverage, ended and self._is_final(cell))
-        self.withholding.apply(report, scope, segment, estimation)
+        kinds = self.withholding.apply(report, scope, segment, estimation)
+        self._look_ahead(report, scope, segment, kinds)
+        if scope is self.board.total and self.board.spec.wait is not None:
+            self._outlook.enter_delays(report, segment)
         return report
 
     def outline(self, scope: Scope, segment: int, keys: Sequence[str]) -> Report:
@@ -228,7 +243,12 @@ class Reporter:
         self._describe_states(report, cell, details=False)
         if estimation := self.board.estimation(scope, segment):
             estimation.enter_briefly(report, outcomes)
-        self.withholding.apply(report, scope, segment, estimation)
+        if self.board.timing.follows_labels:
+            report.labelling = LabellingSection(
+                report.figure("coverage").value, self._is_final(cell)
+            )
+        kinds = self.withholding.apply(report, scope, segment, estimation)
+        self._look_ahead(report, scope, segment, kinds)
         return report
 
     def of_outcomes(self, scope: Scope, cell: Cell, brief: Sequence[str]) -> Report:
@@ -238,6 +258,17 @@ class Reporter:
         for kind in self.board.kinds:
             if details or not kind.is_detail:
                 kind.describe(report, cell.keepers[kind.name])
+
+    def _look_ahead(
+        self, report: Report, scope: Scope, segment: int | None, kinds: Sequence[str]
+    ) -> None:
+        """Say what labels that may still come mean for a cell."""
+        cell = scope.whole if segment is None else scope.segment(segment)
+        if cell.pending and cell.pending.n and not report.n:
+            for part in (report, *(report.classes or {}).values()):
+                part.undefined |= dict.fromkeys(part.metrics, _ALL_WAITING)
+        if self.board.spec.wait is not None and not self._is_final(cell):
+            self._outlook.enter_estimates(report, scope, segment, kinds)
 
     def _why_periods_fall_short(self) -> str:
         board = self.board

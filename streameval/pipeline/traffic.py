@@ -1,10 +1,13 @@
 """What all predictions show, labelled or not: how many are flagged, and which get labels."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from streameval.accumulators.binary import BinaryState
+from streameval.accumulators.bins import Floats
 from streameval.accumulators.name_order import in_name_order
 from streameval.accumulators.traffic import TrafficState, Volume
 from streameval.errors import option, quoted
@@ -17,6 +20,7 @@ from streameval.reports.tables import percentage
 
 # Labels are selective if one rate is so many times the other, and so many standard errors from it.
 _CLEAR_RATIO, _CLEAR_Z = 1.25, 4.0
+_MATERIAL, _CLEAR_WITHIN, _LEAST_MIXING = 0.05, 3.0, 0.05  # of the same, within stretches of time
 
 
 class Stratum(NamedTuple):
@@ -37,6 +41,20 @@ class Stratum(NamedTuple):
 
     def rest_of(self, whole: "Stratum") -> "Stratum":
         return Stratum(max(whole.size - self.size, 0), max(whole.labelled - self.labelled, 0))
+
+
+class Coverages(NamedTuple):
+    """For some stretches of time: all predictions and their labels, and those of one class."""
+
+    size: Floats
+    labelled: Floats
+    own: Floats
+    own_labelled: Floats
+
+    @classmethod
+    def of_states(cls, states: Sequence[TrafficState], name: Hashable) -> "Coverages":
+        rows = [[*Stratum.of(s.known), *Stratum.of(s.by_class.get(name))] for s in states]
+        return cls(*np.array(rows, float).T)
 
 
 def rate_of(state: TrafficState, name: Hashable) -> float:
@@ -65,12 +83,11 @@ def describe_traffic(report: Report, state: TrafficState, task: Task) -> None:
 
 
 def selective_labels(
-    outcomes: BinaryState | ManyClasses, state: TrafficState, periods: Sequence[TrafficState] = ()
+    outcomes: BinaryState | ManyClasses, state: TrafficState, is_lasting: Callable[[Hashable], bool]
 ) -> str | None:
     """The caution where labels depend on the decisions, unless their weights undo that.
 
-    It must show within the `periods` too, if any: while labels are only late, a change in the rate
-    of flags sets the coverage of the two kinds apart as well.
+    `is_lasting` says whether a class's coverage is apart for more than that labels are late.
     """
     known, found = Stratum.of(state.known), []
     clear = math.sqrt(_CLEAR_Z**2 + 2 * math.log(len(state.by_class) or 1))  # each is a chance
@@ -78,28 +95,24 @@ def selective_labels(
         rest = (flagged := Stratum.of(volume)).rest_of(known)
         if (z := _standard_errors_apart(flagged, rest, state.unit)) > clear:
             own = outcomes if isinstance(outcomes, BinaryState) else outcomes.against_rest(name)
-            tp, fp, fn, tn = counts = own.counts()
+            tp, fp, fn, tn = own.counts()
             pairs = (
                 (flagged.coverage, rest.coverage),
                 ((tp + fp) / flagged.size, (fn + tn) / rest.size),
             )
             is_clear = all(max(pair) > _CLEAR_RATIO * min(pair) for pair in pairs)
-            if is_clear and (not periods or _apart_within(periods, name) > clear):
-                found.append((z, name, flagged, rest, counts))
+            if is_clear and is_lasting(name):
+                found.append((z, name, flagged, rest))
     if not found:
         return None
-    _, name, flagged, rest, (tp, fp, fn, tn) = max(found, key=lambda each: each[0])
-    which, sound, recall = "flagged predictions", "precision and NPV", "recall"
+    _, name, flagged, rest = max(found, key=lambda each: each[0])
+    which, sound = "flagged predictions", "precision and NPV"
     if not isinstance(outcomes, BinaryState):
-        which, sound, recall = f"predictions of {quoted(name)}", "a class's precision", "its recall"
-    guess = ""
-    if tp + fp and fn + tn and tp + fn:
-        hits, misses = flagged.size * tp / (tp + fp), rest.size * fn / (fn + tn)
-        guess = f" (if labels are otherwise random, {recall} is about {hits / (hits + misses):.2f})"
+        which, sound = f"predictions of {quoted(name)}", "a class's precision"
     return (
         f"labels are selective: {percentage(flagged.coverage)} of the {which} have one, and "
         f"{percentage(rest.coverage)} of the others. That biases recall, specificity, F1, "
-        f"accuracy, AUC and every other metric but {sound}{guess}; label a random sample of each "
+        f"accuracy, AUC and every other metric but {sound}; label a random sample of each "
         f"kind, and give {option('weight')} the inverse of its rate"
     ) + unless_trusted("selective")
 
@@ -134,16 +147,21 @@ def _standard_errors_apart(one: Stratum, other: Stratum, unit: float) -> float:
     return math.sqrt(2 * max(gain, 0) * unit)
 
 
-def _apart_within(periods: Sequence[TrafficState], name: Hashable) -> float:
-    """Mantel and Haenszel's statistic for a class's coverage, in standard errors."""
-    excess = variance = 0.0
-    for period in periods:
-        whole, own = Stratum.of(period.known), Stratum.of(period.by_class.get(name))
-        if whole.size > 1:
-            excess += own.labelled - own.size * whole.coverage
-            spread = whole.coverage * (1 - whole.coverage) / (whole.size - 1)
-            variance += own.size * (whole.size - own.size) * spread
-    return abs(excess) / math.sqrt(variance) if variance > 0 else 0.0
+def is_apart_within(strata: Coverages) -> bool:
+    """Whether a class's coverage differs from the rest's among predictions of the same time.
+
+    That is Mantel and Haenszel's test. Where the two are hardly ever of the same time it cannot
+    tell, and they are taken to differ.
+    """
+    size, labelled, own, own_labelled = strata
+    coverage, mixing = labelled / size.clip(1), own * (size - own) / size.clip(1)
+    if mixing.sum() * size.sum() < _LEAST_MIXING * own.sum() * (size - own).sum():
+        return True
+    expected = float(own @ coverage)
+    excess = abs(own_labelled.sum() - expected)
+    variance = (mixing * coverage * (1 - coverage) * size / (size - 1).clip(1)).sum()
+    is_material = excess > _MATERIAL * min(expected, labelled.sum() - expected)
+    return bool(is_material and excess > _CLEAR_WITHIN * math.sqrt(variance))
 
 
 def _log_likelihood(stratum: Stratum) -> float:

@@ -6,11 +6,12 @@ from streameval.accumulators.checks import Assumed
 from streameval.evaluators.estimating import Estimation
 from streameval.pipeline.board import Board, Scope
 from streameval.pipeline.cautions import lacks_threshold, of_board
+from streameval.pipeline.uneven import UNEVEN, skew_of, withhold_skewed
 from streameval.reports.cautions import Cautions
 from streameval.reports.report import Report
 from streameval.reports.withholding import withhold
 
-_OF_SOME_CELLS = {"threshold", "segments", "estimate", "reference_scale"}
+_OF_SOME_CELLS = {"threshold", "segments", "estimate", "reference_scale", UNEVEN}
 
 
 class Withholding:
@@ -26,8 +27,11 @@ class Withholding:
 
     def apply(
         self, report: Report, scope: Scope, segment: int | None, estimation: Estimation | None
-    ) -> None:
-        """Withhold figures in the report of a cell. For no `segment`, that is the whole scope."""
+    ) -> list[str]:
+        """Withhold figures in the report of a cell, and return the kinds that bear on all of it.
+
+        For no `segment`, that is the whole scope.
+        """
         kinds = list(self._of_scope(scope))
         if segment is not None and self._board.encoder.segments.is_misspelled(segment):
             kinds.append("segments")
@@ -36,8 +40,10 @@ class Withholding:
             holds = report.estimates.holds
             if holds is False or (holds is None and "estimate" in self.cautions):
                 kinds.append("estimate")
-        if kinds:
-            withhold(report, [kind for kind in kinds if kind not in self._board.task.trust])
+        withhold(report, kinds := [kind for kind in kinds if kind not in self._board.task.trust])
+        if skew := skew_of(self._board, scope, segment):
+            withhold_skewed(report, skew, self._board)
+        return kinds
 
     def _of_scope(self, scope: Scope) -> list[str]:
         if scope not in self._kinds:

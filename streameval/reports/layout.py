@@ -76,10 +76,14 @@ def parts_table(title: str, names: Sequence[str], parts: Sequence[Contents]) -> 
 def _part_tables(title: str, names: Sequence[str], parts: Sequence[Contents]) -> Iterator[Table]:
     """Estimates stand in a table of their own, so that none passes for a measurement."""
     yield parts_table(title, names, parts)
+    estimated = [(name, p) for name, p in zip(names, parts, strict=True) if p.estimates]
+    names, parts = [name for name, _ in estimated], [part for _, part in estimated]
     estimates = [part.estimates for part in parts if part.estimates]
     if not any(each.intervals for each in estimates):
         return
-    keys = {f"~{name}": ESTIMATED + name for name in estimates[0].headline_metrics} | {"psi": "psi"}
+    keys = {f"~{name}": ESTIMATED + name for name in estimates[0].headline_metrics}
+    if any(part.drift for part in parts):
+        keys["psi"] = "psi"
     columns = {name: list(map(number, _values(parts, key))) for name, key in keys.items()}
     if any(each.holds is not None for each in estimates):
         columns["labels agree"] = [ANSWERS[each.holds] for each in estimates]

@@ -1,7 +1,7 @@
 """Which figures each kind of caution withholds, so that no gate or reader relies on them."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from enum import Flag, auto
 from functools import lru_cache
@@ -88,6 +88,7 @@ CONSEQUENCES = {
         Figures.MEASURED & ~Figures.PRECISION, "which predictions have labels depends on them"
     ),
     "one_sided": Consequence(Figures.MEASURED, "only one class has labels"),
+    "uneven": Consequence(Figures.MEASURED, "the labels of some outcomes come sooner than others"),
     "rejected": Consequence(Figures.ALL, "many rows were rejected for their label or prediction"),
     "duplicates": Consequence(Figures.ALL, "many predictions repeat an id, and were left out"),
     "assumed": Consequence(
@@ -135,6 +136,12 @@ def refuse_misread(cautions: Mapping[str, str]) -> None:
             raise InputError(words)
 
 
+def is_count_metric(key: str) -> bool:
+    """Whether a metric, with any average or parameter, follows from the decisions alone."""
+    name = split_key(key)[0].partition("(")[0]
+    return isinstance(METRICS.get(name), CountMetric) or name in ("fbeta", "hamming_loss")
+
+
 @lru_cache(1024)
 def figures_of(key: str, *, is_of_classes: bool = False) -> Figures:
     """Return the group of any key that a rule can name.
@@ -148,7 +155,7 @@ def figures_of(key: str, *, is_of_classes: bool = False) -> Figures:
         return Figures.FLAG_RATE if key == "flag_rate" else Figures.DRIFT
     name, average = split_key(key.removeprefix(ESTIMATED).removesuffix(DIFF))
     name = name.partition("(")[0]
-    is_count = isinstance(METRICS.get(name), CountMetric) or name in ("fbeta", "hamming_loss")
+    is_count = is_count_metric(name)
     if key.startswith(ESTIMATED):
         is_decided = is_count and name != "prevalence"
         return Figures.COUNT_ESTIMATES if is_decided else Figures.SCORE_ESTIMATES
@@ -191,11 +198,7 @@ def withhold(report: Contents, kinds: Iterable[str], *, is_of_classes: bool = Fa
             report.undefined[key] = reason
         return reason is not None
 
-    for key in filter(is_withheld, list(report.metrics)):
-        report.metrics[key] = math.nan
-        for ranges in (report.bounds, report.intervals):
-            if key in ranges:
-                ranges[key] = UNDEFINED
+    _blank_metrics(report, is_withheld)
     if estimates := report.estimates:
         for key in estimates.metrics:
             if is_withheld(ESTIMATED + key):
@@ -213,9 +216,34 @@ def withhold(report: Contents, kinds: Iterable[str], *, is_of_classes: bool = Fa
     if report.drift and is_withheld("psi") and is_withheld("ks_distance"):
         report.drift = replace(report.drift, psi=math.nan, ks_distance=math.nan, score_bins=None)
     if report.chosen and (reason := reasons[Figures.SCORES]):
-        nothing = dict.fromkeys(report.chosen.metrics, math.nan)
-        report.chosen = ChosenSection(report.chosen.rule, math.nan, nothing, {}, reason)
+        report.chosen = _none_chosen(report.chosen, reason)
     for part in (report.classes or {}).values():
         withhold(part, kinds, is_of_classes=True)
     for part in report.segments or ():
         withhold(part, kinds)
+
+
+def withhold_some(report: Contents, kind: str, is_biased: Callable[[str], bool]) -> None:
+    """Withhold just the metrics and differences that a caution biases, in this one report."""
+    reason = CONSEQUENCES[kind].reason
+    biased = {key for key, value in report.metrics.items() if value == value and is_biased(key)}
+    _blank_metrics(report, biased.__contains__)
+    report.undefined |= {key: reason for key in report.metrics if key in biased}
+    if compared := report.comparison:
+        for key, difference in compared.metrics.items():
+            if difference is not NO_DIFF and is_biased(key + DIFF):
+                compared.metrics[key], compared.undefined[key] = NO_DIFF, reason
+    if report.chosen and not math.isnan(report.chosen.threshold):
+        report.chosen = _none_chosen(report.chosen, reason)
+
+
+def _blank_metrics(report: Contents, is_withheld: Callable[[str], bool]) -> None:
+    for key in filter(is_withheld, list(report.metrics)):
+        report.metrics[key] = math.nan
+        for ranges in (report.bounds, report.intervals):
+            if key in ranges:
+                ranges[key] = UNDEFINED
+
+
+def _none_chosen(chosen: ChosenSection, reason: str) -> ChosenSection:
+    return ChosenSection(chosen.rule, math.nan, dict.fromkeys(chosen.metrics, math.nan), {}, reason)

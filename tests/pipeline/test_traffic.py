@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import re
 import shutil
 
 import numpy as np
@@ -102,8 +101,6 @@ def test_selective_labels_are_told_beside_the_numbers_until_weights_undo_them(ru
     assert run("replay log.csv --require 'recall > 0.9' --trust selective").status == 0
     assert "warning: labels are selective" in ending.err
     assert ending.out.index("Caution: Labels are selective") < ending.out.index("accuracy  ")
-    guess = float(re.search(r"recall is about ([\d.]+)\)", ending.out)[1])
-    assert guess == pytest.approx(recall, abs=0.1)
     weighted = run("replay log.csv --weight w --format json").report
     assert "cautions" not in weighted
     assert weighted["metrics"]["recall"] == pytest.approx(recall, abs=0.1)

@@ -17,6 +17,7 @@ from streameval.evaluators.reference import Reference
 from streameval.evaluators.segmented import segmented_from
 from streameval.evaluators.tasks import AnyEvaluator, Task
 from streameval.evaluators.windows import Window
+from streameval.logs.values.labels import class_key
 from streameval.pipeline.board.compared import Pairs
 from streameval.pipeline.board.eras import Era, by_era
 from streameval.pipeline.board.kind import Outcomes
@@ -292,7 +293,10 @@ class Board:
         label = self.spec.missing_label(self.task, map(str, self.encoder.classes))
         if isinstance(label, list):
             label = any(label)
-        return names.index(label) if label in names else None
+        if label is None or label in names:
+            return None if label is None else names.index(label)
+        spelled = [class_key(str(name)) for name in names]  # a stored one is as it was given
+        return spelled.index(key) if (key := class_key(str(label))) in spelled else None
 
     def _new_scope(self, window: Window | None) -> Scope:
         return Scope(self.kinds, self.encoder.segments, window)

@@ -11,10 +11,10 @@ from streameval.evaluators.tasks import Task
 from streameval.pipeline.board.eras import Era, by_era
 from streameval.pipeline.board.kind import AnyKind, Counting
 from streameval.pipeline.board.scope import Scope, Update
-from streameval.pipeline.board.waiting import Codes, outcome_codes, sides_of
+from streameval.pipeline.board.waiting import outcome_codes, sides_of
 from streameval.pipeline.delays.timing import Timing
 from streameval.pipeline.encoding import Encoder
-from streameval.pipeline.events import Changes, Events
+from streameval.pipeline.events import Changes, ClassCodes, Events
 from streameval.pipeline.periods import Period, Periods, RowPeriods, periods_of
 
 
@@ -131,6 +131,6 @@ class Spreader:
         self.timing.take(events, decisions, labels, classes=classes, is_new=is_new, reverts=reverts)
 
 
-def _one_column(codes: Codes) -> Codes:
+def _one_column(codes: ClassCodes) -> ClassCodes:
     """For its delay, a multilabel sample is positive if any of its labels is."""
     return codes[:, 0] if codes.shape[1] == 1 else codes.max(1)

@@ -3,35 +3,34 @@
 from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streameval.accumulators.engine import Tally
 from streameval.accumulators.multiclass import OTHER
 from streameval.accumulators.name_order import in_name_order
-from streameval.accumulators.pending import Outcome, PendingBatch, PendingState
+from streameval.accumulators.pending import DecidedAs, PendingBatch, PendingState
 from streameval.evaluators.keepers import Keeper, keeper_for
 from streameval.evaluators.tasks import Task
 from streameval.evaluators.windows import Window
 from streameval.pipeline.board.kind import Counting, StateKind
 from streameval.pipeline.counting import CountSpec
 from streameval.pipeline.encoding import Encoder
-from streameval.pipeline.events import ABSENT, Events
+from streameval.pipeline.events import ABSENT, ClassCodes, Events
 from streameval.reports.building import confusion_cells
 from streameval.reports.report import Report
 from streameval.reports.sections.pending import PendingSection
 from streameval.reports.tables import Data
 
-Codes = NDArray[np.signedinteger]
+BINARY_SIDES = (False, True)
 
 
 def sides_of(task: Task, encoder: Encoder) -> Sequence[Hashable]:
     """Return what the codes of decisions and labels stand for."""
     if task.name == "multiclass":
         return tuple(encoder.classes)
-    return False, True
+    return BINARY_SIDES
 
 
-def outcome_codes(events: Events, task: Task) -> tuple[Codes, Codes]:
+def outcome_codes(events: Events, task: Task) -> tuple[ClassCodes, ClassCodes]:
     """Return the decisions and the labels of events that are `alike` and decided."""
     decisions, labels = events.decisions, events.labels
     if decisions is None and events.scores is not None:
@@ -71,7 +70,7 @@ class Pending(StateKind[PendingState]):
         report.pending = PendingSection(state.n, confusion)
 
 
-def _matrix(labelled: Mapping[Outcome, Tally], unit: float, declared: Sequence[Hashable]) -> Data:
+def _matrix(labelled: Mapping[DecidedAs, Tally], unit: float, declared: Sequence[Hashable]) -> Data:
     """With true classes in rows, as the report's own is."""
     names = list(declared or in_name_order({name for outcome in labelled for name in outcome}))
     places = {name: place for place, name in enumerate(names)}

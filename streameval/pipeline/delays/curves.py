@@ -1,7 +1,5 @@
 """The share of each kind of outcome's labels that has come by a given age."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from streameval.accumulators.bins import Bools, Floats, Ints
@@ -57,10 +55,17 @@ class DelayCurves:
         shares: Floats = self.at(ages, kind).mean(0)
         return shares
 
-    def delay_at(self, shares: Floats, kinds: Sequence[int]) -> Floats:
+    def unsmoothed(self, shares: Floats, youngest: Ints, oldest: Ints) -> Floats:
+        """Return what `between` gave, without the label that stands for unseen delays."""
+        ages = youngest + np.multiply.outer(_WITHIN, oldest - youngest)
+        unseen = (ages / self.ages[-1]).clip(0, 1).mean(0)[:, None]
+        learned = (shares * (self.sizes + 1) - unseen) / np.maximum(self.sizes, 1)
+        return np.where(self.sizes > 0, learned.clip(0), shares)
+
+    def delay_at(self, shares: Floats, kinds: Bools) -> Floats:
         """Return the delays by which these shares of some kinds' labels had come."""
         counts = self.counts[kinds].sum(0)
-        wanted = shares * counts[-1]
+        wanted = np.maximum(shares * counts[-1], 1e-9)
         above = np.searchsorted(counts, wanted).clip(1, len(counts) - 1)
         within = (wanted - counts[above - 1]) / np.maximum(counts[above] - counts[above - 1], 1e-9)
         delays: Floats = self.ages[above - 1] + within * np.diff(self.ages)[above - 1]

@@ -60,7 +60,7 @@ class Delays:
         whole: Self | None = None,
     ) -> None:
         self.labelling, self.horizon, self.whole = labelling, timing.horizon, whole
-        if self.horizon == NO_TIME:  # no label has a date, so only the predictions tell the time
+        if not timing.has_dates:  # then only the predictions tell the time
             self.horizon = timing.latest
         self.cohorts = Cohorts(timing, segment, len(labelling.names))
 
@@ -89,7 +89,7 @@ class Delays:
     @cached_property
     def lesson(self) -> Lesson | None:
         """None until delays can be learned."""
-        if self.whole is not None and not self._differs_from_whole:
+        if self.whole is not None and not self.differs_from_whole:
             lesson = self.whole.lesson
             return lesson and lesson._replace(taught=self._cohorts_within(_SPANS[0]))
         if self._lacks_dates:
@@ -123,7 +123,7 @@ class Delays:
         """For each way to group kinds of outcome, those whose delays are not their group's."""
         stretches = [~self.is_over, ~self.is_over | self._cohorts_within(_SPANS[0])]
         odd = evenness.odd_kinds(self.cohorts, stretches)
-        if self.whole is None or self._differs_from_whole:
+        if self.whole is None or self.differs_from_whole:
             return odd
         return {axes: own | self.whole.odd_kinds[axes] for axes, own in odd.items()}
 
@@ -185,7 +185,7 @@ class Delays:
         return evenness.usual_delays(self.cohorts)
 
     @cached_property
-    def _differs_from_whole(self) -> bool:
+    def differs_from_whole(self) -> bool:
         if (whole := self.whole) is None or not len(self.cohorts.dated.kinds):
             return False
         places = np.searchsorted(whole.cohorts.stops, self.cohorts.stops)

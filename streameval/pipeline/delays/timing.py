@@ -41,7 +41,7 @@ _KEYS = ("time", "decision", "label", "bin")
 _FEW_ROWS = 512
 
 
-class _Table:
+class _LooseRows:
     """Rows as they came. They are added up whenever they have doubled."""
 
     __slots__ = ("_loose", "parts")
@@ -81,8 +81,8 @@ class Timing:
     """
 
     def __init__(self, *, follows_labels: bool) -> None:
-        self._follows_labels = follows_labels  # or else it only counts them, for the whole
-        self._whole, self._segments = _Table(), dict[int, _Table]()
+        self.follows_labels = follows_labels  # or else it only counts them, for the whole
+        self._whole, self._segments = _LooseRows(), dict[int, _LooseRows]()
         self.times, self.horizon = LatestTimes(), NO_TIME
         self.first_place = self.revision = 0
         self.is_saved = False
@@ -92,8 +92,13 @@ class Timing:
         """The time from which cohorts grow longer. A stray far ahead does not move it."""
         return self.times.reached or 0
 
+    @property
+    def has_dates(self) -> bool:
+        """Whether any label has had one."""
+        return self.horizon != NO_TIME
+
     def rows(self, segment: int | None = None) -> TimingRows:
-        table = self._whole if segment is None else self._segments.get(segment, _Table())
+        table = self._whole if segment is None else self._segments.get(segment, _LooseRows())
         return table.rows(self.latest)
 
     def take(
@@ -122,7 +127,7 @@ class Timing:
         if reverts:
             rows["sums"] *= -1
         self._whole.add(rows, self.latest)
-        if self._follows_labels and events.segments is not None:
+        if self.follows_labels and events.segments is not None:
             order, spans = sorted_groups(np.concatenate([segments for segments, _ in parts]))
             rows = rows if order is None else rows[order]
             for number, span in spans:
@@ -140,9 +145,9 @@ class Timing:
     def only(self, numbers: Collection[int]) -> Self:
         """Return the table of just these segments, to be read."""
         part = copy(self)
-        if self._follows_labels:
+        if self.follows_labels:
             part._segments = {n: table for n, table in self._segments.items() if n in numbers}
-            part._whole = _Table([self.rows(number) for number in part._segments])
+            part._whole = _LooseRows([self.rows(number) for number in part._segments])
         return part
 
     def regrouped(self, numbers: Mapping[int, int]) -> Self:
@@ -163,13 +168,13 @@ class Timing:
 
     def restore(self, dump: Dump) -> None:
         self.times, self.horizon = LatestTimes(**dump["times"]), dump["horizon"]
-        self._segments = {n: _Table([_unpacked(text)]) for n, text in dump["tables"][1:]}
-        self._whole = _Table([_unpacked(dump["tables"][0][1])])
+        self._segments = {n: _LooseRows([_unpacked(text)]) for n, text in dump["tables"][1:]}
+        self._whole = _LooseRows([_unpacked(dump["tables"][0][1])])
         self.revision, self.is_saved = self.revision + 1, True
 
     def _add_to_segment(self, number: int, rows: TimingRows) -> None:
         if number != NO_SEGMENT:
-            self._segments.setdefault(number, _Table()).add(rows, self.latest)
+            self._segments.setdefault(number, _LooseRows()).add(rows, self.latest)
 
     def _rows_for(
         self,
@@ -181,13 +186,13 @@ class Timing:
         classes: int,
     ) -> list[tuple[Ints, TimingRows]]:
         """Return some rows of each sort, and the segment of each."""
-        segments = events.segments if self._follows_labels else None
+        segments = events.segments if self.follows_labels else None
         weights, has_label = events.weights, labels != ABSENT
         volumes = self._tallied(events.dates, segments, [decisions, 0, has_label], weights)
         parts = [_marked(volumes, LABELLED, volumes[1]["bin"] == 1)]
         if is_new:
             parts.append(_marked(volumes, PREDICTED, slice(None)))
-        if not (self._follows_labels and has_label.any()):
+        if not (self.follows_labels and has_label.any()):
             return parts
         if classes > MOST_CLASSES:
             decisions, labels = np.full(len(labels), POOLED), (decisions != labels).astype(np.int64)

@@ -10,6 +10,8 @@ from streameval.metrics.ranking import UNDEFINED, Bounds
 from streameval.reports.sections.base import Figure, FigureKind, Section
 from streameval.reports.tables import HEADLINES, Data, Table, TextBlock, headlines, number, span
 
+FROM_REFERENCE, FROM_LABELS = "reference", "labels"
+
 _NO_ESTIMATE = "there is no estimate"
 _TITLES = {None: "not measured", True: "labels agree", False: "LABELS DISAGREE"}
 
@@ -26,6 +28,8 @@ class EstimatesSection(Section):
         Whether the labels agree with them, if there are any.
     own_calibration
         For a segment, whether they rest on its own part of the reference.
+    source
+        What the estimates of count metrics are from. Those of others are always from a reference.
     """
 
     task: str
@@ -34,6 +38,7 @@ class EstimatesSection(Section):
     n: int | None = None
     holds: bool | None = None
     own_calibration: bool | None = None
+    source: str = FROM_REFERENCE
 
     @classmethod
     def kind_of(cls, key: str) -> FigureKind | None:
@@ -75,8 +80,11 @@ class EstimatesSection(Section):
         for name in dict.fromkeys(["accuracy", *self.headline_metrics]):
             value, interval, _ = self.figure(ESTIMATED + name)
             rows.append([f"~{name}", number(value), span(interval)])
-        header = [f"estimated; {_TITLES[self.holds]}", "estimate", f"{DEFAULT_LEVEL:.0%} interval"]
+        title = "once all labels are in" if self.source == FROM_LABELS else _TITLES[self.holds]
+        header = [f"estimated; {title}", "estimate", f"{DEFAULT_LEVEL:.0%} interval"]
         return Table(header, rows, "<><")
 
     def _extent(self) -> Data:
-        return {} if self.n is None else {"estimated_n": self.n, "estimate_holds": self.holds}
+        if self.n is None:
+            return {}
+        return {"estimated_from": self.source, "estimated_n": self.n, "estimate_holds": self.holds}

@@ -1,0 +1,192 @@
+"""What a report says of labels that are still to come: their delays, and the final metrics."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from streameval.accumulators.bins import Bools, Floats
+from streameval.accumulators.checks import SECOND
+from streameval.accumulators.traffic import Volume
+from streameval.metrics.names import ESTIMATED
+from streameval.pipeline.board import Board, Cell, Scope
+from streameval.pipeline.board.waiting import BINARY_SIDES
+from streameval.pipeline.delays.cohorts import COUNT, WEIGHT
+from streameval.pipeline.delays.curves import DelayCurves
+from streameval.pipeline.delays.forecast import Forecast, Forecaster, Seen
+from streameval.pipeline.delays.model import CHANGED, Delays
+from streameval.pipeline.delays.stretch import Stretch
+from streameval.pipeline.delays.timing import MOST_CLASSES
+from streameval.pipeline.label_estimates import FinalCounts, count_keys, matrix_of, seen_in
+from streameval.pipeline.uneven import stretch_of
+from streameval.reports.report import Report
+from streameval.reports.sections.estimates import EstimatesSection
+from streameval.reports.sections.pending import Delay, DelaysSection
+from streameval.reports.tables import headlines
+from streameval.reports.withholding import CONSEQUENCES, Figures, why_withheld
+
+_CURVE = np.linspace(0, 1, 51)
+_QUANTILES = np.concatenate([[0.5, 0.95], _CURVE])
+
+
+class Outlook:
+    """For a board that has a wait, at the time `now` by which waits end."""
+
+    def __init__(self, board: Board, now: int | None, metrics: Sequence[str]) -> None:
+        self._board, self._now, self._metrics = board, now, tuple(metrics)
+        self._forecasters: dict[int | None, Forecaster] = {}
+
+    def enter_delays(self, report: Report, segment: int | None = None) -> None:
+        """Add those of the whole, or of a segment that has delays of its own."""
+        board = self._board
+        if not board.timing.has_dates or (delays := board.delays(segment)).lesson is None:
+            return
+        if delays.whole is not None and not delays.differs_from_whole:
+            return
+        curves, sides = delays.lesson.curves, delays.cohorts.sides
+        decisions, labels = np.divmod(np.arange(sides * sides), sides)
+
+        def against_rest(side: int) -> DelaysSection:
+            flagged, positive = decisions == side, labels == side
+            kinds = {"tp": flagged & positive, "fp": flagged & ~positive}
+            kinds |= {"fn": ~flagged & positive, "tn": ~flagged & ~positive}
+            return _section_of(curves, kinds, delays.has_changed)
+
+        if board.task.name != "multiclass":
+            report.delays = against_rest(1)
+            return
+        is_right = labels == (0 if delays.cohorts.is_pooled else decisions)
+        kinds = {"right": is_right, "wrong": ~is_right}
+        report.delays = _section_of(curves, kinds, delays.has_changed)
+        for name, part in (report.classes or {}).items():
+            if name in delays.labelling.names and not delays.cohorts.is_pooled:
+                part.delays = against_rest(delays.labelling.names.index(name))
+
+    def enter_estimates(
+        self, report: Report, scope: Scope, segment: int | None, kinds: Sequence[str]
+    ) -> None:
+        """Add those of a cell that is not final, or say why it has none.
+
+        `kinds` are the cell's cautions. The report may have a reference's estimates already.
+        """
+        task = self._board.task
+        keys = count_keys(task.name, self._metrics)
+        counts = why_withheld(kinds, Figures.COUNTS) or self._final_counts(scope, segment)
+        if isinstance(counts, str):
+            if report.estimates is None:
+                named = dict.fromkeys([*headlines(task.name, ()), *self._metrics])
+                report.undefined |= {ESTIMATED + key: counts for key in named if key in keys}
+            return
+        if task.name == "binary":
+            section = counts.of_binary(keys)
+        else:
+            section = counts.of_classes(keys, task.classes)
+        stands = report.estimates is not None and _agree(report.estimates, section)
+        if report.estimates and stands and _is_narrower(report.estimates, section):
+            return
+        section.n = (scope.whole if segment is None else scope.segment(segment)).traffic.n
+        _enter(report, section, keeps_others=stands)
+        for name, part in (report.classes or {}).items():
+            if own := counts.of_class(name, tuple(part.metrics)):
+                _enter(part, own, keeps_others=stands)
+
+    def _final_counts(self, scope: Scope, segment: int | None) -> FinalCounts | str:
+        """Return the reason if there are none."""
+        board, whole = self._board, self._board.delays()
+        cell = scope.whole if segment is None else scope.segment(segment)
+        if board.task.name == "multilabel" or whole.cohorts.is_pooled:
+            return f"labels give estimates only for one label of up to {MOST_CLASSES} classes"
+        if cell.traffic.depends_on_order:
+            return "labels give no estimates in a window of rows"
+        names, traffic = whole.labelling.names, cell.traffic.current()
+        known = matrix_of(cell.outcomes.current(), names)
+        seen = cell.pending and seen_in(cell.pending.current(), names)
+        if seen:
+            known += seen.outcomes
+        if traffic.whole.labelled.count == traffic.n:
+            return FinalCounts(known, Forecast.of_nothing(len(names)), names)
+        delays = board.delays(segment)
+        if reason := delays.why_unlearned:
+            return reason
+        stretch = stretch_of(scope, cell)
+        since = (self._now if seen and self._now is not None else delays.horizon) - delays.wait
+        if not seen and stretch.earliest >= since:
+            seen = Seen(known.sum(1) + _unlabelled(cell, delays, stretch), known)
+        forecast = self._forecaster(segment).forecast(stretch.since(since), seen, known, traffic.n)
+        return CHANGED if forecast is None else FinalCounts(known, forecast, names)
+
+    def _forecaster(self, segment: int | None) -> Forecaster:
+        if segment not in self._forecasters:
+            delays = self._board.delays(segment)
+            assert delays.lesson is not None
+            has_whole = segment is not None and self._board.delays().lesson is not None
+            whole = self._forecaster(None) if has_whole else None
+            self._forecasters[segment] = Forecaster(delays, delays.lesson, whole)
+        return self._forecasters[segment]
+
+
+def _section_of(curves: DelayCurves, kinds: dict[str, Bools], have_changed: bool) -> DelaysSection:
+    delays = {}
+    for name, chosen in kinds.items():
+        if size := int(curves.sizes[chosen].sum()):
+            median, p95, *curve = (curves.delay_at(_QUANTILES, chosen) / SECOND).tolist()
+            delays[name] = Delay(median, p95, size, curve)
+    return DelaysSection(delays, have_changed)
+
+
+def _unlabelled(cell: Cell, delays: Delays, stretch: Stretch) -> Floats:
+    """Return the weight of a cell's predictions that lack a label, by decision.
+
+    The cell has counted them, and the cohorts know what such predictions weigh.
+    """
+    traffic, cohorts = cell.traffic.current(), delays.cohorts
+
+    def lacking(volume: Volume | None) -> float:
+        return (volume.predictions.total - volume.labelled.total) * traffic.unit if volume else 0.0
+
+    counts = [lacking(traffic.by_class.get(name)) for name in delays.labelling.names]
+    if delays.labelling.names is BINARY_SIDES:
+        counts[0] = lacking(traffic.known) - counts[1]
+    places = stretch.overlap(cohorts).places
+    sums = (cohorts.predicted[:, places] - cohorts.labelled[:, places]).sum(1)
+    weights: Floats = np.clip(counts, 0, None) * sums[WEIGHT].clip(0) / sums[COUNT].clip(1)
+    return weights
+
+
+def _compared(first: EstimatesSection, second: EstimatesSection) -> Floats:
+    """Return the intervals of the headline metrics that both have, by metric, section and end."""
+    keys = [
+        key for key in first.headline_metrics if key in first.intervals.keys() & second.intervals
+    ]
+    return np.array([[first.intervals[key], second.intervals[key]] for key in keys]).reshape(
+        -1, 2, 2
+    )
+
+
+def _agree(referenced: EstimatesSection, labelled: EstimatesSection) -> bool:
+    """Whether the reference's estimates stand, and their intervals meet those from the labels."""
+    ends = _compared(referenced, labelled)
+    return bool(referenced.intervals and (ends[:, :, 0].max(1) <= ends[:, :, 1].min(1)).all())
+
+
+def _is_narrower(referenced: EstimatesSection, labelled: EstimatesSection) -> bool:
+    own, other = np.diff(_compared(referenced, labelled)).sum((0, 2))
+    return bool(own < other)
+
+
+def _enter(report: Report, section: EstimatesSection, *, keeps_others: bool) -> None:
+    """Labels estimate count metrics alone, so a reference's other estimates may stay."""
+    if (referenced := report.estimates) and keeps_others:
+        intervals = {
+            k: ends for k, ends in referenced.intervals.items() if k not in section.metrics
+        }
+        section.metrics = referenced.metrics | section.metrics
+        section.intervals = intervals | section.intervals
+        section.holds = referenced.holds
+    elif referenced:
+        for key in referenced.metrics.keys() - section.metrics:
+            report.undefined.setdefault(ESTIMATED + key, CONSEQUENCES["estimate"].reason)
+    for key, value in section.metrics.items():
+        if not math.isnan(value):
+            report.undefined.pop(ESTIMATED + key, None)
+    report.estimates = section
