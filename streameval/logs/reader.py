@@ -13,7 +13,7 @@ from streameval.logs.formats.detection import ReadJob, jobs_of
 from streameval.logs.settings import LogSettings
 from streameval.logs.sources.files import LogSource, expand
 from streameval.logs.values.batch import LogBatch
-from streameval.logs.values.columns import Column, no_column
+from streameval.logs.values.columns import Column, is_incidental, no_column
 from streameval.logs.values.ids import without_time_units
 from streameval.logs.values.vocabulary import Vocabulary
 from streameval.threads import run_in_order
@@ -144,7 +144,7 @@ class LogReader:
                 settings = replace(settings, classes=self.classes)
             for job in jobs_of(source, settings, self._block_size, notes.extend):
                 if job is not None and columns is None:
-                    columns = job.plan.columns
+                    columns = tuple(c for c in job.plan.columns if not is_incidental(c, settings))
                     notes += self._note_columns(source, columns)
                     if not job.plan.open_classes:
                         self.classes = self.classes or job.plan.classes

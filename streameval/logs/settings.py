@@ -29,7 +29,7 @@ _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _CHOICES = {
     "task": ("binary", "multiclass", "multilabel"),
     "holds": ("outcomes", "predictions", "labels"),
-    "need_time": ("no", "optional", "required"),
+    "need_time": ("no", "incidental", "optional", "required"),
     "decimal": (None, ".", ","),
     "on_error": ("stop", "skip"),
 }
@@ -150,7 +150,8 @@ class LogSettings(LogOptions):
     need_time
         ``"no"``: times are read only if `time` is named. ``"required"``: the column is otherwise
         found by its well-known name. ``"optional"``: the same, but the log may lack the column,
-        and a blank time is NaN.
+        and a blank time is NaN. ``"incidental"``: as ``"no"``, but a column with a well-known name
+        is read where that is quick and certain, and nothing is refused for it.
     positive
         The label of the positive class. Without it, labels must spell true or false.
     classes
@@ -172,7 +173,7 @@ class LogSettings(LogOptions):
     """
 
     holds: Literal["outcomes", "predictions", "labels"] = "outcomes"
-    need_time: Literal["no", "optional", "required"] = "no"
+    need_time: Literal["no", "incidental", "optional", "required"] = "no"
     positive: str | None = None
     classes: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()

@@ -12,8 +12,11 @@ import numpy as np
 
 from streameval.accumulators.bins import Bools, Floats
 
-CLEAR = 2.6
+CLEAR = 2.85
 """Standard deviations by which a scatter must pass that of independent outcomes."""
+
+HINT = 1.3
+"""Enough of them where something else speaks for dependence too."""
 
 _Z = 1.959964
 _SHORTEST, _SHORT = 16, 128  # outcomes in a pair of runs
@@ -21,15 +24,18 @@ _SHORTEST, _SHORT = 16, 128  # outcomes in a pair of runs
 _SHORT_VARIANCE, _LONG_VARIANCE = 16, 256
 _FEW_PAIRS, _MOST_PAIRS = 32, 256
 _MOST_SURPRISE = 6.0  # that one pair can add to the test, so that a sudden change is no burst
-_MEAN_SURPRISE = 0.975  # of a squared normal deviate that is cut off there
+_MEAN_SURPRISE, _STEADYING = 0.975, 1.2  # what that leaves of its mean; and makes of its freedom
 
 
 class Scatter(NamedTuple):
-    """The variance that was seen over that of independent outcomes, and its degrees of freedom."""
+    """The variance that was seen over that of independent outcomes, and its degrees of freedom.
+
+    `evidence` says by how many standard deviations the outcomes speak for dependence.
+    """
 
     ratio: float = 1.0
     freedom: float = 0.0
-    is_clear: bool = False
+    evidence: float = 0.0
 
     @property
     def widening(self) -> float:
@@ -43,7 +49,15 @@ class Scatter(NamedTuple):
     @property
     def design_effect(self) -> float:
         """Exactly 1, unless the outcomes clearly depend on each other."""
-        return self.widening if self.is_clear else 1.0
+        return self.widening if self.evidence > CLEAR else 1.0
+
+    @property
+    def careful_effect(self) -> float:
+        """The design effect, but on the high side, and upon a hint alone while runs are few."""
+        least = HINT if self.freedom < _FEW_PAIRS else CLEAR
+        if self.evidence <= least or self.freedom < 1:
+            return 1.0
+        return self.widening * (1 + math.sqrt(2 / self.freedom))
 
     def rules_out(self, ratio: float) -> bool:
         """Whether the true ratio is clearly another than this one."""
@@ -74,8 +88,8 @@ def between_runs(hits: Floats, sizes: Floats) -> list[Scatter]:
     most = np.array([[8 * _MOST_SURPRISE * max(ratio, 1)] for ratio, _ in tests])
     sizings = _pooled(np.minimum(seen, most * expected), expected, long)
     return [
-        Scatter(max(ratio, test[0]), freedom, _deviations(*test) > CLEAR)
-        for test, (ratio, freedom) in zip(tests, sizings, strict=True)
+        Scatter(max(ratio, least), freedom, _deviations(least, _STEADYING * tested))
+        for (least, tested), (ratio, freedom) in zip(tests, sizings, strict=True)
     ]
 
 
@@ -88,13 +102,21 @@ def in_sequence(parts: Floats, wholes: Floats) -> Scatter:
     >>> 3 < in_sequence(misses.repeat(4), np.ones(20000)).design_effect < 5
     True
     """
-    runs, pairs = np.array([parts, wholes], float)[:, wholes > 0], [np.empty((2, 2, 0))]
+    pairs = paired_up(np.array([parts, wholes], float)[:, wholes > 0])
+    return between_runs(pairs[:, :1], pairs[:, 1:])[0]
+
+
+def paired_up(runs: Floats) -> Floats:
+    """Pair neighbouring columns, then neighbouring pairs, and so on. Of very many, it takes some.
+
+    The result is indexed by run, row and pair.
+    """
+    pairs = [np.empty((2, len(runs), 0))]
     while (count := runs.shape[1] // 2) > 0:
         pair = np.array([runs[:, 0 : 2 * count : 2], runs[:, 1 : 2 * count : 2]])
         pairs.append(pair[:, :, :: 1 + count // _MOST_PAIRS])
         runs = pair[0] + pair[1]
-    joined = np.concatenate(pairs, 2)
-    return between_runs(joined[:, :1], joined[:, 1:])[0]
+    return np.concatenate(pairs, 2)
 
 
 def between_groups(sums: Floats, squares: Floats, is_loose: Bools) -> list[Scatter]:
@@ -113,7 +135,7 @@ def between_groups(sums: Floats, squares: Floats, is_loose: Bools) -> list[Scatt
     scatters = []
     for count, (ratio, freedom) in zip(groups, _pooled(seen, expected, 1.0), strict=True):
         freedom = min(freedom, count - 1)
-        scatters.append(Scatter(ratio, freedom, _deviations(ratio, freedom) > CLEAR))
+        scatters.append(Scatter(ratio, freedom, _deviations(ratio, freedom)))
     return scatters
 
 

@@ -87,6 +87,38 @@ def _weights(cells: str) -> Counts:
     return tp, fp, fn, tn
 
 
+def widened(value: float, interval: Bounds, effect: float, least: float) -> Bounds:
+    """Stretch an interval about its value by a design effect, to no less than `least`."""
+    low, high = interval
+    below, above = value - low, high - value
+    if low <= least or high >= 1:  # that side was cut short
+        below = above = max(below, above)
+    stretch = math.sqrt(effect)
+    return max(value - stretch * below, least), min(value + stretch * above, max(high, 1.0))
+
+
+def widened_share(value: float, interval: Bounds, effect: float, boost: float = 1.0) -> Bounds:
+    """Return the 95% Wilson interval of `effect` times fewer samples than gave this one.
+
+    >>> z = z_score(0.95)
+    >>> wider = widened_share(0.8, wilson(80, 20, 80, 20, z), 4)
+    >>> [round(end, 4) for end in (*wider, *wilson(20, 5, 20, 5, z))]
+    [0.6087, 0.9114, 0.6087, 0.9114]
+    """
+    scale, z = Share((1, 0, 0, 0), (0, 1, 1, 0), boost), z_score(DEFAULT_LEVEL)
+    rate, low, high = map(scale.proportion_at, (value, *interval))
+    end = low if rate > 0.5 else high
+    if end == rate:
+        return interval
+    size = z * z * end * (1 - end) / (rate - end) ** 2
+    if size <= 1:
+        return interval
+    size = max(size / effect, 1)
+    hits, misses = size * min(rate, 1), size * max(1 - rate, 0)
+    low, high = wilson(hits, misses, hits, misses, z)
+    return scale.value_at(low), min(scale.value_at(high), 1.0)
+
+
 def delong(ranking: Ranking, z: float) -> Bounds:
     """With few samples of a class it would be too narrow, so there is none."""
     negatives, positives = map(effective_size, ranking.sketch.weights)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 
 from streameval.errors import listed, option
 from streameval.logs.fields import texts
@@ -9,6 +10,7 @@ from streameval.metrics.differences.contrast import Contrast, PairedContrast, Un
 from streameval.pipeline.board import Board, Scope
 from streameval.pipeline.board.compared import BaselineArm, CandidateArm, Pairs
 from streameval.pipeline.counting import CountSpec
+from streameval.pipeline.dependence import difference_effect
 from streameval.reports.comparison import many_tests
 from streameval.reports.report import Report
 from streameval.reports.sections.comparison import ComparisonSection
@@ -19,6 +21,12 @@ _RARE_FATES = ("ambiguous", "filtered")
 
 def contrast_in(board: Board, scope: Scope, segment: int | None = None) -> Contrast | None:
     """Of a cell, if the board compares anything. For no `segment`, the whole of the scope."""
+    if (contrast := _contrast_of_states(board, scope, segment)) is not None:
+        contrast.design_effect = partial(difference_effect, board, scope, segment)
+    return contrast
+
+
+def _contrast_of_states(board: Board, scope: Scope, segment: int | None) -> Contrast | None:
     cell = scope.whole if segment is None else scope.segment(segment)
     keepers, task = cell.keepers, board.task
     if Pairs.name in keepers:

@@ -17,7 +17,7 @@ from streameval.logs.values.batch import CodedText, LogBatch
 from streameval.logs.values.cells import Cells
 from streameval.logs.values.challenger import read_challenger
 from streameval.logs.values.clusters import read_clusters
-from streameval.logs.values.columns import Column
+from streameval.logs.values.columns import Column, is_incidental
 from streameval.logs.values.ids import read_ids
 from streameval.logs.values.labels import tidy
 from streameval.logs.values.outcomes import OutcomeReader
@@ -128,6 +128,8 @@ def _numbers(reader: CellReader, column: Column) -> Floats:
 
 
 def _times(reader: CellReader, column: Column) -> Floats:
+    if is_incidental(column, reader.plan.settings):
+        return reader.plan.time_style.read(reader.cells.of(column))
     array, style = reader.array(column), reader.plan.time_style
     times = style.read(array)
     unread = np.isnan(times)

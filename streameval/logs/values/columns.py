@@ -107,7 +107,11 @@ def choose_columns(
                 if (role, settings.holds, settings.label_id) == ("id", "labels", None):
                     message += f" ({option('label_id')} gives its name in the labels' log)"
                 raise no_column(f"{message}; {_offer(names, settings)}", role, name)
-        if not wanted and _is_sought(role, settings):
+        if not wanted and (role, settings.need_time) == ("time", "incidental"):
+            places = [at for at, name in enumerate(names) if folded(name) in WELL_KNOWN[role]]
+            if len(places) == 1:
+                chosen.append(Column(role, names[places[0]], places[0], found=True))
+        elif not wanted and _is_sought(role, settings):
             chosen += _by_well_known_name(role, names, settings)
         if (role, wanted, settings.seeks_id) == ("id", (), True) and "id" in names:
             chosen.append(Column(role, "id", names.index("id"), found=True))
@@ -115,6 +119,11 @@ def choose_columns(
             places = [at for at, name in enumerate(names) if _LIKE_AN_ID.search(name)]
             chosen += [Column(role, names[at], at, found=True) for at in places[:1]]
     return tuple(chosen)
+
+
+def is_incidental(column: Column, settings: LogSettings) -> bool:
+    """Whether it is a time that nobody asked for, and that serves only to find bursts."""
+    return column.role == "time" and column.found and settings.need_time == "incidental"
 
 
 def _is_sought(role: str, settings: LogSettings) -> bool:

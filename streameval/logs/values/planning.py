@@ -1,5 +1,6 @@
 """Settle once, from the start of a log, what the settings leave open."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +14,7 @@ from streameval.logs.values.batch import Rejection
 from streameval.logs.values.cells import Cells
 from streameval.logs.values.challenger import with_challenger
 from streameval.logs.values.classes import with_classes
-from streameval.logs.values.columns import Column
+from streameval.logs.values.columns import Column, is_incidental
 from streameval.logs.values.labels import class_key, is_missing, is_truth, renamed
 from streameval.logs.values.labelsets import with_labels
 from streameval.logs.values.numbers import decimal_mark, read_numbers
@@ -33,8 +34,10 @@ def make_plan(
     """The plan for a log that starts with `sample`. `delimiter` is that of a file of text."""
     plan = _with_decimal_mark(Plan(settings, columns, classes=settings.classes), sample, delimiter)
     for column in plan.of("time"):
-        style = _time_style(settings.time_format, column, sample)
-        plan = replace(plan, time_style=replace(style, zone=zone_named(settings.tz)))
+        if is_incidental(column, settings):
+            plan = _with_incidental_time(plan, column, sample)
+        else:
+            plan = _with_time_style(plan, column, sample)
     if settings.task != "multiclass":
         outcomes = plan.of("label", "prediction")
         plain = (each for each in outcomes if _is_true_or_false(sample.of(each), settings))
@@ -42,6 +45,19 @@ def make_plan(
     if settings.task == "multilabel":
         return with_labels(plan, sample)
     return with_challenger(with_classes(plan, sample), sample)
+
+
+def _with_time_style(plan: Plan, column: Column, sample: Cells) -> Plan:
+    style = _time_style(plan.settings.time_format, column, sample)
+    return replace(plan, time_style=replace(style, zone=zone_named(plan.settings.tz)))
+
+
+def _with_incidental_time(plan: Plan, column: Column, sample: Cells) -> Plan:
+    with suppress(InputError):
+        timed = _with_time_style(plan, column, sample)
+        if timed.time_style.reads_quickly(sample.of(column)):
+            return timed
+    return replace(plan, columns=tuple(each for each in plan.columns if each != column))
 
 
 def _with_decimal_mark(plan: Plan, sample: Cells, delimiter: str | None) -> Plan:

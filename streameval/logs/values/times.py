@@ -79,6 +79,16 @@ class TimeStyle:
             seconds[local] = from_local(self.zone, seconds[local])
         return seconds
 
+    def reads_quickly(self, array: pa.Array) -> bool:
+        """Whether most of these cells hold a time that can be read a column at once."""
+        if pa.types.is_nested(array.type) or pa.types.is_duration(array.type):
+            return False
+        if is_number(array.type) or pa.types.is_temporal(array.type):
+            seconds = self._read(array)
+        else:
+            seconds = self._read_by_column(to_text(array))
+        return 2 * np.count_nonzero(np.isnan(seconds)) < len(seconds)
+
     def why_not(self, text: str) -> str:
         """The reason that the text gave no time."""
         if self.pattern:

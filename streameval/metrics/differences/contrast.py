@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
 from streameval.accumulators.binary import FN, FP, TN, TP, BinaryState
@@ -53,12 +53,19 @@ def check_compared(key: str, task: str) -> None:
 
 
 class Contrast(ABC):
-    """It reads states that nothing changes meanwhile."""
+    """It reads states that nothing changes meanwhile.
+
+    Attributes
+    ----------
+    design_effect
+        Gives that of the difference in a metric, where cases may depend on each other.
+    """
 
     is_paired: bool
 
     def __init__(self, task: str) -> None:
         self.task = task
+        self.design_effect: Callable[[str], float] = lambda key: 1.0
 
     @property
     @abstractmethod
@@ -83,6 +90,7 @@ class Contrast(ABC):
             found = Evidence(own, theirs, *errors, found.size)
         else:
             found = self._evidence(metric)
+        found = found.discounted(self.design_effect(key))
         most = 2.0 if key in _SIGNED or (key, self.task) == ("brier", "multiclass") else 1.0
         return concluded(
             found, metric.direction, math.inf if key == "log_loss" else most, level, anytime

@@ -27,6 +27,13 @@ class Evidence(NamedTuple):
     size: float  # in samples of equal weight
     exact_p: float | None = None
 
+    def discounted(self, effect: float) -> "Evidence":
+        """Return it under a design effect, for which there is no exact test."""
+        if effect <= 1:
+            return self
+        errors = self.error * math.sqrt(effect), self.anytime_error * math.sqrt(effect)
+        return Evidence(self.baseline, self.candidate, *errors, self.size / effect)
+
 
 @dataclass(frozen=True)
 class MetricDiff:
