@@ -18,7 +18,7 @@ import numpy as np
 from streameval.accumulators.bins import Bools, Floats, Ints
 from streameval.accumulators.checks import NO_TIME
 from streameval.accumulators.packed import pack, unpack
-from streameval.accumulators.state import Dump, Sample, State, StateBatch
+from streameval.accumulators.state import Dump, Rows, Sample, State, StateBatch
 
 CELLS = 4
 """An outcome is in one of so many cells, numbered as 2 * truth + decision."""
@@ -28,6 +28,7 @@ LEFT_OUT = -1
 
 _STRETCHES, _HALVINGS = 64, 20
 _BEFORE_1970 = 1 << 58  # microseconds, which make every time positive
+_AT_ONCE = 1 << 16  # marks, which then stay in the cache
 _MOST_LOOSE, _MOST_SAVED_LOOSE = 4096, 512  # marks, which are quicker to count many at once
 
 
@@ -37,14 +38,22 @@ class RunBatch(StateBatch):
 
     marks: Ints
     weights: Floats | None = None
+    has_gaps: bool = True  # whether some marks may be negative
 
     @classmethod
     def of(cls, times: Ints, cells: Ints) -> Self:
         marks = times + _BEFORE_1970
         marks *= CELLS
         marks |= cells
-        marks[times == NO_TIME] = LEFT_OUT
-        return cls(marks)
+        if times.min(initial=0) == NO_TIME:
+            marks[times == NO_TIME] = LEFT_OUT
+        return cls(marks, None, bool(marks.min(initial=0) < 0))
+
+    def __len__(self) -> int:
+        return len(self.marks)
+
+    def __getitem__(self, rows: Rows) -> Self:
+        return type(self)(self.marks[rows], None, self.has_gaps)
 
 
 class Slots(NamedTuple):
@@ -93,12 +102,12 @@ class RunState(State):
             self._grow(1)
 
     def add_many(self, batch: RunBatch) -> None:
-        marks = batch.marks[batch.marks >= 0]
-        if len(marks) > _MOST_LOOSE:
-            self._tables += (_counted(marks, self._shift),)
-        else:
+        for start in range(0, len(batch.marks), _AT_ONCE):
+            marks = batch.marks[start : start + _AT_ONCE]
+            if batch.has_gaps:
+                marks = marks[marks >= 0]
             self._loose.frombytes(marks.tobytes())
-        self._grow(len(marks))
+            self._grow(len(marks))
 
     def holds(self, sample: Sample) -> bool:
         return sample[0] < 0 or self._place_of(sample[0]) is not None
@@ -122,7 +131,7 @@ class RunState(State):
         """Count all that is held into one table."""
         tables = self._tables
         if self._loose:
-            tables += (_counted(np.array(self._loose), self._shift),)
+            tables += (_counted(np.frombuffer(self._loose, np.int64), self._shift),)
         if not tables:
             return _NO_SLOTS
         slots = tables[0] if len(tables) == 1 else _merged(tables)

@@ -23,6 +23,7 @@ _SHORTEST, _SHORT = 16, 128  # outcomes in a pair of runs
 # A pair's variance, n p (1 - p), says how small a drift it would notice.
 _SHORT_VARIANCE, _LONG_VARIANCE = 16, 256
 _FEW_PAIRS, _MOST_PAIRS = 32, 256
+_NESTED_PAIRS = 6  # so few may all lie about one sudden change
 _MOST_SURPRISE = 6.0  # that one pair can add to the test, so that a sudden change is no burst
 _MEAN_SURPRISE, _STEADYING = 0.975, 1.2  # what that leaves of its mean; and makes of its freedom
 
@@ -88,7 +89,7 @@ def between_runs(hits: Floats, sizes: Floats) -> list[Scatter]:
     most = np.array([[8 * _MOST_SURPRISE * max(ratio, 1)] for ratio, _ in tests])
     sizings = _pooled(np.minimum(seen, most * expected), expected, long)
     return [
-        Scatter(max(ratio, least), freedom, _deviations(least, _STEADYING * tested))
+        Scatter(max(ratio, least), freedom, _evidence_of_runs(least, tested))
         for (least, tested), (ratio, freedom) in zip(tests, sizings, strict=True)
     ]
 
@@ -137,6 +138,12 @@ def between_groups(sums: Floats, squares: Floats, is_loose: Bools) -> list[Scatt
         freedom = min(freedom, count - 1)
         scatters.append(Scatter(ratio, freedom, _deviations(ratio, freedom)))
     return scatters
+
+
+def _evidence_of_runs(ratio: float, freedom: float) -> float:
+    if freedom < _NESTED_PAIRS:
+        return 0.0
+    return _deviations(ratio, _STEADYING * freedom)
 
 
 def _least(keys: Floats, among: Bools, count: int) -> Bools:
