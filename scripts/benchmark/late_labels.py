@@ -101,12 +101,12 @@ def estimates(name, runs):
             for key, truth in truth_of(world, rows).items():
                 value, (low, high), _ = report.figure(f"estimated_{key}")
                 held = low - 1e-9 <= truth <= high + 1e-9
-                found[days, key].append((plain[key] - truth, value - truth, held, high - low))
+                found[days, key].append((plain[key] - truth, value - truth, held))
     for days in (7, 30, 60):
         row = [name, f"{days} days"]
         is_met = True
-        for (_, key), results in (each for each in found.items() if each[0][0] == days):
-            plain, errors, held, widths = np.array(results).T
+        for results in (each for (span, _), each in found.items() if span == days):
+            plain, errors, held = np.array(results).T
             error = np.nanmean(np.abs(errors))
             row += [f"{np.abs(plain).mean():.3f}", f"{error:.3f}", f"{held.mean():.0%}"]
             is_met &= held.mean() >= 0.9 and (days != 30 or error <= 0.03)
@@ -165,9 +165,9 @@ def main(runs=RUNS) -> None:
     header = [
         "stream",
         "shown",
-        "largest mean error",
+        "worst bias",
         "biased",
-        "renamed model is judged",
+        "a new name wins or loses",
         "target",
     ]
     steady = [name for name in STEADY if "ago" not in name]

@@ -61,9 +61,8 @@ def charged_back(rng, cases, soonest=5, latest=59.9, reviewed=0.8):
 def negatives_late(rng, cases):
     """Positives show within days, and a negative is confirmed after a month or more."""
     size = len(cases.day)
-    return np.where(cases.truth > 0, rng.exponential(4, size), rng.uniform(30, 55, size)).clip(
-        0, 59
-    )
+    soon = rng.exponential(4, size).clip(0, 59)
+    return np.where(cases.truth > 0, soon, rng.uniform(30, 55, size))
 
 
 def flags_first(rng, cases):
