@@ -16,6 +16,7 @@ from streameval.pipeline.comparing import (
     contrast_in,
     describe_comparison,
 )
+from streameval.pipeline.dependence import describe_dependence
 from streameval.pipeline.join.join import is_over
 from streameval.pipeline.join.matching import LABEL_FATES
 from streameval.pipeline.narrowing import Narrowing, narrow
@@ -234,6 +235,7 @@ class Reporter:
         self._look_ahead(report, scope, segment, kinds)
         if scope is self.board.total and self.board.spec.wait is not None:
             self._outlook.enter_delays(report, segment)
+        describe_dependence(report, self.board, scope, segment)
         return report
 
     def outline(self, scope: Scope, segment: int, keys: Sequence[str]) -> Report:
@@ -249,6 +251,8 @@ class Reporter:
             )
         kinds = self.withholding.apply(report, scope, segment, estimation)
         self._look_ahead(report, scope, segment, kinds)
+        if estimates := report.estimates:
+            estimates.metrics = {k: v for k, v in estimates.metrics.items() if k in keys}
         return report
 
     def of_outcomes(self, scope: Scope, cell: Cell, brief: Sequence[str]) -> Report:

@@ -11,6 +11,7 @@ from streameval.metrics.ranking import UNDEFINED, Bounds
 from streameval.reports.sections.base import Figure, FigureKind, Section
 from streameval.reports.sections.chosen import ChosenSection
 from streameval.reports.sections.comparison import ComparisonSection
+from streameval.reports.sections.dependence import DependenceSection
 from streameval.reports.sections.estimates import EstimatesSection
 from streameval.reports.sections.examples import ExamplesSection
 from streameval.reports.sections.gates import GatesSection
@@ -63,6 +64,7 @@ class Contents:
     traffic: TrafficSection | None = None
     drift: DriftSection | None = None
     labelling: LabellingSection | None = None
+    dependence: DependenceSection | None = None
     pending: PendingSection | None = None
     delays: DelaysSection | None = None
     estimates: EstimatesSection | None = None

@@ -22,6 +22,7 @@ from streameval.monitor.sources.base import SourceState
 from streameval.monitor.view import ALL_TIME, View, Viewable
 from streameval.reports.contents import count_positives, count_predictions, figure_keys, figure_kind
 from streameval.reports.report import Report
+from streameval.reports.sections.estimates import FROM_LABELS, FROM_REFERENCE
 from streameval.reports.tables import HEADLINES
 
 MAX_SERIES = 10_000
@@ -32,16 +33,23 @@ HELP = {
     "metric_interval": "The 95% confidence interval of a metric.",
     "confusion": "The weight in a cell of the confusion matrix. A correction can lower it.",
     "predictions": "How many predictions there are, with a label or not.",
-    "labelled": "How many of the predictions have a label.",
+    "labelled": "How many of the predictions have a label, and count in the metrics.",
+    "final": "1 if no label can still come for these predictions, and 0 if one may.",
+    "pending": "How many of the predictions do not count yet, since their wait is not over.",
+    "pending_confusion": "The weight in a cell of the confusion matrix of their labels so far.",
+    "delay_seconds": "How long the labels of a kind of outcome take to come.",
+    "delays_changed": "1 if labels no longer come with the delays that were learned, or else 0.",
+    "design_effect": "By how much bursts or clusters raise a variance. Intervals allow for it.",
     "coverage_ratio": "The share of the predictions that have a label.",
     "flag_rate": "The share of all predictions, labelled or not, that are positive.",
     "decision_coverage_ratio": "The share of the flagged, or unflagged, that have a label.",
     "caution": "1 for each kind of caution that the report of all time has.",
     "segment_flag_rate": "The share of one segment's predictions that are positive.",
     "class_rate": "The share of all predictions that are of one class.",
-    "estimate": "A metric as the reference predicts it from the scores. It is no measurement.",
+    "estimate": "A metric as it is expected to be once all labels are in. It is no measurement.",
     "estimate_interval": "The 95% interval of an estimate.",
     "estimate_holds": "0 if the labels contradict the estimates, and 1 if they do not.",
+    "estimated_from": "1 for what the estimates of count metrics are from, and 0 for the other.",
     "estimated_predictions": "How many of the predictions the estimates cover.",
     "drift": "The distance of the scores from the reference's.",
     "segment_estimate": "An estimate for one segment.",
@@ -53,7 +61,9 @@ HELP = {
     "segment_metric": "A metric of one segment.",
     "segment_confusion": "The weight in a cell of one segment's confusion matrix.",
     "segment_predictions": "How many predictions one segment has.",
-    "segment_labelled": "How many of one segment's predictions have a label.",
+    "segment_labelled": "How many of one segment's predictions count in its metrics.",
+    "segment_final": "1 if no label can still come for one segment's predictions, or else 0.",
+    "segment_pending": "How many of one segment's predictions do not count yet.",
     "class_metric": "A metric of one class against the rest.",
     "class_confusion": "The weight in a cell of one class's confusion matrix against the rest.",
     "alert": "1 for the state that an alert is in, and 0 for the others.",
@@ -113,6 +123,7 @@ def _series_of(view: View) -> Iterator[Series]:
     series = _defined(_of_feeds(view))
     for window, report in reports.items():
         series += _defined(_of_whole({"window": window}, report))
+    series += _of_delays(reports[ALL_TIME])
     kinds = {
         "alerts": _alert_groups(view.shown_alerts, names),
         "classes": _class_groups(reports),
@@ -166,6 +177,10 @@ def _of_cell(labels: Labels, report: Report, prefix: str = "") -> Iterator[Serie
     yield from _each(f"{prefix}confusion", labels, "cell", report.confusion)
     yield f"{prefix}predictions", labels, count_predictions(report)
     yield f"{prefix}labelled", labels, report.n
+    if report.labelling:
+        yield f"{prefix}final", labels, float(report.labelling.final)
+    if report.pending:
+        yield f"{prefix}pending", labels, report.pending.n
 
 
 def _of_whole(labels: Labels, report: Report) -> Iterator[Series]:
@@ -177,10 +192,24 @@ def _of_whole(labels: Labels, report: Report) -> Iterator[Series]:
         yield from _ends("metric_bound", labels | {"metric": key}, bounds)
     if estimates := report.estimates:
         yield "estimated_predictions", labels, estimates.n or 0
+        sources = {each: float(each == estimates.source) for each in (FROM_LABELS, FROM_REFERENCE)}
+        yield from _each("estimated_from", labels, "source", sources)
+    if report.pending:
+        yield from _each("pending_confusion", labels, "cell", report.pending.cells)
+    yield "design_effect", labels, report.dependence.design_effect if report.dependence else 1.0
     if traffic := report.traffic:
         rates = {"flagged": traffic.coverage_flagged, "unflagged": traffic.coverage_unflagged}
         known = {side: rate for side, rate in rates.items() if rate is not None}
         yield from _each("decision_coverage_ratio", labels, "decision", known)
+
+
+def _of_delays(report: Report) -> Iterator[Series]:
+    if report.delays is None:
+        return
+    for kind, delay in report.delays.kinds.items():
+        quantiles = {"0.5": delay.median, "0.95": delay.p95}
+        yield from _each("delay_seconds", {"outcome": kind}, "share", quantiles)
+    yield "delays_changed", {}, float(report.delays.have_changed)
 
 
 @cache

@@ -13,6 +13,7 @@ from streameval.accumulators.traffic import LATER_LABEL, TrafficBatch, TrafficSt
 from streameval.evaluators.keepers import Keeper, keeper_for
 from streameval.evaluators.windows import Window
 from streameval.metrics.outcomes import Samples, off_scale
+from streameval.pipeline.board.bursts import BURST_KINDS
 from streameval.pipeline.board.compared import BaselineArm, CandidateArm, Pairs
 from streameval.pipeline.board.kind import AnyKind, Counting, Outcomes, StateKind
 from streameval.pipeline.board.waiting import Pending
@@ -133,4 +134,5 @@ KINDS: tuple[type[AnyKind], ...] = (
     BaselineArm,
     CandidateArm,
     Pairs,
+    *BURST_KINDS,
 )

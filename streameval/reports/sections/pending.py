@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from streameval.reports.sections.base import Section
-from streameval.reports.tables import CELLS, Data, Table, TextBlock, amount, roughly
+from streameval.reports.tables import Data, Table, TextBlock, amount, roughly
 
 
 @dataclass
@@ -17,17 +17,22 @@ class PendingSection(Section):
     n: int
     confusion: Data
 
+    @property
+    def cells(self) -> dict[str, float]:
+        """The four of a binary matrix, or among classes the "right" and the "wrong"."""
+        if (matrix := self.confusion.get("matrix")) is None:
+            return self.confusion
+        right = sum(row[place] for place, row in enumerate(matrix))
+        return {"right": right, "wrong": sum(map(sum, matrix)) - right}
+
     def csv_columns(self) -> Data:
-        cells = {
-            f"pending.{cell}": self.confusion[cell] for cell in CELLS if cell in self.confusion
-        }
-        return {"pending.n": self.n, **cells}
+        return {f"pending.{key}": value for key, value in {"n": self.n, **self.cells}.items()}
 
     def summary_lines(self) -> Iterator[str]:
         if not self.n:
             return
         line = f"Pending: {self.n:,} predictions, which count once their wait is over"
-        if cells := [f"{amount(self.confusion[c])} {c}" for c in CELLS if self.confusion.get(c)]:
+        if cells := [f"{amount(weight)} {cell}" for cell, weight in self.cells.items() if weight]:
             line += f"; labelled so far: {', '.join(cells)}"
         yield line
 
