@@ -11,7 +11,7 @@ import pytest
 from streameval.errors import InputError
 from streameval.logs import LogSettings
 from streameval.logs.formats.blocks import MAX_RECORD
-from streameval.monitor.sources import FileSource, PipeSource, text
+from streameval.monitor.sources import FileSource, PipeSource, pairing, text
 from streameval.monitor.sources.base import SourceStatus
 from tests.monitor.waiting import eventually
 
@@ -44,6 +44,11 @@ class Follower:
                 self.source = self.started(self.source.position)
             if not delivery.is_behind:
                 return self.ids
+
+
+@pytest.fixture(autouse=True)
+def without_waiting_for_writers(monkeypatch):
+    monkeypatch.setattr(pairing, "SETTLING", 0)
 
 
 @pytest.fixture
@@ -236,7 +241,7 @@ def test_the_status_tells_what_is_unread_and_whether_the_file_is_there(log):
     follower.look()
     gone = f"{log} has been moved away or removed"
     assert follower.source.status == SourceStatus("missing", gone, 0, "bytes")
-    log.write_text(HEADER + rows(1) + "1,1,")
+    log.write_text(HEADER + rows(300_000, 300_001) + "1,1,")
     follower.look()
     assert follower.source.status == SourceStatus("ok", None, 4, "bytes")
     follower.source.close()
@@ -261,7 +266,9 @@ def test_a_stranger_that_has_taken_over_an_inode_is_not_read(log):
     follower.look()
     log.rename(stranger := log.with_name("other.csv"))
     stranger.write_text(HEADER + rows(800, 810))
-    assert (follower.look(), len(follower.gaps)) == ([0, 1, 2], 1)
+    assert follower.look() == [0, 1, 2]
+    log.write_text(HEADER + rows(3, 5))
+    assert (follower.look(), len(follower.gaps)) == ([0, 1, 2, 3, 4], 1)
 
 
 def test_a_new_file_that_starts_like_the_old_one_is_read(log, follower):

@@ -17,7 +17,7 @@ from sklearn import metrics
 
 import streameval as se
 from streameval.monitor.sources.base import Delivery
-from streameval.monitor.sources.folder.catalog import KEPT_GONE, Catalog, Stamp
+from streameval.monitor.sources.folder.catalog import KEPT_GONE, Catalog, Found, Stamp
 from streameval.monitor.sources.folder.completeness import Content
 from streameval.monitor.store.archive import read_state, stored_settings
 from streameval.monitor.store.ledger import Ledger
@@ -54,7 +54,7 @@ def read(logs, tmp_path, capsys):
     """Run once more on the same state. It gives the rows so far, and what this run said."""
 
     def read(source=logs, **options):
-        report = watched_once(source, state=tmp_path / "state", allow_gaps=True, **options)
+        report = watched_once(source, state=tmp_path / "state", **options)
         return report["rows"]["read"], capsys.readouterr().out
 
     return read
@@ -162,32 +162,23 @@ def test_a_last_line_without_an_end_counts_after_a_minute(logs, read):
     path = put(logs / "a.csv", HEADER + "1,0.1", age=100)
     assert read()[0] == 1
     put(path, HEADER + rows(15, 2))
-    assert read() == (2, f"{path} has grown, so its row 1 may be cut short\n")
+    count, said = read()
+    assert (count, "everything is counted afresh" in said) == (2, True)
 
 
-def test_a_rewritten_file_is_a_gap_until_it_gets_a_new_name(logs, read, tmp_path):
-    path = put(logs / "a.csv", HEADER + rows(1, 2))
-    read()
-    gap = f"{path} was rewritten after 2 of its rows had counted; it is not read"
-    for text in (rows(1, 3), rows(1, 3, 4)):
-        put(path, HEADER + text)
-        assert read() == (2, f"{gap}\n")
-        assert read() == (2, "")
-    assert read_state(tmp_path / "state").gaps == [gap, gap]
-    path.rename(logs / "b.csv")
-    assert read() == (5, "")
-
-
-def test_a_file_that_cannot_be_read_is_a_gap_and_the_others_count(logs, read):
+def test_a_file_that_cannot_be_read_stops_the_folder_unless_gaps_are_allowed(logs, read):
     put(logs / "a.csv", HEADER + rows(1))
     put(logs / "b.csv", "label,prediction\n1,1\n")
     packed = put(logs / "c.csv.gz", gzip.compress((HEADER + rows(2)).encode())[:-5], age=100)
     put(logs / "d.csv", HEADER + rows(3))
-    count, said = read()
-    assert (count, said.count("it is not counted")) == (2, 2)
+    with pytest.raises(se.InputError, match=r"b\.csv: name the score.*mend or remove it"):
+        read()
+    count, said = read(allow_gaps=True)
+    assert (count, len(said.splitlines())) == (2, 2)
     with pytest.raises(se.InputError, match=r"b\.csv: name the score column"):
         read(on_error="stop")
     put(packed, gzip.compress((HEADER + rows(2)).encode()))
+    (logs / "b.csv").unlink()
     assert read()[0] == 3
 
 
@@ -276,7 +267,8 @@ def test_a_forgotten_file_that_comes_back_is_a_gap():
 
     def entry(number):
         content = Content(1, str(number), {}, True, False)
-        return catalog.identify(f"{number}.csv", Stamp(number, 1, number), content, told)
+        file = Found(f"{number}.csv", Stamp(number, 1, number), content)
+        return catalog.recognise(file, told) or catalog.new(file, told)
 
     for number in range(KEPT_GONE + 1):
         (new := entry(number)).is_done = True
@@ -287,5 +279,5 @@ def test_a_forgotten_file_that_comes_back_is_a_gap():
     assert not told.gaps
     assert entry(0).is_done
     assert told.gaps == [
-        "0.csv is so old that it may have been counted and forgotten; it is not read"
+        "0.csv is so old that it may have been counted and forgotten, so it is not read"
     ]

@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 import streameval as se
-from streameval.monitor.sources import files
+from streameval.monitor.sources import reading
 from streameval.monitor.spec import watch_spec
 from streameval.monitor.store.archive import read_state
 from streameval.monitor.watch.run import watch
@@ -16,7 +16,7 @@ ROWS = 600
 
 @pytest.fixture
 def log(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "BLOCK_SIZE", 256)
+    monkeypatch.setattr(reading, "BLOCK_SIZE", 256)
     rows = (f"{row % 2},0.{row:03}\n" for row in range(ROWS))
     (path := tmp_path / "log.csv").write_text("label,score\n" + "".join(rows))
     return path

@@ -7,20 +7,22 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, Self
+from zlib import crc32
 
 import pyarrow as pa
 
 from streameval.errors import InputError
 from streameval.logs.sources import streams
+from streameval.monitor.checksums import Checksum, checksum, checksums_of_starts, starts_with
+from streameval.monitor.sources.fingerprint import Fingerprint
 
-TAIL = 128
 ALL = 1 << 62
 """The offset of a cursor on a file that is not to be read."""
 
-_PIECE = 1 << 16
+_TAIL, _PIECE = 128, 1 << 16
 _OPENING_BEFORE, _OPENING_AFTER = 128, 512  # bytes around the end of the first line
 _QUIET = 5.0  # seconds after which a rotated file is taken to be finished
 _UNPACKING = (OSError, EOFError, lzma.LZMAError, pa.ArrowException)
@@ -28,19 +30,48 @@ _UNPACKING = (OSError, EOFError, lzma.LZMAError, pa.ArrowException)
 
 @dataclass(eq=False)
 class Cursor:
-    """How far a file has been read. Its bytes are kept as Latin-1 text.
+    """How far a file has been read. It holds checksums, and none of the file's bytes.
 
     Inodes are reused and copies get new ones, so a file is known by its content above all.
     """
 
     name: str
     inode: int
-    opening: str  # the end of its first line, which may be a header, and what follows
+    opening: list[Checksum]  # of the end of its first line, which may be a header, and what follows
     start: int = 0  # where its rows begin
+    header_at: int = 0  # where the header of the rows at `offset` begins
     offset: int = 0
     line: int = 1
-    tail: str = ""  # the bytes before `offset`
-    is_finished: bool = False  # whether it was rotated, and then read to its end
+    tail: Checksum = field(default_factory=lambda: checksum(b""))  # of the bytes before `offset`
+    crc: int | None = 0  # of all bytes before `offset`; None if an earlier release read them
+    rows: Fingerprint | None = field(default_factory=Fingerprint)  # likewise
+    stamp: list[int] | None = None  # the file's, when it was last found to have that `crc`
+    is_live: bool = False  # whether its file was the log itself, and has not been rotated since
+    is_finished: bool = False  # whether its file has left that place, and was read to its end
+
+    @classmethod
+    def at_start_of(cls, file: "LogFile") -> Self:
+        return cls(str(file.path), file.inode, checksums_of_starts(file.opening))
+
+    @classmethod
+    def restored(cls, dump: dict[str, Any]) -> Self:
+        return cls(**dump | {"rows": dump["rows"] and Fingerprint.restored(dump["rows"])})
+
+    def dump(self) -> dict[str, Any]:
+        return vars(self) | {"rows": self.rows and self.rows.dump()}
+
+    @property
+    def has_rows(self) -> bool:
+        return self.start < self.offset < ALL
+
+    def advance(self, text: bytes | memoryview, lines: int, opening: bytes) -> None:
+        """Move past some text, in a file that now has this `opening`."""
+        self.offset, self.line = self.offset + len(text), self.line + lines
+        self.tail, self.is_finished = checksum(bytes(text[-_TAIL:])), False
+        if self.crc is not None:
+            self.crc = crc32(text, self.crc)
+        if self.opening[-1] != checksum(opening):
+            self.opening = checksums_of_starts(opening)
 
 
 class LogFile:
@@ -76,10 +107,20 @@ class LogFile:
 
     @property
     def is_quiet(self) -> bool:
-        return self.is_packed or time.time() - self.status().st_mtime > _QUIET
+        return self.is_packed or self.age() > _QUIET
 
     def status(self) -> os.stat_result:
-        return os.fstat(self._file.fileno())
+        """As it is now if the file is held, and else as it was first seen."""
+        return os.fstat(self._file.fileno()) if self.is_held else self.first_status
+
+    def stamp(self) -> list[int]:
+        """What any write changes."""
+        status = self.status()
+        return [status.st_ino, status.st_size, status.st_mtime_ns]
+
+    def age(self) -> float:
+        """The seconds since it was last written."""
+        return time.time() - self.status().st_mtime
 
     def read(self, offset: int, size: int) -> bytes:
         with self._held():
@@ -93,7 +134,7 @@ class LogFile:
             return self.first_status.st_size - self._origin
         return os.fstat((self._unpacked or self._file).fileno()).st_size - self._origin
 
-    def read_opening(self) -> str:
+    def read_opening(self) -> bytes:
         """As it is now, which differs from `opening` if the file has been truncated since."""
         if self.is_packed:
             head = b""
@@ -108,28 +149,26 @@ class LogFile:
             if head.find(b"\n", 0, -_OPENING_AFTER) < 0:
                 head = self.read(0, 4 * _PIECE)
         end = head.find(b"\n") + 1 or len(head)
-        return head[max(end - _OPENING_BEFORE, 0) : end + _OPENING_AFTER].decode("latin-1")
+        return head[max(end - _OPENING_BEFORE, 0) : end + _OPENING_AFTER]
 
-    def opens_like(self, opening: str) -> bool:
+    def opens_like(self, opening: list[Checksum]) -> bool:
         """Whether either could be the other, at an earlier or a later time."""
-        own = self.opening
-        return bool(own and opening) and (own.startswith(opening) or opening.startswith(own))
+        shared = [each for each in opening if 0 < each[0] <= len(self.opening)]
+        return bool(shared) and starts_with(self.opening, shared[-1])
 
     def continues(self, cursor: Cursor) -> bool:
-        """Whether it has what the cursor has read."""
-        if not self.opens_like(cursor.opening) or cursor.offset == ALL:
+        """Whether it seems to have what the cursor has read, by its first and its last bytes."""
+        if not starts_with(self.opening, cursor.opening[-1]) or cursor.offset == ALL:
             return False
-        if self.is_packed:
-            return len(self.opening) >= len(cursor.opening)
-        tail = cursor.tail.encode("latin-1")
-        return self.read(cursor.offset - len(tail), len(tail)) == tail
+        size = cursor.tail[0]
+        return self.is_packed or checksum(self.read(cursor.offset - size, size)) == cursor.tail
 
     def falls_short_of(self, cursor: Cursor) -> bool:
         """Whether it is a copy that was made before the last rows that the cursor has read."""
         return (
             self.opens_like(cursor.opening)
             and (self.is_packed or bool(self.read(cursor.start, 1)))
-            and (self.is_packed or not self.read(cursor.offset - 1, 1))
+            and (self.is_packed or not self.read(max(cursor.offset - 1, 0), 1))
         )
 
     def hold(self) -> None:

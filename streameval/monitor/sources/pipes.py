@@ -9,8 +9,9 @@ from typing import Any
 from streameval.errors import InputError
 from streameval.logs import LogSettings
 from streameval.logs.formats.blocks import MAX_RECORD
+from streameval.logs.formats.delimited import SecondHeaderError
 from streameval.monitor.sources.base import BLOCK_SIZE, Delivery, Source, SourceStatus
-from streameval.monitor.sources.text import GrowingText, too_long
+from streameval.monitor.sources.text import GrowingText, Taken, too_long
 from streameval.threads import ReadAhead
 
 _BLOCKS_AHEAD = 2
@@ -52,8 +53,7 @@ class PipeSource(Source):
         if self._is_skipping:
             _, line_end, self._text = self._text.partition(b"\n")
             self._is_skipping = not line_end
-        self._log = self._log or self._start(final, delivery)
-        if self._log and (taken := self._log.take(self._text, self._line, final=final)):
+        if taken := self._take(final, delivery):
             delivery.batch = taken.batch
             self._text, self._line = self._text[taken.size :], self._line + taken.lines
             delivery.is_behind |= final or b"\n" in self._text
@@ -77,9 +77,18 @@ class PipeSource(Source):
         is_cut = self._log is not None and self._text
         return [f"{self.name}, line {self._line}: unfinished, and not counted"] if is_cut else []
 
+    def _take(self, final: bool, delivery: Delivery) -> Taken | None:
+        while log := self._log or self._start(final, delivery):
+            try:
+                self._log = log
+                return log.take(self._text, self._line, final=final)
+            except SecondHeaderError:
+                self._log = None
+        return None
+
     def _start(self, final: bool, delivery: Delivery) -> GrowingText | None:
         if log := GrowingText.learn(self.name, self._text, self._settings, final=final):
-            self.plan, self._line = log.decoder.plan, log.first_line
+            self.plan, self._line = log.decoder.plan, self._line + log.first_line - 1
             self._text = self._text[log.start :]
             delivery.warnings += log.warnings
         return log

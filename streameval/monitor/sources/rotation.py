@@ -50,29 +50,21 @@ class Openings:
     """Files by their openings, so that those which open alike are found without trying all."""
 
     def __init__(self, files: Iterable[LogFile]) -> None:
-        self._files: dict[str, list[LogFile]] = {}
-        self._sorted: list[str] = []
-        self._lengths: set[int] = set()
+        self._files: dict[bytes, list[LogFile]] = {}
+        self._sorted: list[bytes] = []
         for file in files:
             self.add(file)
 
     def add(self, file: LogFile) -> None:
         if file.opening not in self._files:
             insort(self._sorted, file.opening)
-            self._lengths.add(len(file.opening))
         self._files.setdefault(file.opening, []).append(file)
 
-    def starting_with(self, opening: str) -> Iterator[LogFile]:
+    def starting_with(self, opening: bytes) -> Iterator[LogFile]:
         for place in range(bisect_left(self._sorted, opening), len(self._sorted)):
             if not self._sorted[place].startswith(opening):
                 return
             yield from self._files[self._sorted[place]]
-
-    def like(self, opening: str) -> list[LogFile]:
-        """The packed come last, since they may be half written."""
-        shorter = (opening[:length] for length in self._lengths if length < len(opening))
-        found = [file for start in shorter for file in self._files.get(start, ())]
-        return sorted([*self.starting_with(opening), *found], key=lambda file: file.is_packed)
 
 
 def oldest_first(files: Iterable[LogFile]) -> list[LogFile]:
@@ -88,7 +80,7 @@ def paired(
     for file in (*rotated, *current):
         if not file.is_packed:
             by_inode.setdefault(file.inode, []).append(file)
-    openings = Openings(rotated)
+    copies = sorted(rotated, key=lambda file: file.is_packed)  # those may be half written
     pairs: dict[LogFile, Cursor] = {}
     left = dict.fromkeys(cursors)
 
@@ -102,8 +94,8 @@ def paired(
                 del left[cursor]
 
     pair(lambda cursor: by_inode.get(cursor.inode, []), LogFile.continues)
-    pair(lambda cursor: openings.like(cursor.opening), LogFile.continues)
-    pair(lambda cursor: openings.like(cursor.opening), LogFile.falls_short_of)
+    pair(lambda cursor: copies, LogFile.continues)
+    pair(lambda cursor: copies, LogFile.falls_short_of)
     pair(lambda cursor: current, LogFile.continues)
     return pairs
 

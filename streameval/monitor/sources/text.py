@@ -9,6 +9,7 @@ from streameval.errors import InputError
 from streameval.logs import BlockCutter, BlockDecoder, LogBatch, LogSettings, Rejection
 from streameval.logs.formats.blocks import TOO_LONG, decode
 from streameval.logs.formats.decoder import sniff_start
+from streameval.logs.formats.delimited import SecondHeaderError
 from streameval.logs.sources.streams import encoding_of, recode
 
 QUOTE_PATIENCE = 2.0  # seconds for a quoted field that spans lines to be closed
@@ -45,14 +46,20 @@ class GrowingText:
         text = recode(stored if final else stored[: stored.rfind(b"\n") + 1], encoding)
         if not text.strip():
             return None
-        if (decoder := sniff_start(name, text, settings, final=final, preamble=1)) is None:
+        try:
+            decoder = sniff_start(name, text, settings, final=final, preamble=1)
+        except SecondHeaderError as error:
+            return cls.learn(
+                name, head[: size_of_lines(head, error.line - 1)], settings, final=True
+            )
+        if decoder is None:
             return None
         if not isinstance(cutter := decoder.cutter(), BlockCutter):
             raise _not_lines(name)
         if settings.holds != "labels":  # where predictions have times, each must have one
             timed = replace(settings, need_time="required")
             decoder = replace(decoder, plan=replace(decoder.plan, settings=timed))
-        start = len(head) - len(stored) + _size_of_lines(stored, cutter.position[1] - 1)
+        start = len(head) - len(stored) + size_of_lines(stored, cutter.position[1] - 1)
         return cls(decoder, cutter, encoding, start)
 
     @property
@@ -69,7 +76,10 @@ class GrowingText:
         return self._stuck_since is not None
 
     def take(self, stored: bytes, line: int, *, final: bool) -> Taken | None:
-        """Read the whole records in some text that starts at `line`; or all, if it is `final`."""
+        """Read the whole records in some text that starts at `line`; or all, if it is `final`.
+
+        It stops short of a header with other columns, and raises `SecondHeaderError` at one.
+        """
         cutter = self.cutter.resumed(0, line)
         block = cutter.feed(recode(stored, self.encoding))
         if block is None and final:
@@ -85,8 +95,13 @@ class GrowingText:
             return None
         size = len(block.data)
         if self.encoding != "utf-8":
-            size = _size_of_lines(stored, block.line_count)
-        return Taken(self.decoder.decode(block), size, block.line_count)
+            size = size_of_lines(stored, block.line_count)
+        try:
+            return Taken(self.decoder.decode(block), size, block.line_count)
+        except SecondHeaderError as error:
+            if error.line <= line:
+                raise
+            return self.take(stored[: size_of_lines(stored, error.line - line)], line, final=True)
 
 
 def followed_encoding(name: str, head: bytes, named: str | None) -> str:
@@ -101,7 +116,7 @@ def too_long(name: str, line: int, start: bytes) -> Rejection:
     return Rejection(name, line, None, None, TOO_LONG, decode(start[:100]))
 
 
-def _size_of_lines(text: bytes, count: int) -> int:
+def size_of_lines(text: bytes, count: int) -> int:
     return sum(map(len, text.splitlines(keepends=True)[:count]))
 
 

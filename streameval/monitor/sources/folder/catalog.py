@@ -1,15 +1,21 @@
 """The files of a folder that have been read, known by their content."""
 
 import json
-from dataclasses import dataclass, replace
+import math
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from streameval.monitor.sources.base import Delivery
+from streameval.monitor.sources.fingerprint import Fingerprint
 from streameval.monitor.sources.folder.completeness import Content
 from streameval.monitor.store.database import encoded
 from streameval.monitor.store.ledger import Ledger
 
 KEPT_GONE = 10_000  # files that are remembered after they have left the folder
+
+_COMPARED = 1000  # of those, the last to leave are compared with each new file
 
 
 class Stamp(NamedTuple):
@@ -20,9 +26,25 @@ class Stamp(NamedTuple):
     modified: int
 
 
-@dataclass
+class Found(NamedTuple):
+    """A whole file as it is now."""
+
+    path: str
+    stamp: Stamp
+    content: Content
+
+
+@dataclass(eq=False)
 class Entry:
-    """One file. `size` and `digest` are of its content, of which `rows` have been read."""
+    """One file. `size` and `digest` are of its content, of which `rows` have been read.
+
+    Attributes
+    ----------
+    fingerprint
+        Of those rows. None if an earlier release read them.
+    left
+        The catalog's `changes` when the file was found to have left the folder.
+    """
 
     number: int
     path: str
@@ -33,6 +55,15 @@ class Entry:
     is_done: bool = False
     is_whole: bool = True
     is_refused: bool = False
+    fingerprint: Fingerprint | None = field(default_factory=Fingerprint)
+    left: int | None = None
+
+    def moved_to(self, file: Found) -> "Entry":
+        """The entry for another version of its file."""
+        size, digest, _, is_whole, _ = file.content
+        is_done = self.is_done and digest == self.digest
+        place = replace(self, path=file.path, stamp=file.stamp, left=None)
+        return replace(place, size=size, digest=digest, is_whole=is_whole, is_done=is_done)
 
 
 class Catalog:
@@ -43,91 +74,101 @@ class Catalog:
         self._entries: dict[int, Entry] = {}
         self._by_digest: dict[str, set[int]] = {}
         self._gone: dict[int, Entry] = {}  # those that are not at their paths, as they were
-        self._paths: dict[int, str] = {}  # of the unread files, by inode
+        self._unread: dict[str, Stamp] = {}
         for _, note in ledger.notes():
             number, path, stamp, *rest = json.loads(note)
-            self._index(Entry(number, path, Stamp(*stamp), *rest))
+            *rest, dump, left = [*rest, None, None][:8]
+            entry = Entry(number, path, Stamp(*stamp), *rest)
+            self._index(replace(entry, fingerprint=dump and Fingerprint.restored(dump), left=left))
 
     def unread(self, files: dict[str, Stamp]) -> list[str]:
-        """Of all the files that are there now, those that may have rows to count.
-
-        New names come first, so that a file that has moved is found before its old name is judged.
-        """
+        """Of all the files that are there now, those that may have rows to count."""
         entries = self._entries.values()
         self._gone = {each.number: each for each in entries if files.get(each.path) != each.stamp}
         done = {each.path for each in entries if each.is_done and each.number not in self._gone}
-        unread = [path for path in files if path not in done]
-        self._paths = {files[path].inode: path for path in unread}
-        return sorted(unread, key={each.path for each in self._gone.values()}.__contains__)
+        self._unread = {path: stamp for path, stamp in files.items() if path not in done}
+        return list(self._unread)
 
-    def kin(self, path: str, stamp: Stamp) -> list[Entry]:
-        """Those of which a file may be a later version."""
-        return [
+    def missing(self) -> list[Entry]:
+        """The entries with counted rows whose files are no longer there as they were."""
+        return [each for each in self._gone.values() if each.rows]
+
+    def departed(self) -> list[Entry]:
+        """Those of the `missing` that a new file may replace, the last to leave first."""
+        ranked = sorted(self.missing(), key=lambda e: (e.left or math.inf, e.number), reverse=True)
+        return [e for at, e in enumerate(ranked) if at < _COMPARED or e.path in self._unread]
+
+    def vanished(self) -> list[Entry]:
+        """Those of the `missing` that have just left, with no unread file in their place."""
+        inodes = {stamp.inode for stamp in self._unread.values()}
+        fresh = (each for each in self._gone.values() if each.rows and each.left is None)
+        return [e for e in fresh if e.path not in self._unread and e.stamp.inode not in inodes]
+
+    def present(self) -> list[Entry]:
+        return [e for e in self._entries.values() if e.rows and e.number not in self._gone]
+
+    def recognise(self, file: Found, told: Delivery) -> Entry | None:
+        """The entry, yet to be saved, of a file that starts with all the bytes of a known one."""
+        for twin in sorted(self._twins(file.content), key=lambda each: each.path != file.path):
+            if twin.path == file.path:
+                return twin.moved_to(file)
+            if twin.number in self._gone and not twin.is_refused and _is_alike(twin, file):
+                if twin.rows:
+                    told.warnings.append(
+                        f"{file.path} was {twin.path}, so its rows do not count again"
+                    )
+                return twin.moved_to(file)
+        starts = file.content.starts
+        older = [
             each
-            for each in self._gone.values()
-            if path == each.path or stamp.inode == each.stamp.inode
-            if not each.is_refused
+            for each in (self.missing() if starts else ())
+            if starts.get(each.size) == each.digest and each.is_whole and _is_alike(each, file)
         ]
+        return max(older, key=lambda each: each.size).moved_to(file) if older else None
 
-    def identify(self, path: str, stamp: Stamp, content: Content, told: Delivery) -> Entry:
-        """The file's entry, yet to be saved. One that `is_done` has nothing to be counted."""
-        entry = (
-            self._same(path, content, told)
-            or self._grown(path, stamp, content, told)
-            or self._new(path, stamp, content, told)
-        )
-        self._gone.pop(entry.number, None)
-        size, digest, is_whole = content.size, content.digest, content.is_whole
-        return replace(entry, path=path, stamp=stamp, size=size, digest=digest, is_whole=is_whole)
+    def new(self, file: Found, told: Delivery) -> Entry:
+        """The entry, yet to be saved, of a file with rows of its own."""
+        entry = Entry(self.changes, file.path, file.stamp).moved_to(file)
+        if self.forgotten is not None and file.stamp.modified <= self.forgotten:
+            told.gaps.append(
+                f"{file.path} is so old that it may have been counted and forgotten, "
+                "so it is not read"
+            )
+            return replace(entry, is_done=True, is_refused=True)
+        if copied := [twin.path for twin in self._twins(file.content) if twin.rows]:
+            told.warnings.append(f"{file.path} is a copy of {copied[0]}, and counts too")
+        return entry
 
-    def save(self, entry: Entry) -> None:
+    def save(self, entry: Entry, *, is_there: bool = True) -> None:
         self._index(entry)
-        self._ledger.add([(entry.number, 0)], encoded(list(vars(entry).values())))
+        if is_there:
+            self._gone.pop(entry.number, None)
+            self._unread.pop(entry.path, None)
+        else:
+            self._gone[entry.number] = entry
+        fields = vars(entry) | {"fingerprint": entry.fingerprint and entry.fingerprint.dump()}
+        self._ledger.add([(entry.number, 0)], encoded(list(fields.values())))
         self.changes += 1
+
+    def note_departures(self, entries: Iterable[Entry]) -> None:
+        for entry in entries:
+            if entry.left is None and entry.number in self._gone:
+                self.save(replace(entry, left=self.changes), is_there=False)
 
     def review(self, told: Delivery) -> None:
         """Account for those that are gone, once no unread file can turn out to be one of them."""
         for entry in [each for each in self._gone.values() if not each.is_done]:
-            told.gaps.append(f"{entry.path} was removed when only {entry.rows:,} rows had counted")
-            self.save(replace(entry, is_done=True))
+            if entry.path not in self._unread:
+                when = "before it could be read"
+                if entry.rows:
+                    when = f"when only {entry.rows:,} of its rows had counted"
+                told.gaps.append(f"{entry.path} was removed {when}")
+                self.save(replace(entry, is_done=True), is_there=False)
         for entry in sorted(self._gone.values(), key=lambda each: each.stamp.modified)[:-KEPT_GONE]:
             self._unindex(entry.number)
             self._ledger.remove((entry.number, 0))
             self.forgotten = max(self.forgotten or 0, entry.stamp.modified)
             self.changes += 1
-
-    def _same(self, path: str, content: Content, told: Delivery) -> Entry | None:
-        for twin in sorted(self._twins(content), key=lambda each: each.path != path):
-            if twin.path == path:
-                return twin
-            if twin.number in self._gone and not twin.is_refused:
-                if twin.rows:
-                    told.warnings.append(f"{path} was {twin.path}, so its rows do not count again")
-                return twin
-        return None
-
-    def _grown(self, path: str, stamp: Stamp, content: Content, told: Delivery) -> Entry | None:
-        for older in self.kin(path, stamp):
-            if older.size and content.starts.get(older.size) == older.digest:
-                if older.rows and not older.is_whole:
-                    told.gaps.append(
-                        f"{path} has grown, so its row {older.rows:,} may be cut short"
-                    )
-                return replace(older, is_done=False)
-        return None
-
-    def _new(self, path: str, stamp: Stamp, content: Content, told: Delivery) -> Entry:
-        stayed = (e for e in self.kin(path, stamp) if self._paths.get(e.stamp.inode, path) == path)
-        if rows := [each.rows for each in stayed if each.path == path and each.rows]:
-            fate = f"was rewritten after {rows[-1]:,} of its rows had counted"
-        elif self.forgotten is not None and stamp.modified <= self.forgotten:
-            fate = "is so old that it may have been counted and forgotten"
-        else:
-            if copied := [twin.path for twin in self._twins(content) if twin.rows]:
-                told.warnings.append(f"{path} is a copy of {copied[0]}, and counts too")
-            return Entry(self.changes, path, stamp)
-        told.gaps.append(f"{path} {fate}; it is not read")
-        return Entry(self.changes, path, stamp, is_done=True, is_refused=True)
 
     def _twins(self, content: Content) -> list[Entry]:
         return [self._entries[each] for each in sorted(self._by_digest.get(content.digest, ()))]
@@ -142,3 +183,13 @@ class Catalog:
             self._by_digest[entry.digest].remove(number)
             if not self._by_digest[entry.digest]:
                 del self._by_digest[entry.digest]
+
+
+def partitions_of(path: str) -> list[str]:
+    """The folders on a path that give a column, such as ``country=DE``."""
+    return [part for part in path.split(os.sep)[:-1] if "=" in part]  # noqa: PTH206 - a Path is slow
+
+
+def _is_alike(entry: Entry, file: Found) -> bool:
+    """Whether the same bytes are the same rows at the file's path."""
+    return partitions_of(entry.path) == partitions_of(file.path)

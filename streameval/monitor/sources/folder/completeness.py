@@ -45,10 +45,12 @@ def survey(path: str, sizes: Iterable[int]) -> Generator[None, None, Content]:
             if compression := streams.compression_of(magic):
                 magic, pieces = streams.peek(streams.decompress(pieces, compression, _PIECE))
             for piece in pieces:
+                rest, at = memoryview(piece), size
                 while wanted and wanted[-1] <= size + len(piece):
-                    (start := digest.copy()).update(piece[: wanted[-1] - size])
-                    starts[wanted.pop()] = start.hexdigest()[:32]
-                digest.update(piece)
+                    digest.update(rest[: wanted[-1] - at])
+                    rest, at = rest[wanted[-1] - at :], wanted.pop()
+                    starts[at] = digest.hexdigest()[:32]
+                digest.update(rest)
                 size, tail = size + len(piece), (tail + piece[-_TAIL:])[-_TAIL:]
                 yield
         except (OSError, EOFError, lzma.LZMAError, pa.ArrowException):

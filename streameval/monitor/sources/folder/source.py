@@ -4,14 +4,12 @@ import math
 import os
 import re
 import time
-from collections.abc import Generator, Iterable
-from contextlib import suppress
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from stat import S_ISREG
 from typing import Any
-
-import numpy as np
 
 from streameval.errors import InputError
 from streameval.logs import LogBatch, LogSettings
@@ -27,14 +25,17 @@ from streameval.monitor.sources.base import (
     check_kind,
     for_watching,
 )
-from streameval.monitor.sources.folder.catalog import Catalog, Entry, Stamp
+from streameval.monitor.sources.fingerprint import cut
+from streameval.monitor.sources.folder.catalog import Catalog, Entry, Found, Stamp
 from streameval.monitor.sources.folder.completeness import open_for_writing, survey
+from streameval.monitor.sources.folder.succession import Newcomer, Succession, Successor
 from streameval.monitor.store.ledger import Ledger
 from streameval.pipeline.outputs import FilePath
 
 QUIET = 2.0  # seconds without a change, after which a file that looks whole is read
 PATIENCE = 60.0  # and one that looks cut short
 
+_LONGEST_OVERWRITE = 10.0  # seconds to wait for the other parts of files that replace old ones
 _INTERVAL = 0.5  # seconds between looks, at least
 _REST = 10  # and at least this many times as long as a look takes
 _TEMPORARY = re.compile(
@@ -42,6 +43,10 @@ _TEMPORARY = re.compile(
 )
 
 Steps = Generator[LogBatch | None]
+
+
+class ChangedMeanwhileError(Exception):
+    """A file was written to while it was being read, so it has to be looked at again."""
 
 
 @dataclass
@@ -70,6 +75,7 @@ class FolderSource(Source):
     """Its position is a few numbers. The ledger has an entry for each file."""
 
     ledger: Ledger
+    is_retried = True
 
     def __init__(
         self, name: str, own_files: Iterable[FilePath], *, once: bool, resumable: bool
@@ -77,8 +83,10 @@ class FolderSource(Source):
         self.name, self.ledger = name, Ledger()
         self._own_files = list(own_files)
         self._once, self._is_last_run = once, once and not resumable
+        self._listed: dict[str, Stamp] = {}
         self._unread: dict[str, Unread] = {}
         self._refused: set[tuple[str, Stamp]] = set()  # the next run may have other options
+        self._lacks_at_change: str | None = None
         self._steps: Steps | None = None
         self._delivery = Delivery()
         self._looked = self._next_look = self._opened = 0.0
@@ -95,6 +103,21 @@ class FolderSource(Source):
     def position(self) -> Any:
         known = {"changes": self._catalog.changes, "forgotten": self._catalog.forgotten}
         return {"folder": known | {"has_scores": self._has_scores}}
+
+    @property
+    def lacks(self) -> str | None:
+        return self._lacks_at_change if self._delivery.changed else self._lacks_besides(set())
+
+    def _lacks_besides(self, held: set[int]) -> str | None:
+        """`held` are the missing entries whose events other files now have."""
+        for entry in self._catalog.missing():
+            if entry.number not in held:
+                return f"not all the rows that {entry.path} had are still there"
+        if self._status.state == "missing":
+            return self._status.detail
+        if self._catalog.forgotten is not None:
+            return f"files that had counted have left {self.name}"
+        return None
 
     @property
     def status(self) -> SourceStatus:
@@ -141,13 +164,19 @@ class FolderSource(Source):
         self._next_look = began + max(_INTERVAL, _REST * (time.monotonic() - began))
         if not is_there:
             return
+        sizes, unknown = {each.size for each in self._catalog.departed()}, []
         for path in ripe:
             self._status = SourceStatus("ok", None, len(self._unread), "files")
-            unread = self._unread[path]
-            unread.is_open = path in written
-            if not unread.is_open and (yield from self._count(path, unread)):
-                del self._unread[path]
-        if not self._unread:
+            self._unread[path].is_open = path in written
+            if path not in written:
+                with self._guarding(path):
+                    unknown += yield from self._count_if_plain(path, sizes)
+                yield from self._tell_faults()
+        if unknown or self._catalog.vanished():
+            with suppress(ChangedMeanwhileError):
+                yield from self._succeed(unknown)
+        if all(each.is_open for each in self._unread.values()):
+            yield None
             self._catalog.review(self._delivery)
         waiting = [path for path, each in self._unread.items() if each.is_unfinished]
         detail = f"{waiting[0]} is still being written" if waiting else None
@@ -166,12 +195,7 @@ class FolderSource(Source):
             return self._fail("outage", f"cannot read {place}: {reason}")
         if not files and self._once and self._is_first_run and not self._looked:
             raise InputError(f"{self.name}: there are no logs")
-        inodes = {stamp.inode for stamp in files.values()}
-        self._delivery.gaps += [
-            f"{path} was removed before it could be read"
-            for path, each in self._unread.items()
-            if each.stamp.size and each.stamp.inode not in inodes and path not in files
-        ]
+        self._note_removals(files)
         before = {each.stamp.inode: each for each in self._unread.values()}
         self._unread = {
             path: self._noticed(files[path], before.get(files[path].inode), now)
@@ -189,43 +213,127 @@ class FolderSource(Source):
             return Unread(stamp, self._looked, now)
         return Unread(stamp, -math.inf, now - max(time.time() - stamp.modified / 1e9, 0))
 
-    def _count(self, path: str, unread: Unread) -> Generator[LogBatch | None, None, bool]:
-        """False if the file has to be looked at again."""
-        entry, stamp = None, unread.stamp
-        try:
-            content = yield from survey(path, (e.size for e in self._catalog.kin(path, stamp)))
-            unread.is_cut = not (content.is_whole or self._is_last_run)
-            if not (unread.is_ripe and _stamp(path) == stamp):
-                return False
-            if content.is_damaged:
-                raise InputError(f"cannot read {path}: it is cut short or damaged")
-            entry = self._catalog.identify(path, stamp, content, self._delivery)
-            if not (entry.is_done or (yield from self._rows(entry))):
-                return False
-            self._catalog.save(replace(entry, is_done=True))
-        except (InputError, OSError) as error:
-            if _stamp(path) != stamp:
-                return False
-            self._refuse(path, stamp, entry, error)
-        return True
+    def _note_removals(self, files: dict[str, Stamp]) -> None:
+        """Enter the unread files that have left, unless their rows may be in one that has come."""
+        inodes = {stamp.inode for stamp in files.values()}
+        for path, each in self._unread.items():
+            if each.stamp.inode in inodes or path in files:
+                continue
+            came = (other for other in files if other.startswith(path) or other not in self._listed)
+            if not any(came):
+                self._catalog.save(Entry(self._catalog.changes, path, each.stamp), is_there=False)
+        self._listed = files
 
-    def _rows(self, entry: Entry) -> Generator[LogBatch | None, None, bool]:
-        """The rows after those that have counted. False if the file changed meanwhile."""
-        source, done = LogSource(entry.path, entry.stamp.size, entry.path), 0
-        jobs = jobs_of(source, self._settings, BLOCK_SIZE, self._warn)
-        for job in filter(None, jobs):
-            self._adopt(job.plan, entry.path)
-            batch = for_watching(job.run(), job.plan)
-            if _stamp(entry.path) != entry.stamp:
-                return False
+    def _count_if_plain(
+        self, path: str, sizes: set[int]
+    ) -> Generator[LogBatch | None, None, list[Found]]:
+        """Count a whole file. But return one that may replace files which had these `sizes`."""
+        unread = self._unread[path]
+        content = yield from survey(path, sizes)
+        unread.is_cut = not (content.is_whole or self._is_last_run)
+        if not (unread.is_ripe and _stamp(path) == unread.stamp):
+            return []
+        if content.is_damaged:
+            raise InputError(f"cannot read {path}: it is cut short or damaged")
+        file = Found(path, unread.stamp, content)
+        if (entry := self._catalog.recognise(file, self._delivery)) is None and sizes:
+            return [file]
+        yield from self._count(entry or self._catalog.new(file, self._delivery))
+        return []
+
+    def _succeed(self, unknown: list[Found]) -> Steps:
+        """Count unknown files while some that had counted are missing."""
+        catalog = self._catalog
+        succession = Succession(catalog, self._batches)
+        for file in unknown:
+            with self._guarding(file.path):
+                if entry := (yield from succession.meet(file)):
+                    yield from self._count(entry)
+            yield from self._tell_faults()
+        replacements = succession.replacements()
+        if replacements or succession.doubts():
+            if self._expects_more_parts(succession.newcomers):
+                return
+            yield None  # so that all up to here is committed
+        if replacements:
+            held = yield from succession.held(list(replacements))
+            self._lacks_at_change = self._lacks_besides(held)
+            yield from self._report_change(replacements)
+            succession.newcomers = [e for e in succession.newcomers if e not in replacements]
+        self._delivery.gaps += succession.doubts()
+        yield from self._tell_faults()
+        catalog.note_departures(catalog.vanished())
+        for each in succession.newcomers:
+            with self._guarding(each.path):
+                yield from self._count(catalog.new(each.file, self._delivery))
+            yield from self._tell_faults()
+
+    def _expects_more_parts(self, newcomers: list[Newcomer]) -> bool:
+        changed = min((self._unread[each.path].changed for each in newcomers), default=-math.inf)
+        is_recent = time.monotonic() - changed < _LONGEST_OVERWRITE
+        return is_recent and not all(e.is_ripe or e.is_unfinished for e in self._unread.values())
+
+    def _report_change(self, replacements: dict[Successor, Entry]) -> Steps:
+        """Should the watch carry on, the rows stay as they were counted."""
+        file, old = next(iter(replacements.items()))
+        fate = "rewritten" if file.path == old.path else f"replaced by {file.path}"
+        self._delivery.changed = f"{old.path} was {fate}, and rows that had counted have changed"
+        self._catalog.note_departures(replacements.values())
+        entries = []
+        for file, old in replacements.items():
+            if isinstance(file, Newcomer):
+                entries.append(file.after_change(old, self._catalog.changes))
+                self._catalog.save(entries[-1])
+        yield None
+        for entry in entries:
+            with self._guarding(entry.path):
+                yield from self._count(entry)
+
+    def _count(self, entry: Entry) -> Steps:
+        """Deliver the rows after those that have counted."""
+        done = 0
+        for batch in () if entry.is_done else self._batches(entry.path, entry.stamp):
             skipped, done = entry.rows - done, done + len(batch) + len(batch.rejected)
-            if done > entry.rows:
-                entry.rows = done
-                self._catalog.save(entry)
-                yield _after(batch, skipped)
-            else:
+            if done <= entry.rows:
                 yield None
-        return True
+                continue
+            fresh, entry.rows = cut(batch, skipped), done
+            entry.fingerprint = entry.fingerprint and entry.fingerprint.added(fresh)
+            self._catalog.save(entry)
+            yield fresh
+        self._catalog.save(replace(entry, is_done=True))
+        del self._unread[entry.path]
+
+    def _batches(self, path: str, stamp: Stamp) -> Iterator[LogBatch]:
+        source = LogSource(path, stamp.size, path)
+        try:
+            for job in filter(None, jobs_of(source, self._settings, BLOCK_SIZE, self._warn)):
+                self._adopt(job.plan, path)
+                batch = for_watching(job.run(), job.plan)
+                if _stamp(path) != stamp:
+                    raise ChangedMeanwhileError
+                yield batch
+        except (InputError, OSError):
+            if _stamp(path) == stamp:
+                raise
+            raise ChangedMeanwhileError from None
+
+    @contextmanager
+    def _guarding(self, path: str) -> Iterator[None]:
+        """Report a file that cannot be read, and leave one that changes for the next look."""
+        stamp = self._unread[path].stamp
+        try:
+            yield
+        except ChangedMeanwhileError:
+            pass
+        except (InputError, OSError) as error:
+            if _stamp(path) == stamp:
+                self._refuse(path, stamp, error)
+
+    def _tell_faults(self) -> Steps:
+        """A fault goes out alone, and before anything that follows it."""
+        if self._delivery.faults:
+            yield None
 
     def _adopt(self, plan: Plan, path: str) -> None:
         has_scores = bool(plan.of("score", "confidence"))
@@ -236,15 +344,15 @@ class FolderSource(Source):
     def _warn(self, messages: list[str]) -> None:
         self._delivery.warnings += messages
 
-    def _refuse(self, path: str, stamp: Stamp, entry: Entry | None, error: Exception) -> None:
+    def _refuse(self, path: str, stamp: Stamp, error: Exception) -> None:
         """If the very first whole file cannot be read, the options are more likely at fault."""
         reason = f"cannot read {path}: {error.strerror}" if isinstance(error, OSError) else error
-        is_first = self._has_scores is None and entry is not None and entry.is_whole
+        is_cut = self._unread.pop(path).is_cut
+        is_first = self._has_scores is None and not (is_cut or isinstance(error, OSError))
         if is_first or self._settings.on_error == "stop":
             raise InputError(str(reason)) from None
         self._refused.add((path, stamp))
-        rows = f"its rows after the first {entry.rows:,} are" if entry and entry.rows else "it is"
-        self._delivery.gaps.append(f"{reason}; {rows} not counted")
+        self._delivery.unreadable[path] = str(reason)
 
     def _fail(self, state: SourceState, detail: str) -> bool:
         if self._once:
@@ -255,11 +363,13 @@ class FolderSource(Source):
 
 
 def _listing(name: str, left_out: Iterable[FilePath]) -> dict[str, Stamp]:
-    """A file with several names is listed by the first."""
+    """A file with several names is listed by the first, and an empty one not at all."""
     seen = set(map(_stamp, left_out))
     files = {}
     for path in logs_now(name):
-        if not _TEMPORARY.search(path) and (stamp := _stamp(path)) and stamp not in seen:
+        if _TEMPORARY.search(path) or (stamp := _stamp(path)) is None:
+            continue
+        if stamp.size and stamp not in seen:
             files[path] = stamp
             seen.add(stamp)
     return files
@@ -280,14 +390,3 @@ def _root(name: str) -> Path:
         for each in (path, *path.parents)
         if each.is_dir() or not re.search(r"[*?[]", str(each))
     )
-
-
-def _after(batch: LogBatch, rows: int) -> LogBatch:
-    """Without the first so many rows, whether good or bad."""
-    if rows <= 0:
-        return batch
-    lines = np.concatenate([batch.lines, [row.line for row in batch.rejected]])
-    kept = np.ones(len(lines), np.bool_)
-    kept[np.argsort(lines, kind="stable")[:rows]] = False
-    rejected = [row for row, keep in zip(batch.rejected, kept[len(batch) :], strict=True) if keep]
-    return replace(batch[kept[: len(batch)]], rejected=rejected)
