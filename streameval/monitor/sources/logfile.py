@@ -123,7 +123,7 @@ class LogFile:
         return time.time() - self.status().st_mtime
 
     def read(self, offset: int, size: int) -> bytes:
-        with self._held():
+        with self.held():
             file = self._text()
             file.seek(min(self._origin + offset, os.fstat(file.fileno()).st_size))
             return file.read(size)
@@ -188,7 +188,8 @@ class LogFile:
             self._unpacked = None
 
     @contextmanager
-    def _held(self) -> Iterator[None]:
+    def held(self) -> Iterator[None]:
+        """Hold it for a while, so that it is opened and unpacked only once."""
         was_held = self.is_held
         self.hold()
         try:

@@ -106,8 +106,8 @@ class Pairing:
         """The files that stand where a cursor's file stood, and may be other versions of it."""
         live, heirs = self._live, {}
         for file, cursor in list(self.pairs.items()):
-            is_checked = file is live or (not file.is_packed and file.size() >= cursor.offset)
-            if is_checked and not _has_all(file, cursor):
+            is_closed = cursor.offset == ALL or (cursor.is_finished and file.is_packed)
+            if not is_closed and not _has_all(file, cursor):
                 heirs[cursor] = file
                 del self.pairs[file]
         file_of = {cursor: file for file, cursor in self.pairs.items()}
@@ -116,7 +116,9 @@ class Pairing:
             if cursor in heirs or not cursor.has_rows:
                 continue
             if cursor.is_live and not self._was_rotated(cursor):
-                if live is not None and live not in self.pairs and live not in heirs.values():
+                if self.new and cursor not in file_of:  # it may have been changed, then rotated
+                    heirs[cursor] = rotation.oldest_first(self.new)[0]
+                elif live is not None and live not in self.pairs and live not in heirs.values():
                     heirs[cursor] = live
             elif cursor not in file_of and cursor.name in by_name:
                 heirs[cursor] = by_name[cursor.name]
@@ -135,6 +137,10 @@ class Pairing:
             return
         rewrite = Rewrite.of(heir, old, headers)
         if not (rewrite.is_unchanged or rewrite.holds_all):
+            if heir is not self._live and rewrite.holds_some and _is_short(heir, old):
+                # It is a copy that was made just before the last rows came.
+                self._replace(old, heir, replace(old, stamp=heir.stamp()))
+                return
             is_safe = old.is_finished or old in self.pairs.values()
             if rewrite.is_empty and is_safe and heir is self._live:
                 self.is_undecided = True
@@ -180,6 +186,10 @@ def _has_all(file: LogFile, cursor: Cursor) -> bool:
         return is_intact(file, cursor)
     except InputError:  # it is packed, and half written
         return False
+
+
+def _is_short(file: LogFile, cursor: Cursor) -> bool:
+    return file.opens_like(cursor.opening) and not file.read(cursor.offset - 1, 1)
 
 
 def _is_fresh(file: LogFile) -> bool:

@@ -20,7 +20,8 @@ _TICK = 0.05  # seconds within which two writes may get the same time
 
 def is_intact(file: LogFile, cursor: Cursor) -> bool:
     """Whether the file has all the bytes that the cursor has read, and not one has changed."""
-    return all(_check(file, cursor))
+    with file.held():
+        return all(_check(file, cursor))
 
 
 class Audit:
@@ -84,19 +85,14 @@ class Rewrite:
         search = Search(old.rows or Fingerprint())
         cursor = Cursor.at_start_of(file)
         reader = FileReader(file, cursor, replace(headers))
-        is_held = file.is_held
-        file.hold()
-        try:
-            with suppress(InputError):  # reading it in earnest will tell what is wrong
-                while (left := search.counted.rows - search.found.rows) > 0:
-                    if not _show(reader, search, final=not old.is_live, most=left):
-                        break
-                cursor = replace(cursor)
-                while _show(reader, search, final=not old.is_live, most=None):
-                    pass
-        finally:
-            if not is_held:
-                file.release()
+        # Reading it in earnest will tell what is wrong with it, if anything is.
+        with file.held(), suppress(InputError):
+            while (left := search.counted.rows - search.found.rows) > 0:
+                if not _show(reader, search, final=not old.is_live, most=left):
+                    break
+            cursor = replace(cursor)
+            while _show(reader, search, final=not old.is_live, most=None):
+                pass
         is_empty = not search.found.rows
         if old.rows is None:  # an earlier release read them, so only their first bytes are known
             return cls(cursor, is_empty, False, False, file.opens_like(old.opening[:2]))

@@ -15,6 +15,7 @@ from streameval.errors import option
 from streameval.monitor.core import Core
 from streameval.monitor.sources import Delivery
 from streameval.monitor.spec import WatchSpec
+from streameval.monitor.store.digests import Digested
 from streameval.monitor.watch.feed import FeedReader, PlacedDelivery
 
 
@@ -90,6 +91,8 @@ class Recovery:
             feed.source.ledger.attach(self._core.database, self._core.lock, feed.name)
         if self._core.board.spec.wait is not None:
             feed.source.grace = self._core.board.spec.grace_length / SECOND
+            if feed.name == "predictions":
+                feed.source.holds = lambda ids: self._core.holds(Digested.of(ids))
 
     def _is_surveyed(self) -> bool:
         """Whether every source has had its turn to find out what it still holds."""

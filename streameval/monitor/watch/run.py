@@ -91,9 +91,12 @@ def watch(
     if not spec.prints_periods:
         report.periods = None
     told = running.told(report.cautions)
-    return build_result(
+    result = build_result(
         core.board.totals(), report, spec.outputs, view.grouped, told=told, sides=view.sides()
     )
+    if options.once:  # a scheduler would otherwise take the run for a success
+        result.failures += core.undelivered
+    return result
 
 
 def _kafka_settings(spec: WatchSpec) -> KafkaSettings:

@@ -1,0 +1,277 @@
+"""Files that are written again, replaced or rotated: the figures are a replay's, or it stops."""
+
+import json
+import os
+import shutil
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import streameval as se
+from streameval.monitor.sources import pairing
+from streameval.monitor.store.archive import read_state
+from streameval.monitor.store.legacy.positions import upgraded_position
+from streameval.monitor.watch import feed
+from tests.monitor.following import following
+from tests.monitor.pieces import watched_once
+from tests.monitor.waiting import eventually
+
+
+@pytest.fixture(autouse=True)
+def without_waiting_for_writers(monkeypatch):
+    monkeypatch.setattr(pairing, "SETTLING", 0)
+    monkeypatch.setattr(feed, "_RETRY_INTERVAL", 0)
+
+
+@pytest.fixture
+def log(tmp_path):
+    (tmp_path / "logs").mkdir()
+    return tmp_path / "logs" / "log.csv"
+
+
+@pytest.fixture(params=["file", "folder"])
+def source(request, log):
+    return log if request.param == "file" else log.parent
+
+
+@pytest.fixture
+def once(tmp_path):
+    return lambda source, **options: watched_once(source, state=tmp_path / "state", **options)
+
+
+def frame(rows, seed=0, digits=6):
+    scores = np.random.default_rng(seed).random((rows, 2)).round(digits)
+    return pd.DataFrame({"label": (scores[:, 1] < scores[:, 0]) * 1, "score": scores[:, 0]})
+
+
+def aged(*paths):
+    for path in paths:
+        os.utime(path, ns=(path.stat().st_mtime_ns - 10**10,) * 2)
+
+
+def save(rows, path):
+    path.parent.mkdir(exist_ok=True)
+    if path.suffix == ".parquet":
+        rows.to_parquet(path, index=False)
+    else:
+        rows.to_csv(path, index=False)
+    aged(path)
+
+
+def confusion(rows):
+    truth, flagged = rows["label"], rows["score"] > 0.5
+    cells = {"tp": (1, True), "fp": (0, True), "fn": (1, False), "tn": (0, False)}
+    return {name: ((truth == t) & (flagged == f)).sum() for name, (t, f) in cells.items()}
+
+
+def flipped(rows, at):
+    return rows.assign(label=rows["label"].where(rows.index != at, 1 - rows["label"]))
+
+
+def recounts(report):
+    return [each["to"] for each in report.get("changes", []) if each["setting"] == "recount"]
+
+
+def test_a_growing_frame_goes_on_from_where_it_was_in_any_spelling(source, log, once):
+    rows = frame(900)
+    for version in (rows[:300], rows[:600], rows.astype(float).assign(more="x")):
+        save(version, log)
+        report = once(source)
+        assert (report["confusion"], recounts(report)) == (confusion(version), [])
+
+
+@pytest.mark.parametrize("at", [0, 500, 999])
+def test_one_changed_label_anywhere_is_counted_afresh(source, log, once, at):
+    save(rows := frame(1000, digits=2), log)
+    once(source)
+    save(rows := flipped(rows, at), log)
+    assert once(source)["confusion"] == confusion(rows)
+    assert recounts(once(source)) == [
+        f"{log} was rewritten, and rows that had counted have changed"
+    ]
+
+
+def test_an_export_may_come_in_another_order_with_a_new_score(source, log, once):
+    save(frame(500), log)
+    once(source)
+    rows = frame(600)
+    rows.loc[7, "score"] = 0.123
+    save(rows.sample(frac=1, random_state=0), log)
+    assert once(source)["confusion"] == confusion(rows)
+
+
+def test_a_sliding_export_does_not_wipe_the_history_unless_told(source, log, once, tmp_path):
+    save((rows := frame(1050))[:1000], log)
+    once(source)
+    save(rows[50:], log)
+    with pytest.raises(se.InputError, match="cannot be counted afresh.*allow_gaps.*discard"):
+        once(source)
+    assert read_state(tmp_path / "state").board.counts["accepted"] == 1000
+    assert once(source, discard=True)["confusion"] == confusion(rows[50:])
+
+
+def test_allowed_gaps_keep_the_rows_as_they_were_counted(source, log, once):
+    save(first := frame(50, seed=1), log)
+    once(source)
+    log.rename(copy := log.with_name("log.csv.1"))
+    save((rows := frame(300))[:200], log)
+    once(source)
+    copy.unlink()
+    save(flipped(rows, 5), log)
+    with pytest.raises(se.InputError, match=r"log\.csv\.1"):
+        once(source)
+    for report in (once(source, allow_gaps=True), once(source)):
+        assert report["confusion"] == confusion(pd.concat([first, rows]))
+        assert report["gaps"]["count"] == 1
+
+
+def test_a_running_watch_waits_out_a_slow_writer_and_finds_an_edit_in_place(log):
+    save((rows := frame(2000))[:1000], log)
+    text = rows.to_csv(index=False)
+    with following(log) as watch:
+        assert watch.has_read(1000)
+        with log.open("w") as file:
+            print(text[:5000], end="", file=file, flush=True)
+            eventually(lambda: watch.report()["sources"]["predictions"]["state"] == "waiting")
+            file.write(text[5000:])
+        assert watch.has_read(2000)
+        assert not watch.warnings
+        with log.open("r+") as file:
+            file.write((rows := flipped(rows, 900)).to_csv(index=False))
+        eventually(lambda: watch.report()["confusion"] == confusion(rows))
+
+
+def test_an_outage_ends_when_the_rows_are_back(log):
+    save(rows := frame(100), log)
+    with following(log) as watch:
+        assert watch.has_read(100)
+        save(frame(20, seed=1), log)
+        [outage] = eventually(watch.outages)
+        assert "truncated or removed" in outage
+        assert watch.report()["confusion"] == confusion(rows)
+        save(frame(150), log)
+        assert watch.has_read(150)
+        assert not watch.outages()
+
+
+def test_changed_labels_have_their_predictions_read_again(log, once):
+    rows, labels = frame(100).reset_index(names="id"), log.with_name("labels.csv")
+    save(rows[["id", "score"]], log)
+    for version in (rows, flipped(rows, 3)):
+        save(version[["id", "label"]], labels)
+        report = once(log, labels_from=str(labels), id="id")
+        assert (report["confusion"], report["labels"]["read"]) == (confusion(version), 100)
+
+
+def test_rows_that_meet_by_order_never_go_on_past_a_loss(log, once):
+    labels = log.with_name("labels.csv")
+    save(frame(10)[["score"]], log)
+    save(frame(20)[["label"]], labels)
+    once(log, **(options := {"labels_from": str(labels), "in_order": True, "allow_gaps": True}))
+    save(frame(5, seed=1)[["score"]], log)
+    with pytest.raises(se.InputError, match="later rows would meet the wrong ones"):
+        once(log, **options)
+
+
+def test_parquet_grows_without_a_recount_after_older_files_have_expired(log, once):
+    save(first := frame(50, seed=1), old := log.with_name("old.parquet"))
+    for size in (100, 400, 1000):
+        save(frame(size), log.with_name("new.parquet"))
+        report = once(log.parent)
+        old.unlink(missing_ok=True)
+    assert (report["confusion"], recounts(report)) == (
+        confusion(pd.concat([first, frame(1000)])),
+        [],
+    )
+
+
+@pytest.mark.parametrize("removes_first", [True, False])
+@pytest.mark.parametrize(("before", "after"), [(1, 1), (1, 5), (20, 1), (3, 4)])
+def test_files_may_be_replaced_merged_and_split(log, once, before, after, removes_first):
+    rows = frame(2000)
+    for part in range(before):
+        save(rows[part::before], log.with_name(f"old-{part}.parquet"))
+    once(log.parent)
+    rows = flipped(rows, 1000)
+    for part in range(after):
+        save(rows[part::after], log.with_name(f"new-{part}.parquet"))
+    if not removes_first:
+        once(log.parent)
+    for path in log.parent.glob("old-*"):
+        path.unlink()
+    assert once(log.parent)["confusion"] == confusion(rows)
+
+
+def test_a_partition_with_wholly_other_rows_stops_until_the_user_decides(log, once):
+    save(frame(100), old := log.parent / "day=1" / "part-a.parquet")
+    once(log.parent)
+    old.unlink()
+    save(rows := frame(80, seed=1), old.with_name("part-b.parquet"))
+    with pytest.raises(se.InputError, match="day=1 has made way"):
+        once(log.parent)
+    assert once(log.parent, discard=True)["confusion"] == confusion(rows)
+
+
+@pytest.mark.parametrize("digits", [1, 2, 3, 6])
+def test_files_that_expire_as_others_come_stay_counted(log, once, digits):
+    days = [frame(size, seed, digits) for seed, size in enumerate([300, 900, 300, 40, 40, 2000])]
+    for day, rows in enumerate(days):
+        log.with_name(f"{day - 2}.csv").unlink(missing_ok=True)
+        save(rows, log.with_name(f"{day}.csv"))
+        report = once(log.parent)
+    assert report["confusion"] == confusion(pd.concat(days))
+
+
+@pytest.mark.parametrize("way", ["create", "compress", "copytruncate", "compress\ndelaycompress"])
+def test_logrotate_between_runs_loses_and_repeats_nothing(source, log, once, tmp_path, way):
+    if not (shutil.which("logrotate") or os.environ.get("CI")):
+        pytest.skip("logrotate is not installed")
+    (rules := tmp_path / "rules").write_text(f"{log} {{\nrotate 3\n{way}\n}}\n")
+    rules.chmod(0o600)
+    rows, written = frame(1150), 0
+    for step in "write run write rotate write run rotate run write rotate write rotate run".split():
+        if step == "write":
+            is_new = not (log.exists() and log.stat().st_size)
+            rows[written : (written := written + 230)].to_csv(
+                log, mode="a", header=is_new, index=False
+            )
+        elif step == "rotate":
+            subprocess.run(["logrotate", "-f", "-s", tmp_path / "status", rules], check=True)
+        else:
+            aged(*log.parent.iterdir())
+            assert once(source)["confusion"] == confusion(rows[:written])
+
+
+def test_a_second_header_is_read_on_from(log, once):
+    rows = frame(80)
+    save(rows[:60], log)
+    for part, columns in ((rows[60:70], ["more", "score", "label"]), (rows[70:], None)):
+        text = part.assign(more=7)[["more", "score", "label"]]
+        text.to_csv(log, mode="a", header=bool(columns), index=False)
+        assert once(log)["confusion"] == confusion(rows[: part.index[-1] + 1])
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+def test_a_position_holds_no_value_of_a_row(log, once, tmp_path, suffix):
+    rows, log = frame(10).assign(email="ann@example.org"), log.with_suffix(f".{suffix}")
+    is_csv = suffix == "csv"
+    log.write_text(rows.to_csv() if is_csv else rows.to_json(orient="records", lines=True))
+    once(log)
+    stored = json.dumps(read_state(tmp_path / "state").positions)
+    assert not any(str(value) in stored for value in ["example.org", *rows["score"]])
+
+
+@pytest.mark.parametrize(
+    ("start", "kept"),
+    [
+        ("# a note\nlabel,score,email\n1,0.5,ann@b.c\n", "label,score,email\n"),
+        ("1,0.5,ann@b.c\n", ""),
+        ('{"label": 1, "to": {"mail": "ann@b.c"}}\n', '{"label": null, "to": {"mail": null}}\n'),
+    ],
+)
+def test_an_earlier_position_loses_its_rows(start, kept):
+    old = {"files": [{"opening": start, "tail": start}], "header": start}
+    new = upgraded_position(old)
+    assert (new["header"], "ann@" in json.dumps(new), upgraded_position(new)) == (kept, False, new)
