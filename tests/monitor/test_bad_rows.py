@@ -34,7 +34,8 @@ def test_the_advised_flag_reads_all_that_a_first_run_could_not(run, kind):
         database.execute("create table log (n integer primary key, label, score, time)")
         database.executemany("insert into log values (null, ?, ?, ?)", rows)
     query = "sqlite:///log.db --query 'select * from log' --cursor n"
-    line = f"watch {dict(file='logs/a.csv', folder='logs', database=query)[kind]} {ONCE}"
+    sources = {"file": "logs/a.csv", "folder": "logs", "database": query}
+    line = f"watch {sources[kind]} {ONCE}"
     for _ in range(2):
         ending = run(line)
         assert (ending.status, "20 of 20 rows are bad" in ending.err) == (2, True)

@@ -4,9 +4,7 @@ import gzip
 import os
 import random
 import shutil
-import sqlite3
 import time
-from contextlib import closing
 from itertools import count
 
 import pyarrow as pa

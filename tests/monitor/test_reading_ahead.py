@@ -36,7 +36,7 @@ def test_rows_that_were_read_ahead_of_a_stop_are_read_again(log, tmp_path):
 
 def test_a_fault_ahead_comes_after_the_rows_before_it(log, tmp_path):
     with log.open("a") as file:
-        file.write("1,0.5\n" * 50 + "score,label\n")
-    with pytest.raises(se.InputError, match="a second header"):
+        file.write("1,0.5\n" * 50 + "score,label,score\n" + "0.5,1,0.1\n" * 3)
+    with pytest.raises(se.InputError, match="score"):
         watched_once(log, state=str(tmp_path / "state"), batch_size=50)
     assert read_state(tmp_path / "state").board.counts["accepted"] >= ROWS

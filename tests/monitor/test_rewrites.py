@@ -106,7 +106,7 @@ def test_a_sliding_export_does_not_wipe_the_history_unless_told(source, log, onc
     save((rows := frame(1050))[:1000], log)
     once(source)
     save(rows[50:], log)
-    with pytest.raises(se.InputError, match="cannot be counted afresh.*allow_gaps.*discard"):
+    with pytest.raises(se.InputError, match=r"cannot be counted afresh.*allow_gaps.*discard"):
         once(source)
     assert read_state(tmp_path / "state").board.counts["accepted"] == 1000
     assert once(source, discard=True)["confusion"] == confusion(rows[50:])
@@ -154,6 +154,17 @@ def test_an_outage_ends_when_the_rows_are_back(log):
         save(frame(150), log)
         assert watch.has_read(150)
         assert not watch.outages()
+
+
+def test_a_new_file_that_cannot_be_read_is_an_outage_until_it_is_mended(log):
+    save(frame(100), log)
+    with following(log) as watch:
+        eventually(lambda: not watch.watch.is_catching_up)
+        log.rename(log.with_name("log.csv.1"))
+        log.write_text("a,b,c\n1,2,3\n")
+        assert "name the label column" in eventually(watch.outages)[0]
+        save(frame(20, seed=1), log)
+        assert watch.has_read(120)
 
 
 def test_changed_labels_have_their_predictions_read_again(log, once):
@@ -231,7 +242,8 @@ def test_logrotate_between_runs_loses_and_repeats_nothing(source, log, once, tmp
     (rules := tmp_path / "rules").write_text(f"{log} {{\nrotate 3\n{way}\n}}\n")
     rules.chmod(0o600)
     rows, written = frame(1150), 0
-    for step in "write run write rotate write run rotate run write rotate write rotate run".split():
+    steps = "write run write rotate write run rotate run write rotate write rotate run"
+    for step in steps.split():
         if step == "write":
             is_new = not (log.exists() and log.stat().st_size)
             rows[written : (written := written + 230)].to_csv(

@@ -7,7 +7,7 @@ from typing import Any
 
 from streameval.errors import InputError
 from streameval.logs import LogSettings
-from streameval.logs.formats.delimited import DelimitedLayout
+from streameval.logs.formats.delimited import DelimitedLayout, SecondHeaderError
 from streameval.logs.formats.jsonlines import JsonLayout
 from streameval.monitor.sources.text import GrowingText
 
@@ -65,17 +65,22 @@ class Headers:
         log = GrowingText.learn(name, text, settings, final=True)
         if log is None or _is_json(log):
             return log
-        line = head.partition(b"\n")[0]
-        if not re.search(rb"\d", line):
-            taken = log.take(line, 1, final=True)
-            if taken and taken.batch.rejected:
-                return None
+        if _may_be_a_header(head.partition(b"\n")[0], log):
+            return None
         notes = (*log.decoder.warnings, f"{name} has no header now, so its last one holds")
         return replace(log, start=0, decoder=replace(log.decoder, warnings=notes))
 
 
 def _is_json(log: GrowingText) -> bool:
     return not isinstance(log.decoder.layout, DelimitedLayout)
+
+
+def _may_be_a_header(line: bytes, log: GrowingText) -> bool:
+    try:
+        taken = log.take(line, 1, final=True)
+    except SecondHeaderError:
+        return True
+    return bool(taken and taken.batch.rejected) and not re.search(rb"\d", line)
 
 
 def _once_shown(log: GrowingText, head: bytes, *, final: bool) -> GrowingText | None:

@@ -133,13 +133,13 @@ class Pairing:
     def _judge(self, old: Cursor, heir: LogFile, headers: Headers, patience: Patience) -> None:
         patience.before_verdict(heir)
         if heir.continues(old) and _has_all(heir, old):
-            self._replace(old, heir, replace(old))
+            self._hand_over(old, heir, replace(old))
             return
         rewrite = Rewrite.of(heir, old, headers)
         if not (rewrite.is_unchanged or rewrite.holds_all):
             if heir is not self._live and rewrite.holds_some and _is_short(heir, old):
                 # It is a copy that was made just before the last rows came.
-                self._replace(old, heir, replace(old, stamp=heir.stamp()))
+                self._hand_over(old, heir, replace(old, stamp=heir.stamp()))
                 return
             is_safe = old.is_finished or old in self.pairs.values()
             if rewrite.is_empty and is_safe and heir is self._live:
@@ -152,9 +152,9 @@ class Pairing:
             self.lacks = f"{heir.path} no longer has all of them"
         if not rewrite.is_unchanged:
             self.changed = f"{heir.path} was rewritten, and rows that had counted have changed"
-        self._replace(old, heir, rewrite.cursor)
+        self._hand_over(old, heir, rewrite.cursor)
 
-    def _replace(self, old: Cursor, heir: LogFile, cursor: Cursor) -> None:
+    def _hand_over(self, old: Cursor, heir: LogFile, cursor: Cursor) -> None:
         self.pairs = {f: c for f, c in self.pairs.items() if c is not old} | {heir: cursor}
         self._cursors.remove(old)
         self.new = [file for file in self.new if file is not heir]

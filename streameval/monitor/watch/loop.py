@@ -15,7 +15,7 @@ from streameval.logs.fields import texts
 from streameval.monitor.admission import admit_batch
 from streameval.monitor.core import Arrivals, Core
 from streameval.monitor.view import View
-from streameval.monitor.watch.bad_rows import BadRows, TooManyBadRowsError
+from streameval.monitor.watch.bad_rows import BadRows
 from streameval.monitor.watch.feed import FeedReader, PlacedDelivery
 from streameval.monitor.watch.recovery import Recovery
 from streameval.pipeline.cautions import of_board
@@ -183,7 +183,8 @@ class Watch:
             self._after_recount()
         for feed, delivered in self._recovery.allowed_faults():
             arrivals = Arrivals(can_be_read_again=True)
-            self._count(feed, delivered, arrivals)
+            with self._recovery.stopping_at_errors(feed):
+                self._count(feed, delivered, arrivals)
             self._core.take(arrivals, more=True)
         if not self._once:
             self._recovery.retry()
@@ -215,24 +216,19 @@ class Watch:
     def _read(self, feed: FeedReader, arrivals: Arrivals) -> None:
         if not feed.is_open:
             self._recovery.open(feed)
-        delivered = feed.read()
-        if delivered.delivery.faults:
-            feed.fault, feed.is_behind = delivered, False
-        else:
-            self._count(feed, delivered, arrivals)
+        with self._recovery.stopping_at_errors(feed):
+            delivered = feed.read()
+            if delivered.delivery.faults:
+                feed.fault, feed.is_behind = delivered, False
+            else:
+                self._count(feed, delivered, arrivals)
 
     def _count(self, feed: FeedReader, delivered: PlacedDelivery, arrivals: Arrivals) -> None:
-        """Add a delivery to the next commit, or else stop its feed at too many bad rows."""
+        """Add a delivery to the next commit. If this raises, none of it has been added."""
         delivery, position = delivered.delivery, delivered.position
         feed.is_behind = delivery.is_behind
-        try:
-            with self._bad_rows.judging(feed.name, delivery, arrivals.positions):
-                self._admit(feed, delivered, arrivals)
-        except TooManyBadRowsError as error:
-            if feed.is_pipe:  # it cannot be tried again, and its writer would wait for ever
-                raise
-            self._recovery.stop(feed, str(error))
-            return
+        with self._bad_rows.judging(feed.name, delivery, arrivals.positions):
+            self._admit(feed, delivered, arrivals)
         if delivered.rows or not (feed.is_behind or feed.source.is_delayed):
             feed.outage = None
         if delivered.rows and feed.is_pipe:

@@ -9,13 +9,15 @@
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from streameval.accumulators.checks import SECOND
-from streameval.errors import option
+from streameval.errors import InputError, option
 from streameval.monitor.core import Core
 from streameval.monitor.sources import Delivery
 from streameval.monitor.spec import WatchSpec
 from streameval.monitor.store.digests import Digested
+from streameval.monitor.watch.bad_rows import TooManyBadRowsError
 from streameval.monitor.watch.feed import FeedReader, PlacedDelivery
 
 
@@ -73,18 +75,32 @@ class Recovery:
                 yield feed, fault
                 feed.is_behind = feed.can_read
             else:
-                self.stop(feed, self._explain(fault.delivery, obstacle))
+                self._stop(feed, self._explain(fault.delivery, obstacle))
 
-    def stop(self, feed: FeedReader, outage: str) -> None:
-        if not self._once and feed.outage is None:  # `once` ends with it as its error
-            self._warn(outage)
-        feed.stop(outage)
+    @contextmanager
+    def stopping_at_errors(self, feed: FeedReader) -> Iterator[None]:
+        """Make an outage of input that may be mended. At the start, the options are at fault."""
+        try:
+            yield
+        except TooManyBadRowsError as error:
+            if feed.is_pipe:  # it cannot be tried again, and its writer would wait for ever
+                raise
+            self._stop(feed, str(error))
+        except InputError as error:
+            if self._is_starting or not feed.source.is_retried or feed.settings.on_error == "stop":
+                raise
+            self._stop(feed, f"{error}; the reading goes on once that is mended")
 
     def retry(self) -> None:
         for feed in self._feeds:
             if feed.is_due_for_retry:
                 feed.renew()
                 self._attach(feed)
+
+    def _stop(self, feed: FeedReader, outage: str) -> None:
+        if not self._once and feed.outage is None:  # `once` ends with it as its error
+            self._warn(outage)
+        feed.stop(outage)
 
     def _attach(self, feed: FeedReader) -> None:
         if feed.source.ledger is not None:

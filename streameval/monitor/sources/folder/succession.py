@@ -22,8 +22,8 @@ from streameval.logs import LogBatch
 from streameval.monitor.sources.fingerprint import Fingerprint, Search
 from streameval.monitor.sources.folder.catalog import Catalog, Entry, Found, Stamp, partitions_of
 
-_Result = TypeVar("_Result")
-Pausing = Generator[None, None, _Result]
+_Conclusion = TypeVar("_Conclusion")
+Pausing = Generator[None, None, _Conclusion]
 """Work that yields after each batch, so that a large file holds nothing up."""
 
 _ROTATED = re.compile(r"\.[a-z]+\.\d{1,3}(\.[a-z]\w+)?$")  # its name passes from file to file
