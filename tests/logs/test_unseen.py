@@ -1,4 +1,4 @@
-"""Differences that a reader of the file cannot see are not guessed at."""
+"""What is easily overlooked in a file is not guessed at."""
 
 import openpyxl
 import pytest
@@ -30,4 +30,12 @@ def test_a_point_in_a_sheet_of_decimal_commas_may_group_thousands(tmp_path):
 def test_a_json_array_below_a_comment_is_refused_with_the_cause(tmp_path):
     (log := tmp_path / "a.json").write_text('// run 7\n[{"label": 1, "score": 0.9}]\n')
     with pytest.raises(se.InputError, match="array must start"):
+        se.replay_log(log)
+
+
+def test_rows_above_a_wider_header_are_no_title(tmp_path):
+    (log := tmp_path / "a.csv").write_text(
+        "label,score\n1,0.2\nshop,score,label\n" + "a,0.9,1\n" * 3
+    )
+    with pytest.raises(se.InputError, match="line 3: a second header"):
         se.replay_log(log)

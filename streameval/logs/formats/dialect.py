@@ -108,7 +108,10 @@ def _find_header(head: bytes, settings: LogSettings) -> Header:
                     candidates.append((table.has_columns(row, settings), fits, hits, table, row))
     if candidates:
         *_, table, row = max(candidates, key=lambda found: (*found[:2], not found[0] and found[2]))
-        return table.with_header(row, settings)
+        headers = [at for has_columns, *_, each, at in candidates if has_columns and each is table]
+        # An earlier header with rows of its own is no title, though the later one has more rows.
+        earlier = (at for at in headers if at < row and table.is_above_a_row(at, headers))
+        return table.with_header(next(earlier, row), settings)
     table = max(tables, key=_Table.regularity)
     row = table.first_row()
     try:
@@ -229,6 +232,11 @@ class _Table:
 
     def fits(self, row: int) -> bool:
         return self.usual_width(row) in (0, len(self.names(row)))
+
+    def is_above_a_row(self, row: int, headers: list[int]) -> bool:
+        """Whether the next line is as wide as this one, and none of the `headers`."""
+        below = next((later for later in self.filled if later > row), row)
+        return below not in headers and len(self.rows[below]) == len(self.rows[row])
 
     def has_columns(self, row: int, settings: LogSettings) -> bool:
         try:
