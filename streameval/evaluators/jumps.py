@@ -82,6 +82,9 @@ class JumpWatch:
         if not len(times):
             return
         first = int(times[0]) if now is None else now
+        if seen >= _CONVINCING and times.max() - first <= self.least:
+            self._follow(times)
+            return
         reached = np.maximum.accumulate(np.append(first, times[:-1]))
         breaks = times - reached > self.least
         # The first samples have no time before them, so a fall among them shows their jump.
