@@ -1,5 +1,6 @@
 """The commands. Each hands its flags to one function, and prints the result."""
 
+import json
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,6 +18,7 @@ from streameval.cli.flags import (
 )
 from streameval.cli.signals import stopping_on_signals
 from streameval.cli.terminal import INTERRUPTED, finish, plain_errors, progress_bar, tell
+from streameval.errors import InputError
 from streameval.logs.fields import defaults_of, take
 from streameval.monitor.spec import SERVE_DEFAULTS, WATCH_DEFAULTS, serve_spec, watch_spec
 from streameval.pipeline.log_spec import LOG_GROUPS
@@ -232,3 +234,49 @@ def backup(
         from streameval.monitor.store.backup import back_up  # the monitor is slow to import
 
         back_up(state, target)
+
+
+@app.command()
+def lookup(
+    state: Annotated[str, typer.Argument(metavar="STATE", help="A monitor's state.")],
+    id: Annotated[str, typer.Argument(metavar="ID", help="The parts of one are joined by |.")],
+) -> None:
+    """Print what a monitor holds of an id, as JSON, even while it runs.
+
+    \b
+    Example:
+      streameval lookup state/ order-1234
+    """
+    with plain_errors():
+        from streameval.monitor.lookup import look_up  # the monitor is slow to import
+
+        if (found := look_up(state, id)) is None:
+            raise InputError(f"the state in {state} does not hold that id")
+        typer.echo(json.dumps(found, indent=2))
+
+
+@app.command()
+def forget(
+    state: Annotated[str, typer.Argument(metavar="STATE", help="A stopped monitor's state.")],
+    id: Annotated[str | None, typer.Option("--id", metavar="ID", help="One id.")] = None,
+    from_: Annotated[
+        str | None, typer.Option("--from", metavar="TIME", help="The predictions from this time,")
+    ] = None,
+    to: Annotated[str | None, typer.Option(metavar="TIME", help="and before this one.")] = None,
+) -> None:
+    """Take an id, or a range of predictions, out of every figure and file of a state.
+
+    Their labels go with them. It works on ids that are still held.
+
+    \b
+    Examples:
+      streameval forget state/ --id order-1234
+      streameval forget state/ --from 2026-02-14 --to 2026-02-15
+    """
+    with plain_errors():
+        from streameval.monitor.forgetting import forget_in  # the monitor is slow to import
+
+        count = forget_in(state, id, from_, to)
+        if id is not None and not count:
+            raise InputError(f"the state in {state} does not hold that id")
+        typer.echo(f"forgotten: {count:,}")

@@ -10,7 +10,7 @@ from threading import RLock
 import numpy as np
 from numpy.typing import NDArray
 
-from streameval.accumulators.checks import SECOND
+from streameval.accumulators.checks import SECOND, Id
 from streameval.accumulators.state import Dump
 from streameval.errors import StateError
 from streameval.evaluators.latest_times import LatestTimes
@@ -19,6 +19,8 @@ from streameval.monitor.alerts.looks import Looks
 from streameval.monitor.alerts.manager import Alerts
 from streameval.monitor.changes import note_change
 from streameval.monitor.clock import Clock, SteadyClock
+from streameval.monitor.forgetting import Forgetting, check_scrubbed, take_left_for_alerts
+from streameval.monitor.lookup import describe, held_with, keys_for
 from streameval.monitor.opening import open_state
 from streameval.monitor.reference import with_reference
 from streameval.monitor.spec import MonitorSpec
@@ -34,6 +36,7 @@ from streameval.monitor.view import View
 from streameval.pipeline.board import Board
 from streameval.pipeline.events import Changes, Events, concatenated
 from streameval.pipeline.join.stream import JoinState, StreamJoin
+from streameval.pipeline.selection import Moment
 from streameval.pipeline.spec import Feed
 from streameval.replay.baseline import with_baseline
 from streameval.threads import alongside
@@ -84,7 +87,8 @@ class Core:
         self._alerts = Alerts(
             spec.alerting, counting, task, lambda: wall() / SECOND, self.state, self.catch_up
         )
-        counting.check_rules([*spec.outputs.rules, *self._alerts.rules], task.name)
+        counting.check_rules(spec.outputs.rules, task.name)
+        counting.check_rules(self._alerts.rules, task.name, are_gates=False)
         self._closed = False
         self.undelivered: list[str] = []  # once closed, a line for each recipient that lacks some
         self._scores = 0.0  # of an event, on average over about the last full batch
@@ -100,7 +104,11 @@ class Core:
                 self._archive.keep_baseline(self.board.baseline)
                 with database.parsing():
                     self.receipts = Receipts(database)
+                    for events in take_left_for_alerts(database):
+                        self._alerts.withdraw(events)
+                        self._alerts.look(last=True)
                 self._start_join()
+            database.scrub()
         except BaseException:
             database.close()
             raise
@@ -202,7 +210,7 @@ class Core:
                 wall = min(wall, clock.arrived)
         while clock.now is not None and self._has_expired(clock.now, wall):
             with self._commit():
-                self._record(self._join.expire(clock.now, wall, self.batch_size)[0])
+                self._record(self._join.expire(clock.now, wall, self.batch_size))
                 self._alerts.look(more=bool(self.outcomes.unseen))  # which more may follow
             with self._guard():
                 self.database.shrink()
@@ -238,6 +246,28 @@ class Core:
             self._start_join()
             self._alerts.start_afresh()
             self._archive.rewrite(board, self._archive.settings())
+
+    def lookup(self, id: Id) -> Dump | None:
+        """Say what is held of an id, if anything."""
+        keys = keys_for(id)
+        with self._guard():
+            predictions = held_with(self._join.predictions, keys).events
+            return describe(self.board, predictions, held_with(self._join.early, keys).events)
+
+    def forget(self, id: Id | None = None, *, from_: Moment = None, to: Moment = None) -> int:
+        """Take an id, or a range of predictions, out of every figure and file. Returns how many."""
+        with self.lock:
+            self.check()
+            request = Forgetting.of(self._join, self.board, id, from_, to)
+            with self._commit():
+                count = request.run(
+                    self._join, self.state, self._archive, self._alerts.withdraw, self.wall()
+                )
+                self._alerts.look(last=True)
+            with self._guard():
+                is_scrubbed = self.database.scrub()
+        check_scrubbed(is_scrubbed)
+        return count
 
     @contextmanager
     def view(self) -> Iterator[View]:
@@ -337,7 +367,7 @@ class Core:
             self._note_arrival("labels", Events(len(own), times=own), wall)
         self._note_arrival("labels", labels, wall)
         now = max((time for time in (clock.now, clock.latest) if time is not None), default=wall)
-        return self._join.take(predictions, labels, now, wall)[0]
+        return self._join.take(predictions, labels, now, wall)
 
     def _note_arrival(self, feed: Feed, events: Events, wall: int) -> None:
         if not len(events):

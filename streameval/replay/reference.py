@@ -115,6 +115,8 @@ def board_of_log(
     sources, reading = expand(given), spec.reading
     logs = Logs(spec, sources, lambda rejected: None)
     optional = ("by", "weight") if reading.confidence else ("by", "weight", "prediction")
+    if reading.need_time == "incidental":
+        reading = replace(reading, need_time="no")
     reader = logs.reader(sources, replace(reading, optional=optional))
     batches = iter(reader)
     first = list(islice(batches, 1))  # after which the reader knows the columns and the classes

@@ -125,8 +125,10 @@ def _total_window(window: Extent | Window | None) -> Window | None:
     return Sliding(window) if rows is None else Last(rows)
 
 
-def _need_time(counting: CountSpec, column: str | None) -> Literal["no", "optional", "required"]:
+def _need_time(
+    counting: CountSpec, column: str | None
+) -> Literal["incidental", "optional", "required"]:
     is_timed = isinstance(counting.periods, DatedPeriods) or keeper_of(counting).needs_time
     if is_timed or counting.wait is not None or counting.has_range:
         return "required"
-    return "optional" if counting.examples and not column else "no"
+    return "optional" if counting.examples and not column else "incidental"

@@ -75,14 +75,16 @@ def test_the_join_agrees_with_one_event_at_a_time(seed, hours, missing):
     report = joined(predictions, labels, **flags, trust=["duplicates", "assumed"])
     fates = {fate: tally[fate] for fate in ("matched", "repeated", "corrected", "unmatched")}
     assert report["labels"] == {"read": 400, **fates, "rejected": 0}
-    used = outcomes.label.count()
-    counts = {"used": used, "unlabelled": len(outcomes) - used, "duplicate": tally["duplicate"]}
+    outcomes["counts"] = outcomes.over | (missing is None)
+    used, pending = outcomes[outcomes.counts].label.count(), (~outcomes.counts).sum()
+    counts = {"used": used, "unlabelled": len(outcomes) - used - pending}
+    counts |= {"duplicate": tally["duplicate"]} | ({"pending": pending} if pending else {})
     assert report["rows"] == {"read": 250, **counts, "rejected": 0}
     parts = [(report, outcomes)]
     parts += [(s, outcomes[outcomes.shop == s["segment"]["shop"]]) for s in report["segments"]]
     parts += [(p, outcomes[p["first_row"] - 1 : p["last_row"]]) for p in report["periods"]]
     for found, rows in parts:
-        assert_scores(found, rows)
+        assert_scores(found, rows[rows.counts])
         assert found["coverage"] == pytest.approx(rows.label.notna().mean())
         assert found["final"] == (rows.over if hours else rows.label.notna()).all()
 

@@ -208,7 +208,7 @@ def test_progress_counts_the_rows_and_bytes_of_both_logs(tmp_path):
         ({"threshold": 0.1, "task": "multiclass"}, "takes no --threshold"),
         ({"classes": "a,,b", "task": "multiclass"}, "blank name"),
         ({"task": "regression"}, "--task is"),
-        ({"wait": "1d"}, "need --labels-from"),
+        ({"wait": "1d"}, "need --id or --labels-from"),
     ],
 )
 def test_bad_settings_are_refused_before_the_log_is_sought(flags, message):

@@ -111,6 +111,9 @@ class Archive:
             scope.is_saved = False
         self.snapshot(board)
 
+    def ask_for_scrub(self) -> None:
+        self._database.ask_for_scrub()
+
     def record(self, board: Board, changes: Changes, room: int, wall: int) -> None:
         """Keep changes, and count them. So many events as there is `room` for may be put off."""
         if not any(map(len, changes)):
@@ -189,14 +192,21 @@ def read_state(folder: str | os.PathLike[str]) -> MonitorState:
     return read(folder, state_in)
 
 
-def state_in(database: Database) -> MonitorState:
+def empty_state(database: Database) -> MonitorState:
+    """A state with the stored settings, for `Archive.load` to fill."""
     archive = _upgraded(database)
     with database.parsing():
         settings = archive.settings()
         state = MonitorState(empty_board(settings, archive.reference()), settings)
     state.board.baseline = archive.baseline()
+    return state
+
+
+def state_in(database: Database) -> MonitorState:
+    state, archive = empty_state(database), Archive(database)
     archive.load(state)
-    if archive.join.are_pending != (are_pending := settings["missing"] is not None):  # if it is old
+    are_pending = state.settings["missing"] is not None
+    if archive.join.are_pending != are_pending:  # as in a state of an earlier release
         with database.parsing():
             for waiting in legacy.held_in(database, "predictions"):
                 state.board.apply(moves_of(waiting, are_pending=are_pending))

@@ -25,6 +25,7 @@ _SMALLEST_PAGE = 512
 _CACHE_KIB = 12 << 10  # room for the pages of a full batch; the system caches the rest
 _LOG_SIZE = 128 << 20  # a page that changes at every commit is copied from the log only this often
 _SPARE_PAGES = 64
+_SCRUBBED_IN_MEMORY = 64 << 20
 _SHARED, _IMMUTABLE = "mode=ro", "mode=ro&immutable=1"
 _UNSHARED = "mode=ro&vfs=" + ("win32-none" if os.name == "nt" else "unix-none")
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
@@ -140,6 +141,29 @@ class Database:
             free = self.run("PRAGMA freelist_count")
             if free > max(self.run("PRAGMA page_count") // 4, _SPARE_PAGES):
                 self._connection.script("PRAGMA incremental_vacuum")  # `run` frees just one
+
+    def ask_for_scrub(self) -> None:
+        """Note, in the transaction that deletes something, that no byte of it may stay."""
+        if self.folder is not None:
+            self.put("unscrubbed", b"1")
+
+    def scrub(self) -> bool:
+        """Write the files anew, if that was asked for. False if a reader keeps old pages in use.
+
+        Free pages, the spare room in others and the log all hold what was deleted.
+        """
+        with self.explaining():
+            if not self.names("unscrubbed"):
+                return True
+            if self.run("PRAGMA page_count") * PAGE > _SCRUBBED_IN_MEMORY:
+                self.run("PRAGMA temp_store = FILE")
+            self.run("VACUUM")
+            self.run("PRAGMA temp_store = MEMORY")
+            if self.run("PRAGMA wal_checkpoint(TRUNCATE)"):
+                return False
+        with self.transaction():
+            self.drop("unscrubbed")
+        return True
 
     def check_pages(self) -> None:
         """The waiting ids of today's format have a quicker check of their indexes than SQLite's."""

@@ -2,8 +2,10 @@
 
 import json
 import zlib
+from base64 import b64decode, b64encode
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from hashlib import blake2s, shake_256
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -13,12 +15,32 @@ from streameval.monitor.store.index import KeyIndex, Keys
 
 KEPT_FOR = 86_400 * SECOND
 
+TABLE = """CREATE TABLE receipts (number INTEGER PRIMARY KEY, key TEXT NOT NULL,
+time INTEGER NOT NULL, checksum INTEGER NOT NULL, answer TEXT NOT NULL)"""
+
 _SCANNED = 50_000  # rows at a time
 
 
 class Receipt(NamedTuple):
+    """An answer that lists bad rows quotes them, so it is stored sealed by the request's body."""
+
     checksum: int  # of the request's body
     answer: str
+
+    @classmethod
+    def of(cls, body: bytes, answer: str) -> Self:
+        if '"error"' in answer:
+            answer = b64encode(_masked(answer.encode(), body)).decode()
+        return cls(zlib.crc32(body), answer)
+
+    def answer_to(self, body: bytes) -> str | None:
+        """None if the request had another body."""
+        if self.checksum != zlib.crc32(body):
+            return None
+        if self.answer.startswith("{"):
+            return self.answer
+        answer = _masked(b64decode(self.answer), body)
+        return answer.decode() if answer.isascii() else None  # a checksum may agree by chance
 
 
 class Receipts:
@@ -31,8 +53,8 @@ class Receipts:
         self._database, self._index, self._last = database, KeyIndex(database.folder), 0
         self._exists = bool(database.run("SELECT 1 FROM sqlite_master WHERE name = 'receipts'"))
         query = (
-            "SELECT json_group_array(CAST(key AS TEXT)), json_group_array(rowid) "
-            "FROM (SELECT rowid, key FROM receipts WHERE rowid > ? ORDER BY rowid LIMIT ?)"
+            "SELECT json_group_array(CAST(key AS TEXT)), json_group_array(number) "
+            "FROM (SELECT number, key FROM receipts WHERE rowid > ? ORDER BY rowid LIMIT ?)"
         )
         while self._exists:
             keys, rows = map(json.loads, database.rows(query, self._last, _SCANNED)[0])
@@ -41,8 +63,9 @@ class Receipts:
             self._note(keys, rows)
 
     def find(self, keys: Sequence[str], now: int) -> dict[str, Receipt]:
-        """Those with these keys, and perhaps a few others."""
-        if not (keys and len(rows := self._index.find(_hashes(keys))[1])):
+        """Those with these keys."""
+        given = {digest_of(key): key for key in keys}
+        if not (keys and len(rows := self._index.find(_hashes(given))[1])):
             return {}
         query = (
             "SELECT held.key, checksum, answer FROM json_each(?) AS given "
@@ -50,16 +73,14 @@ class Receipts:
         )
         with self._database.explaining():
             found = self._database.rows(query, encoded(rows.tolist()), now - KEPT_FOR)
-        return {key: Receipt(checksum, answer) for key, checksum, answer in found}
+        return {given[key]: Receipt(*fields) for key, *fields in found if key in given}
 
     def put(self, receipts: Mapping[str, Receipt], now: int) -> None:
         """Inside the transaction of their events. It drops more old ones than it adds."""
         run = self._database.run
+        receipts = {digest_of(key): receipt for key, receipt in receipts.items()}
         if not self._exists:
-            run(
-                "CREATE TABLE receipts (key TEXT NOT NULL, time INTEGER NOT NULL, "
-                "checksum INTEGER NOT NULL, answer TEXT NOT NULL)"
-            )
+            run(TABLE)
             self._exists = True
         fields = ", ".join(f"json_extract(value, '$[{place}]')" for place in range(3))
         run(
@@ -82,6 +103,16 @@ class Receipts:
     def _note(self, keys: Iterable[str], rows: Sequence[int]) -> None:
         self._index.add(_hashes(keys), np.array(rows))
         self._last = max(rows)
+
+
+def digest_of(key: str) -> str:
+    """A caller may well make its keys from its ids."""
+    return blake2s(key.encode(), digest_size=16).hexdigest()
+
+
+def _masked(text: bytes, body: bytes) -> bytes:
+    mask = shake_256(body).digest(len(text))
+    return (int.from_bytes(text) ^ int.from_bytes(mask)).to_bytes(len(text))
 
 
 def _hashes(keys: Iterable[str]) -> Keys:

@@ -42,9 +42,6 @@ class StreamJoin(Join):
 
     An id may be held several times over, by predictions further apart than the wait. So until waits
     are ended, it makes no difference which of two logs is read first.
-
-    `take` and `expire` return the changes, and the outcomes that alerts may now see: a prediction's
-    first label or, where one may be assumed, its last.
     """
 
     def __init__(
@@ -54,7 +51,7 @@ class StreamJoin(Join):
         self.predictions, self.early, self.state = predictions, early, state
         self._grace = board.spec.grace_length
 
-    def take(self, arrivals: Events, labels: Events, now: int, wall: int) -> tuple[Changes, Events]:
+    def take(self, arrivals: Events, labels: Events, now: int, wall: int) -> Changes:
         """A label without a date meets any prediction that is held, or is held from `now`."""
         labels = self._without_blanks(labels)
         wanted = concatenated([Events(len(each), ids=each.ids) for each in (arrivals, labels)])
@@ -92,12 +89,11 @@ class StreamJoin(Join):
             labels[matches.met == NOWHERE], concatenated([filtered, newly_filtered])
         )
         self.early.waiting.put(self._with_arrival(_held_from(unmatched, now), wall))
-        changes = Changes(
+        return Changes(
             self._as_waiting(fresh, np.ones(len(fresh), np.bool_)),
-            self.as_counted(Held(rows, new).at(changed)),
-            self.as_counted(Held(rows, old).at(changed & old.labelled)),
+            self._as_counted(Held(rows, new).at(changed)),
+            self._as_counted(Held(rows, old).at(changed & old.labelled)),
         )
-        return changes, Events() if self._assumes else _first_outcomes(before, labels, matches.met)
 
     def has_expired(self, now: int, wall: int) -> bool:
         if self._wait is None:
@@ -105,7 +101,7 @@ class StreamJoin(Join):
         limits = now - self._wait, wall - self._grace
         return self.predictions.is_due(*limits) or self.early.is_due(*limits)
 
-    def expire(self, now: int, wall: int, limit: int) -> tuple[Changes, Events]:
+    def expire(self, now: int, wall: int, limit: int) -> Changes:
         """End up to `limit` waits that are over by `now`, and let go of those past their grace."""
         assert self._wait is not None
         take_older(self.early.kept, wall - self._grace, limit)
@@ -114,12 +110,12 @@ class StreamJoin(Join):
         ended = take_older(self.predictions.waiting, now - self._wait, limit)
         if not self._assumes:
             self.state.note_let_go(self._keep(self.predictions, ended, now, wall))
-            return Changes(), Events()
+            return Changes()
         self._keep(self.predictions, filtered_among(ended), now, wall)
         ended = replace(ended.where(~ended.are_filtered), filtered=None)
         outcomes = replace(self._assumed(ended, True), assumed=~ended.labelled)
         self.state.note_let_go(self._keep(self.predictions, outcomes, now, wall))
-        return Changes(added=outcomes[~ended.labelled], moved=ended), outcomes
+        return Changes(added=outcomes[~ended.labelled], moved=ended)
 
     def adopt_settings(self) -> Iterator[Changes]:
         """Yield the moves of the waiting predictions, if `missing` has been given or taken away."""
@@ -128,7 +124,26 @@ class StreamJoin(Join):
             for _, events in self.predictions.waiting.scan():
                 yield moves_of(events, are_pending=self._assumes)
 
-    def as_counted(self, held: Held) -> Events:
+    def withdraw(self, held: Held) -> Events:
+        """Take held predictions out of the stores and off the board, and return those it had."""
+        self.predictions.drop(held.rows)
+        events = self._as_counted(held.at(~held.events.are_filtered))
+        assumed = int(np.count_nonzero(_are_assumed(events)))
+        matched = int(np.count_nonzero(events.labelled)) - assumed
+        self._counts.subtract(assumed=assumed, matched=matched)
+        self._counts["filtered"] -= len(held.rows) - len(events)
+        self._board.withdraw(events := replace(events, filtered=None))
+        return events
+
+    def withdraw_labels(self, held: Held) -> int:
+        """Take out labels that met no prediction, and return their number."""
+        self.early.drop(held.rows)
+        marked = int(np.count_nonzero(held.events.are_filtered))
+        self._counts.subtract(filtered_labels=marked, unmatched=len(held.rows) - marked)
+        self._counts["forgotten"] += len(held.rows)
+        return len(held.rows)
+
+    def _as_counted(self, held: Held) -> Events:
         """Held predictions, marked as the board has them."""
         return self._as_waiting(held.events, held.rows >= 0)
 
@@ -255,13 +270,3 @@ def _held_from(strays: Events, now: int) -> Events:
 
 def _or_else(times: Ints | None, others: int | Ints, size: int) -> Ints:
     return np.full(size, others) if times is None else np.where(times == NO_TIME, others, times)
-
-
-def _first_outcomes(predictions: Events, labels: Events, met: Indexes) -> Events:
-    """Those of the predictions that had no label, with their first and its date."""
-    rows = np.flatnonzero(met != NOWHERE)
-    rows = rows[~predictions.labelled[met[rows]]]
-    firsts = np.full(len(predictions), NOWHERE)
-    firsts[met[rows[::-1]]] = rows[::-1]  # the last write stands
-    rows = firsts.compress(firsts != NOWHERE)
-    return replace(with_labels(predictions[met[rows]], labels, rows), arrived=None)

@@ -86,12 +86,12 @@ class SpillSummary:
 def spilled(
     stream: Iterable[tuple[Events, pa.Array | None]], role: Input, spill: Spill, *, timed: bool
 ) -> tuple[list[SpilledRun], SpillSummary]:
-    """One run is written while the next is read. If waits end, the join is `timed`."""
+    """One run is written while the next is read. If waits end, ids are matched `timed`."""
     summary = SpillSummary()
 
     def write(parts: list[Events], ids: list[pa.Array]) -> SpilledRun:
         events = concatenated(parts)
-        if timed and role != "challenger":
+        if role != "challenger":
             summary.times.add(events.dates, None)
         run = _run(events, ids, role, spill, timed)
         rows, text = np.diff(run.keys.starts, axis=0).T.astype(np.int64)

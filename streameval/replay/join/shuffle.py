@@ -31,7 +31,7 @@ class Shuffle(Protocol):
 def join_logs(
     spec: ReplaySpec, logs: Logs, inputs: Mapping[Input, Sequence[LogSource]], shuffle: Shuffle
 ) -> tuple[Board, int | None]:
-    """The board, and if waits end, the latest time of a prediction or a label."""
+    """The board, and the latest time of a prediction or a label."""
     label_sources = inputs.get("labels", ())
     last = first = logs.reader(inputs["predictions"], spec.reading)
     with pointing_to_labels([s for s in label_sources if s.size or s.frame is not None]):

@@ -34,7 +34,10 @@ def upgrade(database: Database) -> None:
                 _move_into_blocks(database, name)
         for name in KEPT if database.is_writer else ():
             WaitingTable(database, name).create(expires=_expires(database))
+        if database.is_writer:
+            format3.upgrade_receipts(database)
     if database.is_writer:
+        database.ask_for_scrub()  # earlier formats held pieces of the logs
         database.mark_format()
 
 

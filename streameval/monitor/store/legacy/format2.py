@@ -14,7 +14,7 @@ _BYTES_AT_ONCE = 8 << 20
 
 
 def waiting_events(database: Database, name: str, table: str) -> Iterator[Events]:
-    """The events of that `name`, whose `table` may have been renamed. Its layouts are read at once."""
+    """The events of that `name`, whose `table` may be renamed. The layouts are read at once."""
     layouts = layouts_of(database, name)
     step = 1 + _BYTES_AT_ONCE // max((layout.itemsize for layout in layouts), default=1)
 

@@ -1,5 +1,8 @@
 """Format 3, whose documents lack the keys that came after they were written."""
 
+import json
+import re
+
 from streameval.accumulators.checks import NO_TIME
 from streameval.accumulators.state import Dump
 from streameval.evaluators import savefile
@@ -7,8 +10,8 @@ from streameval.evaluators.baseline import Baseline
 from streameval.evaluators.loading import from_bytes
 from streameval.evaluators.reference import Reference
 from streameval.evaluators.windows import microseconds
-from streameval.monitor.store import snapshots
-from streameval.monitor.store.database import Database
+from streameval.monitor.store import receipts, snapshots
+from streameval.monitor.store.database import Database, encoded
 
 _LATER_SETTINGS = (
     "tz",
@@ -23,6 +26,8 @@ _LATER_SETTINGS = (
 )
 _NO_BREACH = dict.fromkeys(("value", "n", "onset", "event_time"))
 _NO_RUN = [None, 0, 0, 0]
+_ROWS_AT_ONCE = 50_000
+_QUOTED = re.compile(r"""(?<!\w)['"].*['"]""", re.DOTALL)  # from a gap's first quote to its last
 
 
 def upgrade_documents(database: Database) -> None:
@@ -31,6 +36,7 @@ def upgrade_documents(database: Database) -> None:
     progress["started"] = ["pairs"] if progress.pop("has_pairs", False) else []
     progress["eras"] = [_upgrade_era(*fields) for fields in progress["eras"]]
     progress["join"] = {"let_go": _let_go(database.get_json("settings"), progress)}
+    progress["gaps"] = [_QUOTED.sub("…", gap) for gap in progress["gaps"]]
     _upgrade_alerts(progress["alerts"])
     scopes = database.names("scope/*")
     windows = {f"scope/window/{name}" for name in database.get_json("settings")["windows"]}
@@ -40,6 +46,31 @@ def upgrade_documents(database: Database) -> None:
     for name in scopes:
         if (data := database.get(name)).startswith(savefile.MAGIC):  # as format 2 wrote it
             database.put(name, snapshots.encode(savefile.decode(data, name)))
+
+
+def upgrade_receipts(database: Database) -> None:
+    """They had their keys in the clear, and their answers quoted the rows that were rejected."""
+    if not database.run("SELECT 1 FROM sqlite_master WHERE name = 'receipts'"):
+        return
+    database.run("ALTER TABLE receipts RENAME TO old")
+    database.run(receipts.TABLE)
+    query = "SELECT rowid, key, time, checksum, answer FROM old WHERE rowid > ? ORDER BY 1 LIMIT ?"
+    last = 0
+    while rows := database.rows(query, last, _ROWS_AT_ONCE):
+        upgraded = (
+            (number, receipts.digest_of(key), time, checksum, _without_errors(answer))
+            for number, key, time, checksum, answer in rows
+        )
+        database.run_each("INSERT INTO receipts VALUES (?, ?, ?, ?, ?)", upgraded)
+        last = rows[-1][0]
+    database.run("DROP TABLE old")
+
+
+def _without_errors(text: str) -> str:
+    answer = json.loads(text)
+    for rejected in answer["rejected"]:
+        rejected["error"] = "was rejected when this request first came"
+    return encoded(answer)
 
 
 def _upgrade_settings(database: Database) -> None:
