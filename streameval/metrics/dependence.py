@@ -18,8 +18,11 @@ CLEAR = 2.85
 HINT = 1.3
 """Enough of them where something else speaks for dependence too."""
 
+SHORTEST = 16
+"""Outcomes that a pair of runs must have to be looked at."""
+
 _Z = 1.959964
-_SHORTEST, _SHORT = 16, 128  # outcomes in a pair of runs
+_SHORT = 128  # outcomes in a pair of runs
 # A pair's variance, n p (1 - p), says how small a drift it would notice.
 _SHORT_VARIANCE, _LONG_VARIANCE = 16, 256
 _FEW_PAIRS, _MOST_PAIRS = 32, 256
@@ -77,7 +80,7 @@ def between_runs(hits: Floats, sizes: Floats) -> list[Scatter]:
     expected = sizes[0] * sizes[1] * hit * (size - hit) / (safe * safe * (safe - 1))
     rate = hit.sum(1, keepdims=True) / np.maximum(size.sum(1, keepdims=True), 1)
     variance = size * rate * (1 - rate)
-    telling = (size >= _SHORTEST) & (expected > 0)
+    telling = (size >= SHORTEST) & (expected > 0)
 
     short = _least(size, telling & (variance <= 4 * _SHORT_VARIANCE), _FEW_PAIRS)
     short |= telling & ((variance <= _SHORT_VARIANCE) | (size <= _SHORT))
