@@ -24,7 +24,9 @@ SECTIONS = {
     "dashboard": "The dashboard",
     "alerts": "Alerts",
     "estimates": "Estimates",
+    "late_labels": "Labels that are still to come",
     "comparisons": "Comparisons",
+    "bursts": "Bursts",
 }
 PACKAGES = [
     "numpy",
