@@ -37,12 +37,13 @@ def log_into(logger, log, rows=slice(None), **keywords):
     logger.log_predictions(ids, scores, time=times, cluster=cards, **keywords)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("apart", "options"), [(NEAR, {}), (ANYWHERE, {"cluster": "card"})])
 def test_intervals_hold_under_bursts(apart, options):
-    reports = [report_of(payments(seed, 4000, 4, apart), **options) for seed in range(40)]
+    reports = [report_of(payments(seed, 4000, 4, apart), **options) for seed in range(200)]
     assert (
         sum(low <= RECALL <= high for low, high in (r["intervals"]["recall"] for r in reports))
-        >= 36
+        >= 180
     )
     # Cards of geometric size with a mean of 4 have E[m^2] / E[m] = 7.
     assert 6 < np.median([report["design_effects"]["recall"] for report in reports]) < 9
@@ -171,6 +172,7 @@ def test_several_classes_go_by_their_errors(log, task):
     assert [low, high] == pytest.approx(report["intervals"]["accuracy"])
 
 
+@pytest.mark.slow
 def test_a_cluster_of_workers_agrees(log, address):  # noqa: F811
     csv.write_csv(pa.table(log).select(["time", "card", "label", "score"])[:1500], "log.csv")
     assert agreed(address, "log.csv", cluster="card").report().to_dict()["design_effect"] > 4
@@ -186,9 +188,9 @@ def test_a_client_and_a_request_name_clusters_as_a_log_does():
             log_into(client, log, slice(1000))
             client.log_labels(log["id"][:1000], log["label"][:1000])
         assert caller.post("predictions", rows)[1]["accepted"] == 1000
-        report = json.loads(caller.request("GET", "/api/report")[2])
-        scraped = caller.request("GET", "/metrics")[2].splitlines()
-    assert effects(report) == effects(report_of(log, cluster="card"))
+        report = caller.report()
+        scraped = caller.request("GET", "metrics")[2].splitlines()
+    assert report["design_effects"] == report_of(log, cluster="card")["design_effects"]
     (series,) = (line for line in scraped if line.startswith("streameval_design_effect"))
     assert float(series.split()[-1]) == report["design_effect"] > 4
 
@@ -203,7 +205,8 @@ def test_states_are_shown_and_merged_in_every_format(log, tmp_path, monkeypatch,
         csv.write_csv(pa.table(log).take(log["id"][rows]), f"{name}.csv")
         printed("watch", f"{name}.csv", "--cluster", "card", "--state", name, "--once")
     expected = report_of(log, cluster="card")
-    assert effects(json.loads(printed("merge", "a", "b", "--format", "json"))) == effects(expected)
+    merged = json.loads(printed("merge", "a", "b", "--format", "json"))
+    assert merged["design_effects"] == expected["design_effects"]
     assert "Design effect: up to" in printed("show", "a")
     row = next(text_csv.DictReader(printed("show", "a", "--format", "csv").splitlines()))
     assert float(row["design_effect"]) > 2

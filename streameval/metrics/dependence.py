@@ -12,7 +12,7 @@ import numpy as np
 
 from streameval.accumulators.bins import Bools, Floats
 
-CLEAR = 2.85
+CLEAR = 2.6
 """Standard deviations by which a scatter must pass that of independent outcomes."""
 
 HINT = 1.3
@@ -26,6 +26,7 @@ _SHORT = 128  # outcomes in a pair of runs
 # A pair's variance, n p (1 - p), says how small a drift it would notice.
 _SHORT_VARIANCE, _LONG_VARIANCE = 16, 256
 _FEW_PAIRS, _MOST_PAIRS = 32, 256
+_GROUPS_DISCOUNT = 0.8  # groups have power to spare, so most false findings are left to runs
 _NESTED_PAIRS = 6  # so few may all lie about one sudden change
 _MOST_SURPRISE = 6.0  # that one pair can add to the test, so that a sudden change is no burst
 _MEAN_SURPRISE, _STEADYING = 0.975, 1.2  # what that leaves of its mean; and makes of its freedom
@@ -139,7 +140,7 @@ def between_groups(sums: Floats, squares: Floats, is_loose: Bools) -> list[Scatt
     scatters = []
     for count, (ratio, freedom) in zip(groups, _pooled(seen, expected, 1.0), strict=True):
         freedom = min(freedom, count - 1)
-        scatters.append(Scatter(ratio, freedom, _deviations(ratio, freedom)))
+        scatters.append(Scatter(ratio, freedom, _GROUPS_DISCOUNT * _deviations(ratio, freedom)))
     return scatters
 
 

@@ -16,6 +16,7 @@ from streameval.accumulators.runs import RunState
 from streameval.metrics.dependence import (
     CLEAR,
     HINT,
+    SHORTEST,
     Scatter,
     between_groups,
     between_runs,
@@ -217,10 +218,11 @@ def _measured(state: RunState | ClusterState) -> tuple[dict[str, Scatter], Effec
 def _by_time(state: RunState) -> list[Scatter]:
     slots = state.slots()
     counts, opens = slots.counts.T.astype(np.float64), slots.opens_stretch
-    before = counts.cumsum(1) - counts
-    before -= before[:, opens][:, opens.cumsum() - 1]  # now within each stretch
-    within = np.array([before[:, ~opens], counts[:, ~opens]])
-    across = paired_up(np.add.reduceat(counts, np.flatnonzero(opens), 1))
+    firsts, before = np.flatnonzero(opens), counts.cumsum(1) - counts
+    before -= before.take(firsts[opens.cumsum() - 1], 1)  # now within each stretch
+    later = np.flatnonzero(~opens & ((before + counts).sum(0) >= SHORTEST))
+    within = np.array([before.take(later, 1), counts.take(later, 1)])
+    across = paired_up(np.add.reduceat(counts, firsts, 1))
     hits, sizes = _HITS_AND_SIZES[:, None] @ np.concatenate([within, across], 2)
     return between_runs(hits, sizes)
 
