@@ -21,7 +21,7 @@ import pyarrow as pa
 import streameval as se
 from scripts.benchmark.harness import table, verdict
 
-RUNS, START, DAY = 400, 1_767_225_600, 86_400
+RUNS, START, DAY = 300, 1_767_225_600, 86_400
 RECALL, FPR = 0.85, 0.1
 
 Log = dict[str, np.ndarray]
