@@ -4,6 +4,7 @@ import os
 import sqlite3
 import sys
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -77,6 +78,27 @@ def test_rows_that_trickle_in_add_up_across_runs_and_are_read_in_the_end(run):
     assert statuses == [0, 0, 2]
     report = run(f"{line} --rename unsure=0").report
     assert (report["confusion"]["fp"], report["rows"]["rejected"]) == (3, 0)
+
+
+def test_the_advised_zone_holds_for_the_rows_before_the_stop_too(run):
+    def rows(hours):
+        return f"1,0.9,{datetime.now(UTC) + timedelta(hours=hours):%Y-%m-%d %H:%M:%S}\n" * 10
+
+    line = f"watch tokyo.csv {ONCE} --every 1h"
+    assert run(line, tokyo="label,score,time\n" + rows(-1)).status == 0
+    append("tokyo.csv", rows(8))
+    assert run(line).status == 2
+    periods = run(f"{line} --tz Asia/Tokyo").report["periods"]
+    replayed = run("replay tokyo.csv --every 1h --tz Asia/Tokyo --format json").report["periods"]
+    assert [(p["start"], p["n"]) for p in periods] == [(p["start"], p["n"]) for p in replayed]
+
+
+def test_options_for_later_rows_do_not_cost_the_earlier_ones(run):
+    line = f"watch mixed.csv {ONCE}"
+    run(line, mixed="label,score,time\n" + "1,0.9,1700000000\n" * 10)
+    append("mixed.csv", "1,0.9,20~01~2024\n" * 10)
+    assert run(line).status == 2
+    assert run(f"{line} --time-format %d~%m~%Y").report["n"] == 20
 
 
 def test_a_running_watch_has_an_outage_until_the_log_is_mended(tmp_path):

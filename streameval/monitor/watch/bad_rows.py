@@ -33,12 +33,12 @@ class BadRows:
     """Remembers the latest rows of each feed, among the state's positions.
 
     For a feed it keeps how many there were, up to `LATEST_ROWS`, and how many rows ago each bad
-    one came. Under ``"reading"`` is a checksum of the options by which rows were last skipped.
+    one came. Under ``"reading"`` is a checksum of the options that last met bad rows.
 
     Attributes
     ----------
     cause_for_recount
-        Set if an earlier run skipped rows that the options of this one may be able to read.
+        Set if an earlier run met bad rows under other options than those of this one.
     """
 
     def __init__(self, core: Core) -> None:
@@ -46,7 +46,7 @@ class BadRows:
         self._known: Dump = core.state.positions.get(_KEY, {})
         self.cause_for_recount = None
         if self._known.get("reading", self._reading) != self._reading:
-            self.cause_for_recount = "rows were skipped as bad under other options"
+            self.cause_for_recount = "some rows could not be read under the earlier options"
             self._known = {}
         self._delivery, self._seen = Delivery(), 0
         self._places: list[int] = []  # of the bad rows, from the first row of the delivery
@@ -56,7 +56,12 @@ class BadRows:
         """Within this, `check` takes the delivery's bad rows. They go into `positions`."""
         self._seen, ages = self._known.get(feed, (0, []))
         self._delivery, self._places = delivery, [-age for age in ages]
-        yield
+        try:
+            yield
+        except TooManyBadRowsError:
+            if self._seen:  # the options that mend these rows may give earlier ones another meaning
+                positions[_KEY] = self._known | {"reading": self._reading}
+            raise
         if rows := sum(map(len, _line_groups(delivery))):
             recent = self._places[-LATEST_ROWS // ROWS_PER_BAD_ONE :]
             ages = [rows - place for place in recent if rows - place < LATEST_ROWS]

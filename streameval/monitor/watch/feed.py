@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
+from streameval.errors import InputError
 from streameval.logs import LogSettings
 from streameval.logs.values.plan import Plan
 from streameval.monitor.sources import Delivery, Source
@@ -70,6 +71,20 @@ class FeedReader:
         """Start over with a new source, which forgets all that was read but not committed."""
         self.source.close()
         self._begin()
+
+    def can_read_its_start(self) -> bool:
+        """Whether the first rows can be read under the present options, as a trial shows."""
+        trial = self._new_source()
+        try:
+            trial.open(self.settings, self.source.origin)
+            while (delivery := trial.read()).batch is None and delivery.is_behind:
+                if delivery.faults:
+                    return False
+        except InputError:
+            return False
+        finally:
+            trial.close()
+        return delivery.batch is None or len(delivery.batch.rejected) <= len(delivery.batch)
 
     def stop(self, outage: str) -> None:
         now = time.monotonic()

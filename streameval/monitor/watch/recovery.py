@@ -129,6 +129,8 @@ class Recovery:
                 return why
             if feed.is_stopped or (feed.can_read and feed.source.status.is_failing):
                 return f"{feed.source.name} cannot be read to its end"
+            if feed.source.is_retried and not feed.can_read_its_start():
+                return f"the first rows of {feed.source.name} cannot be read with these options"
         return None
 
     def _start_afresh(self, cause: str) -> None:
