@@ -13,6 +13,7 @@ from streameval.logs.values.plan import Plan
 from streameval.monitor.sources import Delivery, Source
 from streameval.monitor.sources.base import SourceStatus
 from streameval.monitor.store.digests import Digested
+from streameval.monitor.watch.bad_rows import ROWS_PER_BAD_ONE
 from streameval.pipeline.spec import Feed
 
 _MOST_KEPT = 5  # deliveries; more would take memory, and save little time
@@ -84,7 +85,9 @@ class FeedReader:
             return False
         finally:
             trial.close()
-        return delivery.batch is None or len(delivery.batch.rejected) <= len(delivery.batch)
+        if (batch := delivery.batch) is None:
+            return True
+        return len(batch.rejected) <= max(len(batch) / ROWS_PER_BAD_ONE, 1)
 
     def stop(self, outage: str) -> None:
         now = time.monotonic()

@@ -54,7 +54,8 @@ class Recovery:
             return False
         causes = [each.changed for each in faults if each.changed]
         causes += filter(None, (feed.source.recount_wish for feed in self._feeds))
-        if self._is_starting and wish:
+        files = (feed for feed in self._feeds if feed.source.is_retried)
+        if self._is_starting and wish and all(feed.can_read_its_start() for feed in files):
             causes.append(wish)
         self._is_starting = self._may_discard = False
         if causes and self._obstacle() is None:
@@ -129,8 +130,6 @@ class Recovery:
                 return why
             if feed.is_stopped or (feed.can_read and feed.source.status.is_failing):
                 return f"{feed.source.name} cannot be read to its end"
-            if feed.source.is_retried and not feed.can_read_its_start():
-                return f"the first rows of {feed.source.name} cannot be read with these options"
         return None
 
     def _start_afresh(self, cause: str) -> None:
