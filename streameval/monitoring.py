@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from datetime import tzinfo
 from typing import TYPE_CHECKING, Any, Self
 
-from streameval.accumulators.checks import check_time
+from streameval.accumulators.checks import Id, Time, check_time
 from streameval.errors import InputError, quoted
 from streameval.evaluators.base import Evaluator
 from streameval.evaluators.comparison import Comparison
@@ -193,6 +193,20 @@ class Monitor(EventLogger):
         """Return once all that was logged before is counted, and is safe on disk."""
         self._recorder.flush()
 
+    def lookup(self, id: Id) -> dict[str, Any] | None:
+        """Return an id's `time`, `score`, `label`, `segment` and `held_until`, if it is held."""
+        return self._recorder.lookup(id)
+
+    def forget(
+        self, id: Id | None = None, *, from_: Time | str | None = None, to: Time | str | None = None
+    ) -> int:
+        """Take an id, or the predictions from `from_` and before `to`, out of all that is kept.
+
+        Their labels go too, and both may be logged again. It returns how many went, which is 0 for
+        an id that is not held. A range that reaches back past the held ids raises `InputError`.
+        """
+        return self._recorder.forget(id, from_=from_, to=to)
+
     def backup(self, path: str | os.PathLike[str]) -> None:
         """Flush, and copy the state into a new folder, which `state=` and `show` can then open."""
         self._recorder.backup(path)
@@ -214,7 +228,7 @@ class Monitor(EventLogger):
     def asgi(self, *, intake: bool = False, guard: bool = True) -> "Starlette":
         """An ASGI app with the dashboard, /metrics, /api/report and /healthz.
 
-        With `intake` it also takes events, at /api/predictions and /api/labels.
+        With `intake` it also takes events, at /api/predictions and /api/labels, and forgets them.
         A route whose token is not set answers only on loopback, by a local name. `guard=False`
         lifts that, for an app that guards the routes itself.
         """

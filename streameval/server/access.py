@@ -73,7 +73,7 @@ class Access:
     def check_posting(self, scope: Scope, headers: Mapping[str, str]) -> None:
         """Refuse a request that may not change the monitor."""
         if "origin" in headers and not _is_same_origin(headers):
-            raise RefusedError(403, "a page from another origin may not post events")
+            raise RefusedError(403, "a page from another origin may not change the monitor")
         if not self.token:
             self._check_host(scope, headers, TOKEN)
         elif not _matches(_secret(headers, basic=False), self.token):

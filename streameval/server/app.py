@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from streameval.errors import InputError, NotFoundError, StateError
-from streameval.monitor.service.posts import Submitting
+from streameval.monitor.service.posts import Writable
 from streameval.monitor.store.database import encoded
 from streameval.monitor.view import Viewable
 from streameval.reports.page import render_shell
@@ -22,6 +22,7 @@ from streameval.reports.text import printable
 from streameval.server.access import Access, Handler
 from streameval.server.answers import answer
 from streameval.server.dashboard import dashboard_data
+from streameval.server.ids import id_routes
 from streameval.server.intake import intake_routes
 from streameval.server.prometheus import MonitorCollector
 from streameval.server.queries import PageQuery, bad_request, narrowed_by
@@ -52,7 +53,7 @@ class _Pages:
             return self._kept[query][1]
 
 
-def app_of(monitor: Viewable, posts: Submitting | None = None, *, guard: bool = True) -> Starlette:
+def app_of(monitor: Viewable, posts: Writable | None = None, *, guard: bool = True) -> Starlette:
     """An ASGI app, which takes events if it has `posts` to hand them to.
 
     Without `guard`, a route whose token is not set answers anyone.
@@ -85,7 +86,7 @@ def app_of(monitor: Viewable, posts: Submitting | None = None, *, guard: bool = 
 
     return Starlette(
         routes=[
-            *([] if posts is None else intake_routes(posts, access)),
+            *([] if posts is None else intake_routes(posts, access) + id_routes(posts, access)),
             access.reading("/", page),
             access.reading(f"/{PLOTLY}", plotly),
             access.reading("/page.json", page_data),

@@ -17,7 +17,7 @@ from starlette.types import Receive, Scope, Send
 
 from streameval.errors import InputError, StateError, listed, quoted
 from streameval.logs.bodies import TooLargeError
-from streameval.monitor.service.posts import BusyError, KeyReusedError, Post, Submitting
+from streameval.monitor.service.posts import BusyError, KeyReusedError, Post, Writable
 from streameval.pipeline.spec import Feed
 from streameval.sending import CLIENT_HEADER
 from streameval.server.access import Access
@@ -43,7 +43,7 @@ _DROPPED_BODY = (
 )
 
 
-def intake_routes(posts: Submitting, access: Access) -> list[Route]:
+def intake_routes(posts: Writable, access: Access) -> list[Route]:
     receiver, relay = _Receiver(), _Relay()
 
     def openapi(request: Request) -> Response:
@@ -63,7 +63,7 @@ class _Taker:
     """A bare ASGI app, which spares each request a `Request`, a `Response` and two wrappers."""
 
     feed: Feed
-    posts: Submitting
+    posts: Writable
     access: Access
     receiver: "_Receiver"
     relay: "_Relay"
@@ -83,7 +83,7 @@ class _Taker:
         await send({"type": "http.response.body", "body": body})
 
 
-async def _committed(post: Post, posts: Submitting, relay: "_Relay") -> str:
+async def _committed(post: Post, posts: Writable, relay: "_Relay") -> str:
     try:
         posts.submit(post)
         await relay.done(post.answer)

@@ -1,5 +1,6 @@
 """Several models behind one port: a list of them, and all their series."""
 
+import re
 from collections.abc import Iterable, Mapping
 
 from jinja2 import Environment, StrictUndefined
@@ -41,7 +42,7 @@ def app_of_models(models: Mapping[str, Model]) -> Starlette:
 
     return Starlette(
         routes=[
-            *(Mount(f"/models/{name}", app_of(model, model)) for name, model in models.items()),
+            *(_mount(name, model) for name, model in models.items()),
             # Starlette's own redirect is absolute, so it would lose a proxy's prefix.
             *(Route(f"/models/{name}", RedirectResponse(f"{name}/")) for name in models),
             access.reading("/", page),
@@ -49,6 +50,12 @@ def app_of_models(models: Mapping[str, Model]) -> Starlette:
             access.reading("/healthz", health, is_open=True),
         ]
     )
+
+
+def _mount(name: str, model: Model) -> Mount:
+    mount = Mount(f"/models/{name}", app_of(model, model))
+    mount.path_regex = re.compile(mount.path_regex.pattern, re.DOTALL)  # an id may have a line end
+    return mount
 
 
 def _summary(model: Model) -> Data:

@@ -71,6 +71,12 @@ _RECEIPT = {
         "unlisted": {"type": "integer", "description": "Further rejected rows."},
     },
 }
+_HELD = {"type": "object", "required": ["time", "score", "label", "segment", "held_until"]}
+_FORGOTTEN = {
+    "type": "object",
+    "required": ["forgotten"],
+    "properties": {"forgotten": {"type": "integer", "minimum": 0}},
+}
 _ERROR = {"type": "object", "required": ["error"], "properties": {"error": {"type": "string"}}}
 
 
@@ -88,7 +94,9 @@ def description() -> Data:
         "paths": {
             "/api/predictions": _posting(
                 "Prediction", "Log predictions. One that carries its label needs no id."
-            ),
+            )
+            | {"delete": _forgetting_range()},
+            "/api/ids/{id}": _of_id(),
             "/api/labels": _posting("Label", "Log labels, by the ids of their predictions."),
             "/api/report": _getting_report(),
             "/metrics": _getting("The series for Prometheus.", "text/plain", text),
@@ -146,6 +154,35 @@ def _posting(event: str, summary: str) -> Data:
             "responses": {"200": _response(committed, "application/json", _named("Receipt"))}
             | _refusals(_REFUSALS),
         }
+    }
+
+
+def _forgetting_range() -> Data:
+    time = {"in": "query", "required": True, "schema": {"type": "string"}}
+    summary = "Take out the predictions from one time and before another, with their labels."
+    refusals = {"400": "The range cannot be read, or reaches ids that are no longer held."}
+    parameters = [time | {"name": name} for name in ("from", "to")]
+    return _on_held("forgetRange", summary, _FORGOTTEN, refusals) | {"parameters": parameters}
+
+
+def _of_id() -> Data:
+    id_ = {"name": "id", "in": "path", "required": True, "schema": {"type": "string"}}
+    refusals = {"400": "The id is blank.", "404": "The id is not held."}
+    summary = "Take an id out of every figure, example and file."
+    return {
+        "parameters": [id_],
+        "get": _on_held("lookup", "What is held of an id.", _HELD, refusals),
+        "delete": _on_held("forget", summary, _FORGOTTEN, refusals),
+    }
+
+
+def _on_held(name: str, summary: str, schema: Data, refusals: dict[str, str]) -> Data:
+    return {
+        "operationId": name,
+        "summary": summary,
+        "security": [{}, {"token": []}],
+        "responses": {"200": _response(summary, "application/json", schema)}
+        | _refusals(_GUARDS | refusals | {"503": _REFUSALS["503"]}),
     }
 
 

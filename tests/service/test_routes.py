@@ -301,7 +301,7 @@ def test_the_server_keeps_to_its_description():
         schema.validate()
         schema.config.update(base_url=caller.url)
         operations = [result.ok() for result in schema.get_all_operations()]
-        assert len(operations) == 5
+        assert len(operations) == 8
         for operation in operations:
 
             @hypothesis.settings(

@@ -9,7 +9,7 @@ from functools import partial
 from itertools import chain
 from threading import Condition, Event, Lock, Thread
 from time import monotonic, sleep
-from typing import Any
+from typing import Any, Self
 from weakref import WeakSet
 
 from streameval.accumulators.binary import require_output
@@ -22,6 +22,7 @@ from streameval.accumulators.checks import (
 from streameval.accumulators.classes import ClassConstraints
 from streameval.accumulators.columns import is_single
 from streameval.accumulators.spellings import Spellings
+from streameval.accumulators.state import Dump
 from streameval.accumulators.zones import in_zone
 from streameval.errors import InputError, StateError
 from streameval.evaluators.segment_keys import Key, SegmentKeys
@@ -31,7 +32,7 @@ from streameval.monitor.calls.inbox import Inbox
 from streameval.monitor.calls.turns import Turns
 from streameval.monitor.core import Arrivals, Core
 from streameval.monitor.service.caps import CappedIntake
-from streameval.monitor.service.posts import Posts
+from streameval.monitor.service.posts import Post, Posts
 from streameval.monitor.store.backup import back_up
 from streameval.monitor.view import View
 from streameval.pipeline.cautions import REFUSED_CLASS
@@ -147,7 +148,7 @@ class Recorder:
         if self.queued >= self._crowd:
             self._wait_for_room()
 
-    def open_to_posts(self) -> Posts:
+    def open_to_posts(self) -> Self:
         """From now on the writer takes requests too."""
         core, spec = self.core, self.core.spec
         with core.lock:
@@ -156,7 +157,19 @@ class Recorder:
                 self._posts = Posts(core, intake_with, self._woken)
             if self._refusal is not None:
                 self._posts.stop(self._refusal)
-            return self._posts
+        return self
+
+    def submit(self, post: Post) -> None:
+        assert self._posts is not None
+        self._posts.submit(post)
+
+    def lookup(self, id: Id) -> Dump | None:
+        self._flush_if_open()
+        return self.core.lookup(check_id(id))
+
+    def forget(self, id: Id | None = None, *, from_: object = None, to: object = None) -> int:
+        self._flush_if_open()
+        return self.core.forget(None if id is None else check_id(id), from_=from_, to=to)
 
     def flush(self, *, patient: bool = False, more: bool = False) -> None:
         """`more` says that a run of labels may go on, as it may for a `patient` flush."""
@@ -221,6 +234,11 @@ class Recorder:
             with self._lock:
                 self._make_room(_STRETCH * self._capacity)
             yield view
+
+    def _flush_if_open(self) -> None:
+        if self._refusal is not None:
+            raise StateError(self._refusal)
+        self.flush(patient=True)
 
     def _labels_keep_coming(self) -> bool:
         last = self._last_label

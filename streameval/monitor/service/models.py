@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import copy_context
 from threading import Event, Thread
 
+from streameval.accumulators.state import Dump
 from streameval.errors import StateError, StreamEvalError
 from streameval.monitor.core import Core
 from streameval.monitor.service.caps import CappedIntake
@@ -47,6 +48,12 @@ class Service(Watch):
 
     def submit(self, post: Post) -> None:
         self._posts.submit(post)
+
+    def lookup(self, id: str) -> Dump | None:
+        return self._core.lookup(id)
+
+    def forget(self, id: str | None = None, *, from_: object = None, to: object = None) -> int:
+        return self._core.forget(id, from_=from_, to=to)
 
     def run(self, is_stopping: Callable[[], bool]) -> None:
         try:
@@ -112,6 +119,12 @@ class Model:
 
     def submit(self, post: Post) -> None:
         self._running().submit(post)
+
+    def lookup(self, id: str) -> Dump | None:
+        return self._running().lookup(id)
+
+    def forget(self, id: str | None = None, *, from_: object = None, to: object = None) -> int:
+        return self._running().forget(id, from_=from_, to=to)
 
     def view(self) -> AbstractContextManager[View]:
         return self._running().view()

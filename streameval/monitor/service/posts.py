@@ -2,7 +2,6 @@
 
 import os
 import time
-import zlib
 from bisect import bisect_left
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
@@ -16,6 +15,7 @@ from typing import Protocol
 import numpy as np
 
 from streameval.accumulators.checks import NO_TIME
+from streameval.accumulators.state import Dump
 from streameval.errors import InputError, StateError, StreamEvalError
 from streameval.logs import LogBatch, Rejection
 from streameval.logs.bodies import BodyFormat, BodyReader, BodyRow
@@ -69,9 +69,17 @@ class Post:
         return self.key and f"{self.feed}/{self.key}"
 
 
-class Submitting(Protocol):
+class Writable(Protocol):
+    """A monitor, as the routes that need the write token see it."""
+
     def submit(self, post: Post) -> None:
         """Queue a request without waiting, or raise `BusyError` or `StateError`."""
+
+    def lookup(self, id: str) -> Dump | None:
+        """Return what is held of an id, if anything is."""
+
+    def forget(self, id: str | None = None, *, from_: object = None, to: object = None) -> int:
+        """Take out an id or a range of time, and return how many events went."""
 
 
 class Posts:
@@ -180,9 +188,9 @@ class Posts:
             posts.append(post)
             try:
                 if key in receipts:
-                    if receipts[key].checksum != zlib.crc32(post.body):
+                    if (answer := receipts[key].answer_to(post.body)) is None:
                         raise KeyReusedError("this Idempotency-Key was used for another body")
-                    post.answer.set_result(receipts[key].answer)
+                    post.answer.set_result(answer)
                 else:
                     classes = self._core.board.encoder.classes
                     post.rows = self._reader_of(post).rows(post.body, post.format, classes)
@@ -202,7 +210,7 @@ class Posts:
             for group, batches, broken in self._checked(alike):
                 answers |= self._admit(group, batches, broken, arrivals)
         arrivals.receipts = {
-            key: Receipt(zlib.crc32(post.body), answer)
+            key: Receipt.of(post.body, answer)
             for post, answer in answers.items()
             if (key := post.receipt_key)
         }
