@@ -230,6 +230,18 @@ def test_the_monitor_and_the_command_take_the_format(server, run, monkeypatch): 
     assert "--webhook-format takes one of" in run(f"{line} teams").err
 
 
+def test_once_fails_if_a_notification_is_unsent_and_the_next_run_sends_it(server, run, started):  # noqa: F811
+    server.statuses += [500] * 1000
+    line = f"watch bad.csv --once --state s --alert 'recall < 0.8' --webhook {server.url}"
+    first = run(line, bad="label,score\n" + "1,0.1\n" * 30)
+    assert first.status == 1
+    assert "failed: the webhook did not get 1 of its notifications" in first.err
+    server.statuses.clear()
+    server.posts.clear()
+    assert run(line).status == 0
+    assert [body["state"] for _, _, body in server.posts] == ["firing"]
+
+
 class Alertmanager:
     def __init__(self, address):
         self.url = f"http://{address}"
