@@ -54,6 +54,8 @@ class Finding(NamedTuple):
 
     Attributes
     ----------
+    status, unchanged
+        With the changes, and without.
     changes
         Each time that the alarm fires or resolves.
     cuts
@@ -63,10 +65,12 @@ class Finding(NamedTuple):
     """
 
     status: Status
+    unchanged: Status
     changes: list[Status]
     cuts: list[complex]
     frontier: complex
     is_close: bool
+    outcomes: float
 
 
 class Alarm:
@@ -188,31 +192,35 @@ class _Scan:
 
     def finding(self) -> Finding:
         alarm, spans, known = self._alarm, self._spans, self._reading.known
-        status, changes = alarm.status, []
+        status, changes, outcomes = alarm.status, [], float(spans.counts @ known)
         if not known.any():
-            return Finding(status, [], [], alarm.frontier, False)
+            return Finding(status, status, [], [], alarm.frontier, False, 0)
         while change := self._recovery(status) if status.state == FIRING else self._breach(status):
             changes.append(status := change)
-        if status.state == FIRING and status.breach.onset is not None:
-            if (breach := self._extent(status, spans.size)).value is not None:
-                status = status._replace(breach=breach)
-        elif status.state == WAITING and spans.counts @ known >= alarm.needed:
-            status = status._replace(state=OK)
+        unchanged = self._current(alarm.status, outcomes)
+        status = self._current(status, outcomes) if changes else unchanged
         cuts = [complex(spans.firsts[place]) for place in self._cuts if place < spans.size]
         frontier = complex(spans.lasts[known][-1])
-        return Finding(status, changes, cuts, frontier, self._is_close)
+        return Finding(status, unchanged, changes, cuts, frontier, self._is_close, outcomes)
+
+    def _current(self, status: Status, outcomes: float) -> Status:
+        """Bring a state that goes on up to date."""
+        if status.state == WAITING and outcomes >= self._alarm.needed:
+            return status._replace(state=OK)
+        if status.state != FIRING or status.breach.onset is None:
+            return status
+        breach = self._extent(status, self._spans.size)
+        return status if breach.value is None else status._replace(breach=breach)
 
     @cached_property
     def _worse(self) -> Floats:
-        most_lost = self._alarm.rule.room
-        bets = self._reading.bets(most_lost, on_worse=True)
-        return log_growth(bets, most_lost, self._bad, self._good)
+        bets = self._reading.bets(self._alarm.rule.room, on_worse=True)
+        return log_growth(bets, self._bad, self._good)
 
     @cached_property
     def _better(self) -> Floats:
-        most_lost = 1 - self._alarm.rule.room
-        bets = self._reading.bets(most_lost, on_worse=False)
-        return log_growth(bets, most_lost, self._good, self._bad)
+        bets = self._reading.bets(1 - self._alarm.rule.room, on_worse=False)
+        return log_growth(bets, self._good, self._bad)
 
     def _breach(self, status: Status) -> Status | None:
         spans, alarm = self._spans, self._alarm

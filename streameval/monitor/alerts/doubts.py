@@ -10,21 +10,27 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 
 from streameval.accumulators.checks import Assumed
+from streameval.monitor.alerts.alarms import Status
+from streameval.monitor.alerts.coverage import StretchCoverage
 from streameval.monitor.alerts.kinds import ExpectedShares
 from streameval.monitor.alerts.lateness import Expectation
 from streameval.monitor.alerts.rules import AlertRule
+from streameval.monitor.alerts.status import FIRING
 from streameval.monitor.state import MonitorState
 from streameval.pipeline.board import Board
 from streameval.pipeline.board.states import OffScale
 from streameval.pipeline.cautions import of_board
+from streameval.pipeline.dependence import design_effect
 from streameval.pipeline.rules import Rule
 from streameval.reports.withholding import figures_of, why_withheld
 
 REST = 20
 """Times as long as a reading of the board took, before the next one that can be put off."""
 
-# Rules take no sample that lacks a threshold, and each segment has its own spelling.
-_NOT_OF_ALL = {"threshold", "segments"}
+# Alarms take no sample that lacks a threshold, allow for delays, and have their own segments.
+_NOT_OF_ALL = {"threshold", "uneven", "segments"}
+_OF_SELECTION = {"selective", "one_sided"}
+_TELLING = 2000  # outcomes, among which bursts show clearly
 _STALE = 1 / 500  # of the wait
 
 
@@ -89,22 +95,42 @@ class Doubts:
         final_before = -math.inf if now is None else now - shares.wait
         return partial(shares.of, ageing=self._latest_label - learned, final_before=final_before)
 
-    def why_held(self, rule: Rule, segments: Sequence[int] | None) -> str | None:
-        """Return why a caution withholds a rule's figure in some segments, if one does."""
-        kinds = [kind for kind in self._cautions if kind not in _NOT_OF_ALL]
+    def holds_back(
+        self, rule: AlertRule, segments: Sequence[int] | None, change: Status, *, is_fair: bool
+    ) -> bool:
+        """Whether a caution withholds the figure on which an alarm would change.
+
+        `is_fair` says that the alarm takes the labels at hand for a fair sample.
+        """
+        kinds = self._cautions - _NOT_OF_ALL
         if self.lacks_threshold:
-            kinds.append("threshold")
-        if "segments" in self._cautions:
-            kinds += ["segments"] * any(
-                map(self.board.encoder.segments.is_misspelled, segments or ())
-            )
-        is_of_classes = rule.subject is not None
-        return why_withheld(kinds, figures_of(rule.metric, is_of_classes=is_of_classes))
+            kinds.add("threshold")
+        index = self.board.encoder.segments
+        if "segments" in self._cautions and any(map(index.is_misspelled, segments or ())):
+            kinds.add("segments")
+        # Which labels have come is judged among the predictions that the change rests on.
+        own = segments[0] if segments and len(segments) == 1 else None
+        cohorts = self.board.delays(own).cohorts
+        coverage = StretchCoverage(cohorts, change.start.real, change.end.real)
+        if coverage.is_complete:
+            kinds -= _OF_SELECTION
+        elif (
+            is_fair and "selective" not in {*kinds, *self.board.task.trust} and coverage.is_lopsided
+        ):
+            kinds |= {"selective"} if change.state == FIRING else _OF_SELECTION
+        figures = figures_of(rule.test.metric, is_of_classes=rule.test.subject is not None)
+        return why_withheld(kinds, figures) is not None
+
+    def effect(self, rule: Rule, segments: Sequence[int] | None, outcomes: float) -> float:
+        """Return the design effect, on the high side. Among few outcomes, a hint of it counts."""
+        if outcomes >= _TELLING and design_effect(self.board, rule.metric, segments) == 1:
+            return 1.0
+        return design_effect(self.board, rule.metric, segments, careful=True)
 
     @property
     def _latest_label(self) -> int:
         return self._state.latest.get("labels", 0)
 
     @cached_property
-    def _cautions(self) -> list[str]:
-        return list(of_board(self.board, self.board.total))
+    def _cautions(self) -> set[str]:
+        return set(of_board(self.board, self.board.total))

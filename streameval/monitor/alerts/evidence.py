@@ -38,23 +38,27 @@ class Tail(NamedTuple):
 
 
 class Bets(NamedTuple):
-    """For each span, the sums of its gains, losses and their squares, and how many bets it has."""
+    """For each span: the sums of its gains, losses and their squares, and how many bets it has.
+
+    An outcome of weight 1 loses at most `most_lost`, and gains at most the rest of 1.
+    """
 
     gains: Floats
     gain_squares: Floats
     losses: Floats
     loss_squares: Floats
     counts: Floats
+    most_lost: Floats | float
 
 
-def log_growth(bets: Bets, most_lost: float, winning: Tail, losing: Tail) -> Floats:
+def log_growth(bets: Bets, winning: Tail, losing: Tail) -> Floats:
     """Return what each span adds to each gambler's log wealth.
 
-    An outcome of weight 1 loses at most `most_lost`. Stakes shrink with the weights that may be
-    lost on, and the timid ones with those that may be won on as well. The few outcomes that are
-    heavier still could take more than a gambler has, so every bet pays for that chance.
+    Stakes shrink with the weights that may be lost on, and the timid ones with those that may be
+    won on as well. The few outcomes that are heavier still could take more than a gambler has, so
+    every bet pays for that chance.
     """
-    odds = ODDS_RATIOS - 1
+    odds, most_lost = ODDS_RATIOS - 1, bets.most_lost
     stakes = odds / (1 + most_lost * odds) / losing.bound
     if winning.bound > losing.bound:
         stakes *= (losing.bound / winning.bound) ** _TIMIDITY
@@ -65,9 +69,9 @@ def log_growth(bets: Bets, most_lost: float, winning: Tail, losing: Tail) -> Flo
     growth *= bets.gains / size
     growth -= stakes * bets.losses + bend * bets.loss_squares
     if len(losing.heavier):
-        lost = most_lost * losing.heavier
+        lost = most_lost * losing.heavier[:, None, None]
         unpaid = np.exp(-stakes * lost - bend * lost**2) - (1 - stakes * lost)
-        growth -= _CAUTION * losing.rate * unpaid.sum(1, keepdims=True) * bets.counts
+        growth -= _CAUTION * losing.rate * unpaid.sum(0) * bets.counts
     return growth
 
 

@@ -1,5 +1,6 @@
 """Sort a rule's outcomes into the groups whose labels may take different times."""
 
+import math
 from collections.abc import Hashable, Sequence
 from functools import cached_property
 from itertools import product
@@ -16,10 +17,15 @@ from streameval.monitor.alerts.lateness import KINDS, TWIN, Expected
 from streameval.monitor.alerts.rules import AlertRule
 from streameval.monitor.alerts.spans import SpanSums
 from streameval.pipeline.delays import evenness
+from streameval.pipeline.delays.cohorts import COUNT
 from streameval.pipeline.delays.model import Delays
 
-_Z = 1.5  # standard errors of a share, by which it may be off
-_OFF = 0.02  # and by which part of itself or of its rest, however many labels it rests on
+# In standard errors: what the usual budget asks of outcomes alone, and what is asked of them and
+# of the shares together.
+_Z_ALONE, _Z_TOGETHER = 5.5, 4.5
+# Delays are learned to about this part of their length, and shares to this part of themselves.
+_BLUR, _OFF = 0.09, 0.03
+_SHARP = 5000  # labels that would show such errors; among fewer, chance hides them
 
 Sides = NDArray[Any]
 """For each sample a decision or a label: a truth value, or the number of a class."""
@@ -76,15 +82,34 @@ class ExpectedShares:
             shares[:, KINDS[0] + TWIN :] = shares[:, KINDS[0] : KINDS[0] + TWIN]
         return Expected(*shares)
 
+    @cached_property
+    def _margin(self) -> float:
+        """By how many standard errors a share may be off.
+
+        Its error counts for little while it rests on more predictions than it is applied to.
+        """
+        delays = self._delays
+        assert delays.lesson is not None
+        volumes = delays.cohorts.predicted[COUNT].sum(1)
+        applied, taught = volumes[~delays.is_over].sum(), volumes[delays.lesson.taught].sum()
+        # On average over all ages, a curve varies at most half as much as a count of its labels.
+        ratio = (applied + 1) / (taught + 1) * delays.lesson.curves.dispersion.max() / 2
+        return max((_Z_TOGETHER * math.sqrt(1 + ratio) - _Z_ALONE) / math.sqrt(ratio), 0)
+
     def _range(self, kinds: list[int], firsts: Floats, lasts: Floats) -> Floats:
         lesson = self._delays.lesson
         assert lesson is not None
-        lag, curves = lesson.lags[kinds].max(), lesson.curves
-        times = np.array([lasts + lag, (firsts + lasts) / 2, firsts - lag]).astype(np.int64)
-        shares = self._delays.pooled_share(kinds, times)
+        curves, horizon = lesson.curves, self._delays.horizon
         size = (curves.sizes[kinds].sum() + 1) / curves.dispersion[kinds].max()
+        sharpness = min(curves.sizes[kinds].sum() / _SHARP, 1) ** 2
+        early, late = (
+            lesson.lags[kinds].max() + sharpness * _BLUR * np.abs(horizon - times)
+            for times in (firsts, lasts)
+        )
+        times = np.array([lasts + late, (firsts + lasts) / 2, firsts - early]).astype(np.int64)
+        shares = self._delays.pooled_share(kinds, times)
         spread = shares * (1 - shares)
-        doubt = _Z * np.sqrt(np.abs(spread) / size) + _OFF * spread
+        doubt = self._margin * np.sqrt(np.abs(spread) / size) + sharpness * _OFF * spread
         ranges: Floats = (shares + np.array([[-1], [0], [1]]) * doubt).clip(0, 1)
         return ranges
 

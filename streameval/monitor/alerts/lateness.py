@@ -59,10 +59,9 @@ class SpanReading:
     def __init__(self, spans: SpanSums, expected: Expected | None, *, assumes: bool) -> None:
         self.spans, self._expected, self._assumes = spans, expected, assumes
         groups = spans.by_group
-        self._has_twins = assumes and bool(groups[KINDS[0] + TWIN :, WHOLE].any())
         if expected is None and len(groups) > 1:
             groups = groups.sum(0, keepdims=True)
-        elif self._has_twins:
+        elif assumes:
             rest = groups[AS_GIVEN] - groups[KINDS[0] + TWIN :].sum(0)
             rest[rest <= 1e-12 * groups[AS_GIVEN]] = 0
             groups = np.concatenate([rest[None], groups[1:]])
@@ -75,13 +74,20 @@ class SpanReading:
         sides = [(WORSE, WORSE_SQUARED), (BETTER, BETTER_SQUARED)]
         won, lost = sides if on_worse else sides[::-1]
         if (expected := self._expected) is None:
-            return Bets(*(self._groups[0, place] for place in won + lost), self.spans.counts)
-        scale = self._least
-        if self._has_twins:  # one outcome then loses its own excess and part of its twin's
-            scale = scale * most_lost / (1 - (1 - most_lost) * scale)
-        gains = self._side(scale, expected.high, won, lost)
-        losses = self._side(scale, expected.low, lost, won)
-        return Bets(*gains, *losses, scale * self.spans.counts)
+            gains, gain_squares, losses, loss_squares = self._groups[0, [*won, *lost]]
+            return Bets(gains, gain_squares, losses, loss_squares, self.spans.counts, most_lost)
+        gains, gain_squares, best = self._side(expected.high, won, lost, 1 - most_lost)
+        losses, loss_squares, worst = self._side(expected.low, lost, won, most_lost)
+        # From the worst outcome to the best is 1 again, as for a limit that the shares have moved.
+        scale = self.known / np.where(self.known, best + worst, 1)
+        return Bets(
+            scale * gains,
+            scale**2 * gain_squares,
+            scale * losses,
+            scale**2 * loss_squares,
+            self.known * self.spans.counts,
+            np.where(self.known, scale * worst, most_lost),
+        )
 
     def excess(self, start: int, stop: int) -> tuple[float | None, int]:
         """Return how far the mean of some spans lies past the limit, and their outcomes."""
@@ -99,20 +105,24 @@ class SpanReading:
         return excess / whole if whole > 0 else None, count
 
     def _side(
-        self,
-        scale: Floats,
-        shares: Floats,
-        own: tuple[int, int],
-        opposite: tuple[int, int],
-    ) -> tuple[Floats, Floats]:
-        """Return the sums of one side and of its squares. A twin counts on the opposite side."""
-        factors = scale / np.maximum(shares, 1e-12)
-        sums, squares = (self._groups[:, place] for place in own)
-        sums, roots = factors * sums, factors * np.sqrt(squares)
+        self, shares: Floats, own: tuple[int, int], opposite: tuple[int, int], most: float
+    ) -> tuple[Floats, Floats, Floats]:
+        """Return the sums of one side and of its squares, and the most that one outcome can add.
+
+        That is `most` before it is scaled. A twin counts on the opposite side.
+        """
+        groups, factors = self._groups, self._least / np.maximum(shares, 1e-12)
+        sums, roots = factors * groups[:, own[0]], factors * np.sqrt(groups[:, own[1]])
+        has_own, has_opposite = (
+            groups[:, side[0]].any(1, keepdims=True) for side in (own, opposite)
+        )
+        bounds = factors * most * (has_own | ~has_opposite)
         if self._assumes:
             kinds, twins = slice(KINDS[0], KINDS[0] + TWIN), slice(KINDS[0] + TWIN, None)
-            sums[twins] = (factors[twins] - scale) * self._groups[twins, opposite[0]]
+            missed = factors[twins] - self._least
+            sums[twins] = missed * groups[twins, opposite[0]]
             # Both are of the same outcomes, so by Cauchy and Schwarz their roots add.
-            roots[kinds] += (factors[twins] - scale) * np.sqrt(self._groups[twins, opposite[1]])
-            roots[twins] = 0
-        return sums.sum(0), (roots**2).sum(0)
+            roots[kinds] += missed * np.sqrt(groups[twins, opposite[1]])
+            bounds[kinds] += missed * (1 - most) * has_opposite[twins]
+            roots[twins] = bounds[twins] = 0
+        return sums.sum(0), (roots**2).sum(0), np.maximum(bounds.max(0), 1e-9 * self._least)

@@ -11,7 +11,7 @@ from streameval.pipeline.rules import Rule
 from streameval.reports.report import iso_time
 from streameval.reports.tables import number
 from streameval.reports.text import printable
-from streameval.reports.withholding import figures_of, why_withheld
+from streameval.reports.withholding import Figures, figures_of, why_withheld
 
 STATES = OK, FIRING, WAITING = "ok", "firing", "waiting"
 URGENCY = FIRING, WAITING, OK
@@ -62,14 +62,18 @@ def identity_of(alert: Alert) -> Identity:
 
 
 def unless_withheld(alert: Alert, kinds: Collection[str]) -> Alert:
-    """The alert, or if those kinds of caution withhold its figure, one that waits and says why."""
+    """The alert, or if those kinds of caution withhold its figure, one that waits and says why.
+
+    A rule on outcomes allows for uneven delays by itself.
+    """
     if not kinds or alert["state"] == FIRING:
         return alert
     try:
         figures = figures_of(Rule.parse(alert["rule"]).metric)
     except InputError:  # it is about a feed
         return alert
-    reason = why_withheld((kind for kind in kinds if kind != "segments"), figures)
+    passed = {"segments"} if figures & Figures.DIFFS else {"segments", "uneven"}
+    reason = why_withheld((kind for kind in kinds if kind not in passed), figures)
     return alert if reason is None else alert | {"state": WAITING, "reason": reason}
 
 

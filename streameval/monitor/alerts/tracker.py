@@ -9,6 +9,7 @@ from streameval.monitor.alerts import earlier
 from streameval.monitor.alerts.alarms import Finding
 from streameval.monitor.alerts.doubts import Doubts
 from streameval.monitor.alerts.following import Following, News, RuleAlarms, counting_for
+from streameval.monitor.alerts.lateness import Expectation
 from streameval.monitor.alerts.looks import Looks, dated
 from streameval.monitor.alerts.rules import AlertRule
 from streameval.monitor.alerts.samples import parts_of
@@ -176,7 +177,9 @@ class Tracker:
                 alarm = rule.alarms[key]
                 if not (is_seen or alarm.spans.size > room):
                     continue
-                finding = self._find(rule, key)
+                finding = alarm.find(
+                    self._expectation(rule, key), assumes=rule.counting == "assuming"
+                )
                 if is_seen and (settled := self._settled(rule, key, finding, may_read=may_read)):
                     alarm.accept(finding := settled, now)
                     found += [
@@ -209,23 +212,30 @@ class Tracker:
         self.doubts.read()
         rule.number_segments(self.doubts.board.encoder.segments)
         segments = rule.segments_of(key)
-        finding = self._find(rule, key, is_careful=True)
-        if finding.changes and self.doubts.why_held(rule.rule.test, segments):
-            self._held.add(name)
-            finding = finding._replace(status=alarm.status, changes=[])
+        alarm.effect = self.doubts.effect(rule.rule.test, segments, finding.outcomes)
+        expectation = self._expectation(rule, key, is_careful=True)
+        finding = alarm.find(expectation, assumes=rule.counting == "assuming")
+        is_fair = rule.counting == "by kind" and expectation is None
+        for place, change in enumerate(finding.changes):
+            if self.doubts.holds_back(rule.rule, segments, change, is_fair=is_fair):
+                self._held.add(name)
+                status = finding.changes[place - 1] if place else finding.unchanged
+                finding = finding._replace(status=status, changes=finding.changes[:place])
+                break
         if not finding.changes:
             self._spent += time.monotonic() - start
         return finding
 
-    def _find(self, rule: RuleAlarms, key: Key | None, *, is_careful: bool = False) -> Finding:
+    def _expectation(
+        self, rule: RuleAlarms, key: Key | None, *, is_careful: bool = False
+    ) -> Expectation | None:
         """A segment's own delays take long to learn, so only alarms that need them have them."""
-        alarm, assumes, expectation = rule.alarms[key], rule.counting == "assuming", None
-        if rule.heeds_delays:
-            segments, own = rule.segments_of(key) or [], None
-            if len(segments) == 1 and (is_careful or alarm.status.state == FIRING):
-                own = segments[0]
-            expectation = self.doubts.expectation(rule.rule, own, assumes=assumes)
-        return alarm.find(expectation, assumes=assumes)
+        if not rule.heeds_delays:
+            return None
+        segments, own = rule.segments_of(key) or [], None
+        if len(segments) == 1 and (is_careful or rule.alarms[key].status.state == FIRING):
+            own = segments[0]
+        return self.doubts.expectation(rule.rule, own, assumes=rule.counting == "assuming")
 
 
 def _is_decided(rule: RuleAlarms) -> bool:
