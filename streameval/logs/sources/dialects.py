@@ -47,6 +47,13 @@ class Dialect:
         """The ids of the transactions that may yet commit rows, where the server tells them."""
         return frozenset()
 
+    def session_offsets(self, local_time: str | None) -> list[int]:
+        """By how many microseconds an ordinary session's zone would move the times that are read.
+
+        The first is at `local_time`, or else now, and the others are at other seasons.
+        """
+        return [0]
+
     def _make_engine(self, url: "URL") -> "Engine":
         from sqlalchemy import create_engine
 
@@ -92,6 +99,17 @@ class _MySql(Dialect):
         connection.exec_driver_sql("SET time_zone = '+00:00'")
         connection.exec_driver_sql("SET SESSION TRANSACTION READ ONLY")
         return super().chunks(connection, statement)
+
+    def session_offsets(self, local_time: str | None) -> list[int]:
+        from sqlalchemy import text
+
+        offset = text(
+            "select timestampdiff(microsecond, convert_tz(at, @@global.time_zone, '+00:00'), at) "
+            "from (select coalesce(:at, utc_timestamp()) - interval :months month as at) as moment"
+        )
+        with self.connect() as connection:
+            seasons = ({"at": local_time, "months": months} for months in (0, 4, 8))
+            return [int(connection.scalar(offset, each) or 0) for each in seasons]
 
     def _make_engine(self, url: "URL") -> "Engine":
         if "+" not in url.drivername and find_spec("MySQLdb") is None:

@@ -77,16 +77,20 @@ class Query:
 
         return self._first(self._select().where(false())).names
 
-    def has_null(self, column: str) -> bool:
-        return bool(self._first(self._select().where(_column(column).is_(None)).limit(1)).rows)
-
     def ordered(self, column: str, start: object, *, inclusive: bool) -> Generator[RowChunk]:
-        """The rows whose `column` is past `start`, or has any value if that is None, in order."""
+        """The rows whose `column` is past `start`, or all if that is None, in its order."""
         from sqlalchemy import bindparam, types
 
         key, bound = _column(column), bindparam("start", start, types.NullType())
-        wanted = key.is_not(None) if start is None else key >= bound if inclusive else key > bound
-        return self._fetch(self._select().where(wanted).order_by(key))
+        rows = self._select()
+        if start is not None:
+            rows = rows.where(key >= bound if inclusive else key > bound)
+        return self._fetch(rows.order_by(key))
+
+    def session_offsets(self, local_time: str | None) -> list[int]:
+        """See `Dialect.session_offsets`."""
+        with self._explaining(is_connecting=True):
+            return self._dialect.session_offsets(local_time)
 
     def open_transactions(self) -> frozenset[int]:
         """The ids of the transactions that may yet commit rows, where the server tells them."""

@@ -2,8 +2,11 @@
 
 import time
 from collections.abc import Generator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass
 from typing import Any
+
+import numpy as np
 
 from streameval.errors import InputError, listed, option, quoted
 from streameval.logs import LogBatch, LogSettings
@@ -23,31 +26,32 @@ from streameval.monitor.sources.base import (
     check_kind,
     for_watching,
 )
-from streameval.monitor.sources.sql.lookback import Lag, LookBack, Mark
-from streameval.monitor.sources.sql.polling import Poll
-from streameval.monitor.store.ledger import Ledger
+from streameval.monitor.sources.sql.counted import CountedRows, Entries
+from streameval.monitor.sources.sql.cursor import Floor, Lag, Mark, Order
+from streameval.monitor.sources.sql.hashes import HashedColumns
+from streameval.monitor.sources.sql.legacy import EarlierPosition, floor_time
+from streameval.monitor.sources.sql.passes import Pass, Progress
+from streameval.monitor.sources.sql.polling import Fetch, Schedule
+from streameval.monitor.sources.sql.settings import SqlSettings
 
-_INTERVAL = 1.0  # seconds between polls
-_REST = 4  # after a poll, it waits this many times as long as the old rows took
-_LONGEST_REST = 60.0
 _GLANCE, _PATIENCE = 0.005, 0.1  # seconds that `read` waits for a chunk, and after a full one
 _SILENCE = 30.0  # seconds without one, after which the status says so
 
 
-@dataclass(frozen=True)
-class SqlSettings:
-    """The options of one feed. `prefix` comes before their names."""
+@dataclass
+class _Request:
+    """What the thread of a pass settles before its first chunk. `started` is monotonic."""
 
-    query: str | None = None
-    cursor: str | None = None
-    lag: str | None = None
-    prefix: str = ""
+    started: float
+    start: Mark | None = None
+    transactions: frozenset[int] = frozenset()
+    offsets: tuple[int, ...] = (0,)
 
 
 class SqlSource(Source):
-    """Its position is where the next poll starts. The ledger has the rows read from there on."""
+    """Each run starts with a check. One that is `once` and not `resumable` keeps no hashes."""
 
-    ledger: Ledger
+    ledger: CountedRows
 
     def __init__(self, url: str, sql: SqlSettings, *, once: bool, resumable: bool = True) -> None:
         self._query = Query(url, sql.query, f"{sql.prefix}query")
@@ -55,34 +59,51 @@ class SqlSource(Source):
         if not sql.cursor:
             raise InputError(
                 f"to follow {self.name}, {self._option} must name a column that grows, "
-                "such as updated_at or a serial id"
+                "such as updated_at, or a serial id if rows are never updated"
             )
-        self._cursor, self._lag, self._once = sql.cursor, Lag.parse(sql.lag), once
-        self.ledger = Ledger()
-        self._poll: Poll | None = None
+        self._cursor, self._lag = sql.cursor, Lag.parse(sql.lag)
+        self._once, self._remembers = once, resumable or not once
+        self.ledger, self._progress = CountedRows(), Progress(sql.cursor)
+        self._floor, self._schedule = Floor(self._lag), Schedule(sql.poll)
+        self._fetch: Fetch | None = None
+        self._pass: Pass | None = None
         self._layout: TableLayout | None = None
         self._names: list[str] = []
-        self._notes: list[str] = []
-        self._is_checked = self._has_answered = self._is_flowing = False
-        self._next_poll = self._started = self._heard = self._wasted = 0.0
+        self._has_answered = self._is_flowing = self._is_first_load = False
+        self._heard = self._wasted = 0.0
         self._complete_until: float | None = None
+        self._checked_until = 0.0
         self._status = SourceStatus("waiting", f"{self.name} has yet to answer")
 
     def open(self, settings: LogSettings, position: Any) -> None:
         check_kind(position, "a database")
-        if position is not None and position["cursor"] != self._cursor:
+        self._settings = settings
+        if position is None:
+            return
+        if position["cursor"] != self._cursor:
             raise InputError(
                 f"the state was following the column {quoted(position['cursor'])}, "
                 f"so {self._option} cannot be {quoted(self._cursor)}"
             )
-        self._settings = settings
-        self._rows: int = position["rows"] if position else 0
-        name = f"{self.name}: the column {quoted(self._cursor)} of {self._option}"
-        self._look_back = LookBack(name, self._lag, self.ledger, position)
+        if "floor" in position:
+            self._progress = Progress(self._cursor, position["rows"], earlier=position)
+        else:
+            self._progress = Progress(**position["progress"])
 
     @property
     def position(self) -> Any:
-        return {"cursor": self._cursor, "rows": self._rows} | self._look_back.dump()
+        progress = asdict(self._progress)
+        return {"cursor": self._cursor, "progress": progress, "edits": self.ledger.edits}
+
+    @property
+    def lacks(self) -> str | None:
+        if self._progress.is_whole:
+            return None
+        return f"{self.name} no longer has {self._progress.deleted:,} of the rows that have counted"
+
+    @property
+    def recount_wish(self) -> str | None:
+        return self._progress.wish and f"{self.name}: {self._progress.wish}"
 
     @property
     def status(self) -> SourceStatus:
@@ -98,97 +119,170 @@ class SqlSource(Source):
 
     @property
     def staleness(self) -> float:
+        """No id is let go until a check has looked for a label that the polls missed."""
         if self._once or self._complete_until is None:
             return 0.0
-        return time.monotonic() - self._complete_until
+        return time.monotonic() - min(self._complete_until, self._checked_until + self.grace)
 
     def read(self) -> Delivery:
         delivery = Delivery()
-        if self._poll is None:
-            if time.monotonic() < self._next_poll or (self._once and not self.may_block):
+        if self._fetch is None:
+            is_done = self._once and not self.may_block
+            if is_done or not (self._schedule.is_due and self.ledger.is_saved):
                 return delivery
             self._begin()
-        assert self._poll is not None
+        assert self._fetch is not None
         try:
-            chunk = self._poll.next(_PATIENCE if self._is_flowing or self._once else _GLANCE)
+            chunk = self._fetch.next(_PATIENCE if self._is_flowing or self._once else _GLANCE)
         except InputError as error:
             self._fail(error, delivery)
             return delivery
         self._is_flowing = chunk is not None and len(chunk.rows) == CHUNK
         if chunk is not None:
             self._take(chunk, delivery)
-        elif self._poll.has_ended:
-            self._finish()
         elif time.monotonic() - self._heard > _SILENCE and not self._status.is_failing:
             self._status = SourceStatus("waiting", f"{self.name} is slow to answer")
         return delivery
 
     def close(self) -> list[str]:
-        if self._poll is not None:
-            self._poll.cancel()
+        if self._fetch is not None:
+            self._fetch.cancel()
+        self._fetch = self._pass = None
         self._query.close()
         return []
 
     def _begin(self) -> None:
-        self._started = self._heard = time.monotonic()
-        self._wasted = 0.0
-        self._look_back.begin(wall_time())
-        chunks = self._chunks(self._look_back.floor, inclusive=self._look_back.is_inclusive)
-        self._poll = Poll(self._query, chunks)
+        self._heard, self._wasted = time.monotonic(), 0.0
+        self._request = _Request(self._heard)
+        self._is_first_load = not self._progress.rows
+        chunks = self._chunks(self._request, is_check=self._schedule.is_check_due)
+        self._fetch = Fetch(self._query, chunks)
 
-    def _chunks(self, floor: Mark | None, *, inclusive: bool) -> Generator[RowChunk]:
-        """This runs on the poll's thread."""
-        if not self._is_checked:
-            if (names := self._query.names()).count(self._cursor) != 1:
-                raise InputError(
-                    f"{self.name}: {self._option} is {quoted(self._cursor)}, but it must be "
-                    f"just one of the query's columns: {listed(names, 30)}"
-                )
-            if self._query.has_null(self._cursor):
-                self._notes = [
-                    f"{self.name}: some rows have no {quoted(self._cursor)}, "
-                    "and are not read until they have one"
-                ]
-            self._is_checked = True
-        yield from self._query.ordered(self._cursor, floor and floor.value, inclusive=inclusive)
+    def _chunks(self, request: _Request, *, is_check: bool) -> Generator[RowChunk]:
+        """This runs on the thread of the pass."""
+        if not self._once:
+            request.transactions = self._query.open_transactions()
+        if (earlier := self._progress.earlier) is not None:
+            request.offsets = tuple(self._query.session_offsets(floor_time(earlier)))
+        if not is_check:
+            request.start = self._floor.start(request.transactions)
+        value, _, inclusive = request.start or Mark(None, 0)
+        try:
+            yield from self._query.ordered(self._cursor, value, inclusive=inclusive)
+        except InputError as error:
+            names = [self._cursor]
+            if not (self._has_answered or isinstance(error, UnreachableError)):
+                with suppress(InputError):
+                    names = self._query.names()
+            self._check_cursor(names)
+            raise
+
+    def _check_cursor(self, names: list[str]) -> None:
+        if names.count(self._cursor) != 1:
+            raise InputError(
+                f"{self.name}: {self._option} is {quoted(self._cursor)}, but it must be "
+                f"just one of the query's columns: {listed(names, 30)}"
+            )
 
     def _take(self, chunk: RowChunk, delivery: Delivery) -> None:
-        self._has_answered = delivery.is_behind = True
-        delivery.warnings += self._notes
+        self._has_answered, self._status = True, SourceStatus("ok")
         if self._layout is None or chunk.names != self._names:
-            schema = table_of(chunk.names, []).schema
-            self._layout = TableLayout.of(self.name, schema, self._settings)
-            self._names, self.plan = chunk.names, None
-            if not self._look_back.read_by(sorted(self._layout.stored_names()), chunk.names):
-                delivery.gaps.append(
-                    f"{self.name}: the query has lost a column by which rows were known again, "
-                    "so any that committed late since the last poll are not read"
-                )
+            self._choose_columns(chunk.names, delivery)
+            if delivery.changed or self._request.start is not None:
                 self.close()
-                self._poll = None
+                self._schedule.check_next()
+                self._complete_until = None
                 return
-        rows = self._look_back.fresh(chunk, self._cursor, wall_time())
-        if rows:
-            delivery.batch = self._batch(self._layout, RowChunk(chunk.names, rows), delivery)
+        if self._pass is None:
+            self._pass = self._new_pass()
+        rows = len(chunk.rows)
+        if self._remembers:
+            new = self._take_new_rows(self._pass, chunk, delivery)
+        else:
+            self._pass.check_order(chunk)
+            if new := rows:
+                delivery.batch = self._batch(chunk, delivery)
+            self._progress.rows += rows
         now = time.monotonic()
-        self._wasted += (now - self._heard) * (1 - len(rows) / CHUNK)
-        self._heard, self._status = now, SourceStatus("ok")
+        self._wasted += (now - self._heard) * (1 - new / CHUNK)
+        self._heard, delivery.is_behind = now, rows == CHUNK
+        if not delivery.is_behind:
+            self._finish(self._pass, delivery)
 
-    def _batch(self, layout: TableLayout, chunk: RowChunk, delivery: Delivery) -> LogBatch:
+    def _choose_columns(self, names: list[str], delivery: Delivery) -> None:
+        self._check_cursor(names)
+        self._layout = TableLayout.of(self.name, table_of(names, []).schema, self._settings)
+        self._names, self.plan = names, None
+        self._hashed = HashedColumns.of(self._layout, names, self._cursor, self._settings)
+        self.ledger.has_key_index = self._watches_released_ids
+        if lost := self._progress.hash_by(self._hashed.read, names):
+            delivery.changed = f"{self.name}: the query has lost its column {quoted(lost[0])}"
+
+    @property
+    def _watches_released_ids(self) -> bool:
+        return self.holds is not None and self._hashed.key_kind == "option"
+
+    def _new_pass(self) -> Pass:
+        name, now = f"{self.name}: the column {quoted(self._cursor)} of {self._option}", wall_time()
+        order, request = Order(name, self._lag, now), self._request
+        begun = Pass(self._progress, self.ledger, self._hashed, order, request.start, now)
+        if (earlier := self._progress.earlier) is not None:
+            begun.earlier = EarlierPosition(earlier, self.ledger, self._names, request.offsets)
+        return begun
+
+    def _take_new_rows(self, current: Pass, chunk: RowChunk, delivery: Delivery) -> int:
+        chunk, entries = current.new_rows(chunk)
+        if not chunk.rows:
+            return 0
+        batch = self._batch(chunk, delivery)
+        accepted = batch.lines - (self._progress.rows + 1)
+        entries["labelled"][accepted] &= batch.labelled
+        if self._hashed.key_kind == "option":  # a bad row holds no id, so none replaces it
+            is_bad = np.ones(len(entries), np.bool_)
+            is_bad[accepted] = False
+            entries["key"][is_bad] ^= 1
+        if self._watches_released_ids and not self._is_first_load:
+            batch = self._without_released(batch, entries[accepted])
+        current.keep(entries)
+        delivery.batch = batch
+        return len(entries)
+
+    def _batch(self, chunk: RowChunk, delivery: Delivery) -> LogBatch:
+        assert self._layout is not None
         table = table_of(*chunk)
         if self.plan is None:
             start = LogSource(self.name, frame=table)
             jobs = jobs_of(start, self._settings, BLOCK_SIZE, delivery.warnings.extend)
             self.plan = next(filter(None, jobs)).plan
-        batch = check(layout.cells(table, self._rows + 1), self.plan)
-        self._rows += len(table)
+        batch = check(self._layout.cells(table, self._progress.rows + 1), self.plan)
         return for_watching(batch, self.plan)
 
-    def _finish(self) -> None:
-        self._look_back.finish()
-        self._poll, self._complete_until = None, self._started
-        rest = min(_REST * self._wasted, _LONGEST_REST)
-        self._next_poll = time.monotonic() + max(rest, _INTERVAL)
+    def _without_released(self, batch: LogBatch, entries: Entries) -> LogBatch:
+        """Leave out repeats of ids whose wait is over, which would count as new predictions."""
+        assert self.holds is not None
+        assert batch.ids is not None
+        repeats = np.flatnonzero(self.ledger.has_keys(entries["key"]))
+        if not len(repeats) or (are_held := self.holds(batch.ids.take(repeats))).all():
+            return batch
+        is_kept = np.ones(len(batch), np.bool_)
+        is_kept[repeats] = are_held
+        self._progress.wish = "a row was updated after its wait had ended"
+        return batch[is_kept]
+
+    def _finish(self, done: Pass, delivery: Delivery) -> None:
+        now, request = time.monotonic(), self._request
+        fault = done.finish() if self._remembers else None
+        if self._settings.in_order and done.has_late_rows:
+            fault = fault or "a row has come before others that had met their labels by order"
+        delivery.changed = fault and f"{self.name}: {fault}"
+        if request.start is None:
+            took = now - request.started
+            self._schedule.checked(took, done.size, found_late_rows=done.has_late_rows)
+            self._checked_until = request.started
+        self._floor.lift(request.transactions, done.order, request.started, now)
+        self._schedule.rest(self._wasted)
+        self._fetch = self._pass = None
+        self._complete_until = request.started
 
     def _fail(self, error: InputError, delivery: Delivery) -> None:
         """Once the query has worked, whatever stops it may pass."""
@@ -197,5 +291,5 @@ class SqlSource(Source):
         if not self._status.is_failing:
             delivery.warnings.append(f"{error}; trying again")
         self._status = SourceStatus("outage", str(error))
-        self._poll = self._complete_until = None
-        self._next_poll = time.monotonic() + _INTERVAL
+        self._fetch = self._pass = self._complete_until = None
+        self._schedule.retry(is_billed=not isinstance(error, UnreachableError))
