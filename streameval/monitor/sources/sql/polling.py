@@ -58,6 +58,8 @@ class Schedule:
     A check takes a poll's turn, so it adds no query.
     """
 
+    SMALL = CHUNK  # a result of fewer rows is checked on every pass
+
     def __init__(self, interval: float) -> None:
         self._interval = interval
         self._next_pass = self._next_check = 0.0
@@ -82,9 +84,9 @@ class Schedule:
         self._next_pass = time.monotonic() + min(self._interval, math.inf if is_billed else _RETRY)
 
     def checked(self, seconds: float, rows: int, *, found_late_rows: bool) -> None:
-        """Plan the next check. A result of one chunk is checked on every pass."""
-        self._polls_left, self._next_check = 0, 0.0
-        if rows >= CHUNK:
+        """Plan the next check."""
+        self.check_next()
+        if rows >= self.SMALL:
             rest = _SHORT_CHECK_REST if found_late_rows else _CHECK_REST
             self._polls_left = _POLLS_PER_CHECK
             self._next_check = time.monotonic() + rest * seconds
