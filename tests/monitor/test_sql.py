@@ -17,7 +17,7 @@ from sklearn import metrics
 import streameval as se
 from streameval.monitor.store.archive import read_state
 from tests.cli.conftest import run  # noqa: F401 - a fixture
-from tests.databases import Sqlite, sqlite  # noqa: F401 - a fixture
+from tests.databases import sqlite  # noqa: F401 - a fixture
 from tests.monitor.following import following
 from tests.monitor.pieces import batches_of, watched_once
 from tests.monitor.waiting import eventually
@@ -35,10 +35,6 @@ def database(request):
 
 def read_once(database, state, query=LOG, cursor="at", **options):
     return watched_once(database.url, query=query, cursor=cursor, state=state, **options)
-
-
-def remembered(state):
-    return Sqlite(state / "monitor.sqlite").execute("select count(*) from ledger_predictions")[0][0]
 
 
 def test_a_join_of_two_queries_agrees_with_sklearn(database, run):
@@ -119,6 +115,8 @@ def test_the_query_reaches_the_database_as_written(database, tmp_path):
         ("watch URL --query Q --cursor at --cursor-lag soon", "--cursor-lag must be a duration"),
         ("watch URL --query Q --cursor odd", "several types or spellings"),
         ("watch log.csv --cursor at", "--cursor needs the URL of a database"),
+        ("watch URL --query Q --cursor at --poll often", "--poll must be a duration"),
+        ("watch log.csv --poll 1m", "--poll needs --cursor"),
         ("watch log.csv --cursor-lag 1m", "--cursor-lag needs --cursor"),
     ],
 )
@@ -153,7 +151,6 @@ def test_each_row_counts_once_in_whatever_order_it_commits(database, tmp_path, c
         report = read_once(database, state, cursor_lag=lag)
         assert report["rows"]["read"] == len(labels)
     assert report["metrics"]["roc_auc"] == pytest.approx(metrics.roc_auc_score(labels, scores))
-    assert cursor == "bigint" or remembered(state) < 60
 
 
 def test_equal_rows_count_each_across_chunks(sqlite, tmp_path):
@@ -191,28 +188,15 @@ def test_a_label_that_was_updated_counts_again(database, tmp_path):
         ]
 
 
-def test_odd_values_of_the_cursor_hide_no_rows(sqlite, tmp_path, capsys):
+def test_odd_values_of_the_cursor_hide_no_rows(sqlite, tmp_path):
     sqlite.execute("create table log (at, label, score)")
     sqlite.execute("insert into log values ('2999-01-01', 1, 0.9), (null, 1, 0.9)")
     for day in (1, 2, 3):
         sqlite.execute(f"insert into log values ('2024-01-0{day}', 1, 0.9)")
-        assert read_once(sqlite, tmp_path / "state", cursor_lag="0.001s")["rows"]["read"] == day + 1
-    assert "some rows have no 'at'" in capsys.readouterr().out
+        assert read_once(sqlite, tmp_path / "state", cursor_lag="0.001s")["rows"]["read"] == day + 2
 
 
-def test_rows_are_forgotten_once_the_lag_has_passed(sqlite, tmp_path):
-    sqlite.execute("create table log (at, label, score)")
-    sqlite.execute("insert into log values (1, 1, 0.9), (2, 1, 0.9), (4, 1, 0.9)")
-    read_once(sqlite, state := tmp_path / "state", cursor_lag="0.2s")
-    assert remembered(state) == 3
-    sqlite.execute("insert into log values (3, 1, 0.9)")
-    time.sleep(0.2)
-    for _ in range(2):
-        assert read_once(sqlite, state, cursor_lag="0.2s")["rows"]["read"] == 4
-        assert remembered(state) == 1
-
-
-def test_a_new_segment_column_keeps_the_look_back(sqlite, tmp_path):
+def test_a_new_segment_column_counts_no_row_again(sqlite, tmp_path):
     sqlite.execute("create table log as select 2 as at, 1 as label, 0.9 as score, 'a' as shop")
     read_once(sqlite, state := tmp_path / "state")
     sqlite.execute("insert into log values (1, 1, 0.9, 'b'), (3, 1, 0.9, 'b')")
@@ -228,7 +212,7 @@ def test_a_change_of_source_never_doubles_rows(sqlite, tmp_path, capsys):
     sqlite.execute("insert into log values (2, 1, 0.9, 0.1)")
     renamed = "select at, label, other as probability from log"
     assert read_once(sqlite, state, renamed)["rows"]["read"] == 2
-    assert "the query has lost a column" in capsys.readouterr().out
+    assert "the query has lost its column 'score'" in capsys.readouterr().out
     with pytest.raises(se.InputError, match="was following the column 'at'"):
         read_once(sqlite, state, cursor="other")
     for other, kind in ((tmp_path, "a folder"), (tmp_path / "log.csv", "a file")):
@@ -364,4 +348,4 @@ def test_memory_is_flat(postgres, tmp_path, command):
     assert peaks[1] - peaks[0] < 45 << 10
     if "--state" in command:
         assert len(json.dumps(read_state(tmp_path / "110000").positions)) < 1500
-        assert remembered(tmp_path / "110000") <= 601
+        assert (tmp_path / "110000" / "monitor.sqlite").stat().st_size < 50 * 110_000

@@ -183,8 +183,8 @@ def test_a_change_that_is_allowed_is_told_once(sqlite, tmp_path):
     table.watched()
     table.delete("id <= 10")
     table.update("score = 1 - score", "id = 70")
-    assert len(table.watched(allow_gaps=True)["gaps"]) == 1
-    assert len(table.watched()["gaps"]) == 1
+    assert table.watched(allow_gaps=True)["gaps"]["count"] == 1
+    assert table.watched()["gaps"]["count"] == 1
 
 
 @FOLLOWED

@@ -4,7 +4,7 @@ import re
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from streameval.errors import InputError, option
 from streameval.logs.sources import urls
@@ -12,7 +12,7 @@ from streameval.logs.sources.dialects import Dialect, RowChunk, dialect_for
 from streameval.logs.sources.statements import checked_select
 
 if TYPE_CHECKING:
-    from sqlalchemy import URL, ColumnClause, Executable, Select
+    from sqlalchemy import URL, Executable, Subquery
 
 _DIALECTS = re.compile(
     r"(postgres|mysql|mariadb|sqlite|duckdb|mssql|oracle)[\w+]*://", re.IGNORECASE
@@ -73,16 +73,19 @@ class Query:
 
     def names(self) -> list[str]:
         """The names of the columns."""
-        from sqlalchemy import false
+        from sqlalchemy import false, literal_column, select
 
-        return self._first(self._select().where(false())).names
+        return self._first(
+            select(literal_column("*")).select_from(self._subquery()).where(false())
+        ).names
 
     def ordered(self, column: str, start: object, *, inclusive: bool) -> Generator[RowChunk]:
         """The rows whose `column` is past `start`, or all if that is None, in its order."""
-        from sqlalchemy import bindparam, types
+        from sqlalchemy import bindparam, literal_column, select, types
 
-        key, bound = _column(column), bindparam("start", start, types.NullType())
-        rows = self._select()
+        followed = self._subquery(column)
+        key, bound = followed.c[column], bindparam("start", start, types.NullType())
+        rows = select(literal_column("*")).select_from(followed)
         if start is not None:
             rows = rows.where(key >= bound if inclusive else key > bound)
         return self._fetch(rows.order_by(key))
@@ -101,12 +104,11 @@ class Query:
         """Drop the connection. The next request makes another."""
         self._dialect.engine.dispose()
 
-    def _select(self) -> "Select[Any]":
-        from sqlalchemy import literal_column, select, text
+    def _subquery(self, *columns: str) -> "Subquery":
+        from sqlalchemy import column, text
 
         # The new line ends a comment.
-        rows = text(f"{self._text}\n").columns().subquery("followed")
-        return select(literal_column("*")).select_from(rows)
+        return text(f"{self._text}\n").columns(*map(column, columns)).subquery("followed")
 
     def _first(self, statement: "Executable") -> RowChunk:
         with closing(self._fetch(statement)) as chunks:
@@ -161,9 +163,3 @@ class Query:
         for secret in filter(None, self._secrets):
             reason = reason.replace(secret, "***")
         return " ".join(reason.splitlines()[0].split())
-
-
-def _column(name: str) -> "ColumnClause[Any]":
-    from sqlalchemy import column
-
-    return column(name)

@@ -103,9 +103,12 @@ def _have_moved(entries: Entries, recent: Entries, kept: Entries, *, is_whole: b
 
 
 def _retired(missing: Missing, is_deleted: Bools) -> Bools:
-    """Find the deleted rows of the longest run of oldest rows that has lost at least half."""
+    """Find the deleted rows in the run of oldest rows that keeps losing at least half."""
     is_placed = is_deleted & (missing.entries["place"] != NULL_PLACE)
-    in_run = np.flatnonzero(is_placed & (is_placed.cumsum() >= missing.kept_before))
+    lead = is_placed.cumsum() - missing.kept_before
+    slack = 2 + int(is_placed.sum()) // 10
+    has_ended = np.logical_or.accumulate(is_placed & (lead < -slack))
+    in_run = np.flatnonzero(is_placed & (lead >= 0) & ~has_ended)
     if not len(in_run):
         return np.zeros_like(is_deleted)
     return np.asarray(

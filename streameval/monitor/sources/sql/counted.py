@@ -34,7 +34,7 @@ class CountedRows(Ledger):
     Attributes
     ----------
     edits
-        How many edits there have been.
+        How many edits there have been. A position holds it, so that each edit moves that.
     has_key_index
         Set it before the first `save` if `has_keys` will be asked.
     """

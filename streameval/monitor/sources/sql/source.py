@@ -89,6 +89,7 @@ class SqlSource(Source):
             self._progress = Progress(self._cursor, position["rows"], earlier=position)
         else:
             self._progress = Progress(**position["progress"])
+            self.ledger.edits = position["edits"]
 
     @property
     def position(self) -> Any:
