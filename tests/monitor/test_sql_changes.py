@@ -6,7 +6,8 @@ from datetime import datetime, timedelta
 import pytest
 
 import streameval as se
-from streameval.monitor.sources.sql import passes
+from streameval.logs.sources import dialects
+from streameval.monitor.sources.sql import counted, passes, polling, source
 from tests.databases import Sqlite, any_database, duck, sqlite  # noqa: F401 - fixtures
 from tests.mariadb import mariadb, mariadb_server  # noqa: F401 - fixtures
 from tests.monitor.pieces import watched_once
@@ -15,7 +16,7 @@ from tests.postgres import postgres, postgres_server  # noqa: F401 - fixtures
 # ruff: noqa: F811
 
 LOG, NO_ID = "select * from log", "select updated, label, score from log"
-RECOUNTED = "counted afresh"
+RECOUNTED, SLOW = "counted afresh", pytest.mark.slow
 
 
 class Table:
@@ -66,16 +67,17 @@ class Table:
         return True
 
 
+WAYS = [
+    {"cursor": "updated", "id": "id"},
+    {"cursor": "updated", "query": NO_ID},
+    {"cursor": "id", "id": "id"},
+    {"cursor": "updated"},
+    {"cursor": "id"},
+    {"cursor": "made", "query": "select made, label, score from log"},
+]
 FOLLOWED = pytest.mark.parametrize(
     "options",
-    [
-        {"cursor": "updated", "id": "id"},
-        {"cursor": "id", "id": "id"},
-        {"cursor": "updated"},
-        {"cursor": "id"},
-        {"cursor": "updated", "query": NO_ID},
-        {"cursor": "made", "query": "select made, label, score from log"},
-    ],
+    [*WAYS[:2], *(pytest.param(each, marks=SLOW) for each in WAYS[2:])],
     ids=lambda options: "-".join(options.values()),
 )
 
@@ -236,11 +238,14 @@ def test_one_table_as_both_logs(sqlite, tmp_path, cursor):
         assert table.agrees()
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_random_changes_give_the_replay(sqlite, tmp_path, seed):
-    """The first rows stay, so nothing is retention."""
-    options = FOLLOWED.args[1][seed % 6]
-    table = Table(sqlite, tmp_path, seed=seed, digits=[6, 1][seed // 6], **options)
+@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(n, marks=SLOW) for n in range(2, 12))])
+def test_random_changes_give_the_replay(sqlite, tmp_path, monkeypatch, seed):
+    """The first rows stay, so nothing is retention. Chunks and pages are tiny."""
+    for module in (dialects, polling, source):
+        monkeypatch.setattr(module, "CHUNK", 13)
+    monkeypatch.setattr(counted, "_PAGE", 5)
+    options = WAYS[seed % 6]
+    table = Table(sqlite, tmp_path, seed=seed, digits=[6, 1][seed // 6 % 2], **options)
     rng = table.rng
     table.add(60)
     table.watched()

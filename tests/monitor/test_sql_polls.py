@@ -87,6 +87,7 @@ def test_a_check_finds_the_rows_of_a_cached_sequence(postgres, starts):
 
 
 @pytest.mark.usefixtures("large")
+@pytest.mark.slow
 def test_a_check_finds_a_long_transaction_on_mysql(mariadb, starts):
     mariadb.execute("create table log (id serial, label bool default 1, score double default 0.9)")
     with mariadb.connect() as slow, following(mariadb.url, cursor="id", **HASTY) as watch:
@@ -126,7 +127,7 @@ def test_a_stop_keeps_the_figures_from_before_the_change(sqlite):
 
 
 @pytest.mark.usefixtures("large")
-@pytest.mark.parametrize("name", ["sqlite", "duck"])
+@pytest.mark.parametrize("name", ["sqlite", pytest.param("duck", marks=pytest.mark.slow)])
 def test_a_cursor_finer_than_a_microsecond(request, starts, name):
     database = request.getfixturevalue(name)
     kind = {"sqlite": "text", "duck": "timestamp_ns"}[name]
@@ -138,6 +139,7 @@ def test_a_cursor_finer_than_a_microsecond(request, starts, name):
         assert watch.has_read(3)
 
 
+@pytest.mark.slow
 def test_another_process_writes_to_duckdb_between_polls(duck):
     duck.execute("create table log as select 1 as id, 1 as label, 0.9 as score")
     write = "import duckdb, sys; duckdb.connect(sys.argv[1]).execute('insert into log values (2, 0, 0)')"
@@ -162,7 +164,7 @@ def fill(database, numbers):
     database.execute(f"insert into log values {', '.join(map(str, rows))}")
 
 
-@pytest.mark.parametrize("name", ["sqlite", "mariadb"])
+@pytest.mark.parametrize("name", ["sqlite", pytest.param("mariadb", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("history", ["kept", "missed", "retention"])
 def test_the_position_of_an_earlier_release_carries_on(request, tmp_path, capsys, name, history):
     database = request.getfixturevalue(name)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from streameval.errors import InputError, option
 from streameval.logs.sources import urls
@@ -12,7 +12,7 @@ from streameval.logs.sources.dialects import Dialect, RowChunk, dialect_for
 from streameval.logs.sources.statements import checked_select
 
 if TYPE_CHECKING:
-    from sqlalchemy import URL, Executable, Subquery
+    from sqlalchemy import URL, Executable, Select, Subquery
 
 _DIALECTS = re.compile(
     r"(postgres|mysql|mariadb|sqlite|duckdb|mssql|oracle)[\w+]*://", re.IGNORECASE
@@ -85,7 +85,7 @@ class Query:
 
         followed = self._subquery(column)
         key, bound = followed.c[column], bindparam("start", start, types.NullType())
-        rows = select(literal_column("*")).select_from(followed)
+        rows: Select[Any] = select(literal_column("*")).select_from(followed)
         if start is not None:
             rows = rows.where(key >= bound if inclusive else key > bound)
         return self._fetch(rows.order_by(key))

@@ -24,7 +24,7 @@ ENTRY = np.dtype(
 )
 Entries = NDArray[np.void]
 
-_FIELDS = ", ".join(f"{name} INTEGER NOT NULL" for name in ENTRY.names or ())
+_FIELDS = ", ".join(f"{name} INTEGER NOT NULL" for name, *_ in ENTRY.descr)
 _PAGE = 20_000  # entries that are read at a time
 
 
@@ -80,7 +80,7 @@ class CountedRows(Ledger):
         return np.isin(keys, np.array(found, np.int64))
 
     def put(self, entries: Entries) -> None:
-        marks = ", ".join("?" * len(ENTRY))
+        marks = ", ".join("?" * len(ENTRY.descr))
         self._edit(f"INSERT OR REPLACE INTO {{}} VALUES ({marks})", entries)
 
     def drop(self, entries: Entries) -> None:

@@ -152,7 +152,7 @@ class Pass:
         missing = sweep.finish()
         if self.start is None:
             unplaced = self._unplaced[0].finish()
-            missing = Missing(*map(np.concatenate, zip(unplaced, missing, strict=True)))
+            missing = Missing.of([unplaced, missing])
         is_judged = np.ones(len(missing.entries), np.bool_)
         if self.start is not None:  # rows may share the floor's place, and be before its value
             is_judged = missing.entries["place"] > self.start.place

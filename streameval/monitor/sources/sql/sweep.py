@@ -19,6 +19,11 @@ class Missing(NamedTuple):
     entries: Entries
     kept_before: Ints
 
+    @classmethod
+    def of(cls, parts: "list[Missing]") -> "Missing":
+        kept_before = np.concatenate([part.kept_before for part in parts])
+        return cls(joined([part.entries for part in parts]), kept_before)
+
 
 class Sweep:
     """Goes through the places from `first`, or the first row, to `last`, a chunk at a time.
@@ -65,8 +70,7 @@ class Sweep:
         self._has_begun = True
         self.reach(self._next - 1, self._last)
         self._leave(self._entries, self._is_met)
-        entries, kept_before = zip(*self._missing, strict=True)
-        return Missing(joined(list(entries)), np.concatenate(kept_before))
+        return Missing.of(self._missing)
 
     def _leave(self, entries: Entries, is_met: Bools) -> None:
         order = np.argsort(entries["place"], kind="stable")
