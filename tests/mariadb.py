@@ -6,14 +6,14 @@ import shutil
 import socket
 import subprocess
 import tempfile
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pymysql
 import pytest
 
 from tests.monitor.waiting import eventually
-from tests.postgres import PASSWORD, USER
+from tests.postgres import PASSWORD, USER, one_for_all
 
 ZONE = "America/New_York"
 
@@ -64,8 +64,8 @@ class MariaDb:
             return list(cursor.fetchall())
 
 
-@pytest.fixture(scope="session")
-def mariadb_server():
+@contextmanager
+def _server():
     program = shutil.which("mariadbd") or shutil.which("mariadbd", path="/usr/sbin")
     if not program:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("MariaDB is not installed")
@@ -79,7 +79,8 @@ def mariadb_server():
 
 
 @pytest.fixture
-def mariadb(mariadb_server):
+def mariadb(pytestconfig):
     """With no tables."""
-    mariadb_server.execute("create or replace database logs")
-    return mariadb_server
+    server = one_for_all(pytestconfig, _server)
+    server.execute("create or replace database logs")
+    return server

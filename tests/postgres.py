@@ -5,6 +5,8 @@ import shutil
 import socket
 import subprocess
 import tempfile
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 
 import psycopg
@@ -53,8 +55,8 @@ class Postgres:
         subprocess.run(command, cwd=self._folder, user=self._user, check=True, capture_output=True)
 
 
-@pytest.fixture(scope="session")
-def postgres_server():
+@contextmanager
+def _server():
     found = [*Path("/usr/lib/postgresql").glob("*/bin/initdb"), shutil.which("initdb")]
     if not found[0]:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL is not installed")
@@ -65,8 +67,17 @@ def postgres_server():
         server.stop()
 
 
+@cache
+def one_for_all(config, server):
+    """Start a server for the whole run. A fixture would start one for each file that imports it."""
+    stack = ExitStack()
+    config.add_cleanup(stack.close)
+    return stack.enter_context(server())
+
+
 @pytest.fixture
-def postgres(postgres_server):
+def postgres(pytestconfig):
     """With no tables."""
-    postgres_server.execute("drop schema public cascade; create schema public")
-    return postgres_server
+    server = one_for_all(pytestconfig, _server)
+    server.execute("drop schema public cascade; create schema public")
+    return server

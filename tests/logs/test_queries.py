@@ -14,8 +14,8 @@ from streameval.logs.sources import dialects
 from streameval.logs.sources.queries import Query
 from tests.cli.conftest import run  # noqa: F401 - a fixture
 from tests.databases import any_database, duck, sqlite  # noqa: F401 - fixtures
-from tests.mariadb import mariadb, mariadb_server  # noqa: F401 - fixtures
-from tests.postgres import USER, postgres, postgres_server  # noqa: F401 - fixtures
+from tests.mariadb import mariadb  # noqa: F401 - a fixture
+from tests.postgres import USER, postgres  # noqa: F401 - a fixture
 
 # ruff: noqa: F811
 

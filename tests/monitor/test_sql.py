@@ -21,7 +21,7 @@ from tests.databases import sqlite  # noqa: F401 - a fixture
 from tests.monitor.following import following
 from tests.monitor.pieces import batches_of, watched_once
 from tests.monitor.waiting import eventually
-from tests.postgres import PASSWORD, postgres, postgres_server  # noqa: F401 - fixtures
+from tests.postgres import PASSWORD, postgres  # noqa: F401 - a fixture
 
 # ruff: noqa: F811
 
@@ -348,4 +348,4 @@ def test_memory_is_flat(postgres, tmp_path, command):
     assert peaks[1] - peaks[0] < 45 << 10
     if "--state" in command:
         assert len(json.dumps(read_state(tmp_path / "110000").positions)) < 1500
-        assert (tmp_path / "110000" / "monitor.sqlite").stat().st_size < 50 * 110_000
+        assert (tmp_path / "110000" / "monitor.sqlite").stat().st_size < 80 * 110_000

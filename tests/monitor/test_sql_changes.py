@@ -9,9 +9,9 @@ import streameval as se
 from streameval.logs.sources import dialects
 from streameval.monitor.sources.sql import counted, passes, polling, source
 from tests.databases import Sqlite, any_database, duck, sqlite  # noqa: F401 - fixtures
-from tests.mariadb import mariadb, mariadb_server  # noqa: F401 - fixtures
+from tests.mariadb import mariadb  # noqa: F401 - a fixture
 from tests.monitor.pieces import watched_once
-from tests.postgres import postgres, postgres_server  # noqa: F401 - fixtures
+from tests.postgres import postgres  # noqa: F401 - a fixture
 
 # ruff: noqa: F811
 
@@ -241,14 +241,20 @@ def test_one_table_as_both_logs(sqlite, tmp_path, cursor):
 @pytest.mark.parametrize("seed", [0, 1, *(pytest.param(n, marks=SLOW) for n in range(2, 12))])
 def test_random_changes_give_the_replay(sqlite, tmp_path, monkeypatch, seed):
     """The first rows stay, so nothing is retention. Chunks and pages are tiny."""
-    for module in (dialects, polling, source):
-        monkeypatch.setattr(module, "CHUNK", 13)
+
+    def agrees():
+        with monkeypatch.context() as patch:
+            for module in (dialects, polling, source):
+                patch.setattr(module, "CHUNK", 13)
+            watched = table.watched()
+        return watched["confusion"] == table.replayed()["confusion"]
+
     monkeypatch.setattr(counted, "_PAGE", 5)
     options = WAYS[seed % 6]
     table = Table(sqlite, tmp_path, seed=seed, digits=[6, 1][seed // 6 % 2], **options)
     rng = table.rng
     table.add(60)
-    table.watched()
+    assert agrees()
     for _ in range(8):
         for _ in range(rng.randrange(1, 4)):
             some = f"id > 50 and id % 9 = {rng.randrange(9)}"
@@ -263,4 +269,4 @@ def test_random_changes_give_the_replay(sqlite, tmp_path, monkeypatch, seed):
                 ]
             )
             action(*arguments)
-        assert table.agrees()
+        assert agrees()

@@ -13,11 +13,11 @@ import streameval as se
 from streameval.logs.sources.queries import Query
 from streameval.monitor.sources.sql import polling
 from tests.databases import duck, sqlite  # noqa: F401 - fixtures
-from tests.mariadb import mariadb, mariadb_server  # noqa: F401 - fixtures
+from tests.mariadb import mariadb  # noqa: F401 - a fixture
 from tests.monitor.following import following
 from tests.monitor.pieces import watched_once
 from tests.monitor.waiting import eventually
-from tests.postgres import postgres, postgres_server  # noqa: F401 - fixtures
+from tests.postgres import postgres  # noqa: F401 - a fixture
 
 # ruff: noqa: F811
 
@@ -142,7 +142,7 @@ def test_a_cursor_finer_than_a_microsecond(request, starts, name):
 @pytest.mark.slow
 def test_another_process_writes_to_duckdb_between_polls(duck):
     duck.execute("create table log as select 1 as id, 1 as label, 0.9 as score")
-    write = "import duckdb, sys; duckdb.connect(sys.argv[1]).execute('insert into log values (2, 0, 0)')"
+    write = "import duckdb, sys; duckdb.connect(sys.argv[1]).execute('update log set label = 0')"
     with following(duck.url, query=LOG, cursor="id", poll="1h") as watch:
         assert watch.has_read(1)
         subprocess.run([sys.executable, "-c", write, duck.path], check=True)

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from streameval.accumulators.bins import Bools
-from streameval.monitor.sources.sql.counted import Entries
+from streameval.monitor.sources.sql.counted import RowEntries
 from streameval.monitor.sources.sql.cursor import NULL_PLACE
 from streameval.monitor.sources.sql.hashes import KeyKind
 from streameval.monitor.sources.sql.sweep import Missing
@@ -36,7 +36,7 @@ class Fates:
 
 
 def fates_of(
-    missing: Missing, recent: Entries, kept: Entries, key_kind: KeyKind, *, is_whole: bool
+    missing: Missing, recent: RowEntries, kept: RowEntries, key_kind: KeyKind, *, is_whole: bool
 ) -> Fates:
     """`recent` rows have counted since the last check, and `kept` are a sample of older ones.
 
@@ -62,7 +62,7 @@ def fates_of(
     return Fates(relabelled, updated, retired, others & is_clear, others & (not is_clear))
 
 
-def _are_relabelled(entries: Entries, recent: Entries) -> Bools:
+def _are_relabelled(entries: RowEntries, recent: RowEntries) -> Bools:
     """Compare each entry with the last recent row that has its key."""
     ranked = recent[np.argsort(recent["key"], kind="stable")]
     later = ranked[ranked["key"].searchsorted(entries["key"], "right") - 1]
@@ -72,7 +72,7 @@ def _are_relabelled(entries: Entries, recent: Entries) -> Bools:
     return np.asarray(is_same & (later["labelled"] | ~entries["labelled"]))
 
 
-def _recurrence(recent: Entries, kept: Entries, margin: float = 0) -> float:
+def _recurrence(recent: RowEntries, kept: RowEntries, margin: float = 0) -> float:
     """Estimate how often a row has the key of a recent one by chance, plus `margin` deviations."""
     _, repeats = np.unique(recent["key"], return_counts=True)
     samples = [
@@ -83,7 +83,9 @@ def _recurrence(recent: Entries, kept: Entries, margin: float = 0) -> float:
     return max([*shares, margin**2 / (10 + len(recent) + len(kept))])
 
 
-def _have_moved(entries: Entries, recent: Entries, kept: Entries, *, is_whole: bool) -> bool:
+def _have_moved(
+    entries: RowEntries, recent: RowEntries, kept: RowEntries, *, is_whole: bool
+) -> bool:
     """Tell whether the keys of these entries come back more often than by chance."""
     if not (returned := int(np.isin(entries["key"], recent["key"]).sum())):
         return False

@@ -22,7 +22,7 @@ ENTRY = np.dtype(
         ("gone", np.int64),  # when it was found to be deleted, or 0
     ]
 )
-Entries = NDArray[np.void]
+RowEntries = NDArray[np.void]
 
 _FIELDS = ", ".join(f"{name} INTEGER NOT NULL" for name, *_ in ENTRY.descr)
 _PAGE = 20_000  # entries that are read at a time
@@ -59,7 +59,7 @@ class CountedRows(Ledger):
     def is_saved(self) -> bool:
         return not self._unsaved
 
-    def between(self, first: int, last: int) -> Iterator[Entries]:
+    def between(self, first: int, last: int) -> Iterator[RowEntries]:
         """Yield the saved entries at these places and those between, in order."""
         select = f"SELECT * FROM {self._rows} WHERE (place, tag) {{}} (?, ?) AND place <= ?"
         after, start = ">=", (first, np.iinfo(np.int64).min)
@@ -79,11 +79,11 @@ class CountedRows(Ledger):
             found = database.rows(f"{query} AND NOT gone", encoded(keys.tolist()))
         return np.isin(keys, np.array(found, np.int64))
 
-    def put(self, entries: Entries) -> None:
+    def put(self, entries: RowEntries) -> None:
         marks = ", ".join("?" * len(ENTRY.descr))
         self._edit(f"INSERT OR REPLACE INTO {{}} VALUES ({marks})", entries)
 
-    def drop(self, entries: Entries) -> None:
+    def drop(self, entries: RowEntries) -> None:
         self._edit("DELETE FROM {} WHERE place = ? AND tag = ?", entries[["place", "tag"]])
 
     def drop_versions_before(self, version: int) -> None:
@@ -112,5 +112,5 @@ class CountedRows(Ledger):
             self.edits += 1
 
 
-def joined(parts: list[Entries]) -> Entries:
+def joined(parts: list[RowEntries]) -> RowEntries:
     return np.concatenate([np.empty(0, ENTRY), *parts])

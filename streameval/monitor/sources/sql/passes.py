@@ -11,7 +11,7 @@ from streameval.accumulators.checks import SECOND
 from streameval.errors import option
 from streameval.logs.sources.dialects import RowChunk
 from streameval.monitor.sources.sql.changes import Fates, fates_of
-from streameval.monitor.sources.sql.counted import ENTRY, CountedRows, Entries, joined
+from streameval.monitor.sources.sql.counted import ENTRY, CountedRows, RowEntries, joined
 from streameval.monitor.sources.sql.cursor import NULL_PLACE, Mark, Order
 from streameval.monitor.sources.sql.hashes import HashedColumns, Tagger, hashes_of, have_values
 from streameval.monitor.sources.sql.legacy import EarlierPosition
@@ -22,7 +22,7 @@ _DELETED_KEPT = 2 * 86_400 * SECOND  # so that a table which is loaded again doe
 
 
 @dataclass
-class Progress:
+class QueryProgress:
     """A source's position.
 
     Attributes
@@ -79,7 +79,7 @@ class Progress:
 
 class NewRows(NamedTuple):
     chunk: RowChunk
-    entries: Entries
+    entries: RowEntries
 
 
 class Pass:
@@ -97,7 +97,7 @@ class Pass:
 
     def __init__(
         self,
-        progress: Progress,
+        progress: QueryProgress,
         counted: CountedRows,
         columns: HashedColumns,
         order: Order,
@@ -107,7 +107,7 @@ class Pass:
         self._progress, self._counted, self._columns = progress, counted, columns
         self.order, self.start, self._now = order, start, now
         self._had, self._newest, self._known = progress.rows, progress.newest, 0
-        self._recent: list[Entries] = []
+        self._recent: list[RowEntries] = []
         self._has_recent = False
         self.size, self.has_late_rows = 0, False
         self.earlier: EarlierPosition | None = None
@@ -137,7 +137,7 @@ class Pass:
         if values := [row[at] for row in chunk.rows if row[at] is not None]:
             self.order.places(values)
 
-    def keep(self, entries: Entries) -> None:
+    def keep(self, entries: RowEntries) -> None:
         """Record new rows as counted."""
         if len(entries):
             self._counted.put(entries)
@@ -202,7 +202,7 @@ class Pass:
         return self._hashed(chunk, entries, ~is_known & ~is_old)
 
     def _counted_before(
-        self, chunk: RowChunk, entries: Entries, sweep: Sweep, taggers: list[Tagger]
+        self, chunk: RowChunk, entries: RowEntries, sweep: Sweep, taggers: list[Tagger]
     ) -> Bools:
         """Tell which rows have counted under other tags, and give their entries that era."""
         progress, places = self._progress, entries["place"]
@@ -220,7 +220,7 @@ class Pass:
             progress.newest = max(progress.newest, int(places[is_old][-1]))
         return is_old
 
-    def _hashed(self, chunk: RowChunk, entries: Entries, wanted: Bools) -> NewRows:
+    def _hashed(self, chunk: RowChunk, entries: RowEntries, wanted: Bools) -> NewRows:
         chunk = RowChunk(chunk.names, list(compress(chunk.rows, wanted.tolist())))
         entries = entries[wanted]
         entries["key"] = hashes_of(chunk, self._columns.key)
@@ -229,7 +229,7 @@ class Pass:
             entries["prediction"] = hashes_of(chunk, self._columns.prediction) >> 32
         return NewRows(chunk, entries)
 
-    def _meet(self, entries: Entries) -> None:
+    def _meet(self, entries: RowEntries) -> None:
         """Take note of rows that have counted before, of which some may have been missing."""
         back = entries[entries["gone"] != 0]
         back["gone"] = 0
@@ -238,12 +238,12 @@ class Pass:
         if self.start is None:
             self._note_recent(entries[entries["era"] == self._progress.era])
 
-    def _note_recent(self, entries: Entries) -> None:
+    def _note_recent(self, entries: RowEntries) -> None:
         self._has_recent |= bool(len(entries))
         if self._had:  # or else none can be missing
             self._recent.append(entries)
 
-    def _settle_updates(self, entries: Entries, fates: Fates) -> str | None:
+    def _settle_updates(self, entries: RowEntries, fates: Fates) -> str | None:
         replaced = entries[fates.relabelled | fates.updated]
         self._counted.drop(replaced)
         self._progress.deleted -= int(np.count_nonzero(replaced["gone"]))
@@ -253,7 +253,7 @@ class Pass:
             return f"{_rows(count)} changed in more than getting a label"
         return f"{_rows(count)} changed, and only under {option('id')} is a new label a correction"
 
-    def _settle_deletions(self, entries: Entries, fates: Fates) -> str | None:
+    def _settle_deletions(self, entries: RowEntries, fates: Fates) -> str | None:
         progress = self._progress
         is_over = (entries["gone"] != 0) & (entries["gone"] < self._now - _DELETED_KEPT)
         self._counted.drop(entries[is_over])

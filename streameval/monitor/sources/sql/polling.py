@@ -17,7 +17,7 @@ _POLLS_PER_CHECK = 10
 _CHECK_REST, _SHORT_CHECK_REST = 50, 10  # times as long as a check took
 
 
-class Fetch:
+class RowFetch:
     """One run through the `chunks` of a query. The last chunk, and no other, is short of full."""
 
     def __init__(self, query: Query, chunks: Generator[RowChunk]) -> None:

@@ -26,12 +26,12 @@ from streameval.monitor.sources.base import (
     check_kind,
     for_watching,
 )
-from streameval.monitor.sources.sql.counted import CountedRows, Entries
+from streameval.monitor.sources.sql.counted import CountedRows, RowEntries
 from streameval.monitor.sources.sql.cursor import Floor, Lag, Mark, Order
 from streameval.monitor.sources.sql.hashes import HashedColumns
 from streameval.monitor.sources.sql.legacy import EarlierPosition, floor_time
-from streameval.monitor.sources.sql.passes import Pass, Progress
-from streameval.monitor.sources.sql.polling import Fetch, Schedule
+from streameval.monitor.sources.sql.passes import Pass, QueryProgress
+from streameval.monitor.sources.sql.polling import RowFetch, Schedule
 from streameval.monitor.sources.sql.settings import SqlSettings
 
 _GLANCE, _PATIENCE = 0.005, 0.1  # seconds that `read` waits for a chunk, and after a full one
@@ -63,9 +63,9 @@ class SqlSource(Source):
             )
         self._cursor, self._lag = sql.cursor, Lag.parse(sql.lag)
         self._once, self._remembers = once, resumable or not once
-        self.ledger, self._progress = CountedRows(), Progress(sql.cursor)
+        self.ledger, self._progress = CountedRows(), QueryProgress(sql.cursor)
         self._floor, self._schedule = Floor(self._lag), Schedule(sql.poll)
-        self._fetch: Fetch | None = None
+        self._fetch: RowFetch | None = None
         self._pass: Pass | None = None
         self._layout: TableLayout | None = None
         self._names: list[str] = []
@@ -86,9 +86,9 @@ class SqlSource(Source):
                 f"so {self._option} cannot be {quoted(self._cursor)}"
             )
         if "floor" in position:
-            self._progress = Progress(self._cursor, position["rows"], earlier=position)
+            self._progress = QueryProgress(self._cursor, position["rows"], earlier=position)
         else:
-            self._progress = Progress(**position["progress"])
+            self._progress = QueryProgress(**position["progress"])
             self.ledger.edits = position["edits"]
 
     @property
@@ -157,7 +157,7 @@ class SqlSource(Source):
         self._request = _Request(self._heard)
         self._is_first_load = not self._progress.rows
         chunks = self._chunks(self._request, is_check=self._schedule.is_check_due)
-        self._fetch = Fetch(self._query, chunks)
+        self._fetch = RowFetch(self._query, chunks)
 
     def _chunks(self, request: _Request, *, is_check: bool) -> Generator[RowChunk]:
         """This runs on the thread of the pass."""
@@ -258,7 +258,7 @@ class SqlSource(Source):
         batch = check(self._layout.cells(table, self._progress.rows + 1), self.plan)
         return for_watching(batch, self.plan)
 
-    def _without_released(self, batch: LogBatch, entries: Entries) -> LogBatch:
+    def _without_released(self, batch: LogBatch, entries: RowEntries) -> LogBatch:
         """Leave out repeats of ids whose wait is over, which would count as new predictions."""
         assert self.holds is not None
         assert batch.ids is not None

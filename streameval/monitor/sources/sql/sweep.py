@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.accumulators.bins import Bools, Ints
-from streameval.monitor.sources.sql.counted import CountedRows, Entries, joined
+from streameval.monitor.sources.sql.counted import CountedRows, RowEntries, joined
 
 _SAMPLE = 10_000
 
@@ -16,7 +16,7 @@ class Missing(NamedTuple):
     `kept_before` tells for each how many that were met lie between the horizon and its place.
     """
 
-    entries: Entries
+    entries: RowEntries
     kept_before: Ints
 
     @classmethod
@@ -56,7 +56,7 @@ class Sweep:
         order = np.argsort(entries["tag"])
         self._entries, self._is_met, self._next = entries[order], is_met[order], last + 1
 
-    def meet(self, tags: Ints) -> tuple[Bools, Entries]:
+    def meet(self, tags: Ints) -> tuple[Bools, RowEntries]:
         """Tell which of these tags have counted, and return their entries."""
         known = self._entries["tag"]
         if not len(known):
@@ -72,7 +72,7 @@ class Sweep:
         self._leave(self._entries, self._is_met)
         return Missing.of(self._missing)
 
-    def _leave(self, entries: Entries, is_met: Bools) -> None:
+    def _leave(self, entries: RowEntries, is_met: Bools) -> None:
         order = np.argsort(entries["place"], kind="stable")
         met, missing = entries[order[is_met[order]]], entries[order[~is_met[order]]]
         kept = met["place"][met["place"] > self._horizon]
