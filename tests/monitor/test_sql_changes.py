@@ -55,8 +55,8 @@ class Table:
         return watched_once(self.database.url, **options)
 
     def replayed(self, query=None):
-        options = {name: each for name, each in self.options.items() if "cursor" not in name}
-        options.pop("wait", None)
+        own = ("cursor", "labels_cursor", "wait", "grace")
+        options = {name: each for name, each in self.options.items() if name not in own}
         result = se.replay_log(self.database.url, query=query or self.query, **options)
         return result.report().to_dict()
 
@@ -216,7 +216,8 @@ def test_the_hashes_of_deleted_rows_go_in_time(sqlite, tmp_path, monkeypatch):
 
 
 def test_an_update_after_the_wait_is_no_second_prediction(sqlite, tmp_path):
-    table = Table(sqlite, tmp_path, cursor="updated", id="id", time="made", wait="10m")
+    holding = {"wait": "10m", "grace": "0.001s"}
+    table = Table(sqlite, tmp_path, cursor="updated", id="id", time="made", **holding)
     table.add(90)
     table.watched()
     table.update("label = 1", "id between 20 and 30")
