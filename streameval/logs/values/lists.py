@@ -34,7 +34,7 @@ _AROUND_LIST = r"^\s*(?:array\(|tensor\()?[\[(\s]+|(?:,\s*(?:dtype|device)=.*)?[
 _QUOTED = r"""'[^'\\]*+'|"[^"\\]*+\""""
 _WITHOUT_COMMAS = re.compile(rf"\[(?:\s*+(?:{_QUOTED}|[\w.+-]++))*+\s*+\]")
 _BARE_WORDS = re.compile(r"""\[[^\[\]{}'"]*+\]""")
-_SPARK_VECTOR = ["type", "size", "indices", "values"]
+_SPARK_VECTOR = {"type", "size", "indices", "values"}
 
 
 @dataclass(frozen=True)
@@ -152,8 +152,8 @@ def _is_object(kind: pa.DataType) -> bool:
 
 def _unwrapped(array: pa.Array) -> pa.Array:
     """Spark's dense vectors as the lists that they are."""
-    if pa.types.is_struct(array.type) and [each.name for each in array.type] == _SPARK_VECTOR:
-        *_, indices, values = array.flatten()
+    if pa.types.is_struct(array.type) and {each.name for each in array.type} == _SPARK_VECTOR:
+        indices, values = (pc.struct_field(array, name) for name in ("indices", "values"))
         is_dense = to_mask(indices.is_null())
         return spread(select(values, is_dense), is_dense)
     return array
