@@ -8,6 +8,7 @@ from typing import get_args
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from streameval.accumulators.checks import NO_TIME
 from streameval.accumulators.multiclass import OTHER
@@ -16,7 +17,7 @@ from streameval.logs import Column, LogBatch, LogSettings, Rejection
 from streameval.logs.reader import has_column
 from streameval.logs.settings import quoted_option
 from streameval.logs.values import compute as pc
-from streameval.logs.values.arrays import select, to_numpy
+from streameval.logs.values.arrays import joined_bytes, select, to_numpy
 from streameval.logs.values.columns import NoColumnError
 from streameval.logs.values.labels import class_key, class_name
 from streameval.logs.values.vocabulary import Stops, Vocabulary
@@ -24,7 +25,7 @@ from streameval.pipeline.board import Board
 from streameval.pipeline.cautions import NONE_MET, REFUSED_CLASS
 from streameval.pipeline.encoding import Encoder
 from streameval.pipeline.events import Events, concatenated
-from streameval.pipeline.mistakes import clear_ids
+from streameval.pipeline.mistakes import clear_ids_of
 from streameval.pipeline.outputs import KeepRejected
 from streameval.pipeline.row_order import RowOrder
 from streameval.pipeline.spec import Feed, Input, Spec
@@ -105,8 +106,7 @@ class Intake:
         if ids is not None:
             self._first_ids.setdefault(feed, ids[0].as_py())
         if ids is not None and self._counting.examples and feed == "predictions":
-            given = ids.view(pa.binary()).to_pylist()
-            events = replace(events, clear_ids=clear_ids(id_ or b"" for id_ in given))
+            events = replace(events, clear_ids=clear_ids_of(ids))
         return events, ids
 
     def absorb(self, later: "Intake") -> None:

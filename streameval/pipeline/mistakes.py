@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from streameval.accumulators import sparse
@@ -13,6 +14,8 @@ from streameval.accumulators.checks import NO_TIME
 from streameval.accumulators.examples import Example, ExampleBatch
 from streameval.accumulators.state import Batch
 from streameval.evaluators.tasks import Task
+from streameval.logs.values import compute as pc
+from streameval.logs.values.arrays import joined_bytes, to_numpy
 from streameval.pipeline.encoding import Encoder
 from streameval.pipeline.events import NO_SEGMENT, Events
 
@@ -38,6 +41,18 @@ def clear_ids(ids: Iterable[bytes]) -> NDArray[np.bytes_]:
     kept = [id_ if len(id_) <= MAX_ID_BYTES else _cut(id_) for id_ in ids]
     longest = max(map(len, kept), default=0)
     return np.array(kept, f"S{-(-longest // 8) * 8 or 8}")  # few widths make few stored layouts
+
+
+def clear_ids_of(ids: pa.Array) -> NDArray[np.bytes_]:
+    """As `clear_ids` gives them, but a column at a time unless one has to be cut."""
+    lengths = to_numpy(pc.binary_length(ids), np.int32, 0)
+    if ids.null_count or (longest := int(lengths.max())) > MAX_ID_BYTES:
+        return clear_ids(id_ or b"" for id_ in ids.view(pa.binary()).to_pylist())
+    layout = clear_ids([bytes(longest)]).dtype
+    cells = np.zeros((len(ids), layout.itemsize), np.uint8)
+    are_filled = np.arange(layout.itemsize, dtype=np.uint8) < lengths.astype(np.uint8)[:, None]
+    cells[are_filled] = np.frombuffer(joined_bytes(ids), np.uint8)
+    return cells.view(layout)[:, 0]
 
 
 def mistakes_in(events: Events, task: Task, encoder: Encoder) -> ExampleBatch:

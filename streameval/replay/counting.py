@@ -35,7 +35,10 @@ def _pooled(board: Board, stream: Iterable[Events]) -> Iterator[Events]:
         pool.append(events)
         held += len(events) * events.width
         enough = max(board.busy_cells * _ROWS_PER_CELL * events.width, _LEAST_POOL)
-        if held >= min(enough, MAX_POOL):
+        most = MAX_POOL
+        if events.times is not None and not board.spec.periods:
+            most //= 2  # times double a pool's size, and only periods need so many rows
+        if held >= min(enough, most):
             yield concatenated(pool)
             held = 0
     yield concatenated(pool)

@@ -116,30 +116,43 @@ def numbered_keys(logs: Sequence[Sequence[RunKeys]]) -> list[Events]:
         return sides
     text = gathered([keys.text for log in logs for keys in log])
     offsets = np.cumsum(np.concatenate([[0], *lengths]), dtype=np.int64)
-    numbers = _numbered(text, offsets)
+    if len(lengths) == 1 and _are_distinct(text, offsets):
+        numbers = np.arange(len(offsets) - 1, dtype=np.int32)
+    else:
+        numbers = _numbered(text, offsets)
     parts = np.split(numbers, np.cumsum([len(side) for side in sides])[:-1])
     return [replace(side, ids=part) for side, part in zip(sides, parts, strict=True)]
 
 
 def buckets_of(ids: pa.Array) -> NDArray[np.uint16]:
+    hashes = _hashes(*_buffers(ids))
+    hashes >>= np.uint64(64 - _BUCKET_BITS)
+    return np.asarray(hashes, np.uint16)
+
+
+def _hashes(offsets: NDArray[np.integer], text: NDArray[np.uint8]) -> NDArray[np.uint64]:
     """A hash of each text, eight bytes at a time. It is the same on every machine."""
-    offsets, text = _buffers(ids)
     padded = np.concatenate([text, np.zeros(8, np.uint8)])
     words = np.ndarray(len(text) + 1, "<u8", padded, strides=(1,))
     starts, ends = offsets[:-1].astype(np.intp), offsets[1:]
-    hashes = words[starts] & _MASKS.take(ends - starts, mode="clip")
+    hashes: NDArray[np.uint64] = words[starts] & _MASKS.take(ends - starts, mode="clip")
     hashes *= _MIX
     longer = np.flatnonzero((starts := starts + 8) < ends)
     while len(longer):
-        rows = slice(None) if len(longer) == len(ids) else longer
+        rows = slice(None) if len(longer) == len(hashes) else longer
         at, mixed = starts[rows], hashes[rows]
         mixed ^= mixed >> np.uint64(29)
         mixed += words[at] & _MASKS.take(left := ends[rows] - at, mode="clip")
         hashes[rows] = mixed * _MIX
         starts[rows] += 8
         longer = longer[left > 8]
-    hashes >>= np.uint64(64 - _BUCKET_BITS)
-    return np.asarray(hashes, np.uint16)
+    return hashes
+
+
+def _are_distinct(text: NDArray[np.uint8], offsets: Ints) -> bool:
+    """A quick test that may miss. In a single log most ids are, and then need no numbering."""
+    hashes = np.sort(_hashes(offsets, text))
+    return bool((hashes[1:] != hashes[:-1]).all())
 
 
 def _numbered(text: NDArray[np.uint8], offsets: Ints) -> NDArray[np.int32]:

@@ -12,6 +12,7 @@ from streameval.evaluators.reference import Reference
 from streameval.evaluators.windows import microseconds
 from streameval.monitor.store import receipts, snapshots
 from streameval.monitor.store.database import Database, encoded
+from streameval.monitor.store.legacy.positions import upgraded_position
 
 _LATER_SETTINGS = (
     "tz",
@@ -36,6 +37,8 @@ def upgrade_documents(database: Database) -> None:
     progress["started"] = ["pairs"] if progress.pop("has_pairs", False) else []
     progress["eras"] = [_upgrade_era(*fields) for fields in progress["eras"]]
     progress["join"] = {"let_go": _let_go(database.get_json("settings"), progress)}
+    positions = progress["positions"].items()
+    progress["positions"] = {feed: upgraded_position(each) for feed, each in positions}
     progress["gaps"] = [_QUOTED.sub("…", gap) for gap in progress["gaps"]]
     _upgrade_alerts(progress["alerts"])
     scopes = database.names("scope/*")
