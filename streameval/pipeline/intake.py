@@ -8,7 +8,6 @@ from typing import get_args
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from streameval.accumulators.checks import NO_TIME
 from streameval.accumulators.multiclass import OTHER
@@ -17,7 +16,7 @@ from streameval.logs import Column, LogBatch, LogSettings, Rejection
 from streameval.logs.reader import has_column
 from streameval.logs.settings import quoted_option
 from streameval.logs.values import compute as pc
-from streameval.logs.values.arrays import joined_bytes, select, to_numpy
+from streameval.logs.values.arrays import select, to_numpy
 from streameval.logs.values.columns import NoColumnError
 from streameval.logs.values.labels import class_key, class_name
 from streameval.logs.values.vocabulary import Stops, Vocabulary

@@ -9,7 +9,7 @@ import pytest
 from sklearn.metrics import accuracy_score
 
 import streameval as se
-from streameval.monitor.sources import files
+from streameval.monitor.sources import reading
 from tests.monitor.pieces import watched_once
 
 START = 1_700_000_000
@@ -58,7 +58,7 @@ def assert_right(report, task, rows):
 @pytest.mark.parametrize("wait", [None, "1h"])
 @pytest.mark.parametrize("task", COLUMNS)
 def test_replay_and_watch_keep_each_id_once(tmp_path, monkeypatch, task, wait):
-    monkeypatch.setattr(files, "BLOCK_SIZE", 2000)
+    monkeypatch.setattr(reading, "BLOCK_SIZE", 2000)
     rows, log = random_rows(task, 0), tmp_path / "log.csv"
     options = {"task": task, "score": COLUMNS[task], "id": "id", "wait": wait}
     for size in (200, 400, 600):
