@@ -106,8 +106,9 @@ def test_sqlite_takes_writes_in_the_middle_of_a_read(sqlite, journal):
 
 def test_a_slow_query_of_a_busy_sqlite_reads_one_moment(sqlite, monkeypatch):
     monkeypatch.setattr(dialects, "_LONGEST_LOCK", 0)
-    monkeypatch.setattr(dialects, "_COPIED_PAGES", 1)
-    sqlite.execute(f"create table log as {COUNTING.format(50_000)} select 0 as i from n")
+    monkeypatch.setattr(dialects, "_COPIED_PAGES", 1000)
+    rows = f"{COUNTING.format(50_000)} select 0 as i, zeroblob(300) from n"  # past SQLite's cache
+    sqlite.execute(f"create table log as {rows}")
     is_over = threading.Event()
 
     def write():

@@ -243,15 +243,14 @@ class _RestartedError(Exception):
 def _copy_of(source: sqlite3.Connection) -> Iterator[str]:
     """Yield the path of a private copy. Its steps grow until it ends between two writes."""
     with TemporaryDirectory(prefix="streameval-") as folder:
-        path, pages = str(Path(folder, "copy.db")), _COPIED_PAGES
-        with closing(sqlite3.connect(path)) as copy:
-            copy.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
-            while not _copy_in_steps(source, copy, pages):
-                pages *= 4
-        yield path
+        path, pages = Path(folder, "copy.db"), _COPIED_PAGES
+        while not _copy_in_steps(source, path, pages):
+            path.unlink()  # without a journal, a copy that was given up is damaged
+            pages *= 4
+        yield str(path)
 
 
-def _copy_in_steps(source: sqlite3.Connection, copy: sqlite3.Connection, pages: int) -> bool:
+def _copy_in_steps(source: sqlite3.Connection, path: Path, pages: int) -> bool:
     """Return False if a write came between two steps."""
     copied = 0
 
@@ -264,7 +263,9 @@ def _copy_in_steps(source: sqlite3.Connection, copy: sqlite3.Connection, pages: 
         copied = total - remaining
 
     try:
-        source.backup(copy, pages=pages, progress=check)
+        with closing(sqlite3.connect(path)) as copy:
+            copy.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
+            source.backup(copy, pages=pages, progress=check)
     except _RestartedError:
         return False
     return True
