@@ -20,7 +20,7 @@ from streameval.monitor.alerts.manager import Alerts
 from streameval.monitor.changes import note_change
 from streameval.monitor.clock import Clock, SteadyClock
 from streameval.monitor.forgetting import Forgetting, check_scrubbed, take_left_for_alerts
-from streameval.monitor.lookup import describe, held_with, keys_for
+from streameval.monitor.lookup import describe, held_with, keys_as_held, keys_for
 from streameval.monitor.opening import open_state
 from streameval.monitor.reference import with_reference
 from streameval.monitor.spec import MonitorSpec
@@ -140,15 +140,10 @@ class Core:
 
     def keys_of(self, ids: Digested) -> NDArray[np.void]:
         """The digests by which ids meet. An earlier release may hold one as it was spelled."""
-        if (spelled := ids.as_spelled) is None:
+        if ids.as_spelled is None:
             return ids.digests
-        others = spelled[spelled != ids.digests]
         with self._guard():
-            found = [table.find(Events(len(others), others)).events.ids for table in self._tables]
-        held = [each for each in found if each is not None and len(each)]
-        if not held:
-            return ids.digests
-        return np.where(np.isin(spelled, np.concatenate(held)), spelled, ids.digests)
+            return keys_as_held(ids.digests, ids.as_spelled, self._tables)
 
     def holds(self, ids: Digested) -> NDArray[np.bool_]:
         """Whether each id's prediction is still held, so that a repeat would meet it."""
@@ -204,9 +199,9 @@ class Core:
                 return
             self._follow_wall()
             clock = self.state.clock
-            is_held = self.state.pace == "replay" or (patient and wall < self.resumes_until)
-            clock.tick(wall, running=not is_held)
-            if patient and wall < self.resumes_until:  # nor does a grace end
+            is_resuming = patient and wall < self.resumes_until
+            clock.tick(wall, running=not (is_resuming or self.state.pace == "replay"))
+            if is_resuming:  # then no grace ends either
                 wall = min(wall, clock.arrived)
         while clock.now is not None and self._has_expired(clock.now, wall):
             with self._commit():
@@ -312,7 +307,7 @@ class Core:
             self._close()
 
     def _close(self) -> None:
-        self.undelivered = self._alerts.stop() or []
+        self.undelivered = self._alerts.stop()
         with self.lock:
             try:
                 if not (self._closed or self.failure):
@@ -335,11 +330,8 @@ class Core:
     def _follow_wall(self) -> None:
         """Come back from the future, if the wall clock has been put back."""
         with self.lock:
-            if (
-                self._closed
-                or self.failure
-                or not self.state.clock.is_ahead_of(wall := self.wall())
-            ):
+            wall = self.wall()
+            if self._closed or self.failure or not self.state.clock.is_ahead_of(wall):
                 return
             with self._commit():
                 self._archive.catch_up(self.board)

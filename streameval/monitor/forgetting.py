@@ -110,7 +110,7 @@ def forget_in(folder: str | os.PathLike[str], id_: Id | None, from_: Moment, to:
                 archive.record(state.board, moves, 0, wall)
 
             def leave_for_alerts(events: Events) -> None:
-                if alerts["rules"]:
+                if alerts.get("followed"):  # or there is no rule that has counted them
                     number = len(database.names(f"{_LEFT}*"))
                     database.put(f"{_LEFT}{number}", events.to_npy())
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from streameval.accumulators.bins import Bools
 from streameval.accumulators.checks import Id, check_id
@@ -22,7 +23,7 @@ from streameval.monitor.store.waiting import KEPT, WAITING
 from streameval.pipeline.board import Board
 from streameval.pipeline.board.eras import by_era
 from streameval.pipeline.events import ABSENT, NO_SEGMENT, ClassCodes, Events, concatenated
-from streameval.pipeline.join.holding import Held, Holding
+from streameval.pipeline.join.holding import Held, Holding, Store
 from streameval.reports.report import iso_time
 
 
@@ -38,6 +39,17 @@ def keys_for(id_: Id) -> Events:
     )
     keys = canonical if spelled is None else np.append(canonical, spelled)
     return Events(len(keys), keys)
+
+
+def keys_as_held(
+    canonical: NDArray[np.void], spelled: NDArray[np.void], stores: Iterable[Store]
+) -> NDArray[np.void]:
+    """Return the `canonical` digests, except where a store has the id as it was `spelled`."""
+    others = spelled[spelled != canonical]
+    found = (store.find(Events(len(others), others)).events.ids for store in stores)
+    if not (held := [each for each in found if each is not None and len(each)]):
+        return canonical
+    return np.where(np.isin(spelled, np.concatenate(held)), spelled, canonical)
 
 
 def held_with(holding: Holding, keys: Events) -> Held:

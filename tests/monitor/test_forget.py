@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 from contextlib import closing
 from pathlib import Path
 
@@ -9,7 +10,9 @@ import pytest
 
 import streameval as se
 from streameval.cli import main
+from streameval.monitor.lookup import look_up
 from streameval.monitor.store.digests import digests
+from tests.monitor import traffic
 from tests.monitor.pieces import Wall, recorder_of, watched_once
 
 DAY = 86_400
@@ -182,3 +185,42 @@ def test_lookup_says_what_is_held(tmp_path, capsys, task, score, label):
         assert main(["lookup", str(tmp_path), "other"]) == 2
         assert main(["forget", str(tmp_path), "--id", uuid]) == 2
         assert "in use by another monitor" in capsys.readouterr().err
+
+
+def test_the_next_start_wipes_what_a_kill_left_of_a_forgotten_id(tmp_path, monkeypatch):
+    with opened("binary", tmp_path / "first") as monitor:
+        log(monitor, [("a-secret-id", NOW, "x", 0.9, 0)])
+        monkeypatch.setattr(core_of(monitor).database, "scrub", lambda: False)
+        with pytest.raises(se.StateError, match="stays in the state's files"):
+            monitor.forget("a-secret-id")
+        shutil.copytree(tmp_path / "first", killed := tmp_path / "killed")
+    assert b"a-secret-id" in bytes_of(killed)
+    with opened("binary", killed) as monitor:
+        assert monitor.lookup("a-secret-id") is None
+        assert b"a-secret-id" not in bytes_of(killed)
+
+
+@pytest.mark.parametrize("is_stopped", [False, True])
+def test_forgetting_a_bad_day_resolves_its_alert(tmp_path, is_stopped):
+    options = {"alerts": "recall < 0.8", "wait": "30d"}
+    with opened("binary", tmp_path, **options) as monitor:
+        for day, score in ((3, 0.9), (2, 0.1)):
+            log(monitor, [(f"{day}-{n}", NOW - day * DAY + n, "x", score, 1) for n in range(300)])
+        assert figures(monitor)["alerts"][0]["state"] == "firing"
+        if not is_stopped:
+            monitor.forget(from_=NOW - 2 * DAY, to=NOW)
+    if is_stopped:
+        assert main(["forget", str(tmp_path), f"--from={NOW - 2 * DAY}", f"--to={NOW}"]) == 0
+    with opened("binary", tmp_path, **options) as monitor:
+        assert figures(monitor)["alerts"][0]["state"] == "ok"
+
+
+@pytest.mark.parametrize("origin", ["monitor-1", "monitor-2", "monitor-3"])
+def test_an_earlier_format_can_be_looked_into_and_repaired(tmp_path, origin):
+    shutil.copy(FIXTURES / origin / "binary.sqlite", tmp_path / "monitor.sqlite")
+    ids = [event.id for event in traffic.traffic("binary", seed=1, size=120)[170:180]]
+    id_, found = next((id_, found) for id_ in ids if (found := look_up(tmp_path, id_)))
+    before = traffic.reported("show", tmp_path)["rows"]["read"]
+    assert main(["forget", str(tmp_path), "--id", str(id_)]) == 0
+    assert look_up(tmp_path, id_) is None
+    assert traffic.reported("show", tmp_path)["rows"]["read"] == before - bool(found["time"])

@@ -42,7 +42,9 @@ def test_a_backfill_meets_its_labels_and_counts_once(tmp_path, missing, labels_f
 
     for step in [label, predict, predict] if labels_first else [predict, label, predict]:
         with monitor_at(wall, tmp_path, missing=missing) as monitor:
-            monitor.log_prediction(wall.seconds, 0.1)  # live traffic, which keeps the clock at today
+            monitor.log_prediction(
+                wall.seconds, 0.1
+            )  # which keeps the clock at today
             step(monitor)
             wall.seconds += 100
             monitor.flush()
@@ -106,3 +108,45 @@ def test_old_logs_give_the_replay_in_whatever_order_they_are_filled(tmp_path, se
     expected = se.replay_log(scores, **options).report().to_dict()
     for key in ("confusion", "rows", "labels"):
         assert report[key] == expected[key]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_late_labels_repeats_restarts_and_forgetting_agree_with_a_dict(tmp_path, seed):
+    """Each prediction is [time, decision, label, the end of its hold]."""
+    rng, wall, wait, grace = random.Random(seed), Wall(NOW), 1000, 250
+    cases, monitor = {}, monitor_at(wall, tmp_path, wait=wait, by="shop", windows="1h")
+    for step in range(150):
+        wall.seconds += rng.choice([1, 7, 60])
+        monitor.log_prediction(f"tick {step}", 0.1, segment={"shop": "a"})
+        cases[f"tick {step}"] = [wall.seconds, False, None, wall.seconds + wait + grace]
+        monitor.flush()
+        id_ = rng.choice([id_ for id_, case in cases.items() if case[3] > wall.seconds])
+        action = rng.choices(["new", "label", "repeat", "forget", "restart"], [9, 9, 3, 1, 1])[0]
+        if action == "new":
+            time, score = wall.seconds - rng.choice([0, 900, 1100, 5000]), rng.random()
+            monitor.log_prediction(step, score, time=time, segment={"shop": rng.choice("ab")})
+            cases[step] = [time, score > 0.5, None, max(time + wait, wall.seconds) + grace]
+        elif action == "label":
+            cases[id_][2] = rng.random() < 0.5
+            monitor.log_label(id_, cases[id_][2], time=cases[id_][0])
+        elif action == "repeat":
+            monitor.log_prediction(id_, 0.7, time=cases[id_][0], segment={"shop": "a"})
+        elif action == "forget":
+            assert monitor.forget(id_) == 1
+            del cases[id_]
+        else:
+            monitor.close()
+            monitor = monitor_at(wall, tmp_path, wait=wait)
+        monitor.flush()
+    with monitor:
+        monitor.log_label("last", 1)  # which moves the clock to the present
+        report = monitor.report().to_dict()
+    ended, waiting = confusion(), confusion()
+    for time, decision, label, _ in cases.values():
+        cell = "ft"[decision == bool(label)] + "np"[decision]
+        if time < wall.seconds - wait:
+            ended[cell] += 1
+        elif label is not None:
+            waiting[cell] += 1
+    assert (report["confusion"], report["pending"]["confusion"]) == (ended, waiting)
+    assert report["traffic"]["n"] == len(cases)
