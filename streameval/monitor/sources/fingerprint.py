@@ -83,7 +83,7 @@ class Fingerprint:
         if not len(batch):
             return replace(self, rows=rows)
         keys = _keys(batch)
-        weights = np.arange(2 * self.keyed + 1, 2 * (self.keyed + len(keys)), 2, np.uint64)
+        weights = np.arange(2 * self.keyed + 1, 2 * (self.keyed + len(keys)), 2, dtype=np.uint64)
         content = (self.content + int(_contents(batch, keys) @ weights)) % _WORD
         times, span = self.times, self.span
         if batch.times is not None and len(known := batch.times[~np.isnan(batch.times)]):

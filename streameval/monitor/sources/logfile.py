@@ -7,7 +7,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any, Self
 from zlib import crc32
@@ -55,7 +55,7 @@ class Cursor:
 
     @classmethod
     def restored(cls, dump: dict[str, Any]) -> Self:
-        return cls(**dump | {"rows": dump["rows"] and Fingerprint.restored(dump["rows"])})
+        return replace(cls(**dump), rows=dump["rows"] and Fingerprint.restored(dump["rows"]))
 
     def dump(self) -> dict[str, Any]:
         return vars(self) | {"rows": self.rows and self.rows.dump()}

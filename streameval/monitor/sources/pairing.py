@@ -79,7 +79,7 @@ class Pairing:
         copies: Collection[LogFile],
     ) -> None:
         self._cursors, self._live, self.copies = list(cursors), live, copies
-        self.live_stamp = live and live.stamp()
+        self.live_stamp = None if live is None else live.stamp()
         self.pairs = rotation.paired(self._cursors, rotated, live)
         self.new = rotation.newcomers(kin, [*self.pairs, *filter(None, [live])])
         self.absent: list[Cursor] = []

@@ -77,9 +77,9 @@ class Catalog:
         self._unread: dict[str, Stamp] = {}
         for _, note in ledger.notes():
             number, path, stamp, *rest = json.loads(note)
-            *rest, dump, left = [*rest, None, None][:8]
             entry = Entry(number, path, Stamp(*stamp), *rest)
-            self._index(replace(entry, fingerprint=dump and Fingerprint.restored(dump), left=left))
+            dump = rest[6] if len(rest) > 6 else None  # an earlier release kept no fingerprint
+            self._index(replace(entry, fingerprint=dump and Fingerprint.restored(dump)))
 
     def unread(self, files: dict[str, Stamp]) -> list[str]:
         """Of all the files that are there now, those that may have rows to count."""
