@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from datetime import tzinfo
 from typing import TYPE_CHECKING, Any, Self
 
-from streameval.accumulators.checks import Id, Time, check_time
+from streameval.accumulators.checks import Id, check_time
 from streameval.errors import InputError, quoted
 from streameval.evaluators.base import Evaluator
 from streameval.evaluators.comparison import Comparison
@@ -25,6 +25,7 @@ from streameval.monitor.spec import (
     WebhookFormat,
     monitor_spec,
 )
+from streameval.pipeline.selection import Moment
 from streameval.reports.report import Report
 
 if TYPE_CHECKING:  # these are slow to import, so only those who use them wait
@@ -197,9 +198,7 @@ class Monitor(EventLogger):
         """Return an id's `time`, `score`, `label`, `segment` and `held_until`, if it is held."""
         return self._recorder.lookup(id)
 
-    def forget(
-        self, id: Id | None = None, *, from_: Time | str | None = None, to: Time | str | None = None
-    ) -> int:
+    def forget(self, id: Id | None = None, *, from_: Moment = None, to: Moment = None) -> int:
         """Take an id, or the predictions from `from_` and before `to`, out of all that is kept.
 
         Their labels go too, and both may be logged again. It returns how many went, which is 0 for

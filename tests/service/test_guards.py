@@ -206,7 +206,8 @@ def test_classes_times_segments_have_a_cap_unless_the_classes_are_declared():
         assert not caller.send("predictions", rows)
         strangers = [rows[0] | {"label": "new"}, rows[0], rows[0] | {"shop": "new"}]
         assert not caller.send("predictions", strangers)
-        assert [segment["n"] for segment in caller.report()["segments"]] == [3, *[1] * 19, 81]
+        # The 101 classes leave room for 19 segments, beside the pooled one.
+        assert [segment["n"] for segment in caller.report()["segments"]] == [3, *[1] * 18, 82]
     classes += [f"unseen{n}" for n in range(101)]
     with service(task="multiclass", prediction="p", classes=classes) as caller:
         assert not caller.send("predictions", [{"label": c, "p": c} for c in classes])

@@ -37,6 +37,7 @@ from streameval.monitor.store.backup import back_up
 from streameval.monitor.view import View
 from streameval.pipeline.cautions import REFUSED_CLASS
 from streameval.pipeline.intake import REJECTED
+from streameval.pipeline.selection import Moment
 from streameval.pipeline.spec import Feed
 from streameval.pipeline.times import why_future
 from streameval.reports.report import Report, iso_time
@@ -165,11 +166,11 @@ class Recorder:
 
     def lookup(self, id: Id) -> Dump | None:
         self._flush_if_open()
-        return self.core.lookup(check_id(id))
+        return self.core.lookup(id)
 
-    def forget(self, id: Id | None = None, *, from_: object = None, to: object = None) -> int:
+    def forget(self, id: Id | None = None, *, from_: Moment = None, to: Moment = None) -> int:
         self._flush_if_open()
-        return self.core.forget(None if id is None else check_id(id), from_=from_, to=to)
+        return self.core.forget(id, from_=from_, to=to)
 
     def flush(self, *, patient: bool = False, more: bool = False) -> None:
         """`more` says that a run of labels may go on, as it may for a `patient` flush."""

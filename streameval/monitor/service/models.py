@@ -18,6 +18,7 @@ from streameval.monitor.watch.loop import POLL_INTERVAL, Watch
 from streameval.monitor.watch.run import watch
 from streameval.pipeline.intake import Intake
 from streameval.pipeline.outputs import KeepRejected
+from streameval.pipeline.selection import Moment
 from streameval.pipeline.spec import Spec
 from streameval.replay.result import ReplayResult
 
@@ -52,7 +53,7 @@ class Service(Watch):
     def lookup(self, id: str) -> Dump | None:
         return self._core.lookup(id)
 
-    def forget(self, id: str | None = None, *, from_: object = None, to: object = None) -> int:
+    def forget(self, id: str | None = None, *, from_: Moment = None, to: Moment = None) -> int:
         return self._core.forget(id, from_=from_, to=to)
 
     def run(self, is_stopping: Callable[[], bool]) -> None:
@@ -123,7 +124,7 @@ class Model:
     def lookup(self, id: str) -> Dump | None:
         return self._running().lookup(id)
 
-    def forget(self, id: str | None = None, *, from_: object = None, to: object = None) -> int:
+    def forget(self, id: str | None = None, *, from_: Moment = None, to: Moment = None) -> int:
         return self._running().forget(id, from_=from_, to=to)
 
     def view(self) -> AbstractContextManager[View]:

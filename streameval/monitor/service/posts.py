@@ -27,6 +27,7 @@ from streameval.monitor.store.receipts import Receipt
 from streameval.pipeline.events import Events, concatenated
 from streameval.pipeline.intake import Intake
 from streameval.pipeline.outputs import KeepRejected
+from streameval.pipeline.selection import Moment
 from streameval.pipeline.spec import Feed
 from streameval.roles import CHALLENGER_ROLES, ROLES
 from streameval.sending import STAMPED
@@ -78,7 +79,7 @@ class Writable(Protocol):
     def lookup(self, id: str) -> Dump | None:
         """Return what is held of an id, if anything is."""
 
-    def forget(self, id: str | None = None, *, from_: object = None, to: object = None) -> int:
+    def forget(self, id: str | None = None, *, from_: Moment = None, to: Moment = None) -> int:
         """Take out an id or a range of time, and return how many events went."""
 
 
