@@ -9,7 +9,7 @@ from scipy import stats
 from streameval.accumulators.checks import NO_TIME
 from streameval.accumulators.clusters import GROUPS, ClusterBatch, ClusterState
 from streameval.accumulators.runs import RunBatch, RunState
-from streameval.metrics.dependence import Scatter, between_groups, in_sequence
+from streameval.metrics.dependence import Scatter, between_groups, between_runs
 from streameval.metrics.intervals import widened_share
 from streameval.roles import cluster_number
 
@@ -90,11 +90,22 @@ def test_a_widened_share_is_wilsons_of_fewer_samples(hits):
     assert widened_share(hits / 400, narrow, 8) == pytest.approx(tuple(wide), abs=1e-9)
 
 
-def test_a_sorted_or_drifting_sequence_is_no_burst():
+def scatter_of(caught):
+    times = 1_700_000_000_000_000 + 37_000_000 * np.arange(len(caught))
+    (state := RunState()).add_many(RunBatch.of(times, 2 + caught.astype(int)))
+    counts, opens = state.slots().counts.T.astype(float), state.slots().opens_stretch
+    return between_runs(counts[3:], counts.sum(0, keepdims=True), opens)[0]
+
+
+@pytest.mark.parametrize("n", [0, 100, 300, 1000, 5000])
+@pytest.mark.parametrize(
+    "rates", [(1, 0), (1, 0, 1), (0.97, 0.33, 0.33), (0.1, 0.98, 0.98, 0.4), (1, 0.1, 1, 0)]
+)
+def test_sudden_changes_are_no_bursts(rates, n):
     rng = np.random.default_rng(2)
-    sliding = rng.random(5000) < np.linspace(0.95, 0.3, 5000)
-    for outcomes in (sliding, np.sort(sliding), sliding[:0], np.ones(100)):
-        assert in_sequence(outcomes, np.ones(len(outcomes))).design_effect == 1
+    chances = np.repeat(rates, n // len(rates))
+    effects = [scatter_of(rng.random(len(chances)) < chances).design_effect for _ in range(20)]
+    assert effects.count(1) >= 19
 
 
 def test_a_cluster_has_one_number_however_it_is_spelled():

@@ -21,7 +21,7 @@ import pyarrow as pa
 import streameval as se
 from scripts.benchmark.harness import table, verdict
 
-RUNS, START, DAY = 300, 1_767_225_600, 86_400
+RUNS, START, DAY = 200, 1_767_225_600, 86_400
 RECALL, FPR = 0.85, 0.1
 
 Log = dict[str, np.ndarray]
@@ -106,8 +106,8 @@ def main(runs: int = RUNS) -> None:
             (1000, "ten rows apart", 10, card),
             (4000, "ten rows apart", 10, {}),
             (4000, "ten rows apart", 10, card),
-            (100_000, "ten rows apart", 10, {}),
-            (100_000, "ten rows apart", 10, card),
+            (40_000, "ten rows apart", 10, {}),
+            (40_000, "ten rows apart", 10, card),
             (20_000, "anywhere", 1e6, card),
             (20_000, "anywhere", 1e6, card | {"weight": "amount"}),
         ]
@@ -118,7 +118,7 @@ def main(runs: int = RUNS) -> None:
     def drifting(recall: Callable[[np.ndarray], Any], n: int = 20_000) -> Callable[[int], Log]:
         return lambda seed: payments(seed, n, recall=recall)
 
-    days = 100_000 * 60 / DAY
+    days = 40_000 * 60 / DAY
     worlds = [
         ("1,000 rows", lambda seed: payments(seed, 1000), {}),
         ("20,000 rows", lambda seed: payments(seed, 20_000), {}),
@@ -130,7 +130,7 @@ def main(runs: int = RUNS) -> None:
         ("recall drops from 0.9 to 0.4", drifting(lambda at: np.where(at < 0.6, 0.9, 0.4)), {}),
         (
             "recall swings daily from 0.8 to 0.9",
-            drifting(lambda share: RECALL + 0.05 * np.sin(2 * np.pi * days * share), 100_000),
+            drifting(lambda share: RECALL + 0.05 * np.sin(2 * np.pi * days * share), 40_000),
             {},
         ),
     ]

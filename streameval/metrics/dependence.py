@@ -6,11 +6,13 @@ one in each row of its arrays, and gives a `Scatter` for each.
 """
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from streameval.accumulators.bins import Bools, Floats
+from streameval.accumulators.bins import Bools, Floats, Ints
+from streameval.metrics.steps import beside_steps
 
 CLEAR = 2.6
 """Standard deviations by which a scatter must pass that of independent outcomes."""
@@ -18,14 +20,13 @@ CLEAR = 2.6
 HINT = 1.3
 """Enough of them where something else speaks for dependence too."""
 
-SHORTEST = 16
-"""Outcomes that a pair of runs must have to be looked at."""
-
 _Z = 1.959964
-_SHORT = 128  # outcomes in a pair of runs
+_SHORTEST, _SHORT = 16, 128  # outcomes in a pair of runs
 # A pair's variance, n p (1 - p), says how small a drift it would notice.
 _SHORT_VARIANCE, _LONG_VARIANCE = 16, 256
-_FEW_PAIRS, _MOST_PAIRS = 32, 256
+_FEW_PAIRS = 32
+_STEP = 40.0  # twice the log likelihood that a sudden change must gain
+_MOST_GROWTH = 30  # of one long pair over the short ones
 _GROUPS_DISCOUNT = 0.8  # groups have power to spare, so most false findings are left to runs
 _NESTED_PAIRS = 6  # so few may all lie about one sudden change
 _MOST_SURPRISE = 6.0  # that one pair can add to the test, so that a sudden change is no burst
@@ -35,12 +36,14 @@ _MEAN_SURPRISE, _STEADYING = 0.975, 1.2  # what that leaves of its mean; and mak
 class Scatter(NamedTuple):
     """The variance that was seen over that of independent outcomes, and its degrees of freedom.
 
-    `evidence` says by how many standard deviations the outcomes speak for dependence.
+    `evidence` says by how many standard deviations the outcomes speak for dependence. It
+    `is_early` while runs are too few to make the usual bursts clear.
     """
 
     ratio: float = 1.0
     freedom: float = 0.0
     evidence: float = 0.0
+    is_early: bool = False
 
     @property
     def widening(self) -> float:
@@ -59,7 +62,7 @@ class Scatter(NamedTuple):
     @property
     def careful_effect(self) -> float:
         """The design effect, but on the high side, and upon a hint alone while runs are few."""
-        least = HINT if self.freedom < _FEW_PAIRS else CLEAR
+        least = HINT if self.is_early else CLEAR
         if self.evidence <= least or self.freedom < 1:
             return 1.0
         return self.widening * (1 + math.sqrt(2 / self.freedom))
@@ -69,59 +72,69 @@ class Scatter(NamedTuple):
         return abs(_deviations(self.ratio / ratio, self.freedom)) > CLEAR
 
 
-def between_runs(hits: Floats, sizes: Floats) -> list[Scatter]:
-    """Measure pairs of neighbouring runs. Both arrays are indexed by run, share and pair.
+def between_runs(hits: Floats, sizes: Floats, opens: Bools) -> list[Scatter]:
+    """Compare neighbouring runs. The arrays have a column for each slot of a `RunState`.
 
-    Only the shortest pairs decide whether there are bursts, since a model that drifts is the same
+    Only short pairs of runs decide whether there are bursts, since a model that drifts is the same
     in both their runs. Longer ones say how much the bursts matter, since few straddle two runs.
+    Pairs about a sudden change are left out. `opens` says which slots open a stretch.
     """
-    size, hit = sizes[0] + sizes[1], hits[0] + hits[1]
-    safe = np.maximum(size, 2)
-    seen = (hits[0] - sizes[0] * hit / safe) ** 2
-    expected = sizes[0] * sizes[1] * hit * (size - hit) / (safe * safe * (safe - 1))
-    rate = hit.sum(1, keepdims=True) / np.maximum(size.sum(1, keepdims=True), 1)
-    variance = size * rate * (1 - rate)
-    telling = (size >= SHORTEST) & (expected > 0)
+    firsts = np.flatnonzero(opens)
+    starts, middles, stops = _pairs(firsts, opens, sizes.max(0))
+    totals = np.zeros((2, len(hits), len(opens) + 1))
+    np.cumsum([hits, sizes], 2, out=totals[:, :, 1:])
+    before = totals.take(starts, 2)
+    first_hit, first_size = totals.take(middles, 2) - before
+    hit, size = totals.take(stops, 2) - before
 
+    safe = np.maximum(size, 2)
+    seen = (first_hit - first_size * hit / safe) ** 2
+    expected = first_size * (size - first_size) * hit * (size - hit) / (safe * safe * (safe - 1))
+    rate = totals[0, :, -1:] / np.maximum(totals[1, :, -1:], 1)
+    variance = size * rate * (1 - rate)
+    telling = (size >= _SHORTEST) & (expected > 0)
     short = _least(size, telling & (variance <= 4 * _SHORT_VARIANCE), _FEW_PAIRS)
     short |= telling & ((variance <= _SHORT_VARIANCE) | (size <= _SHORT))
+    telling &= variance <= _LONG_VARIANCE
     surprise = np.minimum(seen, _MOST_SURPRISE * expected) / _MEAN_SURPRISE
-    tests = _pooled(surprise, expected, short)
 
-    long = _least(-size, telling & (variance <= _LONG_VARIANCE), _FEW_PAIRS)
-    long |= telling & (variance <= _LONG_VARIANCE) & (variance > _LONG_VARIANCE / 4)
-    most = np.array([[8 * _MOST_SURPRISE * max(ratio, 1)] for ratio, _ in tests])
-    sizings = _pooled(np.minimum(seen, most * expected), expected, long)
+    def are_steady(penalties: Floats) -> Bools:
+        stretches = (np.add.reduceat(each, firsts, 1) for each in (hits, sizes))
+        marked = beside_steps(*stretches, penalties)[:, opens.cumsum() - 1]
+        so_far = np.pad(marked.cumsum(1), ((0, 0), (1, 0)))
+        return np.asarray(so_far[:, starts] == so_far[:, stops])
+
+    tests = _pooled(surprise, expected, short)
+    if is_suspect := any(_evidence_of_runs(*test) > HINT for test in tests):  # which few are
+        short &= are_steady(np.full(len(hits), _STEP))
+        tests = _pooled(surprise, expected, short)
+    scale = np.array([max(ratio, 1) for ratio, _ in _pooled(seen, expected, short)])
+    if is_suspect:  # bursts look like small steps
+        telling &= are_steady(_STEP * scale)
+    long = _least(-size, telling, _FEW_PAIRS) | (telling & (variance > _LONG_VARIANCE / 4))
+    sizings = _pooled(np.minimum(seen, _MOST_GROWTH * scale[:, None] * expected), expected, long)
     return [
-        Scatter(max(ratio, least), freedom, _evidence_of_runs(least, tested))
+        Scatter(max(ratio, least), freedom, _evidence_of_runs(least, tested), tested < _FEW_PAIRS)
         for (least, tested), (ratio, freedom) in zip(tests, sizings, strict=True)
     ]
 
 
-def in_sequence(parts: Floats, wholes: Floats) -> Scatter:
-    """Measure outcomes in order of time. Each is a part of a whole that is at most 1.
+def _pairs(firsts: Ints, opens: Bools, sizes: Floats) -> Ints:
+    """Return the slots at which each pair starts, its second run starts, and the pair stops.
 
-    >>> misses = np.random.default_rng(0).random(5000) < 0.2
-    >>> in_sequence(misses, np.ones(5000)).design_effect
-    1.0
-    >>> 3 < in_sequence(misses.repeat(4), np.ones(20000)).design_effect < 5
-    True
+    Each slot follows all before it in its stretch. Stretches are paired as in a binary tree.
     """
-    pairs = paired_up(np.array([parts, wholes], float)[:, wholes > 0])
-    return between_runs(pairs[:, :1], pairs[:, 1:])[0]
+    own_firsts, totals = firsts[opens.cumsum() - 1], sizes.cumsum()
+    later = np.flatnonzero(~opens & (totals - (totals - sizes)[own_firsts] >= _SHORTEST))
+    across = np.append(firsts, len(opens))[_tree(len(firsts))]
+    return np.concatenate([[own_firsts[later], later, later + 1], across], 1)
 
 
-def paired_up(runs: Floats) -> Floats:
-    """Pair neighbouring columns, then neighbouring pairs, and so on. Of very many, it takes some.
-
-    The result is indexed by run, row and pair.
-    """
-    pairs = [np.empty((2, len(runs), 0))]
-    while (count := runs.shape[1] // 2) > 0:
-        pair = np.array([runs[:, 0 : 2 * count : 2], runs[:, 1 : 2 * count : 2]])
-        pairs.append(pair[:, :, :: 1 + count // _MOST_PAIRS])
-        runs = pair[0] + pair[1]
-    return np.concatenate(pairs, 2)
+@lru_cache
+def _tree(count: int) -> Ints:
+    lengths = [1 << level for level in range(count.bit_length())]
+    pairs = [(at, at + n, at + 2 * n) for n in lengths for at in range(0, count - 2 * n + 1, 2 * n)]
+    return np.array(pairs, np.int64).reshape(-1, 3).T
 
 
 def between_groups(sums: Floats, squares: Floats, is_loose: Bools) -> list[Scatter]:

@@ -16,11 +16,9 @@ from streameval.accumulators.runs import RunState
 from streameval.metrics.dependence import (
     CLEAR,
     HINT,
-    SHORTEST,
     Scatter,
     between_groups,
     between_runs,
-    paired_up,
 )
 from streameval.metrics.differences.contrast import DIFF
 from streameval.metrics.intervals import widened, widened_share
@@ -217,14 +215,8 @@ def _measured(state: RunState | ClusterState) -> tuple[dict[str, Scatter], Effec
 
 def _by_time(state: RunState) -> list[Scatter]:
     slots = state.slots()
-    counts, opens = slots.counts.T.astype(np.float64), slots.opens_stretch
-    firsts, before = np.flatnonzero(opens), counts.cumsum(1) - counts
-    before -= before.take(firsts[opens.cumsum() - 1], 1)  # now within each stretch
-    later = np.flatnonzero(~opens & ((before + counts).sum(0) >= SHORTEST))
-    within = np.array([before.take(later, 1), counts.take(later, 1)])
-    across = paired_up(np.add.reduceat(counts, firsts, 1))
-    hits, sizes = _HITS_AND_SIZES[:, None] @ np.concatenate([within, across], 2)
-    return between_runs(hits, sizes)
+    hits, sizes = _HITS_AND_SIZES @ slots.counts.T
+    return between_runs(hits, sizes, slots.opens_stretch)
 
 
 def _by_cluster(state: ClusterState) -> list[Scatter]:
