@@ -2,13 +2,14 @@
 
 Each kind of outcome has shown some labels, and a known share of its labels is due by now. The rest
 follow a negative binomial, widened by the doubt in that share. A prior worth one label says that
-the kind is as common as it was. So the newest predictions, of which no label is due, get a wide
+the kind is as common as of late. So the newest predictions, of which no label is due, get a wide
 interval, and it stops mattering after a few labels.
 
 The labels that are due are mostly those of the older predictions. So where the rates have clearly
 changed, the predictions before and after are taken apart.
 """
 
+import math
 from functools import cached_property
 from typing import NamedTuple
 
@@ -56,6 +57,7 @@ class Forecast(NamedTuple):
 class _Strata(NamedTuple):
     """A cell's predictions between changes: arrays by stratum, then decision, then label."""
 
+    numbers: Ints  # how many changes came before each
     predicted: Floats
     outcomes: Floats
     shares: Floats
@@ -83,7 +85,8 @@ class Forecaster:
             return self._settled(seen)
         strata = self._strata(overlap, seen, most)
         predicted, outcomes = strata.predicted.sum(0), strata.outcomes.sum(0)
-        mean, variance, lagged = self._still_to_come(strata)
+        usual = (each[strata.numbers] for each in self._recent_rates)
+        mean, variance, lagged = self._still_to_come(strata, self._prior(strata, *usual)).sum(1)
         doubt = np.abs(lagged - mean)
         unit = strata.units.mean(0)
         if (doubt > _LARGE_DOUBT * (known + mean) + unit).any():
@@ -101,7 +104,7 @@ class Forecaster:
     def _strata(self, overlap: Overlap, seen: Seen | None, most: float) -> _Strata:
         cohorts, places, horizon = self._cohorts, overlap.places, self._delays.horizon
         numbers = np.searchsorted(self._onsets, places, "right")
-        members = numbers == np.unique(numbers)[:, None]
+        members = numbers == (present := np.unique(numbers))[:, None]
         portions = members * overlap.portions
         volumes = cohorts.predicted[WEIGHT, places]
         predicted = portions @ volumes
@@ -125,16 +128,16 @@ class Forecaster:
             predicted, outcomes = predicted * most / count, outcomes * most / count
         fading = portions @ overlap.fading / np.maximum(portions.sum(1), _TINY)
         units = np.maximum(fading[:, None, None] * self._units, 1e-150)
-        return _Strata(predicted, outcomes, shares, lagged, units)
+        return _Strata(present, predicted, outcomes, shares, lagged, units)
 
-    def _still_to_come(self, strata: _Strata) -> tuple[Floats, Floats, Floats]:
-        """Return each kind's mean and variance, and its mean if it lags."""
+    def _still_to_come(self, strata: _Strata, usual: Floats) -> Floats:
+        """Return the means, the variances, and the means if each kind lags."""
         curves, shares, units = self._lesson.curves, strata.shares, strata.units
         sizes, dispersion = (
             each.reshape(self._shape) for each in (curves.sizes, curves.dispersion)
         )
         labels = strata.outcomes / units + 1
-        prior = units / np.maximum(self._prior(strata), units * 1e-9)  # as a share of labels
+        prior = units / np.maximum(usual, units * 1e-9)  # as a share of labels
         whole = labels / (shares + prior)
         mean = whole * (1 - shares)
         share_variance = dispersion * shares * (1 - shares) / (sizes + 2)
@@ -142,18 +145,17 @@ class Forecaster:
         variance = dispersion * (mean + mean**2 / labels) + slope**2 * share_variance
         lagged = labels * (1 - strata.lagged) / (strata.lagged + prior)
         awaited = self._delays.awaited.reshape(self._shape) & self._rates.any(0)
-        sums = (mean * units, variance * units**2, lagged * units)
-        mean, variance, lagged = (each.sum(0) * awaited for each in sums)
-        return mean, variance, lagged
+        sums: Floats = np.array([mean, variance * units, lagged]) * units * awaited
+        return sums
 
-    def _prior(self, strata: _Strata) -> Floats:
-        """Return the weight that each kind would have at its earlier rate.
+    def _prior(self, strata: _Strata, rates: Floats, hit_rates: Floats) -> Floats:
+        """Return the weight that each kind would have at its usual rate.
 
         A class's hits often show first. If they are clearly fewer, the rest may have been missed,
         and if they are more, the class may be commoner. Either raises the prior of its misses.
         """
-        prior: Floats = strata.predicted[:, :, None] * self._rates
-        usual = strata.predicted.sum(1, keepdims=True) * self._hit_rates
+        prior: Floats = strata.predicted[:, :, None] * rates
+        usual = strata.predicted.sum(1, keepdims=True) * hit_rates
         seen, shares, units = (
             each.diagonal(0, 1, 2) for each in (strata.outcomes, strata.shares, strata.units)
         )
@@ -218,6 +220,22 @@ class Forecaster:
         unseen = self._units * is_label / len(predicted)
         rates: Floats = (outcomes + unseen) / (predicted + self._units.mean(1))[:, None]
         return rates
+
+    @cached_property
+    def _recent_rates(self) -> tuple[Floats, Floats]:
+        """`_rates` and `_hit_rates` between each change and the next, as the labels show them."""
+        cohorts, count = self._cohorts, len(self._onsets) + 1
+        rates, hit_rates = (np.repeat([each], count, 0) for each in (self._rates, self._hit_rates))
+        stretch = Stretch(int(cohorts.starts[0]), int(cohorts.stops[-1]))
+        overlap = stretch.since(self._delays.horizon - self._delays.wait).overlap(cohorts)
+        if len(overlap.places):
+            strata = self._strata(overlap, None, math.inf)
+            prior = self._prior(strata, self._rates, self._hit_rates)
+            final = strata.outcomes + self._still_to_come(strata, prior)[0]
+            sizes = strata.predicted[:, :, None]
+            rates[strata.numbers] = _drawn(final, sizes, self._rates, self._units)
+            hit_rates[strata.numbers] = final.diagonal(0, 1, 2) / np.maximum(sizes.sum(1), _TINY)
+        return rates, hit_rates
 
     @cached_property
     def _hit_rates(self) -> Floats:

@@ -13,7 +13,7 @@ from streameval.pipeline.delays import evenness
 from streameval.pipeline.delays.cohorts import COUNT, Cohorts
 from streameval.pipeline.delays.curves import DelayCurves
 from streameval.pipeline.delays.evenness import Axes, DelaySums
-from streameval.pipeline.delays.pace import lags_of
+from streameval.pipeline.delays.pace import CLEAR, lags_of
 from streameval.pipeline.delays.scales import longest_in
 from streameval.pipeline.delays.timing import Timing
 
@@ -21,11 +21,12 @@ FEWEST_LABELS = 20
 
 NO_DATES = "the labels have no times of their own, from which to learn their delays"
 TOO_EARLY = "the delays of labels are not known until more predictions' waits are over"
-CHANGED = "the delays of labels have changed, and the new ones are not known yet"
+CHANGED = "labels do not come at the pace that was learned, so their delays may have changed"
 
 _SPANS = (2.0, 0.5)  # how many waits of cohorts are learned from; the shorter after a change
 _PLENTY = 1000  # labels, short of which the longer span takes older cohorts too
 _LARGE_LAG = 0.05  # of the wait
+_USUAL_GAPS = 3
 _FEW_UNDATED = 0.05
 _BEYOND_DELAYS = 1.5  # without a wait, no label is expected at this many times the longest delay
 
@@ -47,7 +48,7 @@ class Lesson(NamedTuple):
 
 
 class Delays:
-    """Ages count up to the `horizon`, the latest label's date: a stalled feed is no change.
+    """Ages count up to the `horizon`, which stops with the labels: a stalled feed is no change.
 
     A segment goes by the curves of the `whole`, unless its own labels clearly differ from them.
     """
@@ -59,10 +60,9 @@ class Delays:
         segment: int | None = None,
         whole: Self | None = None,
     ) -> None:
-        self.labelling, self.horizon, self.whole = labelling, timing.horizon, whole
-        if not timing.has_dates:  # then only the predictions tell the time
-            self.horizon = timing.latest
+        self.labelling, self.whole = labelling, whole
         self.cohorts = Cohorts(timing, segment, len(labelling.names))
+        self.horizon: int = _horizon_of(timing, self.cohorts) if whole is None else whole.horizon
 
     @cached_property
     def wait(self) -> float:
@@ -94,10 +94,11 @@ class Delays:
             return lesson and lesson._replace(taught=self._cohorts_within(_SPANS[0]))
         if self._lacks_dates:
             return None
-        first = self._learned_from(self._long_span)
+        first = self._learned_from(self._long_span, CLEAR)
         if first is None or not self._has_large_lag(first):
             return first
-        second = self._learned_from(self._cohorts_within(_SPANS[1]))
+        # Fewer labels show less, so these must fit better.
+        second = self._learned_from(self._cohorts_within(_SPANS[1]), CLEAR / 2.5)
         return first if second is None or self._has_large_lag(second) else second
 
     @property
@@ -203,12 +204,25 @@ class Delays:
         ended = self.cohorts.stops[self.is_over].max(initial=NO_TIME)
         return self.is_over & (self.cohorts.stops > ended - waits * self.wait)
 
-    def _learned_from(self, taught: Bools) -> Lesson | None:
+    def _learned_from(self, taught: Bools, clear: float) -> Lesson | None:
         curves = DelayCurves(self.cohorts, taught, self.wait)
         if curves.sizes[self.awaited].sum() < FEWEST_LABELS:
             return None
-        lags = lags_of(self.cohorts, curves, taught, self.horizon, self.awaited)
+        lags = lags_of(self.cohorts, curves, taught, self.horizon, self.awaited, clear)
         return Lesson(curves, taught, lags)
 
     def _has_large_lag(self, lesson: Lesson) -> bool:
         return bool(lesson.lags.max() > _LARGE_LAG * self.wait)
+
+
+def _horizon_of(timing: Timing, cohorts: Cohorts) -> int:
+    """Return the latest time of an event, unless labels have paused for longer than they do."""
+    if not timing.has_dates:
+        return timing.latest
+    arrivals = cohorts.arrivals  # oldest first
+    counts = arrivals.sums[::-1, COUNT].cumsum()
+    if not len(counts):
+        return timing.horizon
+    place = min(int(np.searchsorted(counts, FEWEST_LABELS)), len(counts) - 1)
+    gap = (timing.horizon - arrivals.times[-1 - place]) / max(counts[place], 1)
+    return timing.horizon + int(min(max(timing.latest - timing.horizon, 0), _USUAL_GAPS * gap))

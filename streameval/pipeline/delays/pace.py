@@ -14,16 +14,18 @@ from streameval.pipeline.delays.cohorts import COUNT, Cohorts
 from streameval.pipeline.delays.curves import DelayCurves
 from streameval.pipeline.delays.scales import longest_in
 
-_CLEAR = 8.0  # the evidence, as a log of odds, that allows for trying every onset and cut
+CLEAR = 11.0
+"""The evidence, as a log of odds, that allows for trying every onset and cut."""
+
 _DATES = 0.5 ** np.arange(0, 12, 0.5)  # how long ago they are, as parts of the wait
 _SILENT, _CLEARLY_SILENT = 1 / 3, 12.0
 
 
 def lags_of(
-    cohorts: Cohorts, curves: DelayCurves, taught: Bools, horizon: int, tested: Bools
+    cohorts: Cohorts, curves: DelayCurves, taught: Bools, horizon: int, tested: Bools, clear: float
 ) -> Floats:
-    """Return each kind's lag in microseconds, which is 0 if nothing is clearly amiss."""
-    pace = _Pace(cohorts, curves, horizon)
+    """Return each kind's lag in microseconds, which is 0 without `clear` evidence of one."""
+    pace = _Pace(cohorts, curves, horizon, clear)
     lags = np.zeros(cohorts.kinds)
     if not pace.is_young.any():
         return lags
@@ -34,7 +36,8 @@ def lags_of(
 
 
 class _Pace:
-    def __init__(self, cohorts: Cohorts, curves: DelayCurves, horizon: int) -> None:
+    def __init__(self, cohorts: Cohorts, curves: DelayCurves, horizon: int, clear: float) -> None:
+        self._clear = clear
         self._cohorts, self._curves, self._horizon = cohorts, curves, horizon
         self._youngest, self._oldest = horizon - cohorts.stops, horizon - cohorts.starts
         self._wait = curves.ages[-1]
@@ -80,7 +83,7 @@ class _Pace:
         chances = (1 - before / self._shares[recent, kind]).clip(0, 1)
         expected, variance = chances @ sizes, (chances * (1 - chances)) @ sizes
         excess, rate = np.abs(seen - expected), np.maximum(seen, expected) / ago[:, 0]
-        is_clear = self._is_clear(kind, excess, variance, sizes.sum(keepdims=True))
+        is_clear = self._is_clear(kind, excess, variance, expected)
         return float((excess / np.maximum(rate, 1e-30)).max(initial=0, where=is_clear))
 
     def silences(self, taught: Bools) -> Floats:
@@ -104,5 +107,5 @@ class _Pace:
     def _is_clear(self, kind: int, excess: Floats, variance: Floats, sizes: Floats) -> Bools:
         """By Bernstein's bound, with room for the error of a curve that `sizes` labels follow."""
         doubt = self._curves.dispersion[kind] * (1 + sizes / self._curves.sizes[kind])
-        is_clear: Bools = excess**2 > _CLEAR * 2 * (variance + excess / 3) * doubt
+        is_clear: Bools = excess**2 > self._clear * 2 * (variance + excess / 3) * doubt
         return is_clear
