@@ -35,7 +35,7 @@ NONE_MET = "no label met a prediction; ids are compared as text"
 REFUSED_CLASS = {"label": "labels_refused_for_class", "prediction": "refused_for_class"}
 """The counts of what a running monitor rejected for a label's or a prediction's value."""
 
-_LARGE_SHARE, _STRAY_SHARE, _FEWEST = 0.2, 0.01, 5
+_LARGE_SHARE, _BAD_SHARE, _STRAY_SHARE, _FEWEST = 0.2, 0.05, 0.01, 5
 
 
 def of_board(board: Board, scope: Scope) -> Cautions:
@@ -144,7 +144,11 @@ def _rejected(board: Board) -> str | None:
         "prediction": counts["accepted"] + counts["filtered"],
     }
     for role, fate in REFUSED_CLASS.items():
-        if share := _large_share(counts[fate], counts[fate] + taken[role], _STRAY_SHARE):
+        read = counts[fate] + taken[role]
+        share = _large_share(counts[fate], read, _STRAY_SHARE)
+        if counts[fate] > max(1, _BAD_SHARE * read):
+            share = f"{counts[fate]:,} of {read:,}"
+        if share:
             flags = ("positive",) if CALLER.get() == "library" else ("positive", "negative")
             flags = flags if board.task.name == "binary" else ("classes",)
             return (

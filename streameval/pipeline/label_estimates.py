@@ -59,7 +59,7 @@ class FinalCounts:
     """
 
     def __init__(self, known: Floats, forecast: Forecast, names: Sequence[Hashable]) -> None:
-        self._names = names
+        self._names, self.is_ambiguous = names, forecast.is_ambiguous
         matrix = known + forecast.expected
         if len(names) > 2:  # a class that will hardly occur must not count in an average
             occurs = (matrix.sum(0) + matrix.sum(1) > forecast.unit / 2) | known.any(0)

@@ -25,6 +25,10 @@ from streameval.reports.sections.pending import Delay, DelaysSection
 from streameval.reports.tables import headlines
 from streameval.reports.withholding import CONSEQUENCES, Figures, why_withheld
 
+_AMBIGUOUS = (
+    "The labels of misses have changed in number while the hits have not. They may only be coming "
+    "sooner or later than before, so the estimates' intervals allow for both."
+)
 _CURVE = np.linspace(0, 1, 51)
 _QUANTILES = np.concatenate([[0.5, 0.95], _CURVE])
 
@@ -86,6 +90,8 @@ class Outlook:
             return
         section.n = (scope.whole if segment is None else scope.segment(segment)).traffic.n
         _enter(report, section, keeps_others=stands)
+        if counts.is_ambiguous:
+            report.notes.append(_AMBIGUOUS)
         for name, part in (report.classes or {}).items():
             if own := counts.of_class(name, tuple(part.metrics)):
                 _enter(part, own, keeps_others=stands)

@@ -6,7 +6,8 @@ the kind is as common as of late. So the newest predictions, of which no label i
 interval, and it stops mattering after a few labels.
 
 The labels that are due are mostly those of the older predictions. So where the rates have clearly
-changed, the predictions before and after are taken apart.
+changed, the predictions before and after are taken apart. Misses that have risen or fallen while
+the hits have not may only be coming sooner or later, so the interval then takes that in too.
 """
 
 import math
@@ -17,12 +18,13 @@ import numpy as np
 
 from streameval.accumulators.bins import Floats, Ints
 from streameval.metrics.intervals import DEFAULT_LEVEL, z_score
-from streameval.pipeline.delays.cohorts import COUNT, SQUARES, WEIGHT
+from streameval.pipeline.delays.cohorts import COUNT, WEIGHT
 from streameval.pipeline.delays.model import Delays, Lesson
+from streameval.pipeline.delays.pace import count_evidence
+from streameval.pipeline.delays.rates import TINY, PastRates, drawn
 from streameval.pipeline.delays.stretch import Overlap, Stretch
 
-_TINY = 1e-300
-_CLEAR_CHANGE, _CLEAR_Z = 7.0, 2.0  # a log of odds; standard errors
+_UNEXPLAINED, _CLEAR_Z = 4.0, 2.0  # a log of odds; standard errors
 _LARGE_DOUBT = 0.1  # of a kind's final count, past which a lag leaves no estimate
 _ASSUMED = 1e30  # the variance of a kind that takes whatever the others leave
 
@@ -43,11 +45,14 @@ class Forecast(NamedTuple):
         For each source of doubt, how `expected` changes at the two ends of its own interval.
     unit
         The weight of a usual prediction.
+    is_ambiguous
+        Whether the swings allow for misses that are only coming sooner or later than they did.
     """
 
     expected: Floats
     swings: Floats
     unit: float
+    is_ambiguous: bool = False
 
     @classmethod
     def of_nothing(cls, sides: int) -> "Forecast":
@@ -65,12 +70,24 @@ class _Strata(NamedTuple):
     units: Floats  # the weight of one label
 
 
+class _Recent(NamedTuple):
+    """The rates between each change and the next, as `PastRates` has them.
+
+    `otherwise` is NaN, or the rate of a kind of miss if only its delays have changed.
+    """
+
+    labels: Floats
+    hits: Floats
+    otherwise: Floats
+
+
 class Forecaster:
     """For the cells of the whole stream, or of one segment."""
 
     def __init__(self, delays: Delays, lesson: Lesson, whole: "Forecaster | None" = None) -> None:
         self._delays, self._cohorts, self._lesson = delays, delays.cohorts, lesson
-        self._whole, self._shape = whole, (delays.cohorts.sides,) * 2
+        self.past: PastRates = PastRates(delays, lesson, whole and whole.past)
+        self._shape = (delays.cohorts.sides,) * 2
 
     def forecast(
         self, stretch: Stretch, seen: Seen | None, known: Floats, most: int
@@ -84,15 +101,20 @@ class Forecaster:
         if not len(overlap.places):
             return self._settled(seen)
         strata = self._strata(overlap, seen, most)
+        rates, hit_rates, otherwise = (each[strata.numbers] for each in self._recent)
+        _, prior = self._explained(strata, rates, hit_rates)
+        means, variances, lagged = self._still_to_come(strata, prior)
+        mean, doubt = means.sum(0), np.abs(lagged - means).sum(0)
         predicted, outcomes = strata.predicted.sum(0), strata.outcomes.sum(0)
-        usual = (each[strata.numbers] for each in self._recent_rates)
-        mean, variance, lagged = self._still_to_come(strata, self._prior(strata, *usual)).sum(1)
-        doubt = np.abs(lagged - mean)
-        unit = strata.units.mean(0)
-        if (doubt > _LARGE_DOUBT * (known + mean) + unit).any():
+        is_lost = self._delays.lost_kinds.reshape(self._shape)  # whose every label is in doubt
+        doubt = np.maximum(doubt, is_lost * predicted[:, None] * self.past.labels)
+        usual = np.where(is_lost, known, known + mean)
+        if (doubt > _LARGE_DOUBT * usual + strata.units.mean(0) * ~is_lost).any():
             return None
+        rest = (otherwise * strata.predicted[:, :, None] - strata.outcomes).clip(0)
+        shift = np.nansum(rest - means, 0) * self._delays.awaited.reshape(self._shape)
         open_ = (predicted - outcomes.sum(1)).clip(0)
-        return self._balanced(mean, variance + doubt**2, open_, strata)
+        return self._balanced(mean, variances.sum(0) + doubt**2, shift, open_, strata)
 
     def _settled(self, seen: Seen | None) -> Forecast:
         """No label is expected, so any that are lacking will be assumed."""
@@ -103,14 +125,14 @@ class Forecaster:
 
     def _strata(self, overlap: Overlap, seen: Seen | None, most: float) -> _Strata:
         cohorts, places, horizon = self._cohorts, overlap.places, self._delays.horizon
-        numbers = np.searchsorted(self._onsets, places, "right")
+        numbers = np.searchsorted(self.past.onsets, places, "right")
         members = numbers == (present := np.unique(numbers))[:, None]
         portions = members * overlap.portions
         volumes = cohorts.predicted[WEIGHT, places]
         predicted = portions @ volumes
         outcomes = np.tensordot(portions, cohorts.outcomes[WEIGHT, places], 1)
-        spread = volumes + 1e-9 * (volumes.sum(1, keepdims=True) + self._units.mean())
-        profile = portions[:, :, None] * spread + _TINY * members[:, :, None]
+        spread = volumes + 1e-9 * (volumes.sum(1, keepdims=True) + self.past.units.mean())
+        profile = portions[:, :, None] * spread + TINY * members[:, :, None]
         profile /= profile.sum(1, keepdims=True)
         curves, ages = self._lesson.curves, (horizon - overlap.stops, horizon - overlap.starts)
         due = later = curves.between(*ages)
@@ -126,8 +148,8 @@ class Forecaster:
             outcomes = _apportioned(seen.outcomes, outcomes, predicted[:, :, None] * shares)
         elif (count := overlap.portions @ cohorts.predicted[COUNT, places].sum(1)) > most:
             predicted, outcomes = predicted * most / count, outcomes * most / count
-        fading = portions @ overlap.fading / np.maximum(portions.sum(1), _TINY)
-        units = np.maximum(fading[:, None, None] * self._units, 1e-150)
+        fading = portions @ overlap.fading / np.maximum(portions.sum(1), TINY)
+        units = np.maximum(fading[:, None, None] * self.past.units, 1e-150)
         return _Strata(present, predicted, outcomes, shares, lagged, units)
 
     def _still_to_come(self, strata: _Strata, usual: Floats) -> Floats:
@@ -144,17 +166,17 @@ class Forecaster:
         slope = whole * (1 + prior) / (shares + prior)
         variance = dispersion * (mean + mean**2 / labels) + slope**2 * share_variance
         lagged = labels * (1 - strata.lagged) / (strata.lagged + prior)
-        awaited = self._delays.awaited.reshape(self._shape) & self._rates.any(0)
+        awaited = self._delays.awaited.reshape(self._shape) & self.past.labels.any(0)
         sums: Floats = np.array([mean, variance * units, lagged]) * units * awaited
         return sums
 
-    def _prior(self, strata: _Strata, rates: Floats, hit_rates: Floats) -> Floats:
-        """Return the weight that each kind would have at its usual rate.
+    def _explained(self, strata: _Strata, rates: Floats, hit_rates: Floats) -> Floats:
+        """Return the least and the most weight that each kind would have at its usual rate.
 
-        A class's hits often show first. If they are clearly fewer, the rest may have been missed,
-        and if they are more, the class may be commoner. Either raises the prior of its misses.
+        A class's hits often show first. If they have clearly changed, either the model has, and
+        its misses make up the difference, or the class's share has, and they follow suit.
         """
-        prior: Floats = strata.predicted[:, :, None] * rates
+        prior = strata.predicted[:, :, None] * rates
         usual = strata.predicted.sum(1, keepdims=True) * hit_rates
         seen, shares, units = (
             each.diagonal(0, 1, 2) for each in (strata.outcomes, strata.shares, strata.units)
@@ -163,14 +185,18 @@ class Forecaster:
         gap = seen / due - 1
         gap *= (1 - _CLEAR_Z**2 * units / due / np.maximum(gap**2, 1e-12)).clip(0)
         gap *= (due > units) & self._delays.awaited.reshape(self._shape).diagonal()
-        misses = prior * (1 - np.eye(len(self._rates)))
-        parts = misses / np.maximum(misses.sum(1, keepdims=True), _TINY)
-        return prior + misses * gap.clip(0)[:, None] + parts * (usual * -gap.clip(max=0))[:, None]
+        misses = prior * (1 - np.eye(self._cohorts.sides))
+        parts = misses / np.maximum(misses.sum(1, keepdims=True), TINY)
+        either = prior + misses * gap[:, None], prior - parts * (usual * gap)[:, None]
+        return np.array([np.minimum(*either).clip(0), np.maximum(*either)])
 
-    def _balanced(self, mean: Floats, variance: Floats, open_: Floats, strata: _Strata) -> Forecast:
+    def _balanced(
+        self, mean: Floats, variance: Floats, shift: Floats, open_: Floats, strata: _Strata
+    ) -> Forecast:
         """Make the kinds of each decision share the labels that its `open_` predictions will get.
 
         Each gives way by its variance, and the least certain one takes up the swings of the rest.
+        An interval reaches at least as far as its `shift`.
         """
         unit, assumed = strata.units.mean(0), self._delays.labelling.assumed
         doubts, total, total_variance = variance.copy(), open_, np.zeros(len(open_))
@@ -178,140 +204,64 @@ class Forecaster:
             total, total_variance = self._labels_to_come(open_, strata)
         else:
             doubts[:, assumed] = _ASSUMED * np.maximum(variance.max(), unit.max() ** 2)
-        pooled = np.maximum(doubts.sum(1) + total_variance, _TINY)[:, None]
+        pooled = np.maximum(doubts.sum(1) + total_variance, TINY)[:, None]
         expected = (mean + doubts / pooled * (total - mean.sum(1))[:, None]).clip(0)
-        expected *= np.minimum(open_ / np.maximum(expected.sum(1), _TINY), 1)[:, None]
-        variance = variance * (1 - doubts / pooled).clip(0)
+        expected *= np.minimum(open_ / np.maximum(expected.sum(1), TINY), 1)[:, None]
+        variance, shift = (each * (1 - doubts / pooled).clip(0) for each in (variance, shift))
         sinks, rows = doubts.argmax(1), np.arange(len(open_))
-        uptake = doubts[rows, sinks] / np.maximum(doubts[rows, sinks] + total_variance, _TINY)
+        uptake = doubts[rows, sinks] / np.maximum(doubts[rows, sinks] + total_variance, TINY)
         variance[rows, sinks] = uptake * total_variance
         decisions, labels = np.nonzero((variance > 0) & (open_[:, None] > 0))
         chosen, places = (decisions, labels), np.arange(len(labels))
         ends = _ends(expected[chosen], variance[chosen], unit[chosen])
+        shifted = _ends((expected + shift).clip(0)[chosen], variance[chosen] / 4, unit[chosen])
+        ends = np.stack([np.minimum(ends, shifted)[:, 0], np.maximum(ends, shifted)[:, 1]], 1)
         steps = ends.clip(max=open_[decisions, None]) - expected[chosen][:, None]
+        is_ambiguous = bool((shift**2 > variance + unit**2).any())
         swings = np.zeros((len(labels), 2, *self._shape))
         swings[places, :, decisions, sinks[decisions]] = -steps * uptake[decisions, None]
         swings[places, :, decisions, labels] = steps
-        return Forecast(expected, np.maximum(swings, -expected), float(unit.mean()))
+        return Forecast(expected, np.maximum(swings, -expected), float(unit.mean()), is_ambiguous)
 
     def _labels_to_come(self, open_: Floats, strata: _Strata) -> tuple[Floats, Floats]:
         """Return their mean and variance for each decision, where some never get one."""
-        due = (strata.predicted[:, :, None] * self._rates * strata.shares).sum((0, 2))
-        predicted, coverage = strata.predicted.sum(0), self._coverage
-        so_far = np.minimum(due / np.maximum(predicted, _TINY), coverage)
+        due = (strata.predicted[:, :, None] * self.past.labels * strata.shares).sum((0, 2))
+        predicted, coverage = strata.predicted.sum(0), self.past.coverage
+        so_far = np.minimum(due / np.maximum(predicted, TINY), coverage)
         chance = np.where(coverage < 1, (coverage - so_far) / np.maximum(1 - so_far, 1e-12), 1)
         mean = open_ * chance
         return mean, mean * (1 - chance) * (strata.units.mean((0, 2)) + 0.01 * mean)
 
     @cached_property
-    def _taught(self) -> Seen:
-        cohorts, taught = self._cohorts, self._lesson.taught
-        return Seen(
-            *(each[WEIGHT, taught].sum(0) for each in (cohorts.predicted, cohorts.outcomes))
+    def _recent(self) -> _Recent:
+        cohorts, past = self._cohorts, self.past
+        recent = _Recent(
+            *(np.repeat([each], len(past.onsets) + 1, 0) for each in (past.labels, past.hits)),
+            np.full((len(past.onsets) + 1, *self._shape), np.nan),
         )
-
-    @cached_property
-    def _rates(self) -> Floats:
-        """Each label's share of each decision. A segment's are drawn to the whole's."""
-        predicted, outcomes = self._taught
-        if self._whole is not None:
-            return _drawn(outcomes, predicted[:, None], self._whole._rates, self._units)
-        is_label = self._cohorts.outcomes[COUNT].any((0, 1))
-        unseen = self._units * is_label / len(predicted)
-        rates: Floats = (outcomes + unseen) / (predicted + self._units.mean(1))[:, None]
-        return rates
-
-    @cached_property
-    def _recent_rates(self) -> tuple[Floats, Floats]:
-        """`_rates` and `_hit_rates` between each change and the next, as the labels show them."""
-        cohorts, count = self._cohorts, len(self._onsets) + 1
-        rates, hit_rates = (np.repeat([each], count, 0) for each in (self._rates, self._hit_rates))
         stretch = Stretch(int(cohorts.starts[0]), int(cohorts.stops[-1]))
         overlap = stretch.since(self._delays.horizon - self._delays.wait).overlap(cohorts)
-        if len(overlap.places):
-            strata = self._strata(overlap, None, math.inf)
-            prior = self._prior(strata, self._rates, self._hit_rates)
-            final = strata.outcomes + self._still_to_come(strata, prior)[0]
-            sizes = strata.predicted[:, :, None]
-            rates[strata.numbers] = _drawn(final, sizes, self._rates, self._units)
-            hit_rates[strata.numbers] = final.diagonal(0, 1, 2) / np.maximum(sizes.sum(1), _TINY)
-        return rates, hit_rates
-
-    @cached_property
-    def _hit_rates(self) -> Floats:
-        """The share of all predictions that are hits of each class."""
-        predicted, outcomes = self._taught
-        hits, units = outcomes.diagonal(), self._units.diagonal()
-        if self._whole is not None:
-            return _drawn(hits, predicted.sum(keepdims=True), self._whole._hit_rates, units)
-        rates: Floats = hits / max(predicted.sum(), _TINY)
-        return rates
-
-    @cached_property
-    def _coverage(self) -> Floats:
-        """The share of each decision that gets a label in the end."""
-        predicted, outcomes = self._taught
-        usual = outcomes.sum() / max(predicted.sum(), _TINY)
-        prior = np.full(len(predicted), usual) if self._whole is None else self._whole._coverage
-        coverage = _drawn(outcomes.sum(1), predicted, prior, self._units.mean(1))
-        return np.where(coverage > 1 - 1e-9, 1.0, coverage)
-
-    @cached_property
-    def _units(self) -> Floats:
-        """The weight that one label of each kind stands for, given how much weights vary."""
-        if self._whole is not None and self._cohorts.outcomes[COUNT].sum() < 100:
-            return self._whole._units
-        everything, kinds = self._cohorts.predicted.sum((1, 2)), self._cohorts.outcomes.sum(1)
-        usual = everything[SQUARES] / everything[WEIGHT] if everything[WEIGHT] else 1.0
-        units: Floats = (kinds[SQUARES] + usual**2) / (kinds[WEIGHT] + usual)
-        return units
-
-    @cached_property
-    def _onsets(self) -> Ints:
-        """The cohorts, among those whose wait is not over, at which the rates clearly change."""
-        delays, cohorts, curves = self._delays, self._cohorts, self._lesson.curves
-        shares = curves.between(delays.horizon - cohorts.stops, delays.horizon - cohorts.starts)
-        exposures = cohorts.predicted[COUNT].sum(1, keepdims=True) * shares
-        counts = cohorts.outcomes[COUNT].reshape(len(cohorts), -1)
-        counts, exposures = (
-            each * delays.awaited / curves.dispersion for each in (counts, exposures)
+        if not len(overlap.places):
+            return recent
+        strata = self._strata(overlap, None, math.inf)
+        least, most = self._explained(strata, past.labels, past.hits)
+        final = strata.outcomes + self._still_to_come(strata, most)[0]
+        sizes = np.maximum(strata.predicted[:, :, None], TINY)
+        recent.labels[strata.numbers] = drawn(final, sizes, past.labels, past.units)
+        recent.hits[strata.numbers] = final.diagonal(0, 1, 2) / sizes.sum(1)
+        nearest = final.clip(least, most)
+        evidence = count_evidence(
+            strata.outcomes / strata.units, nearest * strata.shares / strata.units
         )
-        first = int(np.count_nonzero(delays.is_over))
-        return first + np.array(_changes_in(counts[first:], exposures[first:], 2), np.int64)
-
-
-def _changes_in(counts: Floats, exposures: Floats, depth: int) -> list[int]:
-    """Split where Poisson rates differ most, for as long as chance cannot account for it."""
-    if not depth or len(counts) < 2:
-        return []
-
-    def fit(labels: Floats, exposure: Floats) -> Floats:
-        rates = np.maximum(labels, 1e-12) / np.maximum(exposure, 1e-3)
-        likelihood: Floats = (labels * np.log(rates)).sum(-1)
-        return likelihood
-
-    (before, whole), (exposed, all_exposed) = (
-        (each.cumsum(0)[:-1], each.sum(0)) for each in (counts, exposures)
-    )
-    gains = fit(before, exposed) + fit(whole - before, all_exposed - exposed)
-    kinds, cut = np.count_nonzero(whole), int(gains.argmax()) + 1
-    needed = kinds / 2 + (kinds * _CLEAR_CHANGE) ** 0.5 + _CLEAR_CHANGE
-    if gains.max() - fit(whole, all_exposed) < needed:
-        return []
-    earlier = _changes_in(counts[:cut], exposures[:cut], depth - 1)
-    later = _changes_in(counts[cut:], exposures[cut:], depth - 1)
-    return [*earlier, cut, *(cut + place for place in later)]
-
-
-def _drawn(part: Floats, whole: Floats, prior: Floats, unit: Floats) -> Floats:
-    """Return part / whole, with a prior that is worth one label."""
-    share: Floats = prior * (part + unit) / (prior * whole + unit)
-    return share
+        is_odd = (evidence > _UNEXPLAINED) & ~np.eye(cohorts.sides, dtype=np.bool_)
+        is_odd &= strata.outcomes < nearest  # or there are too many already to be only early
+        recent.otherwise[strata.numbers] = np.where(is_odd, nearest / sizes, np.nan)
+        return recent
 
 
 def _apportioned(totals: Floats, by: Floats, otherwise: Floats) -> Floats:
     """Split totals among the strata."""
-    parts = np.where(by.sum(0) > 0, by, otherwise + _TINY)
+    parts = np.where(by.sum(0) > 0, by, otherwise + TINY)
     shares: Floats = totals * (parts / parts.sum(0))
     return shares
 

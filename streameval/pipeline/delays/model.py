@@ -13,7 +13,7 @@ from streameval.pipeline.delays import evenness
 from streameval.pipeline.delays.cohorts import COUNT, Cohorts
 from streameval.pipeline.delays.curves import DelayCurves
 from streameval.pipeline.delays.evenness import Axes, DelaySums
-from streameval.pipeline.delays.pace import CLEAR, lags_of
+from streameval.pipeline.delays.pace import CLEAR, check_pace
 from streameval.pipeline.delays.scales import longest_in
 from streameval.pipeline.delays.timing import Timing
 
@@ -40,11 +40,12 @@ class Labelling(NamedTuple):
 
 
 class Lesson(NamedTuple):
-    """Curves, the cohorts that they were learned from, and each kind's lag behind its curve."""
+    """Curves, the cohorts that they were learned from, and the `Findings` of their tests."""
 
     curves: DelayCurves
     taught: Bools
     lags: Floats
+    onsets: list[int]
 
 
 class Delays:
@@ -91,7 +92,12 @@ class Delays:
         """None until delays can be learned."""
         if self.whole is not None and not self.differs_from_whole:
             lesson = self.whole.lesson
-            return lesson and lesson._replace(taught=self._cohorts_within(_SPANS[0]))
+            if lesson is None:
+                return None
+            onsets = np.searchsorted(self.cohorts.starts, self.whole.cohorts.starts[lesson.onsets])
+            return Lesson(
+                lesson.curves, self._cohorts_within(_SPANS[0]), lesson.lags, onsets.tolist()
+            )
         if self._lacks_dates:
             return None
         first = self._learned_from(self._long_span, CLEAR)
@@ -110,9 +116,15 @@ class Delays:
             return NO_DATES if self._lacks_dates else TOO_EARLY
         return None
 
+    @cached_property
+    def lost_kinds(self) -> Bools:
+        """For each kind, whether its labels are too far from their curve to go by it."""
+        lags = np.zeros(self.cohorts.kinds) if self.lesson is None else self.lesson.lags
+        return lags > _LARGE_LAG * self.wait
+
     @property
     def has_changed(self) -> bool:
-        return self.lesson is not None and self._has_large_lag(self.lesson)
+        return bool(self.lost_kinds.any())
 
     @property
     def why_unknown(self) -> str | None:
@@ -208,8 +220,8 @@ class Delays:
         curves = DelayCurves(self.cohorts, taught, self.wait)
         if curves.sizes[self.awaited].sum() < FEWEST_LABELS:
             return None
-        lags = lags_of(self.cohorts, curves, taught, self.horizon, self.awaited, clear)
-        return Lesson(curves, taught, lags)
+        findings = check_pace(self.cohorts, curves, taught, self.horizon, self.awaited, clear)
+        return Lesson(curves, taught, *findings)
 
     def _has_large_lag(self, lesson: Lesson) -> bool:
         return bool(lesson.lags.max() > _LARGE_LAG * self.wait)

@@ -7,6 +7,8 @@ their delays, and by their dates. A third test is for labels that have stopped, 
 Each finding is a *lag*: about how far the labels of a kind are ahead of or behind their curve.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from streameval.accumulators.bins import Bools, Floats
@@ -18,39 +20,67 @@ CLEAR = 11.0
 """The evidence, as a log of odds, that allows for trying every onset and cut."""
 
 _DATES = 0.5 ** np.arange(0, 12, 0.5)  # how long ago they are, as parts of the wait
+_ODD_COUNT, _CLEAR_IF_ODD = 7.0, 6.0
 _SILENT, _CLEARLY_SILENT = 1 / 3, 12.0
 
 
-def lags_of(
+class Findings(NamedTuple):
+    """What the tests have found.
+
+    Attributes
+    ----------
+    lags
+        For each kind, in microseconds. It is 0 where nothing is clearly amiss.
+    onsets
+        The cohorts from which some kind of miss has had more or fewer labels, at no other's cost.
+    """
+
+    lags: Floats
+    onsets: list[int]
+
+
+def check_pace(
     cohorts: Cohorts, curves: DelayCurves, taught: Bools, horizon: int, tested: Bools, clear: float
-) -> Floats:
-    """Return each kind's lag in microseconds, which is 0 without `clear` evidence of one."""
-    pace = _Pace(cohorts, curves, horizon, clear)
-    lags = np.zeros(cohorts.kinds)
-    if not pace.is_young.any():
-        return lags
-    silences = pace.silences(taught)
+) -> Findings:
+    """Test some kinds. A kind of miss whose count has changed on its own needs less evidence."""
+    pace, findings = _Pace(cohorts, curves, horizon), Findings(np.zeros(cohorts.kinds), [])
+    if not len(pace.young):
+        return findings
+    evidence, silences = pace.by_count(taught)
     for kind in np.flatnonzero(tested & (curves.sizes > 0)).tolist():
-        lags[kind] = max(pace.by_delay(kind), pace.by_date(kind), silences[kind])
-    return lags
+        needed = clear
+        is_miss = kind // cohorts.sides != kind % cohorts.sides
+        if is_miss and evidence[:, kind].max() > _ODD_COUNT:
+            findings.onsets.append(int(pace.young[evidence[:, kind].argmax()]))
+            needed = min(clear, _CLEAR_IF_ODD)
+        lags = pace.by_delay(kind, needed), pace.by_date(kind, needed), silences[kind]
+        findings.lags[kind] = max(lags)
+    return findings
+
+
+def count_evidence(seen: Floats, expected: Floats) -> Floats:
+    """Return the log of the odds against a Poisson count's having that mean."""
+    seen, expected = np.maximum(seen, 1e-12), np.maximum(expected, 1e-12)
+    evidence: Floats = expected - seen + seen * np.log(seen / expected)
+    return evidence
 
 
 class _Pace:
-    def __init__(self, cohorts: Cohorts, curves: DelayCurves, horizon: int, clear: float) -> None:
-        self._clear = clear
+    def __init__(self, cohorts: Cohorts, curves: DelayCurves, horizon: int) -> None:
         self._cohorts, self._curves, self._horizon = cohorts, curves, horizon
         self._youngest, self._oldest = horizon - cohorts.stops, horizon - cohorts.starts
         self._wait = curves.ages[-1]
-        self.is_young = (self._youngest < self._wait) & (self._oldest > 0)
+        self._is_young = (self._youngest < self._wait) & (self._oldest > 0)
+        self.young = np.flatnonzero(self._is_young)[::-1]  # newest first
         self._counts = cohorts.by_kind(cohorts.dated)
         self._shares = np.maximum(curves.between(self._youngest, self._oldest), 1e-12)
 
-    def by_delay(self, kind: int) -> float:
+    def by_delay(self, kind: int, clear: float) -> float:
         """In the cohorts since some onset, too many or too few labels came within some delay."""
-        cohorts, young = self._cohorts, np.flatnonzero(self.is_young)[::-1]
+        cohorts, young = self._cohorts, self.young
         rows = cohorts.dated.only(cohorts.dated.kinds == kind)
         places = cohorts.place_of(rows.times)
-        if not len(bins := np.unique(rows.bins[self.is_young[places]])):
+        if not len(bins := np.unique(rows.bins[self._is_young[places]])):
             return 0.0
         cuts = np.union1d(bins - 1, bins)
         seen = np.zeros((len(cohorts), len(cuts) + 1))
@@ -59,14 +89,17 @@ class _Pace:
         # A cut tells only of the cohorts that are all older than it.
         chances = (self._curves.at(delays, kind) / self._shares[young, kind, None]).clip(max=1)
         sizes = self._counts[young, kind, None] * (delays <= self._youngest[young, None])
-        excess = np.abs(((seen - sizes * chances) * (sizes > 0)).cumsum(0))
+        seen, expected = (seen * (sizes > 0)).cumsum(0), (sizes * chances).cumsum(0)
+        excess, labels = np.abs(seen - expected), sizes.cumsum(0)
         variance = (sizes * chances * (1 - chances)).cumsum(0)
         full = (sizes / self._shares[young, kind, None]).cumsum(0)
-        is_clear = self._is_clear(kind, excess, variance, full)
+        is_clear = self._is_clear(kind, clear, excess, variance, full)
+        is_clear |= self._is_rare(kind, clear, seen, expected, full)
+        is_clear |= self._is_rare(kind, clear, labels - seen, labels - expected, full)
         portions = excess / np.maximum(self._counts[young, kind].cumsum(), 1)[:, None]
         return float((portions * self._oldest[young, None]).max(initial=0, where=is_clear))
 
-    def by_date(self, kind: int) -> float:
+    def by_date(self, kind: int, clear: float) -> float:
         """Since some date, too many or too few of the cohorts' labels came."""
         cohorts, horizon = self._cohorts, self._horizon
         arrivals = cohorts.arrivals.only(cohorts.arrivals.kinds == kind)
@@ -83,29 +116,42 @@ class _Pace:
         chances = (1 - before / self._shares[recent, kind]).clip(0, 1)
         expected, variance = chances @ sizes, (chances * (1 - chances)) @ sizes
         excess, rate = np.abs(seen - expected), np.maximum(seen, expected) / ago[:, 0]
-        is_clear = self._is_clear(kind, excess, variance, expected)
+        is_clear = self._is_clear(kind, clear, excess, variance, expected)
         return float((excess / np.maximum(rate, 1e-30)).max(initial=0, where=is_clear))
 
-    def silences(self, taught: Bools) -> Floats:
-        """Since some onset a kind has had few labels, and no other decision has them instead."""
-        cohorts, young = self._cohorts, np.flatnonzero(self.is_young)[::-1]
-        volumes = cohorts.predicted[COUNT].sum(1)
-        rates = self._curves.sizes / max(volumes[taught].sum(), 1)
-        whole = volumes[young].cumsum()[:, None] * rates
-        expected = (volumes[young, None] * rates * self._shares[young]).cumsum(0) + 1e-12
-        seen = self._counts[young].cumsum(0)
-        evidence = expected - seen - seen * np.log(expected / np.maximum(seen, 1e-12))
-        evidence /= self._curves.dispersion * (1 + expected / (self._curves.sizes + 1))
-        is_silent = (seen < _SILENT * expected) & (evidence > _CLEARLY_SILENT)
-        # A better model moves them to another decision, whose count would show at least half.
-        change = whole * (seen - expected) / np.maximum(expected, 1)
-        by_label = change.reshape(len(young), cohorts.sides, -1).sum(1, keepdims=True)
-        is_lost = np.tile(by_label[:, 0], cohorts.sides) < change / 2
-        lags: Floats = (self._oldest[young, None] * (is_silent & is_lost)).max(0).astype(float)
-        return lags
+    def by_count(self, taught: Bools) -> tuple[Floats, Floats]:
+        """Since some onset a kind's count has changed, and no other decision makes up for it.
 
-    def _is_clear(self, kind: int, excess: Floats, variance: Floats, sizes: Floats) -> Bools:
+        Returns the evidence by onset and kind, and the lags of the kinds that have all but stopped.
+        """
+        cohorts, curves, young = self._cohorts, self._curves, self.young
+        volumes = cohorts.predicted[COUNT].sum(1)
+        rates = curves.sizes / max(volumes[taught].sum(), 1)
+        expected = (volumes[young, None] * rates * self._shares[young]).cumsum(0)
+        seen = self._counts[young].cumsum(0)
+        evidence = count_evidence(seen, expected)
+        evidence /= curves.dispersion * (1 + expected / (curves.sizes + 1))
+        # A change in the model moves outcomes to another decision, which shows a good part of them.
+        change = volumes[young].cumsum()[:, None] * rates * (seen - expected) / expected.clip(1)
+        by_label = change.reshape(len(young), cohorts.sides, -1).sum(1)
+        evidence *= np.tile(by_label, cohorts.sides) * change > change**2 / 2
+        is_silent = (seen < _SILENT * expected) & (evidence > _CLEARLY_SILENT)
+        return evidence, (self._oldest[young, None] * is_silent).max(0).astype(float)
+
+    def _is_rare(
+        self, kind: int, clear: float, seen: Floats, expected: Floats, sizes: Floats
+    ) -> Bools:
+        """Test a count against the one that it was learned from. It is sharper for a few labels."""
+        ratio = np.maximum(sizes / self._curves.sizes[kind], 1e-12)
+        both = (seen + expected / ratio) / (1 + ratio)
+        evidence = count_evidence(seen, both * ratio) + count_evidence(expected / ratio, both)
+        is_rare: Bools = evidence > clear * self._curves.dispersion[kind]
+        return is_rare
+
+    def _is_clear(
+        self, kind: int, clear: float, excess: Floats, variance: Floats, sizes: Floats
+    ) -> Bools:
         """By Bernstein's bound, with room for the error of a curve that `sizes` labels follow."""
         doubt = self._curves.dispersion[kind] * (1 + sizes / self._curves.sizes[kind])
-        is_clear: Bools = excess**2 > self._clear * 2 * (variance + excess / 3) * doubt
+        is_clear: Bools = excess**2 > clear * 2 * (variance + excess / 3) * doubt
         return is_clear
