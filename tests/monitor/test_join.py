@@ -7,7 +7,7 @@ import time
 import pytest
 
 import streameval as se
-from streameval.monitor.sources import files
+from streameval.monitor.sources import reading
 from tests.monitor import traffic
 from tests.monitor.pieces import Wall, watched_once
 from tests.monitor.traffic import MISSING, TASKS, WAIT, assert_same, flags_of, reported
@@ -56,7 +56,7 @@ def test_the_library_agrees_with_replay_through_restarts(tmp_path, task, rule):
 @each_task
 @each_rule
 def test_watch_agrees_with_replay_on_old_logs(tmp_path, monkeypatch, task, rule):
-    monkeypatch.setattr(files, "BLOCK_SIZE", 2000)
+    monkeypatch.setattr(reading, "BLOCK_SIZE", 2000)
     events = traffic.traffic(task, seed=f"watch {rule}")
     live = {"every": "20m", "window": "30m", "state": tmp_path / "state", "batch_size": 100}
     for part in (events[:500], events[500:]):
@@ -75,7 +75,7 @@ def test_watch_agrees_with_replay_on_old_logs(tmp_path, monkeypatch, task, rule)
 
 @pytest.mark.parametrize("header", ["id,label", "id,label,time"])
 def test_catching_up_ends_no_wait_whose_label_is_still_unread(tmp_path, monkeypatch, header):
-    monkeypatch.setattr(files, "BLOCK_SIZE", 500)
+    monkeypatch.setattr(reading, "BLOCK_SIZE", 500)
     scores, labels = tmp_path / "scores.csv", tmp_path / "labels.csv"
     times = {n: traffic.START + 3600 * n for n in range(300)}
     scores.write_text("id,score,time\n" + "".join(f"{n},0.9,{t}\n" for n, t in times.items()))

@@ -64,7 +64,7 @@ class Matcher:
         if predictions.places is None:
             return repeats
         prints = predictions.places.view(np.uint32)
-        resent = repeats[prints[repeats] == prints[holders[repeats]]]
+        resent: Indexes = repeats[prints[repeats] == prints[holders[repeats]]]
         count_resent(prints[resent], self._counts)
         return resent
 

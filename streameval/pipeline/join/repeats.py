@@ -34,7 +34,8 @@ def fingerprints(predictions: Events) -> Fingerprints:
     if predictions.segments is not None:
         words += (predictions.segments - NO_SEGMENT).astype(np.uint64) * _OF_SEGMENT
     words >>= np.uint64(32)
-    return words.astype(np.uint32) << np.uint32(1) | are_scored
+    prints: Fingerprints = words.astype(np.uint32) << np.uint32(1) | are_scored
+    return prints
 
 
 def count_resent(prints: Fingerprints, counts: Counter[str]) -> None:

@@ -130,7 +130,7 @@ class StreamJoin(Join):
         events = self._as_counted(held.at(~held.events.are_filtered))
         assumed = int(np.count_nonzero(_are_assumed(events)))
         matched = int(np.count_nonzero(events.labelled)) - assumed
-        self._counts.subtract(assumed=assumed, matched=matched)
+        self._counts.subtract({"assumed": assumed, "matched": matched})
         self._counts["filtered"] -= len(held.rows) - len(events)
         self._board.withdraw(events := replace(events, filtered=None))
         return events
@@ -139,7 +139,7 @@ class StreamJoin(Join):
         """Take out labels that met no prediction, and return their number."""
         self.early.drop(held.rows)
         marked = int(np.count_nonzero(held.events.are_filtered))
-        self._counts.subtract(filtered_labels=marked, unmatched=len(held.rows) - marked)
+        self._counts.subtract({"filtered_labels": marked, "unmatched": len(held.rows) - marked})
         self._counts["forgotten"] += len(held.rows)
         return len(held.rows)
 
