@@ -35,6 +35,8 @@ def duck(tmp_path):
     return DuckDb(tmp_path / "log.duckdb")
 
 
-@pytest.fixture(params=["sqlite", "postgres", "mariadb", "duck"])
+@pytest.fixture(
+    params=["sqlite", "postgres", pytest.param("mariadb", marks=pytest.mark.slow), "duck"]
+)
 def any_database(request):
     return request.getfixturevalue(request.param)

@@ -52,6 +52,7 @@ def test_words_in_strings_and_comments_are_no_statements(any_database):
     assert se.replay_log(any_database.url, query=query).rows["used"] == 1
 
 
+@pytest.mark.slow
 def test_a_function_cannot_write_either(postgres, mariadb, duck):
     mariadb.execute("create table log (n integer) engine = MyISAM")  # which has no rollback
     mariadb.execute("create function f() returns int begin insert log values (1); return 1; end")
@@ -63,6 +64,7 @@ def test_a_function_cannot_write_either(postgres, mariadb, duck):
     assert mariadb.execute(LOG) == []
 
 
+@pytest.mark.slow
 def test_an_unknown_role_or_database_is_refused_at_the_start(postgres, mariadb, run):
     postgres.trust("nobody_here")
     for url, message in (
@@ -75,6 +77,7 @@ def test_an_unknown_role_or_database_is_refused_at_the_start(postgres, mariadb, 
         assert (ending.status, message in ending.err) == (2, True), ending.err
 
 
+@pytest.mark.slow
 def test_a_mysql_timestamp_is_a_moment_and_a_datetime_is_local(mariadb):
     """In the server's zone these two moments are both at 01:30."""
     moments = [datetime(2024, 11, 3, hour, 30, tzinfo=UTC) for hour in (5, 6)]
@@ -125,6 +128,7 @@ def test_a_slow_query_of_a_busy_sqlite_reads_one_moment(sqlite, monkeypatch):
         writer.join()
 
 
+@pytest.mark.slow
 def test_duckdb_is_free_while_its_rows_are_counted(duck):
     duck.execute("create table log as select * from range(25000)")
     chunks = Query(duck.url, LOG, "query").everything()

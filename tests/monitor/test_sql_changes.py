@@ -103,6 +103,7 @@ def test_updated_rows_count_as_they_now_are(sqlite, tmp_path, options, capsys):
         assert RECOUNTED in capsys.readouterr().out
 
 
+@SLOW
 def test_every_database_keeps_the_truth(any_database, tmp_path):
     table = Table(any_database, tmp_path, cursor="updated", id="id")
     table.add(30)
@@ -129,7 +130,7 @@ def test_updates_of_the_oldest_rows_are_no_retention(sqlite, tmp_path, digits, w
 
 
 @FOLLOWED
-@pytest.mark.parametrize("digits", [0, 6])
+@pytest.mark.parametrize("digits", [0, pytest.param(6, marks=SLOW)])
 def test_retention_takes_nothing_from_the_figures(sqlite, tmp_path, options, digits):
     """It spares every tenth row."""
     table = Table(sqlite, tmp_path, digits=digits, **options)
@@ -229,6 +230,7 @@ def test_an_update_after_the_wait_is_no_second_prediction(sqlite, tmp_path):
 
 
 @pytest.mark.parametrize("cursor", ["id", "updated"])
+@SLOW
 def test_one_table_as_both_logs(sqlite, tmp_path, cursor):
     labels = {"labels_from": sqlite.url, "labels_query": f"{LOG} where label is not null"}
     table = Table(sqlite, tmp_path, cursor=cursor, labels_cursor=cursor, id="id", **labels)
@@ -239,7 +241,7 @@ def test_one_table_as_both_logs(sqlite, tmp_path, cursor):
         assert table.agrees()
 
 
-@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(n, marks=SLOW) for n in range(2, 12))])
+@pytest.mark.parametrize("seed", [1, *(pytest.param(n, marks=SLOW) for n in (0, *range(2, 12)))])
 def test_random_changes_give_the_replay(sqlite, tmp_path, monkeypatch, seed):
     """The first rows stay, so nothing is retention. Chunks and pages are tiny."""
 

@@ -72,6 +72,7 @@ def test_a_poll_goes_back_for_a_long_transaction(postgres, starts, cursor):
 
 
 @pytest.mark.usefixtures("large")
+@pytest.mark.slow
 def test_a_check_finds_the_rows_of_a_cached_sequence(postgres, starts):
     postgres.execute("""create table log (id integer generated always as identity (cache 50),
         label bool default true, score float default 0.9)""")
