@@ -13,7 +13,6 @@ from streameval.monitor.spec import monitor_spec
 from streameval.pipeline.events import Events
 
 START, DAY = 1_735_689_600 * 10**6, 86_400 * 10**6  # in microseconds
-WAIT = 60  # days
 
 
 class World(NamedTuple):
@@ -57,9 +56,9 @@ def fraud(
 ) -> World:
     """Payments, of which only fraud gets a label. Few sound ones are kept, which saves time.
 
-    Four in five flagged frauds are reviewed within a day, and the rest are charged back after 5 to
-    60 days. `later` is the day from which recall has another value. Traffic is multiplied by
-    `growth` from day 90 to day 120. `reviews` are their longest delays before day 90, and from then.
+    Four in five flagged frauds are reviewed, and the rest are charged back after 5 to 60 days.
+    `reviews` are their longest delays before day 90, and from then. `later` is the day from which
+    recall has another value. Traffic is multiplied by `growth` from day 90 to day 120.
     """
     rng = np.random.default_rng(seed)
     rates = 3 * frauds * growth ** np.clip((np.arange(days) - 90) / 30, 0, 1)

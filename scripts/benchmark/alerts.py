@@ -17,11 +17,25 @@ happens to be on at the drop is credited with catching it at once.
 
 An onset's error is its distance from the drop, in 300 streams for `recall < 0.8`. Beside it is that
 of the maximum-likelihood estimate from the same outcomes, given both true values.
+
+The tables on labels and bursts run a monitor's core, with its join:
+
+- Labels that take up to 60 days are those of 50 frauds a day, under `--wait 60d --missing 0`. Four
+  in five flagged ones are reviewed within a day, and the rest are charged back after 5 to 60 days.
+  Under `recall < 0.7`, recall drops from 0.8 to 0.5, or stays at 0.72. Each row has 100 runs.
+- Labels in any order take up to a day and come each hour, while recall drops from 0.9 to 0.5 under
+  `recall < 0.8`. In 20 runs, `value` is compared each hour with a count from the logs.
+- In bursts, a card has four payments on average, which are caught or missed together. False alarms
+  are counted in 400,000 outcomes at 0.85. A drop is to 0.5, for 2,880 outcomes.
+
+With weights, recall by weight is just at its floor of 0.8 for 2 million outcomes, which 20 monitors
+share. Either weights and outcomes are independent, or the heaviest half of all weight is always
+caught. The delay is in outcomes, after a drop from 0.85 to 0.5.
 """
 
 import math
 import statistics
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from itertools import pairwise
 from typing import NamedTuple
@@ -29,12 +43,15 @@ from typing import NamedTuple
 import numpy as np
 
 import streameval as se
+from scripts.benchmark import alert_worlds as worlds
 from scripts.benchmark.harness import peer_wins, table, verdict
-from streameval.evaluators.segment_keys import SegmentIndex
 from streameval.evaluators.tasks import Task
 from streameval.monitor.alerts.manager import Alerts
 from streameval.monitor.spec import AlertOptions
+from streameval.monitor.state import MonitorState
+from streameval.pipeline.board import Board
 from streameval.pipeline.counting import CountSpec
+from streameval.pipeline.events import Changes, Events
 
 MILLION = 1_000_000
 PERIOD = 1000
@@ -42,6 +59,8 @@ REFERENCE_PERIODS = 20
 RUNS = 101
 BEFORE, AFTER = 2 * PERIOD, 5 * PERIOD
 TARGET_DELAY = 600
+BATCH = 2000
+ASSUMING = {"wait": "60d", "missing": False}
 
 Stream = tuple[np.ndarray, np.ndarray]
 """Truths and scores, with a row of one or more samples for each outcome."""
@@ -106,22 +125,49 @@ KINDS = [
 # Each rule yields the positions of the outcomes at which it is on.
 
 
+class Fed:
+    """A board and its alerts, without a join or a store. An outcome's time is its number."""
+
+    def __init__(self, rule: str) -> None:
+        self._board = Board(CountSpec(), Task(se.BinaryEvaluator()))
+        board, options = self._board, AlertOptions(alert=rule)
+        self._alerts = Alerts(options, board.spec, board.task, state=MonitorState(board))
+
+    def first_change(self, stream: Stream, start: int, weights=None) -> dict[str, int] | None:
+        """Take outcomes from the number `start` on, and return where the alert first fired."""
+        for first in range(0, len(stream[0]), BATCH):
+            truths, scores = (column[first : first + BATCH] for column in stream)
+            events = Events(
+                truths.size,
+                times=MILLION * (start + first + np.arange(len(truths))).repeat(truths.shape[1]),
+                places=self._board.next_place + np.arange(truths.size),
+                numbers={} if weights is None else {"weight": weights[first : first + BATCH]},
+                labels=truths.reshape(-1, 1).astype(np.int8),
+                scores=scores.reshape(-1, 1),
+            )
+            self._board.apply(Changes(events))
+            self._alerts.take(Changes(events))
+            self._alerts.look(last=True)
+            for change in self._alerts.history():
+                times = {
+                    key: datetime.fromisoformat(change[key]) for key in ("onset", "event_time")
+                }
+                seen = start + first + len(truths)
+                return {key: round(time.timestamp()) for key, time in times.items()} | {
+                    "seen": seen
+                }
+        return None
+
+
 def e_detector(kind: Kind, draw: Callable[[], Stream], outcomes: int) -> Iterator[int]:
-    task, no_segments = Task(se.BinaryEvaluator()), SegmentIndex((), 1)
-    options = AlertOptions(alert=kind.rule)
-    alerts, start = Alerts(options, CountSpec(), task), 0
+    alerts, start = Fed(kind.rule), 0
     while start < outcomes:
-        truths, scores = draw()
-        positions = np.arange(start, start + len(truths)).repeat(truths.shape[1])
-        start += len(truths)
-        while len(positions):
-            rows = slice(-len(positions), None)
-            batch = task.batch(truths.ravel()[rows], scores.ravel()[rows])
-            alerts.take(batch, None, no_segments, positions * 10**6)
-            if not (changes := alerts.dump()["undelivered"]["log"]):
-                break
-            yield (fired := round(datetime.fromisoformat(changes[0]["since"]).timestamp()))
-            alerts, positions = Alerts(options, CountSpec(), task), positions[positions > fired]
+        stream = draw()
+        while len(stream[0]) and (change := alerts.first_change(stream, start)):
+            yield change["event_time"]
+            stream = stream[0][change["seen"] - start :], stream[1][change["seen"] - start :]
+            alerts, start = Fed(kind.rule), change["seen"]
+        start += len(stream[0])
 
 
 def rolling(kind: Kind, stream: Stream) -> Iterator[int]:
@@ -173,17 +219,16 @@ def delays(kind: Kind, rng: np.random.Generator) -> list[float]:
     return [next((at - drop + 1 for at in rule if at >= drop), math.inf) for rule in rules]
 
 
+def as_stream(hits: np.ndarray) -> Stream:
+    return np.ones((len(hits), 1), bool), hits[:, None].astype(float)
+
+
 def onset_errors(healthy: float, dropped: float) -> list[str]:
-    rng, task, ours, best = np.random.default_rng(0), Task(se.BinaryEvaluator()), [], []
+    rng, ours, best = np.random.default_rng(0), [], []
     for _ in range(300):
         hits = rng.random(BEFORE + AFTER) < np.repeat([healthy, dropped], [BEFORE, AFTER])
-        alerts, batch = (
-            Alerts(AlertOptions(alert="recall < 0.8"), CountSpec(), task),
-            task.batch(np.ones_like(hits), None, hits),
-        )
-        alerts.take(batch, None, SegmentIndex((), 1), np.arange(len(hits)) * MILLION)
-        times = (alerts.history()[0][key] for key in ("onset", "event_time"))
-        onset, alarm = (round(datetime.fromisoformat(time).timestamp()) for time in times)
+        change = Fed("recall < 0.8").first_change(as_stream(hits), 0)
+        onset, alarm = change["onset"], change["event_time"]
         ratios = np.where(hits[: alarm + 1], dropped / healthy, (1 - dropped) / (1 - healthy))
         ours.append(abs(onset - BEFORE))
         best.append(abs(np.append(0, np.log(ratios).cumsum()).argmin() - BEFORE))
@@ -195,6 +240,133 @@ def onsets() -> None:
     rows = [onset_errors(*drop) for drop in ((0.95, 0.1), (0.9, 0.6), (0.82, 0.7))]
     header = ["drop", "median", "90th percentile", "median, values known", "90th, values known"]
     table("Error of the onset, in outcomes", header, rows)
+
+
+WEIGHTS = {
+    "lognormal, sigma 1.3": lambda rng, size: rng.lognormal(4, 1.3, size),
+    "lognormal, sigma 2.5": lambda rng, size: rng.lognormal(4, 2.5, size),
+    "Pareto, alpha 1.2": lambda rng, size: 1 + rng.pareto(1.2, size),
+    "1 in 100 weighs 100": lambda rng, size: np.where(rng.random(size) < 0.01, 100.0, 1.0),
+}
+
+
+def weighted_alarms(weights: np.ndarray, chances: np.ndarray, rng: np.random.Generator) -> int:
+    """How many of 20 monitors, which share these outcomes, raise an alarm."""
+    parts = zip(
+        np.split(rng.random(len(weights)) < chances, 20), np.split(weights, 20), strict=True
+    )
+    return sum(bool(Fed("recall < 0.8").first_change(as_stream(h), 0, w)) for h, w in parts)
+
+
+def weighted(size: int = 2 * MILLION) -> None:
+    rows = []
+    for seed, (name, draw) in enumerate(WEIGHTS.items()):
+        rng = np.random.default_rng(seed)
+        weights = draw(rng, size)
+        # The heaviest half of all weight is always caught, and the rest 6 times in 10.
+        ordered = np.sort(weights)
+        is_heavy = weights >= ordered[ordered.cumsum().searchsorted(ordered.sum() / 2)]
+        is_heavy = is_heavy if not is_heavy.all() else weights > ordered[0]
+        light = 1 - 0.2 / np.average(~is_heavy, weights=weights)
+        recalls = np.full(size, 0.8), np.where(is_heavy, 1, light)
+        alarms = [weighted_alarms(weights, chances, rng) for chances in recalls]
+        waits = []
+        for _ in range(21):
+            hits = rng.random(12 * BEFORE) < np.repeat([0.85, 0.5], [BEFORE, 11 * BEFORE])
+            change = Fed("recall < 0.8").first_change(as_stream(hits), 0, draw(rng, len(hits)))
+            waits.append(math.inf if change is None else change["event_time"] - BEFORE + 1)
+        target = verdict(f"at most {size // MILLION}", max(alarms) <= size // MILLION)
+        rows.append([name, *map(str, alarms), target, f"{np.median(waits):,.0f}"])
+    header = ["weights", "false alarms", "where heavy ones are caught", "target", "median delay"]
+    table("Weights", header, rows)
+
+
+def days_to_fire(seed: int) -> list[float]:
+    """The days from a drop to the alarm, and the errors of its onset and of its value."""
+    world, steps = worlds.fraud(seed, 200, 0.8, (130, 0.5)), [70, 100, 130, *range(138, 200)]
+    for day, alert in worlds.lived(world, "recall < 0.7", steps, **ASSUMING):
+        if alert["state"] == "firing":
+            return [day - 130, abs(worlds.day_of(alert["onset"]) - 130), alert["value"] - 0.5]
+    return [math.inf, math.inf, math.nan]
+
+
+def fires(world: worlds.World, rule: str, steps: Iterable[float], **options) -> int:
+    *_, (_, alert) = worlds.lived(world, rule, steps, **options)
+    return sum(change["state"] == "firing" for change in alert["changes"])
+
+
+def late_labels(runs: int = 100) -> None:
+    days, onsets, _ = np.array([days_to_fire(seed) for seed in range(runs)]).T
+    rows = [
+        [
+            "median days from the drop to the alarm",
+            f"{(m := np.median(days)):g}",
+            verdict("25", m <= 25),
+        ],
+        [
+            "median error of the onset, in days",
+            f"{(m := np.median(onsets)):.1f}",
+            verdict("5", m <= 5),
+        ],
+        ["onsets within five days", f"{np.mean(onsets <= 5):.0%}", ""],
+    ]
+    healthy = {
+        "steady traffic": ("recall < 0.7", {}),
+        "traffic that rises fivefold": ("recall < 0.7", {"growth": 5}),
+        "traffic that falls fivefold": ("recall < 0.7", {"growth": 0.2}),
+        "reviews that take 20 times as long, on precision": (
+            "precision < 0.45",
+            {"reviews": (1, 20)},
+        ),
+    }
+    for name, (rule, changed) in healthy.items():
+        streams = (worlds.fraud(1000 + seed, 180, 0.72, **changed) for seed in range(runs))
+        count = sum(fires(world, rule, range(63, 181, 3), **ASSUMING) for world in streams)
+        rows.append([f"false alarms with {name}", str(count), verdict("none", not count)])
+    table("Labels that take up to 60 days", ["", "streameval", "target"], rows)
+
+
+def any_order(runs: int = 20) -> None:
+    """Labels take up to a day at random, and come each hour."""
+    resolved, error = 0, 0.0
+    for seed in range(runs):
+        rng = np.random.default_rng(seed)
+        world = worlds.positives(rng, rng.random(7200) < np.repeat([0.9, 0.5], [4800, 2400]), 3)
+        world = world._replace(known=world.days + rng.random(7200))
+        for day, alert in worlds.lived(world, "recall < 0.8", np.arange(40, 97) / 24, wait="2d"):
+            if alert["state"] == "firing":
+                error = max(error, abs(alert["value"] - world.recall(alert["onset"], day)))
+        resolved += len(alert["changes"]) != 1
+    rows = [
+        [
+            "runs that did not fire just once and stay so",
+            str(resolved),
+            verdict("none", not resolved),
+        ],
+        ["largest error of `value`", f"{error:.9f}", verdict("0", error < 1e-9)],
+    ]
+    table("Labels in any order", ["", "streameval", "target"], rows)
+
+
+def in_bursts(size: int = 400_000) -> None:
+    rows = []
+    for name, mixing, is_named in (
+        ("about 10 rows apart", 10, False),
+        ("the same, with `--cluster`", 10, True),
+        ("about 300 rows apart, with `--cluster`", 300, True),
+    ):
+
+        def world_of(seed: int, size: int, recall: float) -> worlds.World:
+            world = worlds.bursts(seed, size, recall, mixing)  # noqa: B023
+            return world if is_named else world._replace(numbers=None)  # noqa: B023
+
+        days = np.arange(1, size // 8 // 1440 + 2)
+        count = sum(
+            fires(world_of(seed, size // 8, 0.85), "recall < 0.8", days) for seed in range(8)
+        )
+        caught = sum(fires(world_of(seed, 2880, 0.5), "recall < 0.8", [1, 2]) for seed in range(20))
+        rows.append([name, str(count), verdict("none", not count), f"{caught} of 20"])
+    table("Bursts", ["a card's payments", "false alarms", "target", "drops caught"], rows)
 
 
 def main() -> None:
@@ -223,3 +395,7 @@ def main() -> None:
     for peer, rules in sooner.items():
         peer_wins(f"at the price of its false alarms, {peer} sees the drop sooner for", rules)
     onsets()
+    late_labels()
+    any_order()
+    in_bursts()
+    weighted()

@@ -70,7 +70,7 @@ def test_daily_exports_sorted_by_class(gaps, together):
 
 @pytest.mark.parametrize("joined", [True, False])
 def test_a_poll_that_takes_many_commits(tmp_path, monkeypatch, joined):
-    monkeypatch.setattr("streameval.monitor.sources.files.BLOCK_SIZE", 5000)
+    monkeypatch.setattr("streameval.monitor.sources.reading.BLOCK_SIZE", 5000)
     log, changes = days(2, 1).assign(time=lambda log: log.time + log.id), []
     options = {"alert": RULES, "on_alert": changes.append, "batch_size": 200}
     log.sort_values("label").to_csv(source := tmp_path / "labels.csv", index=False)

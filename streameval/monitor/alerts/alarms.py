@@ -193,6 +193,9 @@ class _Scan:
     def finding(self) -> Finding:
         alarm, spans, known = self._alarm, self._spans, self._reading.known
         status, changes, outcomes = alarm.status, [], float(spans.counts @ known)
+        if alarm.is_corrected and spans.place_of(status.start) == spans.size:  # all of it has gone
+            gone = status._replace(state=OK)
+            return Finding(gone, status, [gone], [], alarm.frontier, True, outcomes)
         if not known.any():
             return Finding(status, status, [], [], alarm.frontier, False, 0)
         while change := self._recovery(status) if status.state == FIRING else self._breach(status):
@@ -224,8 +227,10 @@ class _Scan:
 
     def _breach(self, status: Status) -> Status | None:
         spans, alarm = self._spans, self._alarm
-        start = spans.index(status.start)
-        first = max(start, spans.index(status.end), min(spans.index(alarm.touched), spans.size - 1))
+        start = spans.place_of(status.start)
+        first = max(
+            start, spans.place_of(status.end), min(spans.place_of(alarm.touched), spans.size - 1)
+        )
         if first >= spans.size:
             return None
         evidence = Wealth(self._worse, start)
@@ -237,8 +242,8 @@ class _Scan:
 
     def _recovery(self, status: Status) -> Status | None:
         spans, alarm = self._spans, self._alarm
-        onset = spans.index(status.start)
-        first = max(onset, spans.index(status.end), spans.index(alarm.frontier))
+        onset = spans.place_of(status.start)
+        first = max(onset, spans.place_of(status.end), spans.place_of(alarm.frontier))
         if (first := min(first, spans.size - 1)) < onset:
             return None
         evidence = Wealth(self._better, onset)
@@ -285,7 +290,7 @@ class _Scan:
     def _extent(self, fired: Status, stop: int) -> Breach:
         """Describe a breach from its onset until before the span `stop`."""
         spans, alarm = self._spans, self._alarm
-        excess, count = self._reading.excess(spans.index(fired.start), stop)
+        excess, count = self._reading.excess(spans.place_of(fired.start), stop)
         value = None
         if excess is not None:
             value = alarm.exact_value(fired.start, spans.lasts[stop - 1])

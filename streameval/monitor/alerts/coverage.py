@@ -6,7 +6,7 @@ from streameval.pipeline.delays.cohorts import COUNT, WEIGHT, Cohorts
 from streameval.pipeline.traffic import Coverages, is_apart_within
 
 _NEARLY_ALL, _CLEAR_RATIO = 0.95, 1.25
-_FEWEST = 20  # predictions with a decision, and with any other, before the two are compared
+_FEWEST = 8  # predictions with a decision, and with any other, before the two are compared
 
 
 class StretchCoverage:

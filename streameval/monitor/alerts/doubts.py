@@ -30,8 +30,8 @@ REST = 20
 # Alarms take no sample that lacks a threshold, allow for delays, and have their own segments.
 _NOT_OF_ALL = {"threshold", "uneven", "segments"}
 _OF_SELECTION = {"selective", "one_sided"}
-_TELLING = 2000  # outcomes, among which bursts show clearly
-_STALE = 1 / 500  # of the wait
+_TELLING = 1000  # outcomes, among which bursts show clearly
+_STALE, _VERY_STALE = 1 / 500, 1 / 30  # of the wait
 
 
 class Doubts:
@@ -41,7 +41,7 @@ class Doubts:
         self._state, self._catch_up = state, catch_up
         self._read: object = None  # the board's counts then
         self._rests_until = 0.0
-        self._shares: dict[tuple[str, int | None], tuple[ExpectedShares, int]] = {}
+        self._shares: dict[tuple[str, int | None], tuple[ExpectedShares | None, int]] = {}
         self._horizon = 0  # the date of the latest label then
 
     @property
@@ -62,12 +62,15 @@ class Doubts:
 
     @property
     def is_stale(self) -> bool:
-        """Whether the labels have got so far since the board was read that it knows more."""
-        return self._latest_label - self._horizon > _STALE * (self.board.spec.wait_length or 0)
+        """Whether the labels have got so far since the board was read that it is time to again."""
+        passed, wait = self._latest_label - self._horizon, self.board.spec.wait_length or 0
+        if self.is_resting:
+            return 0 < _VERY_STALE * wait < passed
+        return passed > _STALE * wait
 
     def rest(self, spent: float) -> None:
         """Note that readings which changed nothing have taken so many seconds."""
-        self._rests_until = time.monotonic() + REST * spent
+        self._rests_until = max(self._rests_until, time.monotonic()) + REST * spent
 
     def read(self) -> None:
         """Take in what the board knows now."""
@@ -85,24 +88,34 @@ class Doubts:
         if self._read is None:
             self.read()
         if (known := (str(rule), segment)) not in self._shares:
-            delays = self.board.delays(segment)
-            shares = ExpectedShares(rule, self.board.task, delays, assumes=assumes)
-            self._shares[known] = shares, self._latest_label
+            start, delays = time.monotonic(), self.board.delays(segment)
+            found = ExpectedShares(rule, self.board.task, delays, assumes=assumes)
+            self._shares[known] = found if found.are_needed else None, self._latest_label
+            self.rest(time.monotonic() - start)
         shares, learned = self._shares[known]
-        if not shares.are_needed:
+        if shares is None:
             return None
         now = self._state.clock.now
         final_before = -math.inf if now is None else now - shares.wait
         return partial(shares.of, ageing=self._latest_label - learned, final_before=final_before)
 
     def holds_back(
-        self, rule: AlertRule, segments: Sequence[int] | None, change: Status, *, is_fair: bool
+        self,
+        rule: AlertRule,
+        segments: Sequence[int] | None,
+        change: Status,
+        frontier: complex,
+        *,
+        is_fair: bool,
     ) -> bool:
         """Whether a caution withholds the figure on which an alarm would change.
 
-        `is_fair` says that the alarm takes the labels at hand for a fair sample.
+        `frontier` is the latest key with an outcome. `is_fair` says that the alarm takes the labels
+        at hand for a fair sample.
         """
         kinds = self._cautions - _NOT_OF_ALL
+        if rule.is_of_ranks:
+            kinds |= self._cautions & {"uneven"}
         if self.lacks_threshold:
             kinds.add("threshold")
         index = self.board.encoder.segments
@@ -111,7 +124,8 @@ class Doubts:
         # Which labels have come is judged among the predictions that the change rests on.
         own = segments[0] if segments and len(segments) == 1 else None
         cohorts = self.board.delays(own).cohorts
-        coverage = StretchCoverage(cohorts, change.start.real, change.end.real)
+        end = change.end if change.state == FIRING else frontier
+        coverage = StretchCoverage(cohorts, change.start.real, end.real)
         if coverage.is_complete:
             kinds -= _OF_SELECTION
         elif (

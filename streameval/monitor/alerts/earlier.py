@@ -1,6 +1,7 @@
 """Read the alerts that an earlier release stored."""
 
 import io
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ _HELD = "outcomes/*"
 _UNITS = 1 << 32  # of the sums of a run
 
 
-def restore_rule(rule: RuleAlarms, entries: list[Dump], latest: complex) -> None:
+def restore_rule(rule: RuleAlarms, entries: list[Any], latest: complex) -> None:
     """Give each alarm its state, and one span up to `latest` with the evidence that it had."""
     for key, saved in entries:
         alarm = rule.alarm(None if key is None else tuple(key))
@@ -61,7 +62,7 @@ def firing_in(dump: Dump, restored: list[Alert]) -> list[Alert]:
             alert = alert_of(name, rule.fixed_values | values, alarm["state"], alarm["since"])
             firing.append(alert | {"overflow": True} if key is None else alert)
     # Only the history has the rule of a silent feed.
-    latest = {each["rule"]: each for each in dump["history"] if each["rule"] not in dump["rules"]}
+    latest = {each["rule"]: each for each in dump.get("history", ())}
     for feed, alarm in dump["feeds"].items():
         named = [each for rule, each in latest.items() if rule.startswith(f"no {feed} for ")]
         firing += named[-1:] if alarm["state"] == FIRING else []

@@ -13,7 +13,7 @@ from streameval.metrics.outcomes import Samples
 from streameval.monitor.alerts.alarms import Alarm
 from streameval.monitor.alerts.kinds import Sides, groups_of
 from streameval.monitor.alerts.lateness import AS_GIVEN, KINDS, TWIN
-from streameval.monitor.alerts.ranking import KeyedSamples, RankingAlarm
+from streameval.monitor.alerts.ranking import ScoredSamples, RankingAlarm
 from streameval.monitor.alerts.rules import AlertRule
 from streameval.monitor.alerts.samples import AlikeEvents
 from streameval.monitor.alerts.spans import Excesses
@@ -29,7 +29,7 @@ Following = Literal["as given", "by kind", "assuming", "when final"]
 - or when they are final, where a label may be assumed but the rule has no sums by kind.
 """
 
-Keyed = TypeVar("Keyed", Excesses, KeyedSamples)
+Keyed = TypeVar("Keyed", Excesses, ScoredSamples)
 
 _NOWHERE = -1
 _MOST_SPANS, _LEAST_SPANS = 512, 96  # of an alarm; the more alarms, the fewer
@@ -49,9 +49,9 @@ def counting_for(rule: AlertRule, spec: CountSpec, task: Task) -> Following:
         return "as given"
     if spec.missing is None or spec.wait is None:
         return "by kind"
-    # AUC is no sum over single samples, and of several labels, delays tell only whether any is set.
+    # Of several labels, delays tell only whether any is set.
     missing = spec.missing_label(task)
-    if rule.measure.shares is None or (isinstance(missing, list) and any(missing)):
+    if rule.is_of_ranks or (isinstance(missing, list) and any(missing)):
         return "when final"
     return "assuming"
 
@@ -89,11 +89,11 @@ class RuleAlarms:
     @property
     def groups(self) -> int:
         """How many groups of outcomes its spans have."""
-        return 1 + len(KINDS) * (self.heeds_delays and self.rule.measure.shares is not None)
+        return 1 + len(KINDS) * self.heeds_delays
 
     @property
     def heeds_delays(self) -> bool:
-        return self.counting in ("by kind", "assuming")
+        return self.counting in ("by kind", "assuming") and not self.rule.is_of_ranks
 
     @property
     def room(self) -> int:
@@ -102,7 +102,7 @@ class RuleAlarms:
 
     def alarm(self, key: Key | None) -> Alarm:
         if key not in self.alarms:
-            kind = RankingAlarm if self.rule.measure.shares is None else Alarm
+            kind = RankingAlarm if self.rule.is_of_ranks else Alarm
             self.alarms[key] = kind(self.rule, self._budget, self.groups)
         return self.alarms[key]
 
@@ -127,7 +127,7 @@ class RuleAlarms:
         if not parts or (news is not News.PREDICTION and not self.rule.measure.needs_labels):
             return 0
         self.number_segments(index)
-        if self.rule.measure.shares is None:
+        if self.rule.is_of_ranks:
             scored = [found for part in parts for found in self._scored(part, news)]
             kept = min(
                 max(_ALL_SAMPLES // max(len(self._numbers), 1), _LEAST_SAMPLES), _MOST_SAMPLES
@@ -210,7 +210,7 @@ class RuleAlarms:
     def _sides(self, samples: Samples) -> tuple[Sides, Sides]:
         """Return the decisions and the labels. Of several, it counts whether any is set."""
         if samples.batch.truths.ndim > 1:
-            return samples.decisions.any(1), samples.batch.truths.any(1)
+            return samples.decisions.max(1), samples.batch.truths.max(1)
         samples = self._viewed(samples)
         return samples.decisions, samples.batch.truths
 
@@ -229,10 +229,20 @@ class RuleAlarms:
             yield from self._rows(part, part.assumed, homes, followed, AS_GIVEN)
         if (followed := followed & part.events.labelled).any():
             decisions, labels = self._sides(part.samples)
-            followed &= labels != self._sides(part.assumed)[1]
-            groups = groups_of(decisions, labels, assumes=True)
+            assumed = self._sides(part.assumed)[1]
+            followed &= self._differs(part)
+            groups = groups_of(decisions != assumed, labels != assumed, assumes=True)
             yield from self._rows(part, part.samples, homes, followed, groups)
             yield from self._rows(part, part.assumed, homes, followed, groups + TWIN, count=-1)
+
+    def _differs(self, part: AlikeEvents) -> Bools:
+        """Say which samples have a label that makes another outcome than the assumed one."""
+        assert self.rule.measure.shares is not None
+        own, assumed = (
+            self.rule.measure.shares(self._viewed(s)) for s in (part.samples, part.assumed)
+        )
+        differs: Bools = (own[0] != assumed[0]) | (own[1] != assumed[1])
+        return differs
 
     def _rows(
         self,
@@ -259,12 +269,12 @@ class RuleAlarms:
                 ),
             )
 
-    def _scored(self, part: AlikeEvents, news: News) -> Iterator[tuple[Ints, KeyedSamples]]:
+    def _scored(self, part: AlikeEvents, news: News) -> Iterator[tuple[Ints, ScoredSamples]]:
         homes = self._homes_of(part)
         if len(rows := np.flatnonzero(self._as_given(part, news) & (homes != _NOWHERE))):
             batch = self._viewed(part.samples).batch
             if batch.dense is not None:
-                samples = KeyedSamples(part.keys, batch.truths, batch.dense, part.weights)
+                samples = ScoredSamples(part.keys, batch.truths, batch.dense, part.weights)
                 yield homes[rows], samples.at(rows)
 
     def _touch(self, part: AlikeEvents) -> int:

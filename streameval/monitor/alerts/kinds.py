@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 from streameval.accumulators.bins import Bools, Floats, Ints
 from streameval.accumulators.state import Batch
 from streameval.evaluators.tasks import Task
-from streameval.metrics.outcomes import Samples
+from streameval.metrics.outcomes import EXACT_MATCH, Samples
 from streameval.monitor.alerts.lateness import KINDS, TWIN, Expected
 from streameval.monitor.alerts.rules import AlertRule
 from streameval.monitor.alerts.spans import SpanSums
 from streameval.pipeline.delays import evenness
 from streameval.pipeline.delays.cohorts import COUNT
 from streameval.pipeline.delays.model import Delays
+from streameval.pipeline.events import ABSENT
 
 # In standard errors: what the usual budget asks of outcomes alone, and what is asked of them and
 # of the shares together.
@@ -32,6 +33,7 @@ Sides = NDArray[Any]
 
 
 def groups_of(decisions: Sides, labels: Sides, *, assumes: bool) -> Ints:
+    """Return the group of each outcome. Where a label is assumed, the sides are "not that one"."""
     groups: Ints = KINDS[0] + (decisions != labels)
     if decisions.dtype == np.bool_ and not assumes:
         groups += TWIN * ~decisions
@@ -41,8 +43,7 @@ def groups_of(decisions: Sides, labels: Sides, *, assumes: bool) -> Ints:
 class ExpectedShares:
     """Gives the `Expected` shares of a rule's groups, by what was learned of the delays.
 
-    Where those are not known, or outcomes are not summed by kind, no span counts before its wait
-    is over.
+    Where those are not known, no span counts before its wait is over.
     """
 
     def __init__(self, rule: AlertRule, task: Task, delays: Delays, *, assumes: bool) -> None:
@@ -61,7 +62,7 @@ class ExpectedShares:
             return True
         kinds = np.array([kind for kinds in self._kinds.values() for kind in kinds], np.int64)
         decisions, labels = divmod(kinds, self._delays.cohorts.sides)
-        axes = evenness.ALL
+        axes: evenness.Axes = evenness.ALL
         if len(set(decisions)) == 1:
             axes = evenness.SAME_DECISION
         elif len(set(labels)) == 1:
@@ -72,8 +73,9 @@ class ExpectedShares:
         """`ageing` is how far the labels have got since the delays were learned."""
         shares = np.ones((3, len(spans.by_group), spans.size))
         young = slice(int(spans.lasts.real.searchsorted(final_before)), None)
-        if self._delays.why_unknown or len(spans.by_group) == 1:
-            shares[:, :, young] = 0
+        # Among many classes, delays do not tell a label that is assumed from another.
+        if self._delays.why_unknown or (self._assumes and self._delays.cohorts.is_pooled):
+            shares[:, KINDS[0] :, young] = 0
             return Expected(*shares)
         firsts, lasts = (keys.real[young] - ageing for keys in (spans.firsts, spans.lasts))
         for group, kinds in self._kinds.items():
@@ -128,11 +130,16 @@ def _kinds_by_group(
         sides = np.array([str(name) == subject for name in names])
     decisions, labels = sides[np.array(pairs).T]
     bears = np.ones(len(pairs), np.bool_)
-    if rule.measure.shares is not None and (task.name == "binary" or subject is not None):
+    if task.name == "binary" or subject is not None:
         bears = _bear_on(rule, decisions, labels, is_assuming=assumes)
-    if assumes and assumed is not None:
-        bears &= labels != sides[assumed]
-    elif assumes and subject is not None:  # the class that is assumed has yet to occur
+    if assumes:
+        # The class that is assumed may have yet to occur.
+        usual = (
+            np.array(ABSENT if subject is None else False) if assumed is None else sides[assumed]
+        )
+        if rule.measure is EXACT_MATCH and task.name == "multiclass":
+            bears = (decisions == labels) | (decisions == usual)
+        decisions, labels = decisions != usual, labels != usual
         bears &= labels
     groups = groups_of(decisions, labels, assumes=assumes)
     found: dict[int, set[int]] = {}

@@ -31,7 +31,8 @@ AS_GIVEN = 0
 """The group of outcomes that stand for no others."""
 
 KINDS = 1, 2, 3, 4
-"""Right and wrong decisions; then where a label is assumed their twins, or else those unflagged."""
+"""Right and wrong decisions, and the same two among the unflagged. Or where a label is assumed:
+decisions for another label and for that one, and then their twins."""
 
 TWIN = 2  # how far a twin is from its group
 
@@ -101,7 +102,7 @@ class SpanReading:
             factors *= shares.min(0) * known
         whole = float((factors * groups[:, WHOLE]).sum())
         excess = float((factors * (groups[:, WORSE] - groups[:, BETTER])).sum())
-        count = round(self.spans.counts[start:stop] @ known)
+        count = round(float(self.spans.counts[start:stop] @ known))
         return excess / whole if whole > 0 else None, count
 
     def _side(
@@ -114,7 +115,7 @@ class SpanReading:
         groups, factors = self._groups, self._least / np.maximum(shares, 1e-12)
         sums, roots = factors * groups[:, own[0]], factors * np.sqrt(groups[:, own[1]])
         has_own, has_opposite = (
-            groups[:, side[0]].any(1, keepdims=True) for side in (own, opposite)
+            groups[:, side[0]].max(1, keepdims=True) > 0 for side in (own, opposite)
         )
         bounds = factors * most * (has_own | ~has_opposite)
         if self._assumes:

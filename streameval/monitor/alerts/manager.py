@@ -103,6 +103,7 @@ class Alerts:
         catch_up: Callable[[], None] = lambda: None,
     ) -> None:
         given = [parse_alert(text, task.name, counting.by, task.classes) for text in options.alert]
+        self._compared: object = None  # the board's counts when they were last looked at
         self._rests_until = 0.0
         self._given, self._budget = given, _check_budget(options.false_alarm_budget)
         self.rules = [rule if isinstance(rule, Rule) else rule.test for rule in given]
@@ -232,9 +233,14 @@ class Alerts:
             for name in self._feeds.keys() & dump["feeds"]:
                 self._feeds[name].restore(dump["feeds"][name])
             self._history.extend(dump["history"])
+            self.is_recounting = dump.get("is_recounting", False)
+            self.take_over(dump, database)
+
+    def take_over(self, dump: Dump, database: Database) -> None:
+        """Deliver what stored alerts had yet to, and resolve those of them that no longer fire."""
+        with self._lock:
             for notifier in self._notifiers:
                 notifier.post(dump["undelivered"].get(notifier.name, ()))
-            self.is_recounting = dump.get("is_recounting", False)
             if "followed" in dump:
                 told = database.get_json(_TOLD)["firing"]
             else:
@@ -268,7 +274,7 @@ class Alerts:
         followed = [rule for rule in given if isinstance(rule, AlertRule)]
         self._tracker = Tracker(followed, self._budget, self._state, self._catch_up)
         self._differences = {str(r): DifferenceAlarms(r) for r in given if isinstance(r, Rule)}
-        self._compared: object = None  # the board's counts when they were last looked at
+        self._compared = None
 
     def _post_differences(self) -> None:
         """Bring recipients from what they were told to what fires now."""

@@ -19,7 +19,7 @@ from streameval.monitor.alerts.spans import Excesses, OrderKeys, SpanSums
 from streameval.monitor.alerts.weights import Heaviest
 
 
-class KeyedSamples(NamedTuple):
+class ScoredSamples(NamedTuple):
     """Samples in order of their keys."""
 
     keys: OrderKeys
@@ -35,18 +35,18 @@ class KeyedSamples(NamedTuple):
         return np.array([self.keys.real, self.keys.imag, *self[1:]], float)
 
     def at(self, rows: Ints | Bools | slice) -> Self:
-        return type(self)(*(column[rows] for column in self))  # type: ignore[index]
+        return self._make(column[rows] for column in self)
 
 
 class RankingAlarm(Alarm):
     def __init__(self, rule: AlertRule, budget: float, groups: int) -> None:
         super().__init__(rule, budget, groups)
-        self.latest = KeyedSamples.of_table(np.empty((5, 0)))
+        self.latest = ScoredSamples.of_table(np.empty((5, 0)))
 
-    def add_samples(self, samples: KeyedSamples, kept: int) -> None:
+    def add_samples(self, samples: ScoredSamples, kept: int) -> None:
         """Take samples, and keep from `kept` to twice as many of the latest."""
         self.touch(samples.keys[0])
-        pool = KeyedSamples(*map(np.concatenate, zip(self.latest, samples, strict=True)))
+        pool = samples._make(map(np.concatenate, zip(self.latest, samples, strict=True)))
         pool = pool.at(pool.keys.argsort(kind="stable"))
         if len(pool.keys) > 2 * kept:
             if len((rows := self._ranked(pool.at(slice(-kept)))).keys):
@@ -54,7 +54,7 @@ class RankingAlarm(Alarm):
             pool = pool.at(np.arange(-kept, 0))
         self.latest = pool
 
-    def remove_samples(self, samples: KeyedSamples) -> None:
+    def remove_samples(self, samples: ScoredSamples) -> None:
         self.latest = self.latest.at(~np.isin(self.latest.keys, samples.keys))
         self.touch(samples.keys[0])
         self.note_correction(samples.keys[-1])
@@ -67,7 +67,7 @@ class RankingAlarm(Alarm):
     def exact_value(self, start: complex, end: complex) -> float | None:
         """Of every pair of samples, for as long as they are all kept."""
         keys, truths = self.latest.keys, self.latest.truths
-        if self.spans.index(start) < self.spans.size:
+        if self.spans.place_of(start) < self.spans.size:
             return None
         last = int(keys.searchsorted(end))
         stop = last + int(truths[last:].argmax()) + 1  # with the positive that was ranked there
@@ -91,9 +91,9 @@ class RankingAlarm(Alarm):
 
     def restore(self, dump: Dump, tables: list[Floats]) -> None:
         super().restore(dump, tables)
-        self.latest = KeyedSamples.of_table(tables[1])
+        self.latest = ScoredSamples.of_table(tables[1])
 
-    def _ranked(self, samples: KeyedSamples) -> Excesses:
+    def _ranked(self, samples: ScoredSamples) -> Excesses:
         firsts, parts, weights = ranks(samples.truths, samples.scores, samples.weights)
         groups, ones = np.zeros(len(firsts), np.int64), np.ones(len(firsts))
         excesses = weights * self.rule.excesses(parts, ones)

@@ -108,6 +108,11 @@ class AlertRule:
         return self.test.comparison.startswith("<")
 
     @property
+    def is_of_ranks(self) -> bool:
+        """Whether it is on AUC, which is no sum over single samples."""
+        return self.measure.shares is None
+
+    @property
     def is_estimate(self) -> bool:
         return self.test.metric.startswith(ESTIMATED)
 

@@ -59,7 +59,7 @@ class Excesses(NamedTuple):
     weights: Floats
 
     def at(self, rows: Ints | Bools | slice) -> Self:
-        return type(self)(*(column[rows] for column in self))
+        return self._make(column[rows] for column in self)
 
     def summed(self, spans: Ints, size: int, groups: int) -> Floats:
         """Return the sums of `size` spans, given the span of each outcome."""
@@ -114,7 +114,7 @@ class SpanSums(NamedTuple):
         """Which spans share no time with the one before, so that a log can be cut at them."""
         return np.append(True, self.firsts.real[1:] > self.lasts.real[:-1])
 
-    def index(self, key: complex) -> int:
+    def place_of(self, key: complex) -> int:
         """Return the place of the first span that does not end before the key."""
         return int(self.lasts.searchsorted(key))
 
@@ -146,9 +146,9 @@ class SpanSums(NamedTuple):
         old = self.firsts, self.lasts, sums
         columns = [np.concatenate(pair, -1) for pair in zip(old, new, strict=True)]
         if places[0] == self.size:
-            return type(self)(*columns)
+            return self._make(columns)
         order = np.append(2 * np.arange(self.size) + 1, 2 * places[heads]).argsort(kind="stable")
-        return type(self)(*(column.take(order, -1) for column in columns))
+        return self._make(column.take(order, -1) for column in columns)
 
     def minus(self, rows: Excesses) -> Self:
         """Take outcomes out. One that is in no span was never added."""
@@ -169,7 +169,7 @@ class SpanSums(NamedTuple):
         # A span ends where the time changes, if it can.
         clean = np.maximum.accumulate(places * np.append(True, self.start_a_time[::-1]))[reach]
         steps = np.maximum(np.where(clean > places, clean, reach), places + 1)
-        kept, back = {0, *map(self.index, cuts)} - {self.size}, 0
+        kept, back = {0, *map(self.place_of, cuts)} - {self.size}, 0
         while (back := int(steps[back])) < self.size:
             kept.add(self.size - back)
         heads = np.array(sorted(kept))

@@ -64,15 +64,17 @@ def identity_of(alert: Alert) -> Identity:
 def unless_withheld(alert: Alert, kinds: Collection[str]) -> Alert:
     """The alert, or if those kinds of caution withhold its figure, one that waits and says why.
 
-    A rule on outcomes allows for uneven delays by itself.
+    A rule on a sum over samples allows for uneven delays by itself.
     """
     if not kinds or alert["state"] == FIRING:
         return alert
     try:
-        figures = figures_of(Rule.parse(alert["rule"]).metric)
+        metric = Rule.parse(alert["rule"]).metric
     except InputError:  # it is about a feed
         return alert
-    passed = {"segments"} if figures & Figures.DIFFS else {"segments", "uneven"}
+    figures, passed = figures_of(metric), {"segments"}
+    if not (figures & Figures.DIFFS or metric in ("roc_auc", "gini")):
+        passed.add("uneven")
     reason = why_withheld((kind for kind in kinds if kind not in passed), figures)
     return alert if reason is None else alert | {"state": WAITING, "reason": reason}
 

@@ -7,11 +7,12 @@ have changed. The floats are the places of those columns, and their values in th
 
 import json
 from collections.abc import Iterable
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
-from streameval.accumulators.bins import Floats
+from streameval.accumulators.bins import Floats, Ints
 from streameval.accumulators.state import Dump
 from streameval.evaluators.segment_keys import Key
 from streameval.monitor.alerts.alarms import Alarm, Tabled
@@ -71,7 +72,7 @@ class Journal:
         header, blocks = [], []
         for name, alarm in alarms:
             parts, layouts = alarm.parts(), []
-            for part, old in zip(parts, self._saved.get(name) or [None] * len(parts), strict=True):
+            for part, old in zip_longest(parts, self._saved.get(name, ())):
                 table = part.table()
                 places = _changed(table, None if old is None else old.table())
                 rows = np.flatnonzero((changed := table[:, places]).any(1))
@@ -86,7 +87,7 @@ class Journal:
         self._spare = 2 * len(entry) + _SPARE_BYTES if is_whole else self._spare - len(entry)
 
 
-def _changed(table: Floats, old: Floats | None) -> np.ndarray:
+def _changed(table: Floats, old: Floats | None) -> Ints:
     differs = np.ones(table.shape[1], np.bool_)
     if old is not None:
         shared = min(table.shape[1], old.shape[1])

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from streameval.accumulators.state import Dump
 from streameval.evaluators.segment_keys import Key
@@ -42,7 +43,6 @@ class Tracker:
         self._held: set[Name] = set()  # that would change, if their figures were not withheld
         self._lacked_threshold = False
         self._has_earlier = True  # whether outcomes that an earlier release held may be stored
-        self._spent = 0.0  # seconds of this look, on readings of the board that changed nothing
 
     def take(self, changes: Changes) -> None:
         """Note a commit's changes, which the next call of `look` sums."""
@@ -52,6 +52,7 @@ class Tracker:
     def withdraw(self, events: Events) -> None:
         """Take out predictions that were counted, with the labels that they have."""
         self._count(events, News.PREDICTION, reverts=True)
+        self._journal = None  # whose earlier entries may have their scores
 
     def look(self, now: int, *, more: bool, last: bool) -> list[Alert]:
         """Return the alerts that fire or resolve, in the order of their predictions."""
@@ -163,12 +164,11 @@ class Tracker:
     def _look(self, now: int, *, is_due: bool, is_last: bool) -> list[tuple[complex, Alert]]:
         """Look at the alarms that have changed. Unless that `is_due`, only keep them small."""
         may_read, found = is_last or not self.doubts.is_resting, []
-        self._spent = 0.0
         has_kinds = any(rule.heeds_delays and rule.touched for rule in self._rules.values())
-        if is_due and may_read and has_kinds and (is_last or self.doubts.is_stale):
+        if is_due and has_kinds and (is_last or self.doubts.is_stale):
             start = time.monotonic()
             self.doubts.read()
-            self._spent = time.monotonic() - start
+            self.doubts.rest(time.monotonic() - start)
         if is_due:
             self.looks.done()
         for rule in self._rules.values():
@@ -191,8 +191,6 @@ class Tracker:
                 if alarm.spans.size > room:
                     alarm.thin(room, finding.cuts)
                 rule.unsaved.add(key)
-        if self._spent:
-            self.doubts.rest(self._spent)
         return found
 
     def _settled(
@@ -217,13 +215,15 @@ class Tracker:
         finding = alarm.find(expectation, assumes=rule.counting == "assuming")
         is_fair = rule.counting == "by kind" and expectation is None
         for place, change in enumerate(finding.changes):
-            if self.doubts.holds_back(rule.rule, segments, change, is_fair=is_fair):
+            if self.doubts.holds_back(
+                rule.rule, segments, change, finding.frontier, is_fair=is_fair
+            ):
                 self._held.add(name)
                 status = finding.changes[place - 1] if place else finding.unchanged
                 finding = finding._replace(status=status, changes=finding.changes[:place])
                 break
         if not finding.changes:
-            self._spent += time.monotonic() - start
+            self.doubts.rest(time.monotonic() - start)
         return finding
 
     def _expectation(
@@ -232,10 +232,10 @@ class Tracker:
         """A segment's own delays take long to learn, so only alarms that need them have them."""
         if not rule.heeds_delays:
             return None
-        segments, own = rule.segments_of(key) or [], None
-        if len(segments) == 1 and (is_careful or rule.alarms[key].status.state == FIRING):
-            own = segments[0]
-        return self.doubts.expectation(rule.rule, own, assumes=rule.counting == "assuming")
+        expect = partial(self.doubts.expectation, rule.rule, assumes=rule.counting == "assuming")
+        whole, segments = expect(None), rule.segments_of(key) or []
+        is_shown = whole is not None and rule.alarms[key].status.state == FIRING
+        return expect(segments[0]) if len(segments) == 1 and (is_careful or is_shown) else whole
 
 
 def _is_decided(rule: RuleAlarms) -> bool:
