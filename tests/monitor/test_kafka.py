@@ -230,6 +230,13 @@ def test_offsets_lost_to_retention_are_a_gap(broker, run):
     assert_is_of(ending.report, rows[10:20] + rows[40:])
 
 
+def test_a_topic_of_bad_rows_is_read_whole_once_the_flag_is_given(broker, run):
+    line = f"watch {broker.create('t')} --once --state state --format json"
+    broker.send("t", [{"label": 1, "score": 0.9, "time": "20~01~2024"}] * 10)
+    assert "10 of 10 rows are bad" in run(line).err
+    assert run(f"{line} --time-format %d~%m~%Y").report["n"] == 10
+
+
 def test_retention_that_overtakes_a_running_reader_is_a_gap(broker):
     url = broker.create("t")
     broker.send("t", outcomes(5))

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from streameval.monitor.watch import feed
 from tests.monitor.following import following
 from tests.monitor.pieces import watched_once
 from tests.monitor.waiting import eventually
+from tests.service.servers import service
 
 
 @pytest.fixture(autouse=True)
@@ -165,6 +167,62 @@ def test_a_new_file_that_cannot_be_read_is_an_outage_until_it_is_mended(log):
         assert "name the label column" in eventually(watch.outages)[0]
         save(frame(20, seed=1), log)
         assert watch.has_read(120)
+
+
+@pytest.mark.slow
+def test_kills_amid_rewrites_and_recounts_lose_and_double_nothing(source, log, once, tmp_path):
+    rows, state = frame(300_000), tmp_path / "state"
+    command = [sys.executable, "-m", "streameval", "watch", source, "--state", state]
+    save(rows[:100_000], log)
+    once(source)
+
+    def committed():
+        return read_state(state).board.counts["accepted"]
+
+    for turn in range(1, 4):
+        before = committed()
+        with subprocess.Popen(command) as process:
+            try:
+                for size in (0, 20_000, 40_000):
+                    rows = flipped(rows, turn * 1000 + size)
+                    rows[: 80_000 + turn * 60_000 + size].to_csv(log, index=False)
+                eventually(lambda before=before: committed() != before)
+            finally:
+                process.kill()
+    aged(log)
+    report = once(source)
+    assert (report["confusion"], bool(recounts(report))) == (confusion(rows), True)
+
+
+@pytest.mark.parametrize("scores", [["a", "b"], "by_name"])
+def test_rows_of_several_classes_are_known_again(source, log, once, scores):
+    rows = frame(200).assign(a=lambda rows: rows["score"], b=lambda rows: 1 - rows["score"])
+    rows["by_name"] = [json.dumps({"a" if a > 0.5 else "b": 0.5 + a / 2}) for a in rows["a"]]
+    for version in (rows[:100], flipped(rows, 50)):
+        save(version.assign(label=version["label"].map({1: "a", 0: "b"})), log)
+        report = once(source, task="multiclass", score=scores)
+        right = (version["label"] == (version["a"] > 0.5)).mean()
+        assert report["metrics"]["accuracy"] == pytest.approx(right)
+
+
+def test_a_packed_log_may_be_written_again(log, once):
+    for version in (frame(100), frame(200), flipped(frame(200), 150)):
+        save(version, packed := log.with_name("log.csv.gz"))
+        assert once(packed)["confusion"] == confusion(version)
+
+
+def test_a_service_recounts_its_log_only_while_no_event_has_come_by_request(log):
+    save(rows := frame(100), log)
+    with service(source=str(log)) as caller:
+        eventually(lambda: caller.report()["n"] == 100)
+        save(rows := flipped(rows, 50), log)
+        eventually(lambda: caller.report()["confusion"] == confusion(rows))
+        caller.send("predictions", [{"label": 1, "score": 0.9}])
+        save(flipped(rows, 60), log)
+        eventually(lambda: caller.status("/healthz") == 503)
+        report = caller.report()
+    assert "request" in report["sources"]["predictions"]["detail"]
+    assert report["confusion"]["tp"] == confusion(rows)["tp"] + 1
 
 
 def test_changed_labels_have_their_predictions_read_again(log, once):
