@@ -170,7 +170,11 @@ def test_an_outage_is_shown_and_outlasted_and_ends_no_wait(broker, run, start):
         with build_opener(ProxyHandler({})).open(f"{page}/api/report") as response:
             return response.read().decode()
 
-    eventually(lambda: json.loads(served())["n"] == 1)
+    def labels():
+        counts = read_state("state").board.counts
+        return counts["matched"], counts["assumed"]
+
+    eventually(lambda: labels() == (1, 0))
     broker.go_down()
     eventually(lambda: f"Outage: cannot reach {url} since" in served())
     assert json.loads(served())["sources"]["labels"]["state"] == "outage"
@@ -179,14 +183,15 @@ def test_an_outage_is_shown_and_outlasted_and_ends_no_wait(broker, run, start):
         with log.open("a") as file:
             file.write(f"{count},{START + 200_000},0.1\n")
         eventually(lambda count=count: committed("state") == count)
-    assert json.loads(served())["n"] == 1
+    assert labels() == (1, 0)
     broker.come_up()
     broker.send("labels", [{"id": "3", "label": 1}])
-    eventually(lambda: json.loads(served())["n"] == 3 and "Outage" not in served())
+    eventually(lambda: labels() == (2, 1) and "Outage" not in served())
     process.send_signal(signal.SIGTERM)
     out, err = process.communicate()
     assert (process.returncode, "cannot reach" in err, "is back" in err) == (0, True, True)
-    assert json.loads(out)["confusion"] == {"tp": 1, "fp": 1, "fn": 1, "tn": 0}
+    assert json.loads(out)["confusion"] == {"tp": 1, "fp": 1, "fn": 0, "tn": 0}
+    assert json.loads(out)["pending"]["confusion"]["fn"] == 1
 
 
 def test_once_gives_up_on_a_dead_broker(broker, run, monkeypatch):

@@ -23,7 +23,7 @@ def test_a_service_that_rejects_a_class_withholds_its_metrics(options, first, pa
         caller.send("predictions", {"score": 0.2, "label": first})
         rows = [{"score": 0.9, "label": label} for label in pair * 50]
         assert len(caller.send("predictions", rows[:8])) == 4
-        assert "cautions" not in caller.report()
+        assert "rejected" in caller.report()["cautions"]
         assert len(caller.send("predictions", rows[8:])) == 46
     with service(**options, state=tmp_path) as caller:
         report = caller.report()
@@ -77,7 +77,7 @@ def test_a_prediction_past_the_cap_on_classes_is_a_miss(tmp_path):
     [
         (se.BinaryEvaluator, lambda n: {"score": n / 100}, True),
         (se.MulticlassEvaluator, lambda n: {"score": {0: n / 100, 1: 1 - n / 100}}, True),
-        (se.BinaryEvaluator, lambda n: {"y_pred": 1}, False),
+        (se.BinaryEvaluator, lambda n: {"y_pred": n % 2}, True),
     ],
 )
 def test_a_prediction_that_is_sent_again_is_no_collision(evaluator, output, is_sound):

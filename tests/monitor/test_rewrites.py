@@ -219,7 +219,7 @@ def test_a_service_recounts_its_log_only_while_no_event_has_come_by_request(log)
         eventually(lambda: caller.report()["confusion"] == confusion(rows))
         caller.send("predictions", [{"label": 1, "score": 0.9}])
         save(flipped(rows, 60), log)
-        eventually(lambda: caller.status("/healthz") == 503)
+        eventually(lambda: caller.status("healthz") == 503)
         report = caller.report()
     assert "request" in report["sources"]["predictions"]["detail"]
     assert report["confusion"]["tp"] == confusion(rows)["tp"] + 1
