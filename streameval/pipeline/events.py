@@ -243,7 +243,7 @@ class Changes(NamedTuple):
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         """Read as many parts as there are. Earlier releases wrote only the first three."""
-        file, parts = io.BytesIO(data), []
+        file, parts = io.BytesIO(data), list[Events]()
         while len(parts) < _FIRST_PARTS or file.tell() < len(data):
             parts.append(Events.of_records(np.load(file)))
         return cls(*parts)

@@ -26,7 +26,7 @@ def matrix_of(state: BinaryState | MulticlassState, names: Sequence[Hashable]) -
     """Return the weights of a state's outcomes, by decision and label."""
     if isinstance(state, BinaryState):
         tp, fp, fn, tn = state.counts()
-        return np.array([[tn, fn], [fp, tp]]) * state.unit
+        return np.array(np.multiply([[tn, fn], [fp, tp]], state.unit))
     places, matrix = {name: place for place, name in enumerate(names)}, np.zeros((len(names),) * 2)
     unlisted = next((places[name] for name in names if name not in state.declared), 0)
     for truth, prediction, cell in state.cells():
@@ -106,7 +106,8 @@ class FinalCounts:
     def _swung(self, key: MetricKey) -> Floats | None:
         tp, fp, fn, _ = self._cells
         if key.metric.name == "accuracy" and key.average is None:
-            return counts.ratio(tp.sum(1), (tp + fn).sum(1))
+            accuracy: Floats = tp.sum(1) / (tp + fn).sum(1)
+            return accuracy
         if key.metric.name == "balanced_accuracy" and key.average is None:
             terms, kept = counts.recall(*self._cells), (tp + fn)[0] > 0
         elif key.average == "macro":

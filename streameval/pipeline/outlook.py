@@ -106,7 +106,7 @@ class Outlook:
             return "labels give no estimates in a window of rows"
         names, traffic = whole.labelling.names, cell.traffic.current()
         known = matrix_of(cell.outcomes.current(), names)
-        seen = cell.pending and seen_in(cell.pending.current(), names)
+        seen = seen_in(cell.pending.current(), names) if cell.pending else None
         if seen:
             known += seen.outcomes
         if traffic.whole.labelled.count == traffic.n:
@@ -188,7 +188,7 @@ def _enter(report: Report, section: EstimatesSection, *, keeps_others: bool) -> 
         }
         section.metrics = referenced.metrics | section.metrics
         section.intervals = intervals | section.intervals
-        section.holds = referenced.holds
+        section.holds, section.own_calibration = referenced.holds, referenced.own_calibration
     elif referenced:
         for key in referenced.metrics.keys() - section.metrics:
             report.undefined.setdefault(ESTIMATED + key, CONSEQUENCES["estimate"].reason)

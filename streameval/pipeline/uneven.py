@@ -24,7 +24,7 @@ def stretch_of(scope: Scope, cell: Cell) -> Stretch:
     if isinstance(window, Sliding) and now is not None:
         span = microseconds(window.span, "span")
         step = span // DEFAULT_PANES if window.step is None else microseconds(window.step, "step")
-        return stretch.since(now + step - span)
+        return stretch._replace(earliest=now + step - span)
     if isinstance(window, Decay) and now is not None:
         return stretch._replace(half_life=microseconds(window.half_life, "half_life"), now=now)
     return stretch

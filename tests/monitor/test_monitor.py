@@ -83,7 +83,7 @@ def test_a_bad_prediction_is_refused_at_once_and_only_counted(arguments, cause):
 
 
 def test_a_bad_label_is_refused_and_counted():
-    with se.Monitor(se.MulticlassEvaluator()) as monitor:
+    with se.Monitor(se.MulticlassEvaluator(trust="rejected")) as monitor:
         monitor.log_prediction(1, {"cat": 2.0, "dog": -1.0})
         for label, cause in [(None, "no label"), (("a",), "text or whole"), ("ox", "every class")]:
             with pytest.raises(se.InputError, match=cause):
@@ -153,7 +153,7 @@ def test_waits_and_windows_age_while_nothing_happens(wall):
         monitor.log_label("never", True)
         assert summary(monitor)["labels"]["unmatched"] == 1
     assert list(report["windows"]) == ["1h", "1d"]
-    assert seen == [(1, 1, False), (0, 1, False), (0, 1, False), (0, 2, True)]
+    assert seen == [(0, 0, False), (0, 0, False), (0, 0, False), (0, 2, True)]
     assert report["confusion"] == {"tp": 1, "fp": 1, "fn": 0, "tn": 0}
 
 

@@ -141,7 +141,8 @@ def outcomes(events, wait, missing):
         if prediction := next(near, None):
             labels[prediction.time] = label.label
     now = events[-1].time
-    found = [(p, labels.get(p.time, missing if now - p.time > wait else None)) for p in standing]
+    counted = [p for p in standing if missing is None or now - p.time > wait]
+    found = [(p, labels.get(p.time, missing)) for p in counted]
     return [(prediction, label) for prediction, label in found if label is not None]
 
 

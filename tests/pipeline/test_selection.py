@@ -97,7 +97,8 @@ def test_labels_of_filtered_rows_are_not_unmatched(log, tmp_path, options, query
         se.replay_log(path, **join).report().to_dict(),
         watched_once(path, batch_size=50, **join),
     ):
-        assert_is_of(report, rows)
+        waiting = rows.time >= labels.time[:-1].max() - pd.Timedelta("2D")
+        assert_is_of(report, rows if missing is None else rows[~waiting])
         fates = {fate: report["labels"][fate] for fate in ("matched", "unmatched", "filtered")}
         assert fates == {"matched": len(rows), "unmatched": 1, "filtered": 600 - len(rows)}
         assert not report.get("cautions")

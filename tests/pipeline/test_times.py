@@ -54,7 +54,7 @@ def test_a_label_from_the_future_ends_no_wait():
     join = {"labels_from": labels, "id": "id", "wait": "7d", "missing": 0, "on_error": "skip"}
     with pytest.warns(UserWarning, match="in the future"):
         report = replayed(predictions, **join)
-    assert (report["metrics"]["precision"], report["labels"]["rejected"]) == (1, 1)
+    assert (report["pending"]["n"], report["labels"]["rejected"]) == (10, 1)
 
 
 @pytest.mark.parametrize("start", [int(FUTURE), int(time.time()) - 30 * DAY], ids=["in", "into"])
@@ -137,8 +137,12 @@ def test_after_a_real_gap_windows_move_and_waits_end(tmp_path):
         log[:end].dropna()[["id", "label"]].astype(int).to_csv(labels, index=False)
         report = watched_once(scores, labels_from=str(labels), state=tmp_path / "state", **options)
         is_believed = end > 32
-        assert_scores(report["windows"]["7d"], log[30:end] if is_believed else log[: min(end, 30)])
-        assert report["n"] == len(log[:end].dropna()) + 15 * is_believed
+        shown = log[30:end] if is_believed else log[: min(end, 30)]
+        pending = report["windows"]["7d"]["pending"]
+        assert pending["n"] == len(shown)
+        assert pending["confusion"]["tp"] == len(shown.query("label == 1 and score > 0.5"))
+        assert sum(pending["confusion"].values()) == shown.label.count()
+        assert report["n"] == 30 * is_believed
 
 
 def test_the_first_live_events_after_a_pause_are_in_the_windows_at_once(tmp_path):

@@ -119,7 +119,8 @@ class Spreader:
                 shares.setdefault(key, (taken, []))[1].append(kind)
         for (_, side, reverts), (taken, kinds) in shares.items():
             if side is not None:
-                taken = (waiting == side) if taken is None else taken & (waiting == side)
+                own = np.equal(events.are_waiting, side)
+                taken = own if taken is None else taken & own
             if taken is None or taken.any():
                 yield taken, reverts, kinds
 

@@ -122,4 +122,5 @@ class Cohorts:
 def _spread(places: Ints, sums: Floats, shape: tuple[int, ...]) -> Floats:
     size = int(np.prod(shape))
     columns = [np.bincount(places, column, size) for column in sums.T]
-    return np.maximum(np.array(columns, float).reshape(3, *shape), 0)
+    spread: Floats = np.maximum(np.array(columns, float).reshape(3, *shape), 0)
+    return spread

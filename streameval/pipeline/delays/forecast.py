@@ -86,7 +86,7 @@ class Forecaster:
 
     def __init__(self, delays: Delays, lesson: Lesson, whole: "Forecaster | None" = None) -> None:
         self._delays, self._cohorts, self._lesson = delays, delays.cohorts, lesson
-        self.past: PastRates = PastRates(delays, lesson, whole and whole.past)
+        self.past: PastRates = PastRates(delays, lesson, whole.past if whole else None)
         self._shape = (delays.cohorts.sides,) * 2
 
     def forecast(
@@ -137,8 +137,8 @@ class Forecaster:
         curves, ages = self._lesson.curves, (horizon - overlap.stops, horizon - overlap.starts)
         due = later = curves.between(*ages)
         for kind in np.flatnonzero(lags := self._lesson.lags).tolist():
-            later = later.copy()
-            later[:, kind] = curves.between(*(age - int(lags[kind]) for age in ages), kind)
+            later, lag = later.copy(), int(lags[kind])
+            later[:, kind] = curves.between(ages[0] - lag, ages[1] - lag, kind)
         shares, lagged = (
             np.einsum("jcd,cdl->jdl", profile, each.reshape(-1, *self._shape))
             for each in (due, later)
@@ -235,10 +235,8 @@ class Forecaster:
     @cached_property
     def _recent(self) -> _Recent:
         cohorts, past = self._cohorts, self.past
-        recent = _Recent(
-            *(np.repeat([each], len(past.onsets) + 1, 0) for each in (past.labels, past.hits)),
-            np.full((len(past.onsets) + 1, *self._shape), np.nan),
-        )
+        rates = past.labels, past.hits, np.full(self._shape, np.nan)
+        recent = _Recent(*(np.repeat([each], len(past.onsets) + 1, 0) for each in rates))
         stretch = Stretch(int(cohorts.starts[0]), int(cohorts.stops[-1]))
         overlap = stretch.since(self._delays.horizon - self._delays.wait).overlap(cohorts)
         if not len(overlap.places):

@@ -76,7 +76,8 @@ class Delays:
     @cached_property
     def is_over(self) -> Bools:
         """For each cohort, whether all its waits are."""
-        return self.cohorts.stops <= self.horizon - self.wait
+        is_over: Bools = self.cohorts.stops <= self.horizon - self.wait
+        return is_over
 
     @cached_property
     def awaited(self) -> Bools:
@@ -104,7 +105,7 @@ class Delays:
         if first is None or not self._has_large_lag(first):
             return first
         # Fewer labels show less, so these must fit better.
-        second = self._learned_from(self._cohorts_within(_SPANS[1]), CLEAR / 2.5)
+        second = self._learned_from(self._cohorts_within(_SPANS[1]), CLEAR / 1.4)
         return first if second is None or self._has_large_lag(second) else second
 
     @property
@@ -187,7 +188,8 @@ class Delays:
     def _long_span(self) -> Bools:
         counts = self.cohorts.by_kind(self.cohorts.dated)[:, self.awaited].sum(1) * self.is_over
         is_needed = counts[::-1].cumsum()[::-1] - counts < _PLENTY
-        return self._cohorts_within(_SPANS[0]) | (self.is_over & is_needed)
+        taught: Bools = self._cohorts_within(_SPANS[0]) | (self.is_over & is_needed)
+        return taught
 
     @cached_property
     def _delay_sums(self) -> list[DelaySums]:
@@ -214,7 +216,8 @@ class Delays:
     def _cohorts_within(self, waits: float) -> Bools:
         """Those whose wait ended no more than so many waits before the last one's did."""
         ended = self.cohorts.stops[self.is_over].max(initial=NO_TIME)
-        return self.is_over & (self.cohorts.stops > ended - waits * self.wait)
+        within: Bools = self.is_over & (self.cohorts.stops > ended - waits * self.wait)
+        return within
 
     def _learned_from(self, taught: Bools, clear: float) -> Lesson | None:
         curves = DelayCurves(self.cohorts, taught, self.wait)

@@ -7,6 +7,7 @@ their delays, and by their dates. A third test is for labels that have stopped, 
 Each finding is a *lag*: about how far the labels of a kind are ahead of or behind their curve.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -47,12 +48,14 @@ def check_pace(
     if not len(pace.young):
         return findings
     evidence, silences = pace.by_count(taught)
-    for kind in np.flatnonzero(tested & (curves.sizes > 0)).tolist():
-        needed = clear
+    kinds = np.flatnonzero(tested & (curves.sizes > 0)).tolist()
+    allowance = math.log(max(len(kinds) / 2, 1))  # each is one more chance of a false finding
+    for kind in kinds:
+        needed = clear + allowance
         is_miss = kind // cohorts.sides != kind % cohorts.sides
-        if is_miss and evidence[:, kind].max() > _ODD_COUNT:
+        if is_miss and evidence[:, kind].max() > _ODD_COUNT + allowance:
             findings.onsets.append(int(pace.young[evidence[:, kind].argmax()]))
-            needed = min(clear, _CLEAR_IF_ODD)
+            needed = min(clear, _CLEAR_IF_ODD) + allowance
         lags = pace.by_delay(kind, needed), pace.by_date(kind, needed), silences[kind]
         findings.lags[kind] = max(lags)
     return findings
@@ -134,8 +137,9 @@ class _Pace:
         # A change in the model moves outcomes to another decision, which shows a good part of them.
         change = volumes[young].cumsum()[:, None] * rates * (seen - expected) / expected.clip(1)
         by_label = change.reshape(len(young), cohorts.sides, -1).sum(1)
-        evidence *= np.tile(by_label, cohorts.sides) * change > change**2 / 2
-        is_silent = (seen < _SILENT * expected) & (evidence > _CLEARLY_SILENT)
+        is_alone = np.tile(by_label, cohorts.sides) * change > change**2 / 2
+        is_silent = is_alone & (seen < _SILENT * expected) & (evidence > _CLEARLY_SILENT)
+        evidence *= is_alone[evidence.argmax(0), np.arange(cohorts.kinds)]
         return evidence, (self._oldest[young, None] * is_silent).max(0).astype(float)
 
     def _is_rare(

@@ -37,7 +37,8 @@ def cohort_starts(times: Ints, latest: int) -> Ints:
 def delay_bins(delays: Ints) -> Ints:
     """Return the bin of each delay in microseconds."""
     doublings = np.log2(np.maximum(delays, _PROMPT) / _PROMPT)
-    return np.ceil(_BINS_PER_DOUBLING * doublings).astype(np.int64)
+    bins: Ints = np.ceil(_BINS_PER_DOUBLING * doublings).astype(np.int64)
+    return bins
 
 
 def longest_in(bins: Ints) -> Floats:

@@ -1,0 +1,242 @@
+"""Labels that are still to come bias no figure, and what they will show is estimated."""
+
+import math
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from sklearn import metrics
+
+import streameval as se
+from scripts.benchmark import late_worlds as worlds
+from scripts.benchmark.late_labels import day_of, labelled_rows, replayed, truth_of
+from scripts.benchmark.late_worlds import DAY, START, changing, charged_back
+
+payments, posts = (partial(cases, per_day=120) for cases in (worlds.payments, worlds.posts))
+UNEVEN = "the labels of some outcomes come sooner than others"
+
+
+def made(cases=payments, delay=charged_back, *, assumes=True, days=150, seed=0, **columns):
+    rng = np.random.default_rng(seed)
+    drawn = cases(rng, days)
+    columns = {name: column(rng, drawn) for name, column in columns.items()}
+    return worlds.world(rng, drawn, delay, assumes=assumes, **columns)
+
+
+def counts(world, rows):
+    cells = np.bincount(2 * world.cases.truth[rows] + world.cases.decision[rows], minlength=4)
+    return dict(zip(("tn", "fp", "fn", "tp"), cells.tolist(), strict=True))
+
+
+def assert_estimates(report, world, rows, within):
+    for key, truth in truth_of(world, rows).items():
+        value, (low, high), _ = report.figure(f"estimated_{key}")
+        assert low <= truth <= high
+        assert abs(value - truth) < within
+
+
+def in_window(world, report):
+    return world.cases.day >= day_of(report.window["start"])
+
+
+def test_a_prediction_counts_once_its_wait_is_over_in_every_part():
+    world = made(shop=lambda rng, cases: np.where(np.arange(len(cases.day)) % 3, "x", "y"))
+    report = replayed(world, by="shop", every="30d")
+    day, shops = world.cases.day, world.predictions["shop"].to_numpy()
+    parts = [(report, day >= 0), *zip(report.segments, (shops == "x", shops == "y"), strict=True)]
+    for period in report.periods:
+        start, end = (day_of(period.to_dict()[side]) for side in ("start", "end"))
+        parts.append((period, (day >= start) & (day < end)))
+    waiting = day >= day[-1] - 60
+    for part, rows in parts:
+        assert part.confusion == counts(world, rows & ~waiting)
+        so_far = counts(world, rows & waiting & labelled_rows(world))
+        assert part.to_dict()["pending"] == {"n": (rows & waiting).sum(), "confusion": so_far}
+        assert (part.estimates is None) == part.labelling.final == (not part.pending.n)
+    assert report.tallies.rows["pending"] == waiting.sum()
+    assert report.tallies.rows["used"] == report.n
+    assert report.periods[-1].undefined["recall"] == "no prediction's wait is over yet"
+
+
+def test_a_renamed_model_passes_no_gate_on_the_labels_that_came_first():
+    world = made(version=lambda rng, cases: np.where(cases.day < 110, "v1", "v2"))
+    rules = ["precision_diff > 0", "precision > 0.4 where version=v2"]
+    options = {"baseline": "version=v1", "by": "version", "require": rules}
+    assert [gate.passed for gate in replayed(world, **options).gates.gates] == [False, False]
+
+
+def test_the_delays_are_those_of_the_world():
+    delays = replayed(made()).to_dict()["delays"]
+    assert list(delays) == ["tp", "fp", "fn"]
+    assert delays["fn"] == pytest.approx({"median": 32.45 * DAY, "p95": 57.15 * DAY}, rel=0.06)
+    assert delays["fp"] == pytest.approx({"median": 0.5 * DAY, "p95": 0.95 * DAY}, rel=0.06)
+
+
+@pytest.mark.parametrize(
+    ("cases", "delay", "assumes"),
+    [
+        (payments, charged_back, True),
+        (partial(payments, later=(110, 0.5)), charged_back, True),
+        (payments, worlds.negatives_late, False),
+        (payments, worlds.flags_first, False),
+        (posts, charged_back, True),
+        (posts, worlds.negatives_late, False),
+    ],
+)
+def test_the_last_30_days_are_estimated(cases, delay, assumes):
+    world = made(cases, delay, assumes=assumes)
+    report = replayed(world, window="30d")
+    assert report.to_dict()["estimated_from"] == "labels"
+    assert not report.delays.have_changed
+    assert_estimates(report, world, in_window(world, report), 0.05)
+
+
+def test_each_class_has_its_pending_labels_its_delays_and_its_estimates():
+    world = made(posts)
+    report, cases = replayed(world, window="30d"), world.cases
+    rows = in_window(world, report)
+    names, at_hand = report.pending.confusion["classes"], rows & labelled_rows(world)
+    given = (worlds.CLASSES[each[at_hand]] for each in (cases.truth, cases.decision))
+    matrix = metrics.confusion_matrix(*given, labels=names)
+    assert report.pending.confusion["matrix"] == matrix.tolist()
+    spam = replayed(world).classes["spam"]
+    low, high = spam.estimates.intervals["recall"]
+    assert low <= metrics.recall_score(cases.truth == 1, cases.decision == 1) <= high
+    assert spam.delays.kinds["tp"].median < DAY < spam.delays.kinds["fn"].median
+
+
+def test_weights_count_in_the_estimates():
+    world = made(amount=lambda rng, cases: rng.exponential(np.where(cases.decision, 1, 5)))
+    report = replayed(world, window="60d", weight="amount")
+    rows, weights = in_window(world, report), world.predictions["amount"].to_numpy()
+    given = world.cases.truth[rows], world.cases.decision[rows]
+    low, high = report.estimates.intervals["recall"]
+    assert 0.3 < low <= metrics.recall_score(*given, sample_weight=weights[rows]) <= high < 0.6
+
+
+def test_a_segment_with_delays_of_its_own_is_estimated_by_them():
+    def delay(rng, cases):
+        quick = charged_back(rng, cases, soonest=1, latest=10)
+        return np.where(np.arange(len(quick)) % 2, quick, charged_back(rng, cases))
+
+    world = made(delay=delay, bank=lambda rng, cases: np.arange(len(cases.day)) % 2)
+    report = replayed(world, window="30d", by="bank")
+    for bank, part in enumerate(report.segments):
+        rows = in_window(world, report) & (world.predictions["bank"].to_numpy() == bank)
+        assert_estimates(part, world, rows, 0.06)
+    assert report.segments[1].delays.kinds["fn"].p95 < 11 * DAY
+
+
+@pytest.mark.parametrize(
+    ("world", "reason"),
+    [
+        (lambda: made(days=50), "not known until more predictions' waits are over"),
+        (lambda: (w := made())._replace(labels=w.labels.drop("time")), "no times of their own"),
+        (
+            lambda: made(delay=changing(120, charged_back, partial(charged_back, soonest=25))),
+            "may have changed",
+        ),
+        (
+            lambda: made(delay=changing(120, charged_back, partial(charged_back, latest=12))),
+            "may have changed",
+        ),
+        (lambda: made(delay=worlds.held_up(140, 200, charged_back)), "may have changed"),
+    ],
+)
+def test_an_estimate_that_cannot_be_made_is_absent_with_its_reason(world, reason):
+    report = replayed(world(), window="30d", require="estimated_recall > 0.1")
+    assert "estimated" not in report.to_dict()
+    assert reason in report.undefined["estimated_recall"]
+    assert not report.gates.gates[0].passed
+
+
+def test_new_delays_are_learned_once_their_waits_are_over():
+    world = made(delay=changing(90, charged_back, partial(charged_back, latest=12)), days=190)
+    report = replayed(world, window="30d")
+    assert report.delays.kinds["fn"].p95 < 13 * DAY
+    assert_estimates(report, world, in_window(world, report), 0.03)
+
+
+def test_a_stalled_feed_of_labels_is_not_read_as_a_better_model():
+    world = made()
+    early = world.labels["time"].to_numpy() < START + 144 * DAY
+    report = replayed(world._replace(labels=world.labels.filter(early)), window="30d")
+    assert_estimates(report, world, in_window(world, report), 0.06)
+
+
+def test_misses_that_may_only_be_early_widen_the_interval():
+    world = made(delay=changing(128, charged_back, partial(charged_back, latest=27)))
+    report = replayed(world, window="30d")
+    low, high = report.estimates.intervals["recall"]
+    assert low <= truth_of(world, in_window(world, report))["recall"] <= high
+    assert any("sooner or later than before" in note for note in report.notes)
+
+
+@pytest.mark.parametrize("wait", ["60d", None])
+@pytest.mark.parametrize(
+    ("delay", "shown"),
+    [
+        (worlds.negatives_late, {"recall", "fnr", "specificity", "fpr", "roc_auc"}),
+        (worlds.flags_first, {"precision", "npv"}),
+        (worlds.even, {"precision", "npv", "recall", "fnr", "specificity", "fpr", "roc_auc", "f1"}),
+    ],
+)
+def test_without_missing_just_the_biased_metrics_are_withheld(delay, shown, wait):
+    world = made(delay=delay, assumes=False)
+    report = replayed(world, wait=wait)
+    keys = {"precision", "npv", "recall", "fnr", "specificity", "fpr", "roc_auc", "f1"}
+    assert {key for key in keys if not math.isnan(report.metrics[key])} == shown
+    assert {report.undefined[key] for key in keys - shown} <= {UNEVEN}
+    assert report.confusion == counts(world, labelled_rows(world))
+    assert ("uneven" in report.cautions) == (shown != keys)
+
+
+def test_periods_whose_labels_are_in_stay_measured():
+    world = made(delay=worlds.negatives_late, assumes=False)
+    first, *_, last = replayed(world, every="30d").periods
+    rows = world.cases.day < day_of(first.to_dict()["end"])
+    assert first.metrics["precision"] == pytest.approx(truth_of(world, rows)["precision"])
+    assert last.undefined["precision"] == UNEVEN
+    assert not math.isnan(replayed(world, trust="uneven").metrics["precision"])
+
+
+def test_uneven_delays_are_seen_before_any_wait_is_over():
+    world = made(delay=worlds.negatives_late, assumes=False, days=45)
+    assert math.isnan(replayed(world).metrics["precision"])
+
+
+def test_the_evaluator_of_a_replay_withholds_too():
+    world = made(delay=worlds.negatives_late, assumes=False)
+    with pytest.warns(UserWarning, match="come sooner"):
+        result = se.replay_log(world.predictions, labels_from=world.labels, **world.options)
+    assert math.isnan(result.evaluator.precision())
+
+
+def test_late_labels_under_a_moving_flag_rate_are_shown_and_selective_ones_are_not():
+    def shifting(rng, days):
+        day = np.sort(rng.random(120 * days)) * days
+        decision = rng.random(len(day)) < np.where(day < 110, 0.05, 0.6)
+        return worlds.Cases(day, decision, decision ^ (rng.random(len(day)) < 0.1))
+
+    def selective(rng, cases):
+        is_kept = cases.decision | (rng.random(len(cases.day)) < 0.3)
+        return np.where(is_kept, worlds.even(rng, cases), np.inf)
+
+    assert not replayed(made(shifting, worlds.even, assumes=False)).cautions
+    report = replayed(made(shifting, selective, assumes=False))
+    assert (list(report.cautions), report.estimates) == (["selective"], None)
+
+
+@pytest.mark.parametrize(
+    ("later", "window", "source"),
+    [(None, "3d", "reference"), (None, "120d", "labels"), ((100, 0.4), "30d", "labels")],
+)
+def test_of_two_estimates_the_narrower_is_taken_unless_labels_contradict_it(later, window, source):
+    past = made(seed=1, days=100)
+    reference = pa.table({"score": past.predictions["score"], "label": past.cases.truth})
+    world = made(partial(payments, later=later))
+    report = replayed(world, window=window, reference=reference)
+    assert report.estimates.source == source
+    assert math.isnan(report.figure("estimated_roc_auc").value) == (later is not None)
+    assert_estimates(report, world, in_window(world, report), 0.08)
