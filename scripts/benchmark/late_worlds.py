@@ -31,7 +31,7 @@ Delay = Callable[[np.random.Generator, Cases], np.ndarray]
 """Gives the days until each label comes, or infinity for never."""
 
 
-def payments(rng, days, per_day=400, recall=0.8, later=None):
+def payments(rng, days, per_day=200, recall=0.8, later=None):
     """About 50 a day are fraud and 40 are false alarms. `later` is (day, the recall from then)."""
     day = np.sort(rng.random(days * per_day)) * days
     truth = rng.random(len(day)) < 50 / per_day
@@ -39,7 +39,7 @@ def payments(rng, days, per_day=400, recall=0.8, later=None):
     return Cases(day, rng.random(len(day)) < np.where(truth, caught, 40 / (per_day - 50)), truth)
 
 
-def posts(rng, days, per_day=400, recall=0.7, later=None):
+def posts(rng, days, per_day=200, recall=0.7, later=None):
     """Three in ten break a rule. Most of those that are missed are taken for fine."""
     day = np.sort(rng.random(days * per_day)) * days
     truth = rng.choice(4, len(day), p=[0.7, 0.15, 0.1, 0.05])

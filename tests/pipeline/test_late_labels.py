@@ -78,6 +78,7 @@ def test_the_delays_are_those_of_the_world():
     [
         (payments, charged_back, True),
         (partial(payments, later=(110, 0.5)), charged_back, True),
+        (partial(payments, later=(110, 0.05)), charged_back, True),
         (payments, worlds.negatives_late, False),
         (payments, worlds.flags_first, False),
         (posts, charged_back, True),

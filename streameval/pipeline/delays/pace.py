@@ -139,8 +139,21 @@ class _Pace:
         by_label = change.reshape(len(young), cohorts.sides, -1).sum(1)
         is_alone = np.tile(by_label, cohorts.sides) * change > change**2 / 2
         is_silent = is_alone & (seen < _SILENT * expected) & (evidence > _CLEARLY_SILENT)
+        # Hits stop when the model fails too, but the other labels of their decision then go on.
+        is_silent[:, :: cohorts.sides + 1] &= self._silent_decisions(taught)
         evidence *= is_alone[evidence.argmax(0), np.arange(cohorts.kinds)]
         return evidence, (self._oldest[young, None] * is_silent).max(0).astype(float)
+
+    def _silent_decisions(self, taught: Bools) -> Bools:
+        """By onset and decision, whether few labels of any kind came for its predictions."""
+        cohorts, young, shape = self._cohorts, self.young, (-1, *[self._cohorts.sides] * 2)
+        if cohorts.is_pooled:
+            return np.zeros((len(young), cohorts.sides), np.bool_)
+        volumes = cohorts.predicted[COUNT]
+        due = (self._curves.sizes * self._shares[young]).reshape(shape).sum(2)
+        expected = (volumes[young] * due / volumes[taught].sum(0).clip(1)).cumsum(0)
+        is_silent: Bools = self._counts[young].reshape(shape).sum(2).cumsum(0) < _SILENT * expected
+        return is_silent
 
     def _is_rare(
         self, kind: int, clear: float, seen: Floats, expected: Floats, sizes: Floats
