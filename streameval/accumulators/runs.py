@@ -9,8 +9,10 @@ outcomes there are, and not on their order, their batches or their merges.
 """
 
 from array import array
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import repeat
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -126,6 +128,9 @@ class RunState(State):
         self._loose.extend(other._loose)
         self._tables += tuple(each._replace(counts=each.counts.copy()) for each in other._tables)
         self._grow(other._n)
+
+    def samples_of(self, batch: RunBatch) -> Iterable[Sample]:
+        return zip(batch.marks.tolist(), repeat(1.0))
 
     def slots(self) -> Slots:
         """Count all that is held into one table."""

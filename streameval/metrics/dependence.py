@@ -99,8 +99,8 @@ def between_runs(hits: Floats, sizes: Floats, opens: Bools) -> list[Scatter]:
     surprise = np.minimum(seen, _MOST_SURPRISE * expected) / _MEAN_SURPRISE
 
     def are_steady(penalties: Floats) -> Bools:
-        stretches = (np.add.reduceat(each, firsts, 1) for each in (hits, sizes))
-        marked = beside_steps(*stretches, penalties)[:, opens.cumsum() - 1]
+        own_hits, own_sizes = np.add.reduceat([hits, sizes], firsts, 2)
+        marked = beside_steps(own_hits, own_sizes, penalties)[:, opens.cumsum() - 1]
         so_far = np.pad(marked.cumsum(1), ((0, 0), (1, 0)))
         return np.asarray(so_far[:, starts] == so_far[:, stops])
 

@@ -87,7 +87,7 @@ class TimeStyle:
             seconds = self._read(array)
         else:
             seconds = self._read_by_column(to_text(array))
-        return 2 * np.count_nonzero(np.isnan(seconds)) < len(seconds)
+        return 2 * int(np.isnan(seconds).sum()) < len(seconds)
 
     def why_not(self, text: str) -> str:
         """The reason that the text gave no time."""

@@ -57,9 +57,9 @@ class Runs(AnyKind):
 
     def _cells(self, events: Events) -> Ints:
         assert events.labels is not None
-        decisions = events.decisions
-        if decisions is None:
-            decisions = np.asarray(events.scores) > np.asarray(self._task.threshold)
+        if (decisions := events.decisions) is None:
+            flags = np.asarray(events.scores) > np.asarray(self._task.threshold)
+            decisions = flags.view(np.int8)
         if self._task.name == "binary":
             return np.asarray(2 * events.labels[:, 0] + decisions[:, 0])
         return np.where((events.labels == decisions).all(1), _RIGHT, _WRONG)
