@@ -48,7 +48,7 @@ def open_state(
         with database.parsing():
             changed = differences(archive.settings(), settings)
         if any(each.setting in FIXED for each in changed):
-            opening.replace(settings, changed)
+            opening.replace(settings, changed, alerts)
         else:
             opening.resume(settings, changed, alerts)
     state.origin = state.origin or token_hex(16)
@@ -70,7 +70,7 @@ class _Opening:
         for table in self.tables:
             table.create(expires=self.spec.counting.wait is not None)
 
-    def replace(self, settings: Dump, changed: list[Difference]) -> None:
+    def replace(self, settings: Dump, changed: list[Difference], alerts: Alerts) -> None:
         """Nothing that was counted for one task can be carried over to another."""
         database = self.database
         with database.parsing():
@@ -81,6 +81,8 @@ class _Opening:
                 f"{database.name} was made for another task: {fixed}; use those settings, "
                 f"start in a new folder, or give {option('discard', True)} to empty this one"
             )
+        with database.parsing():
+            alerts.take_over(database.get_json("progress")["alerts"], database)
         for (table,) in database.rows("SELECT name FROM sqlite_master WHERE type = 'table'"):
             database.run(f'DROP TABLE "{table}"')
         self.create(settings)
