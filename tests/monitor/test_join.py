@@ -68,7 +68,8 @@ def test_watch_agrees_with_replay_on_old_logs(tmp_path, monkeypatch, task, rule)
     assert report["columns"][0] == expected["columns"][0]
 
     closing = reported("replay", log, *flags_of(options), "--window", "30m")
-    closing = {key: closing[key] for key in closing.keys() - {"rows", "labels", "cautions"}}
+    of_all_time = {"rows", "labels", "cautions", "delays", "delays_changed"}
+    closing = {key: closing[key] for key in closing.keys() - of_all_time}
     assert 0 < closing["n"] < expected["n"]
     assert_same(report["windows"]["30m"], closing)
 
@@ -83,7 +84,8 @@ def test_catching_up_ends_no_wait_whose_label_is_still_unread(tmp_path, monkeypa
     labels.write_text("\n".join([header, *reversed(rows), ""]))
     join = {"labels_from": str(labels), "id": "id", "wait": "1m", "missing": "0"}
     report = watched_once(scores, **join, batch_size=20)
-    assert report["confusion"] == {"tp": 300, "fp": 0, "fn": 0, "tn": 0}
+    assert report["confusion"] == {"tp": 299, "fp": 0, "fn": 0, "tn": 0}
+    assert report["pending"]["confusion"]["tp"] == 1  # the last, whose wait is not over
 
 
 @each_task

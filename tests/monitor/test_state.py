@@ -157,11 +157,12 @@ os._exit(9)
 
 def test_expired_ids_give_their_space_back(tmp_path):
     sizes = []
-    for ids, time in ((range(40_000), traffic.START), (["last"], traffic.START + 2 * WAIT)):
-        with se.Monitor(se.BinaryEvaluator(), wait=WAIT, state=tmp_path) as monitor:
+    for ids, time in ((range(50_000), traffic.START), (["last"], traffic.START + 2 * WAIT)):
+        settings = {"wait": WAIT, "state": tmp_path, "clock": Wall(time)}
+        with se.Monitor(se.BinaryEvaluator(), **settings) as monitor:
             for id_ in ids:
                 monitor.log_prediction(id_, 0.5, time=time)
         sizes.append(sum(path.stat().st_size for path in tmp_path.iterdir()))
     assert sizes[1] < sizes[0] / 20
     assert execute(tmp_path, "SELECT count(*) FROM predictions") == [(1,)]
-    assert monitor.report().to_dict()["rows"]["unlabelled"] == 40_001
+    assert monitor.report().to_dict()["rows"]["unlabelled"] == 50_001
