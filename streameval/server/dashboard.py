@@ -9,6 +9,7 @@ from operator import attrgetter
 import numpy as np
 
 from streameval.accumulators.binary import BinaryState
+from streameval.accumulators.zones import iso_in
 from streameval.errors import InputError, NotFoundError, listed, quoted
 from streameval.metrics.differences.contrast import DIFF
 from streameval.metrics.names import report_keys
@@ -33,9 +34,11 @@ from streameval.reports.withholding import Figures, why_withheld_in
 from streameval.server import sections
 from streameval.server.queries import PageQuery
 
+MOST_PERIODS = 2000
+
 _FIRST = (
     *("alerts", "sources", "comparison", "windows", "compared-windows", "periods", "causes"),
-    *("compared-segments", "compared-periods", "traffic", "segments", "examples", "both"),
+    *("compared-segments", "compared-periods", "traffic", "late", "segments", "examples", "both"),
 )
 
 
@@ -62,6 +65,7 @@ def dashboard_data(monitor: Viewable, query: PageQuery) -> Data:
         if whole.sources:
             own.append(sections.sources_section(whole.sources))
         facts, alerts = _facts(whole), whole.alerts
+        until = _silent_until(view, stop)
     names = {name: f"the last {name}" for name in reports}
     names[ALL_TIME] = "this range" if is_ranged else "all time"
     segment, name = ", ".join(query.where), names[query.window]
@@ -69,14 +73,16 @@ def dashboard_data(monitor: Viewable, query: PageQuery) -> Data:
     headings = {window: names[window].removeprefix("the ").capitalize() for window in reports}
     windows = {headings[window]: reports[window] for window in reports if len(reports) > 1}
     limits = list(_limits(alerts, query))
-    focus = Focus(query.metric, query.subject, segment, name, limits, windows)
+    focus = Focus(query.metric, query.subject, segment, name, limits, windows, until, MOST_PERIODS)
     own.append(sections.windows_section(reports, headings, query.window))
     data = page_data(
         reports[query.window], evaluator, title="Classifier monitor", focus=focus, sides=sides
     )
 
     shown = {section["id"]: section for section in [*data["sections"], *own]}
-    shown["windows"]["cautions"] = data["sections"][0].pop("cautions")
+    cautioned, count = data["sections"][0], len(reports[query.window].cautions)
+    shown["windows"]["cautions"] = cautioned["cautions"][:count]
+    del cautioned["cautions"][:count]
     shown.pop("headline", None)  # the table of windows has it
     # One model's errors do not explain a difference.
     if focus.is_on_difference or why_withheld_in(reports[query.window], Figures.COUNTS):
@@ -89,7 +95,8 @@ def dashboard_data(monitor: Viewable, query: PageQuery) -> Data:
             shown[key]["note"] = f"Of {compared.reported_side}. {shown[key].get('note', '')}"
     first = [shown.pop(key) for key in _FIRST if key in shown]
     rest = list(shown.values())
-    rest[0]["title"] = f"Curves{of_side}: {name.removeprefix('the ')}"
+    if rest and rest[0]["id"] in ("overview", "explorer"):
+        rest[0]["title"] = f"Curves{of_side}: {name.removeprefix('the ')}"
     data["facts"][0] += printable(f", in {name}{where}")
     return data | {
         "tab": f"{'Firing: ' * sections.any_firing(alerts)}{data['title']}",
@@ -136,6 +143,16 @@ def _reports(view: View, window: str) -> dict[str, Report]:
     if view.gaps:
         report.notes.append(f"Gaps in the input: {view.gaps:,}.")
     return reports
+
+
+def _silent_until(view: View, stop: int | None) -> str | None:
+    """Return the monitor's time, or the range's end, if whole periods have passed in silence."""
+    periods = view.board.spec.periods
+    if view.now is None or periods is None or not view.board.periods:
+        return None
+    now = view.now if stop is None else min(view.now, stop)
+    until = periods.start(periods.index(now))
+    return iso_in(view.board.spec.zone, until)
 
 
 def _copy_of(state: BinaryState) -> BinaryState:

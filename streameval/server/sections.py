@@ -1,11 +1,13 @@
 """The sections that only a monitor has."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from streameval.metrics.names import ESTIMATED
 from streameval.monitor.alerts.status import FIRING, URGENCY, Alert, view_query
 from streameval.pipeline.spec import Feed
-from streameval.reports.page.cells import labelled, shown_in
+from streameval.reports.page.cells import Shown, labelled, shown_in
 from streameval.reports.plots.chart import metric_title
 from streameval.reports.report import Report
 from streameval.reports.sections.monitor import alert_segment
@@ -67,24 +69,37 @@ def windows_section(
     reports: Mapping[str, Report], headings: Mapping[str, str], chosen: str
 ) -> Data:
     keys = HEADLINES[reports[chosen].task]
-    rows = [
+    rows: list[Data] = [
         {
             "window": window,
             "name": headings[window],
             "size": (f"{report.n:,}", labelled(report)),
             "cells": [shown_in(report, key) for key in keys],
+            "estimates": [_estimate_in(report, key) for key in keys],
         }
         for window, report in reports.items()
     ]
+    sentences = {
+        "Choose one to see its curves and segments.": len(rows) > 1,
+        "A value after ~ is an estimate for all of a window's predictions.": any(
+            any(row["estimates"]) for row in rows
+        ),
+    }
     return {
         "id": "windows",
         "kind": "windows",
         "title": "Windows",
-        "note": "Choose one to see its curves and segments." if len(rows) > 1 else "",
+        "note": " ".join(sentence for sentence, applies in sentences.items() if applies),
         "chosen": chosen,
         "titles": list(map(metric_title, keys)),
         "rows": rows,
     }
+
+
+def _estimate_in(report: Report, key: str) -> Shown | None:
+    if math.isnan(report.figure(ESTIMATED + key).value):
+        return None
+    return shown_in(report, ESTIMATED + key)
 
 
 def clock_text(time: str | None) -> str:

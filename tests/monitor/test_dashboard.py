@@ -236,12 +236,12 @@ def test_a_class_and_an_unusual_metric_over_time():
         scores = [{"a": 0.8, "b": 0.2}] * 3 + [{"a": 0.1, "b": 0.9}]
         log_all(monitor, ["a", "a", "b", "b"], scores, segment={"os": "x"})
         shown = sections(monitor, "all&class=a&metric=fbeta(0.5)&onset=2020")
-        rates = chart(monitor, "Class rates")["table"]["rows"][0][1:3]
+        rates = [line["values"] for line in chart(monitor, "Class rates")["series"]]
     values = {panel["key"]: panel["series"][0]["values"] for panel in shown["periods"]["panels"]}
     assert values["fbeta(0.5)"] == [
         pytest.approx(sk.fbeta_score([1, 1, 0, 0], [1, 1, 1, 0], beta=0.5))
     ]
-    assert (values["flag_rate"], rates) == ([0.75], ["75.0%", "25.0%"])
+    assert (values["flag_rate"], rates) == ([0.75], [[0.75], [0.25]])
     assert shown["segments"]["title"] == "Segments: class a"
 
 
@@ -258,11 +258,11 @@ def test_an_estimate_fills_unlabelled_periods_and_is_never_a_measurement():
         for number in range(500):
             monitor.log_label(number, False)
         refuted = sections(monitor)
-    estimate, measured = recall["series"]
+    measured, estimate = recall["series"]
     assert measured["values"] == [0.8, None]
     assert estimate["values"] == pytest.approx([0.8, 400 / 600], abs=0.005)
     assert (estimate["name"], estimate["look"]) == ("Estimated, not measured", "estimate")
-    assert recall["table"]["rows"][1][1] == "undefined (no labels yet)"
+    assert measured["reasons"] == {"no labels yet": [1]}
     rates = next(panel for panel in shown["periods"]["panels"] if panel["key"] == "flag_rate")
     assert rates["series"][0]["values"] == pytest.approx([1 / 2, 1 / 3])
     assert "No labels yet: 'new'" in shown["segments"]["note"]

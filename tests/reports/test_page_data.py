@@ -7,6 +7,8 @@ from sklearn import metrics
 
 import streameval as se
 from streameval.reports.page import page_data, ranked, render_page
+from streameval.reports.page.focus import Focus
+from streameval.reports.page.periods import periods_section
 from streameval.reports.sections.gates import Gate, GatesSection
 from streameval.reports.sections.inputs import LabellingSection
 from streameval.reports.sections.places import PeriodSection
@@ -17,6 +19,10 @@ from tests.reports.samples import binary, probabilities
 def sections(evaluator, **parts):
     data = page_data(replace(evaluator.report(), **parts), evaluator)
     return {one["id"]: one for one in json.loads(json.dumps(data, allow_nan=False))["sections"]}
+
+
+def over_time(evaluator, reports, **focus):
+    return periods_section(evaluator.report(), samples.hourly(reports), Focus(**focus))
 
 
 SCORES = {
@@ -87,10 +93,10 @@ def test_periods_of_rows_have_values_intervals_and_gaps():
     periods = [part.report() for part in parts]
     periods[0].period = PeriodSection(first_row=1, last_row=4)
     periods[1].period = PeriodSection(first_row=5, last_row=5, is_open=True)
-    panels = sections(parts[0].merge(parts[1]), periods=periods)["periods"]["panels"]
-    chart = next(panel for panel in panels if panel["title"] == "Recall")
+    section = sections(parts[0].merge(parts[1]), periods=periods)["periods"]
+    chart = next(panel for panel in section["panels"] if panel["title"] == "Recall")
     (line,) = chart["series"]
-    assert (chart["starts"], line["values"]) == ([1, 5], [pytest.approx(2 / 3), None])
+    assert (section["axis"]["starts"], line["values"]) == ([1, 5], [pytest.approx(2 / 3), None])
     # Wilson's interval for 2 of 3.
     assert (line["lows"][0], line["highs"][0]) == pytest.approx((0.2077, 0.9385), abs=1e-4)
     assert line["open"] == [1]
@@ -100,10 +106,11 @@ def test_a_year_of_hours_is_thinned_but_keeps_its_one_bad_hour():
     usual, bad = (binary(*probabilities(200, gap=gap)) for gap in (2, 0))
     reports = [usual.report()] * 8760
     reports[4321] = bad.report()
-    section = sections(usual, periods=samples.hourly(reports))["periods"]
+    section = over_time(usual, reports, most_periods=500)
     chart = next(panel for panel in section["panels"] if panel["title"] == "ROC AUC")
-    assert len(chart["starts"]) <= 500
-    assert chart["starts"][np.argmin(chart["series"][0]["values"])] == "2026-06-30T01:00:00Z"
+    starts = section["axis"]["starts"]
+    assert len(starts) <= 500
+    assert starts[np.argmin(chart["series"][0]["values"])] == "2026-06-30T01:00:00Z"
     assert "8,760" in section["note"]
 
 
@@ -156,23 +163,24 @@ def replayed(folder, hours, **options):
 
 def test_a_thin_outage_is_drawn_and_marked_and_no_line_crosses_a_gap(tmp_path):
     hours = {0: (1000, 950), 1: (1000, 950), 2: (0, 0), 50: (1000, 950), 51: (90, 9)}
-    (chart,) = (one for one in replayed(tmp_path, hours)["panels"] if one["key"] == "recall")
+    section = replayed(tmp_path, hours)
+    (chart,) = (one for one in section["panels"] if one["key"] == "recall")
     (line,) = chart["series"]
     assert line["values"] == [0.95, 0.95, None, None, 0.95, 0.1]
     assert line["thin"] == [5]
-    assert chart["table"]["rows"][2][1] == "undefined (no sample is positive)"
-    assert chart["table"]["rows"][3] == [
-        "2026-01-01T03:00:00Z to 2026-01-03T02:00:00Z", "undefined", "no predictions",
-    ]  # fmt: skip
-    assert chart["table"]["rows"][5][2] == "180 samples, thin"
+    assert line["reasons"] == {"no sample is positive": [2]}
+    axis = section["axis"]
+    assert axis["names"][3] == "2026-01-01T03:00:00Z to 2026-01-03T02:00:00Z"
+    assert axis["states"] == ["", "", "", "no predictions", "", ""]
+    assert axis["remarks"][5] == "180 samples, thin"
 
 
 def test_thinning_keeps_a_gap():
     reports = [binary(*probabilities(50)).report()] * 3000
     reports[1234] = binary([0], [0.1]).report()
-    panels = sections(binary([], []), periods=samples.hourly(reports))["periods"]["panels"]
-    chart = next(panel for panel in panels if panel["key"] == "recall")
-    assert chart["starts"][chart["series"][0]["values"].index(None)] == "2026-02-21T10:00:00Z"
+    section = over_time(binary([], []), reports, most_periods=500)
+    (line,) = next(panel for panel in section["panels"] if panel["key"] == "recall")["series"]
+    assert section["axis"]["starts"][line["values"].index(None)] == "2026-02-21T10:00:00Z"
 
 
 def test_a_large_bad_segment_ranks_before_tiny_ones_with_worse_values():

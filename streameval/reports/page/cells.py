@@ -7,6 +7,7 @@ from streameval.metrics.ranking import Bounds
 from streameval.reports.contents import count_predictions, figure_kind
 from streameval.reports.plots.chart import metric_title
 from streameval.reports.report import Report
+from streameval.reports.sections.estimates import FROM_REFERENCE
 from streameval.reports.sections.places import SegmentSection
 from streameval.reports.tables import Data, number, percentage, span
 
@@ -23,11 +24,27 @@ def shown(value: float, interval: Bounds, reason: str | None) -> Shown:
 def shown_in(report: Report, key: str) -> Shown:
     value, interval, reason = report.figure(key)
     if figure_kind(key) is None and count_predictions(report) > report.n == 0:
-        reason = "no labels yet"
+        reason = "all are pending" if count_pending(report) else "no labels yet"
+    if key.startswith(ESTIMATED) and math.isnan(value) and is_final(report):
+        return "-", "final"
     text, note = shown(value, interval, reason)
     if key.startswith(ESTIMATED) and is_refuted(report):
         return text, "contradicted by the labels"
     return text, note
+
+
+def count_pending(report: Report) -> int:
+    return report.pending.n if report.pending else 0
+
+
+def is_final(report: Report) -> bool:
+    return bool(report.labelling and report.labelling.final)
+
+
+def has_reference(report: Report) -> bool:
+    """Tell whether a reference has a part in the report's estimates or its drift."""
+    estimates = report.estimates
+    return bool(report.drift or (estimates and estimates.source == FROM_REFERENCE))
 
 
 def is_refuted(report: Report) -> bool:
@@ -36,7 +53,9 @@ def is_refuted(report: Report) -> bool:
 
 
 def labelled(report: Report) -> str:
-    """The share of a segment's or a period's predictions that have a label, if any can lack one."""
+    """Say how many of a part's predictions are pending, or else what share has a label."""
+    if pending := count_pending(report):
+        return f"{pending:,} pending"
     size = count_predictions(report)
     if report.labelling:
         coverage = report.labelling.coverage

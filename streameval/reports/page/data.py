@@ -14,11 +14,12 @@ from streameval.metrics.intervals import DEFAULT_LEVEL
 from streameval.reports import tables
 from streameval.reports.layout import lay_out
 from streameval.reports.page.causes import causes_in, examples_section
-from streameval.reports.page.cells import heading, shown_in
+from streameval.reports.page.cells import count_pending, has_reference, heading, shown_in
 from streameval.reports.page.chosen import chosen_sections
 from streameval.reports.page.comparison import comparison_sections
 from streameval.reports.page.explorer import explorer_section
 from streameval.reports.page.focus import Focus
+from streameval.reports.page.late import late_sections
 from streameval.reports.page.periods import parts_over_time, periods_section
 from streameval.reports.page.ranked import classes_section, segments_section
 from streameval.reports.page.traffic import traffic_section
@@ -54,15 +55,23 @@ def page_data(
     assert isinstance(summary, list)
     asked = focus or Focus()
     has_charts = not why_withheld_in(report, Figures.SCORES)
-    sections = [] if report.task == "binary" and has_charts else [_headline_section(report)]
-    if has_charts:
+    unmeasured = late_sections(report, asked.scope)
+    if has_reference(report):
+        unmeasured.insert(0, traffic_section(report, asked.scope))
+    is_measured = bool(report.n or not unmeasured)  # or else all would be "undefined"
+    sections = []
+    if is_measured and not (report.task == "binary" and has_charts):
+        sections.append(_headline_section(report))
+    if is_measured and has_charts:
         withheld = why_withheld_in(report, Figures.COUNTS)
         sections += ask(
             evaluator, partial(_state_sections, subject=asked.subject, withheld=withheld)
         )
     sections += chosen_sections(report)
-    if report.estimates:
-        sections.append(traffic_section(report, asked.scope))
+    if sections and (pending := count_pending(report)):
+        counted = f"Of the {report.n:,} predictions whose wait is over; {pending:,} are pending."
+        sections[0]["note"] = f"{counted} {sections[0].get('note', '')}".strip()
+    sections += unmeasured
     compared: list[Data] = []
     if report.comparison:
         compared = ask(
@@ -71,11 +80,13 @@ def page_data(
     sections += _part_sections(report, focus, compared)
     if report.examples:
         sections.append(examples_section(report.examples))
-    sections.append(_metrics_section(blocks))
+    if is_measured:
+        sections.append(_metrics_section(blocks))
     if report.comparison:
         _attribute(sections, report.comparison.reported_side)
         sections[:0] = compared
-    sections[0]["cautions"] = list(map(printable, report.notes[: len(report.cautions)]))
+    cautions = map(printable, report.notes[: len(report.cautions)])
+    sections[0]["cautions"] = [*cautions, *sections[0].get("cautions", ())]
     return {
         "title": printable("Classifier report" if title is None else str(title)),
         "facts": list(map(printable, summary)),
@@ -100,9 +111,10 @@ def _compared_sections(
 
 def _attribute(sections: list[Data], side: str) -> None:
     """Say whose the sections are that show only one of two models."""
-    first, *rest = sections
-    first["title"] = side.capitalize()
-    for section in filter(lambda section: section.get("title"), rest):
+    first = sections[0]
+    titled = [section for section in sections if section.get("title")]
+    first["title"] = first.get("title") or side.capitalize()
+    for section in titled:
         whose = f"Of {side}{', but for the differences' * (section['id'] == 'periods')}."
         for shown in (section, *section.get("parts", ())):
             shown["note"] = f"{whose} {shown.get('note', '')}".strip()

@@ -24,6 +24,10 @@ class Focus:
         Those of alerts, each with its metric.
     windows
         The reports of all windows, by their headings.
+    until
+        How far the monitor's clock has got, so that the charts show a stop of the traffic.
+    most_periods
+        How many a chart may have. A file needs more, since it zooms in on those that it has.
     """
 
     metric: str | None = None
@@ -32,6 +36,8 @@ class Focus:
     scope: str = "all time"
     limits: Sequence[tuple[str, float]] = ()
     windows: Mapping[str, Report] = field(default_factory=dict)
+    until: str | None = None
+    most_periods: int = 10_000
 
     @property
     def is_on_difference(self) -> bool:

@@ -1,22 +1,31 @@
 """The section of metrics over time."""
 
-import math
 from collections.abc import Sequence
 from datetime import datetime
+
+import numpy as np
 
 from streameval.metrics.differences.contrast import DIFF
 from streameval.metrics.intervals import DEFAULT_LEVEL
 from streameval.metrics.names import ESTIMATED
-from streameval.reports.contents import figure_keys, of_class, period_of, segment_of
-from streameval.reports.page.cells import is_refuted, segment_view
+from streameval.reports.contents import (
+    count_predictions,
+    figure_keys,
+    of_class,
+    period_of,
+    segment_of,
+)
+from streameval.reports.page.cells import count_pending, is_refuted, segment_view
 from streameval.reports.page.focus import Focus, identity, of_segment
-from streameval.reports.page.timeline import MAX_POINTS, THIN, Timeline
+from streameval.reports.page.timeline import THIN, Timeline
 from streameval.reports.plots.chart import finite
 from streameval.reports.report import Report
+from streameval.reports.sections.estimates import FROM_LABELS, FROM_REFERENCE
 from streameval.reports.tables import Data, headlines
 from streameval.reports.text import printable
 
 PART_PERIODS = 1500  # in all the charts of segments and classes that a file has inside it
+FEWEST_PARTS = 3  # unless they would have more periods than the whole may
 
 
 def periods_section(whole: Report, periods: Sequence[Report], focus: Focus) -> Data:
@@ -35,7 +44,8 @@ def parts_over_time(whole: Report, periods: Sequence[Report], views: Sequence[Da
     """The charts of as many of these `views`, of segments and classes, as a file has room for."""
     parts = []
     segments = {str(segment_view(segment_of(part))): part for part in whole.segments or ()}
-    for view in views[: max(PART_PERIODS // min(len(periods), MAX_POINTS), 1)]:
+    fewest = min(FEWEST_PARTS, max(Focus.most_periods // len(periods), 1))
+    for view in views[: max(PART_PERIODS // len(periods), fewest)]:
         if "class" in view:
             shown = _over_time(whole, periods, Focus(subject=view["class"]))
         else:
@@ -52,7 +62,7 @@ def _over_time(whole: Report, periods: Sequence[Report], focus: Focus) -> Data:
         whole, *periods = (of_class(each, focus.subject) for each in (whole, *periods))
         names.append(f"class {focus.subject}")
         cautions += [] if whole.metrics else ["This class does not occur here."]
-    line = Timeline(periods)
+    line = Timeline(periods, focus.until)
     asked = [focus.metric.removeprefix(ESTIMATED)] if focus.metric else []
     usual = headlines(whole.task, {key: None for period in periods for key in period.metrics})
     diffs = [key + DIFF for key in ("roc_auc", "accuracy") if whole.comparison]
@@ -61,6 +71,7 @@ def _over_time(whole: Report, periods: Sequence[Report], focus: Focus) -> Data:
         for key in dict.fromkeys([*diffs, *usual, *asked, "flag_rate", "psi"])
         if line.has(key) or line.has(ESTIMATED + key) or (key in asked and _can_have(whole, key))
     ]
+    line.thin_out([*keys, *(ESTIMATED + key for key in keys)], focus.most_periods)
     charts = {key: _metric_chart(line, key, whole, focus) for key in keys}
     if any(period.traffic and period.traffic.class_rates for period in periods):
         charts["class_rates"] = line.class_rates_chart()
@@ -72,12 +83,16 @@ def _over_time(whole: Report, periods: Sequence[Report], focus: Focus) -> Data:
         cautions.append(
             f"The labels contradict the estimate in {refuted:,} of these periods, at the crosses."
         )
+    if (last := period_of(line.periods[-1])).end and not count_predictions(line.periods[-1]):
+        since = next((period_of(p).end for p in periods[::-1] if count_predictions(p)), None)
+        cautions += [f"No prediction was made from {since} to {last.end}."] if since else []
     subject = ", ".join(filter(None, names))
     return {
         "title": printable(f"Over time: {subject}" if subject else "Over time"),
         "note": _note(line, keys, focus, has_changes=bool(changes)),
         "cautions": cautions,
         "changes": changes,
+        "axis": line.axis(),
         "panels": [chart | {"key": key} for key, chart in charts.items()],
     }
 
@@ -96,23 +111,26 @@ def _note(line: Timeline, keys: Sequence[str], focus: Focus, *, has_changes: boo
     has_diffs = any(key.endswith(DIFF) for key in keys)
     is_anytime = any(p.comparison and p.comparison.anytime for p in line.periods)
     start = period_of(line.periods[0]).start or ""
+    sources = {p.estimates.source for p in line.periods if p.estimates and p.estimates.intervals}
     sentences = {
         f"At the operating point, with {DEFAULT_LEVEL:.0%} intervals where a metric has one.": True,
         f"The dotted line is the value for {focus.scope}.": True,
         "For a difference it is at 0.": has_diffs,
         "A difference has its anytime interval.": has_diffs and is_anytime,
         "An orange dashed line is an alert's limit.": focus.limits,
-        "A hatched band is an estimate from the scores, and no measurement.": any(
-            line.has(ESTIMATED + key) for key in keys
+        "A hatched band is an estimate from the scores, and no measurement.": (
+            FROM_REFERENCE in sources
         ),
+        "A hatched band estimates a value once all labels are in.": FROM_LABELS in sources,
+        "Shaded periods have pending predictions.": any(map(count_pending, line.periods)),
         "A hollow point is an unfinished period.": line.is_open.any(),
         f"A diamond is a thin one, with under {THIN:.0%} of the usual samples.": line.is_thin.any(),
         "A tick at the foot is a period without a value.": any(
-            math.isnan(value) for key in keys for value in line.values(key)
+            np.isnan(line.values(key)).any() for key in keys
         ),
         "A dotted upright is a change of settings.": has_changes,
         f"Of {len(line.periods):,} periods, the highest and lowest of each stretch are drawn.": (
-            len(line.periods) > MAX_POINTS
+            len(line.periods) > len(line.kept)
         ),
         f"Times are {'in UTC' if start.endswith('Z') else 'local'}.": start,
         "Drag across a chart to narrow the time.": start,

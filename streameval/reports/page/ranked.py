@@ -19,6 +19,7 @@ from streameval.reports.contents import (
     segment_of,
 )
 from streameval.reports.page.cells import (
+    count_pending,
     heading,
     labelled,
     segment_view,
@@ -32,7 +33,10 @@ from streameval.reports.text import printable
 MAX_ROWS = 2000
 
 # Segments are ranked by the first of these that any has. AUC does not move with prevalence.
-_RANKED_BY = ("roc_auc", "f1", "f1_micro", "accuracy", "flag_rate")
+_RANKED_BY = (
+    *("roc_auc", "f1", "f1_micro", "accuracy"),
+    *(f"{ESTIMATED}f1", f"{ESTIMATED}accuracy", "flag_rate"),
+)
 
 
 class _Entry(NamedTuple):
@@ -52,10 +56,15 @@ def segments_section(whole: Report, metric: str | None, subject: str | None) -> 
     entries = [_Entry(segment_of(p).name, p.n, p, segment_view(segment_of(p))) for p in segments]
     further = [metric] if metric else []
     if whole.n < count_predictions(whole) or whole.estimates:
-        further += ["flag_rate", "psi", f"{ESTIMATED}f1", f"{ESTIMATED}accuracy"]
+        estimated = [*further, "f1" if whole.task == "binary" else "accuracy"]
+        further += ["flag_rate", "psi", *(ESTIMATED + key for key in estimated)]
     section = _ranked(entries, [metric or "", *_RANKED_BY], whole, further)
-    if waiting := [entry.name for entry in entries if not entry.size]:
-        section["note"] += printable(f" No labels yet: {listed(waiting, 10)}.")
+    for is_pending, state in ((False, "No labels yet"), (True, "All pending")):
+        names = [
+            e.name for e in entries if not e.size and bool(count_pending(e.report)) == is_pending
+        ]
+        if names:
+            section["note"] += printable(f" {state}: {listed(names, 10)}.")
     return {"id": "segments", "title": title, "name": printable(by), "size": "Samples"} | section
 
 
@@ -64,7 +73,7 @@ def classes_section(whole: Report) -> Data:
         _Entry(str(name), count_positives(part), part, {"class": str(name)})
         for name, part in (whole.classes or {}).items()
     ]
-    section = _ranked(entries, ["f1"], None, [])
+    section = _ranked(entries, ["f1", f"{ESTIMATED}f1"], None, [f"{ESTIMATED}f1"])
     return {"id": "classes", "title": "Classes", "name": "Class", "size": "Support"} | section
 
 

@@ -13,10 +13,13 @@ PLOTLY = f"plotly-{get_plotlyjs_version()}.js"
 
 _SCRIPTS = (
     "page.js",
+    "numbers.js",
     "tables.js",
     "charts.js",
     "timeline.js",
+    "timepanel.js",
     "periods.js",
+    "causes.js",
     "thresholds.js",
     "explorer.js",
     "differences.js",

@@ -12,6 +12,7 @@ from streameval.reports.page.cells import (
 )
 from streameval.reports.plots.chart import BLUE, GUIDE, Chart, axis
 from streameval.reports.report import Report
+from streameval.reports.sections.estimates import FROM_LABELS
 from streameval.reports.sections.traffic import DriftSection, ScoreBins
 from streameval.reports.tables import HEADLINES, Data, Table, percentage
 from streameval.reports.text import printable
@@ -25,10 +26,11 @@ def traffic_section(report: Report, scope: str) -> Data:
     ]
     keys = [key for key in keys if not math.isnan(report.figure(key).value)]
     size = count_predictions(report)
-    note = (
-        f"Of all {size:,} predictions in {scope}, with a label or without. "
-        "An estimate takes the reference's calibration on trust, and is no measurement."
-    )
+    note = f"Of all {size:,} predictions in {scope}, with a label or without. "
+    if report.estimates and report.estimates.source == FROM_LABELS:
+        note += "Count metrics are estimated from the labels so far, and others from the reference."
+    else:
+        note += "An estimate takes the reference's calibration on trust, and is no measurement."
     bins = report.drift and report.drift.score_bins
     return {
         "id": "traffic",

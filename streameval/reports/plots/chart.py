@@ -16,6 +16,7 @@ from streameval.reports.text import printable
 BLUE, ORANGE = "#0072b2", "#d55e00"
 PALETTE = (BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333")
 PURPLE = "#8e4a9e"  # for estimates alone
+AMBER = "#e8c06a"  # for pending predictions alone
 INK, MUTED, GUIDE, GRID = "#1b2430", "#5b6675", "#98a2b0", "#eceff3"
 GUIDE_LINE = {"color": GUIDE, "width": 1, "dash": "dot"}
 LEGEND = {"tracegroupgap": 0}

@@ -2,7 +2,7 @@
 "use strict";
 
 {
-  const { address, draw, element, folded, hasSelection, kinds, link, patch, resumeCharts, table } = streameval;
+  const { address, content, draw, element, folded, hasSelection, kinds, link, patch, resumeCharts, table } = streameval;
   const PAUSE = 2000; // milliseconds from one answer to the next request
   const FRESH = 5000; // so long after an answer, the page is no longer live
   const PATIENCE = 60000;
@@ -49,11 +49,18 @@
     };
   };
 
+  // An estimate goes under what is measured, or in its place if nothing is.
+  function withEstimate(measured, estimate) {
+    if (!estimate) return measured;
+    const own = [element("span", { class: "estimate" }, `~${estimate[0]}`), element("small", {}, estimate[1])];
+    return element("div", {}, ...(measured[0] === "undefined" ? [] : content(measured)), ...own);
+  }
+
   kinds.windows = (node) => (data) => {
-    const rows = data.rows.map(({ window, name, size, cells }) => [
+    const rows = data.rows.map(({ window, name, size, cells, estimates }) => [
       link({ window }, name, { class: "plain", "aria-current": window === data.chosen }),
       size,
-      ...cells,
+      ...cells.map((cell, at) => withEstimate(cell, estimates[at])),
     ]);
     const header = ["Window", "Samples", ...data.titles];
     patch(node, table({ header, rows, align: "<".padEnd(header.length, ">"), stacked: true }));

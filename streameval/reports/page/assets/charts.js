@@ -18,6 +18,7 @@
     "#56b4e9": "#b3ddf5",
     "#d55e00": "#f08a3c",
     "#8e4a9e": "#d29be0",
+    "#e8c06a": "#9a7a2e",
     "#f6f8fb": "#202935",
     "#dbeaf5": "#21394d",
     "#5aa7d6": "#1f6a9c",
@@ -85,11 +86,11 @@
     const values = folded("Table");
     const top = element("div", { class: "top" }, title, ...buttons);
     const node = element("figure", { class: `panel ${className}` }, top, frame, note, values.node);
-    function describe(chart) {
+    function describe(chart, tableOf = () => chart.table) {
       patch(title, chart.title);
       patch(note, chart.note || false);
       plot.ariaLabel = `${chart.title}: a chart, whose table follows`;
-      values.show(() => (chart.table ? table(chart.table) : false));
+      values.show(() => (chart.table === null ? false : table(tableOf())));
     }
     return { node, frame, describe };
   }

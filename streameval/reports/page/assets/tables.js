@@ -72,7 +72,7 @@
     return { limit, more: limit < size && link({ [`${id}.rows`]: limit * 10 }, text, { class: "plain more" }) };
   }
 
-  Object.assign(streameval, { folded, intervalMarks, nameOf, paging, table });
+  Object.assign(streameval, { content, folded, intervalMarks, nameOf, paging, table });
 
   kinds.tables = (node) => (data) => patch(node, ...data.tables.map((one) => table(one)));
 

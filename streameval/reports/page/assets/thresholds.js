@@ -3,6 +3,7 @@
 "use strict";
 
 {
+  const { amount, number } = streameval;
   const Z = 1.959963984540054;
   const ROUNDING = 1e-12;
 
@@ -59,17 +60,6 @@
     const decisive = gaps.filter(([, filled]) => !Number.isNaN(value(key, counts.with(filled, 1))));
     return (decisive.length ? decisive : gaps).map((gap) => gap[2]).join(" and ");
   }
-
-  function number(x) {
-    if (x && Math.abs(x) < 5e-5) return x.toExponential(1).replace(/e-(\d)$/, "e-0$1");
-    if (x >= 0.99995 && x < 1) return Math.min(x, 0.999999).toFixed(6);
-    // Python rounds a tie to even, and only a multiple of 1/32 can be one.
-    const toEven = { minimumFractionDigits: 4, maximumFractionDigits: 4, roundingMode: "halfEven" };
-    return Number.isInteger(x * 32) ? x.toLocaleString("en", toEven) : x.toFixed(4);
-  }
-
-  const amount = (x) =>
-    x.toLocaleString("en", x >= 1e5 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 6 });
 
   // The number of fewest digits from `low` up to, but not including, `high`.
   function shortest(low, high) {

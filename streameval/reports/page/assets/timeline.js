@@ -2,8 +2,9 @@
 "use strict";
 
 {
-  const { element, figureOf, patch, setZoom, shape, themed, zoomOf } = streameval;
+  const { shape, themed } = streameval;
   const [INK, MUTED, GUIDE, GRID, ORANGE] = ["#1b2430", "#5b6675", "#98a2b0", "#eceff3", "#d55e00"];
+  const SHADES = { pending: ["#e8c06a", 0.22], "no predictions": [GUIDE, 0.16] }; // by a period's state
   const FONT = "12px Inter, system-ui, -apple-system, 'Segoe UI', Roboto, sans-serif";
   const [HEIGHT, FOOT, LINE] = [140, 40, 18]; // pixels: the plot, the labels under it, a row of the legend
   const FEW_POINTS = 45; // more get a band for their intervals, and no markers
@@ -70,12 +71,14 @@
     const isTimed = starts.every(isNaN);
     const isMixed = !isTimed && starts.some(isNaN);
     const xs = starts.map((start, at) => (isTimed ? Date.parse(start) : isMixed ? at + 1 : start));
-    const step = xs.length > 1 ? Math.min(...xs.slice(1).map((x, at) => x - xs[at])) : end - xs[0] || 1;
+    const steps = xs.slice(1).map((x, at) => x - xs[at]);
+    const step = steps.length ? Math.min(...steps) : Date.parse(end) - xs[0] || 1;
+    const stop = isTimed ? Math.max(Date.parse(end), xs.at(-1) + step) : xs.at(-1) + step;
     function ticks(low, high, most) {
       if (xs.length === 1) return [[xs[0], String(starts[0])]];
       return isTimed ? timeTicks(low, high, most, starts, xs) : numberTicks(low, high, most, { finest: 1 });
     }
-    return { xs, step, ticks, title: isTimed ? "" : isMixed ? "Period" : "First row" };
+    return { xs, step, stop, ticks, title: isTimed ? "" : isMixed ? "Period" : "First row" };
   }
 
   // The runs of neighbouring places that have a value.
@@ -86,14 +89,38 @@
   }
 
   // Here `x` takes a period's place in the chart, and `y` a value.
-  function bars({ values, colour }, { places, x, y, stride, isFew }) {
-    const gap = isFew ? stride / 5 : 0;
-    const bar = (at, next) => {
-      const [left, right] = [x(at) + (gap - stride) / 2, (next ? x(next) : x(at) + stride) - (gap + stride) / 2];
-      return `M${point(left, y(0))}V${y(values[at] ?? 0).toFixed(1)}H${right.toFixed(1)}V${y(0)}z`;
+  function bars({ values, bases, colour }, { places, edges, y, stride, isFew }) {
+    const margin = isFew ? stride / 10 : 0;
+    const bar = (at) => {
+      const [[left, right], foot] = [edges(at), y(bases?.[at] ?? 0)];
+      return `M${point(left + margin, foot)}V${y(values[at] ?? 0).toFixed(1)}H${(right - margin).toFixed(1)}V${foot}z`;
     };
-    const d = places.map((at, order) => bar(at, places[order + 1])).join("");
-    return [shape("path", { class: "bars", d, fill: themed(colour) })];
+    return [shape("path", { class: "bars", d: places.map(bar).join(""), fill: themed(colour) })];
+  }
+
+  // A series that `is_stacked` stands on the one before it.
+  function stacked(series) {
+    let below;
+    return series.map((one) => {
+      const bases = one.is_stacked && below.values;
+      return (below = bases ? { ...one, bases, values: one.values.map((value, at) => value + bases[at]) } : one);
+    });
+  }
+
+  // A shade behind each stretch of periods in some state, which it names if it has the room.
+  function shades(states, { places, edges }, top) {
+    const marked = (state) => states.map((one) => (one === state ? state : null));
+    return Object.entries(SHADES).flatMap(([state, [colour, opacity]]) =>
+      runsOf(places, marked(state)).flatMap((run) => {
+        const [left, right] = [edges(run[0])[0], edges(run.at(-1))[1]];
+        const box = { x: left, y: top, width: right - left, height: HEIGHT, fill: themed(colour), opacity };
+        const hasRoom = right - left > widthOf(state) + 8;
+        return [
+          shape("rect", { class: "shade", "data-state": state, ...box }),
+          hasRoom && label(state, (left + right) / 2, top + 11, "middle"),
+        ];
+      }),
+    );
   }
 
   function intervals({ lows, highs, colour, look }, { places, x, y, isFew }, hatching) {
@@ -110,15 +137,16 @@
     ];
   }
 
-  function line({ values, colour, look, thin = [], open = [], refuted = [] }, { places, x, y, isFew }) {
+  function line({ values, colour, look, ...marked }, { places, x, y, isFew }) {
+    const [thin, open, refuted] = [marked.thin, marked.open, marked.refuted].map((some) => new Set(some));
     const [runs, isEstimate] = [runsOf(places, values), look === "estimate"];
     const at = (place) => point(x(place), y(values[place]));
     // A line cannot show a value between two gaps, so that one needs a marker.
     function marker(place, isAlone) {
-      const special = thin.includes(place) ? "diamond" : refuted.includes(place) && "cross";
-      const isPlain = isAlone || open.includes(place) || (isFew && !isEstimate);
+      const special = thin.has(place) ? "diamond" : refuted.has(place) && "cross";
+      const isPlain = isAlone || open.has(place) || (isFew && !isEstimate);
       const name = special || (isPlain && (isEstimate ? "dash" : "circle"));
-      const fill = themed(open.includes(place) ? "white" : colour);
+      const fill = themed(open.has(place) ? "white" : colour);
       return name && stroke(`M${at(place)}${MARKERS[name]}`, colour, { class: `point ${name}`, fill });
     }
     const pen = { "stroke-width": isFew && !isEstimate ? 2 : 1.25, "stroke-dasharray": isEstimate && "7 5" };
@@ -127,6 +155,9 @@
       ...runs.flatMap((run) => run.map((place) => marker(place, run.length === 1))),
     ];
   }
+
+  // What is measured lies over its estimate.
+  const byLayer = (a, b) => (a.look === "measured") - (b.look === "measured");
 
   // The names of several series, in as many rows as they need.
   function legendOf(series, width) {
@@ -149,27 +180,29 @@
     const [low, high] = known.length ? [Math.min(...known), Math.max(...known)] : [0, 1];
     if (chart.series[0].look === "bars") return [0, 1.03 * (high || 1)];
     const margin = high - low > 1e-9 ? (high - low) / 10 : Math.abs(high) / 10 || 0.1;
-    return [low - margin, high + margin];
+    return [low - margin, high + 1.5 * margin]; // with room for the name of a shade
   }
 
-  // The picture, and where it has each period. A `range` has the first and the last one to show,
-  // and `end` is that of the latest.
-  function drawing(chart, { uprights, limit, range, end }, width) {
-    const { xs, step, ticks, title } = periodAxis(chart.starts, end);
-    const marked = uprights.map((one) => one.x).filter((moment) => moment <= end);
-    const [first, last] = range ?? [xs[0], Math.max(xs.at(-1), ...marked)];
+  // The picture, and where it has each period. A `range` has the first and the last one to show.
+  function drawing(given, { axis, uprights, limit, range }, width) {
+    const chart = { ...given, series: stacked(given.series) };
+    const { xs, step, stop, ticks, title } = periodAxis(axis.starts, axis.end);
+    const marked = uprights.map((one) => one.x).filter((moment) => moment <= stop);
+    const [first, last] = range ?? [xs[0], Math.max(stop - step, ...marked)];
     const [from, to] = [first - 0.6 * step, last + 0.6 * step];
     const places = [...xs.keys()].filter((at) => xs[at] >= first && xs[at] <= last);
     const limits = [...new Set([...(chart.limits ?? []), limit])].filter(Number.isFinite);
     const [low, high] = valueRange(chart, places, limits);
-    const finest = chart.series[0].look === "bars" && !chart.is_share ? 1 : 0;
-    const levels = numberTicks(low, high, 5, { finest, isShare: chart.is_share });
+    const finest = chart.unit === "count" ? 1 : 0;
+    const levels = numberTicks(low, high, 5, { finest, isShare: chart.unit === "share" });
 
     const [legend, top] = legendOf(chart.series, width);
     const [left, right, foot] = [10 + Math.max(0, ...levels.map(([, text]) => widthOf(text))), width - 6, top + HEIGHT];
     const [across, y] = [linear(from, to, left, right), linear(low, high, foot, top)];
     const x = (at) => across(xs[at]);
-    const scales = { places, x, y, stride: across(from + step) - left, isFew: places.length <= FEW_POINTS };
+    const edges = (at) => [xs[at], xs[at + 1] ?? stop].map((edge) => Math.min(across(edge - step / 2), right));
+    const stride = across(from + step) - left;
+    const scales = { places, x, y, edges, stride, isFew: places.length <= FEW_POINTS };
     const rule = (value, colour, more) => stroke(`M${point(left, y(value))}H${right}`, colour, more);
     const [dotted, dashed] = [{ "stroke-dasharray": "2 3" }, { "stroke-dasharray": "8 6", "stroke-width": 1.5 }];
     const halo = { class: "annotation", stroke: themed("white"), "stroke-width": 3, "paint-order": "stroke" };
@@ -192,7 +225,9 @@
     }
 
     const measured = chart.series.find((one) => one.look === "measured");
-    const missing = places.filter((at) => measured?.values[at] === null).map((at) => `M${point(x(at), foot)}v-7`);
+    const states = axis.states.map((state) => (state === "pending" && !chart.needs_labels ? "" : state));
+    const isMissing = (at) => measured?.values[at] === null && states[at] !== "pending";
+    const missing = places.filter(isMissing).map((at) => `M${point(x(at), foot)}v-7`);
     // The limit's name goes on the side of its line where the first values are not.
     const opening = places.map((at) => measured?.values[at]).find(Number.isFinite);
     const isUnder = opening > limit && y(limit) + 14 < foot + 6;
@@ -201,99 +236,22 @@
     const svg = shape(
       "svg",
       { width, height: foot + FOOT, style: `font: ${FONT}; background: ${themed("white")}` },
-      shape("pattern", pattern, stroke("M1,0v5", chart.series[0].colour, { opacity: 0.5 })),
+      shape("pattern", pattern, stroke("M1,0v5", chart.series.at(-1).colour, { opacity: 0.5 })),
       ...legend,
+      ...shades(states, scales, top),
       ...levels.flatMap(([value, text]) => [rule(value, GRID), label(text, left - 6, y(value) + 4, "end")]),
       shape("g", { class: "ticks" }, ...ticks(from, to, (right - left) / 75).flatMap(tick)),
       Boolean(title) && label(title, (left + right) / 2, foot + 35, "middle"),
       Number.isFinite(chart.level) && rule(chart.level, GUIDE, dotted),
       ...limits.map((value) => rule(value, ORANGE, { class: "limit", ...dashed })),
       ...chart.series.flatMap((one) => (one.lows ? intervals(one, scales, hatching) : [])),
-      ...chart.series.flatMap((one) => (one.look === "bars" ? bars : line)(one, scales)),
+      ...chart.series.toSorted(byLayer).flatMap((one) => (one.look === "bars" ? bars : line)(one, scales)),
       stroke(missing.join(""), MUTED, { class: "missing", "stroke-width": 1.5 }),
       limit !== undefined && label(`limit ${limit}`, left + 4, y(limit) + (isUnder ? 14 : -5), "start", ORANGE, halo),
       ...uprights.filter((one) => !title && one.x >= from && one.x <= to).flatMap(upright),
     );
-    return { ...scales, svg, top, valueAt: linear(left, right, from, to) };
+    return { ...scales, svg, top, height: HEIGHT, valueAt: linear(left, right, from, to) };
   }
 
-  async function download(svg, name) {
-    const image = new Image();
-    image.src = `data:image/svg+xml,${encodeURIComponent(new XMLSerializer().serializeToString(svg))}`;
-    await image.decode();
-    const canvas = element("canvas", { width: 2 * image.width, height: 2 * image.height });
-    canvas.getContext("2d").drawImage(image, 0, 0, canvas.width, canvas.height);
-    element("a", { href: canvas.toDataURL(), download: `${name}.png` }).click();
-  }
-
-  // A drag goes to the `onRange` of `show`. Without one it zooms, by the parameter `zoom`.
-  streameval.timePanel = (name) => {
-    const plot = element("div", { class: "plot", role: "img" });
-    const [unzoom, save] = ["Zoom out", "PNG"].map((text) => element("button", {}, text));
-    const { node, frame, describe } = figureOf(plot, [unzoom, save], "timeline");
-    const [cursor, hover] = ["cursor", "hover"].map((kind) => element("div", { class: kind, hidden: "" }));
-    frame.append(cursor, hover);
-    let chart, extras, drawn, width, pointer, pressed;
-
-    function paint() {
-      const zoom = zoomOf(name);
-      unzoom.hidden = !zoom;
-      drawn = drawing(chart, { ...extras, range: extras.range ?? zoom }, (width ||= plot.clientWidth || 300));
-      patch(plot, drawn.svg);
-      showPointer();
-    }
-
-    // A period's hover lasts until the next, so no gap shows a neighbour's value.
-    function showPointer() {
-      cursor.hidden = hover.hidden = pointer === undefined || !drawn.places.length;
-      if (hover.hidden) return;
-      const at = drawn.places.findLast((one) => drawn.x(one) - drawn.stride / 2 <= pointer) ?? drawn.places[0];
-      const ends = pressed === undefined ? [drawn.x(at)] : [pressed, pointer];
-      const [left, right] = [Math.min(...ends), Math.max(...ends)];
-      cursor.style = `top: ${drawn.top}px; height: ${HEIGHT}px; left: ${left}px; width: ${right - left}px`;
-      const { header, rows } = chart.table;
-      const cell = (text, place) =>
-        place % (header.length - 1) ? [`${header[place]}: `, element("strong", {}, text)] : [text];
-      patch(hover, ...rows[at].map((text, place) => element("p", {}, ...cell(text, place))));
-      const beside = pointer < width / 2 ? pointer + 16 : pointer - 16 - hover.offsetWidth;
-      hover.style = `top: ${drawn.top}px; left: ${Math.max(Math.min(beside, width - hover.offsetWidth), 0)}px`;
-    }
-
-    function follow(event) {
-      pointer = Math.min(Math.max(event.clientX - plot.getBoundingClientRect().left, 0), width);
-      showPointer();
-    }
-
-    plot.onpointermove = follow;
-    plot.onpointerdown = (event) => {
-      follow(event);
-      if (event.button || event.pointerType === "touch") return; // where a drag must scroll the page
-      pressed = pointer;
-      plot.setPointerCapture(event.pointerId);
-    };
-    plot.onpointerup = () => {
-      const range = Math.abs(pointer - pressed) > 4 && [pressed, pointer].map(drawn.valueAt).sort((a, b) => a - b);
-      pressed = undefined;
-      if (range) extras.onRange ? extras.onRange(range) : setZoom(name, range.map(Math.round));
-      showPointer();
-    };
-    // After a tap the hover stays, until the next one elsewhere.
-    const leave = () => ((pointer = pressed = undefined), showPointer());
-    plot.onpointerleave = (event) => event.pointerType === "touch" || leave();
-    plot.onpointercancel = leave;
-    addEventListener("pointerdown", (event) => plot.contains(event.target) || leave());
-    unzoom.onclick = () => setZoom(name, null);
-    save.onclick = () => download(plot.firstChild, name);
-    new ResizeObserver(() => {
-      if (plot.clientWidth && plot.clientWidth !== width) (width = plot.clientWidth), paint();
-    }).observe(plot);
-
-    function show(latest, more) {
-      [chart, extras] = [latest, more];
-      describe(chart);
-      paint();
-    }
-
-    return { node, show };
-  };
+  streameval.timeDrawing = drawing;
 }
