@@ -92,7 +92,7 @@ def lived(
 ) -> Iterable[tuple[float, dict]]:
     """Give a monitor the events up to each of the `steps`, and yield that day and its alert."""
     now, before, times = START, -np.inf, world.times
-    spec, task = monitor_spec(Task(se.BinaryEvaluator()), alert=rule, **options)
+    spec, task = monitor_spec(Task(se.BinaryEvaluator()), alert=rule, every="1000d", **options)
     core, ids = Core(spec, task, lambda: now), np.arange(len(times), dtype=complex).view("V16")
     try:
         for day in steps:

@@ -33,6 +33,7 @@ share. Either weights and outcomes are independent, or the heaviest half of all 
 caught. The delay is in outcomes, after a drop from 0.85 to 0.5.
 """
 
+import logging
 import math
 import statistics
 from collections.abc import Callable, Iterable, Iterator
@@ -370,6 +371,7 @@ def in_bursts(size: int = 400_000) -> None:
 
 
 def main() -> None:
+    logging.getLogger("streameval").setLevel(logging.CRITICAL)
     names = ["streameval", "last 1,000", "±3σ per 1,000", "target"]  # noqa: RUF001
     false_rows, delay_rows = [], []
     sooner = {"the rolling window": [], "the three-sigma rule": []}

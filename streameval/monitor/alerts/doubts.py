@@ -42,7 +42,7 @@ class Doubts:
         self._read: object = None  # the board's counts then
         self._rests_until = 0.0
         self._shares: dict[tuple[str, int | None], tuple[ExpectedShares | None, int]] = {}
-        self._horizon = 0  # the date of the latest label then
+        self._reached: dict[str, int] = {}  # the latest time in each feed then
 
     @property
     def board(self) -> Board:
@@ -62,8 +62,9 @@ class Doubts:
 
     @property
     def is_stale(self) -> bool:
-        """Whether the labels have got so far since the board was read that it is time to again."""
-        passed, wait = self._latest_label - self._horizon, self.board.spec.wait_length or 0
+        """Whether a feed has got so far since the board was read that it is time to again."""
+        steps = (date - self._reached.get(feed, 0) for feed, date in self._state.latest.items())
+        passed, wait = max(steps, default=0), self.board.spec.wait_length or 0
         if self.is_resting:
             return 0 < _VERY_STALE * wait < passed
         return passed > _STALE * wait
@@ -78,7 +79,8 @@ class Doubts:
         if self._read == (counts, now):
             return
         self._catch_up()
-        self._read, self._shares, self._horizon = (counts.copy(), now), {}, self._latest_label
+        self._read, self._shares = (counts.copy(), now), {}
+        self._reached = self._state.latest.copy()
         self.__dict__.pop("_cautions", None)
 
     def expectation(
