@@ -72,12 +72,13 @@ class Scatter(NamedTuple):
         return abs(_deviations(self.ratio / ratio, self.freedom)) > CLEAR
 
 
-def between_runs(hits: Floats, sizes: Floats, opens: Bools) -> list[Scatter]:
+def between_runs(hits: Floats, sizes: Floats, opens: Bools, least: float = CLEAR) -> list[Scatter]:
     """Compare neighbouring runs. The arrays have a column for each slot of a `RunState`.
 
     Only short pairs of runs decide whether there are bursts, since a model that drifts is the same
     in both their runs. Longer ones say how much the bursts matter, since few straddle two runs.
-    Pairs about a sudden change are left out. `opens` says which slots open a stretch.
+    `opens` says which slots open a stretch. Pairs about a sudden change are left out, but that
+    takes long, so only once some share has the `least` evidence that the caller would act on.
     """
     firsts = np.flatnonzero(opens)
     starts, middles, stops = _pairs(firsts, opens, sizes.max(0))
@@ -105,7 +106,7 @@ def between_runs(hits: Floats, sizes: Floats, opens: Bools) -> list[Scatter]:
         return np.asarray(so_far[:, starts] == so_far[:, stops])
 
     tests = _pooled(surprise, expected, short)
-    if is_suspect := any(_evidence_of_runs(*test) > HINT for test in tests):  # which few are
+    if is_suspect := any(_evidence_of_runs(*test) > least for test in tests):
         short &= are_steady(np.full(len(hits), _STEP))
         tests = _pooled(surprise, expected, short)
     scale = np.array([max(ratio, 1) for ratio, _ in _pooled(seen, expected, short)])
@@ -114,8 +115,8 @@ def between_runs(hits: Floats, sizes: Floats, opens: Bools) -> list[Scatter]:
     long = _least(-size, telling, _FEW_PAIRS) | (telling & (variance > _LONG_VARIANCE / 4))
     sizings = _pooled(np.minimum(seen, _MOST_GROWTH * scale[:, None] * expected), expected, long)
     return [
-        Scatter(max(ratio, least), freedom, _evidence_of_runs(least, tested), tested < _FEW_PAIRS)
-        for (least, tested), (ratio, freedom) in zip(tests, sizings, strict=True)
+        Scatter(max(ratio, near), freedom, _evidence_of_runs(near, tested), tested < _FEW_PAIRS)
+        for (near, tested), (ratio, freedom) in zip(tests, sizings, strict=True)
     ]
 
 

@@ -172,7 +172,9 @@ def _larger(first: Effects, second: Effects) -> Effects:
 
 def _own_effects(state: RunState | ClusterState, careful: bool = False) -> Effects:
     scatters, effects = _measured(state)
-    if careful:
+    if careful and any(each.evidence > HINT for each in scatters.values()):
+        if isinstance(state, RunState) and not effects:
+            scatters = dict(zip(_SHARES, _by_time(state, HINT), strict=True))
         return _larger(effects, {share: each.careful_effect for share, each in scatters.items()})
     return effects
 
@@ -213,10 +215,10 @@ def _measured(state: RunState | ClusterState) -> tuple[dict[str, Scatter], Effec
     return cast(tuple[dict[str, Scatter], Effects], state.memo)
 
 
-def _by_time(state: RunState) -> list[Scatter]:
+def _by_time(state: RunState, least: float = CLEAR) -> list[Scatter]:
     slots = state.slots()
     hits, sizes = _HITS_AND_SIZES @ slots.counts.T
-    return between_runs(hits, sizes, slots.opens_stretch)
+    return between_runs(hits, sizes, slots.opens_stretch, least)
 
 
 def _by_cluster(state: ClusterState) -> list[Scatter]:
