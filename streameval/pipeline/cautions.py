@@ -90,13 +90,11 @@ def _selective(board: Board, scope: Scope) -> str | None:
         return None
 
     def is_lasting(name: Hashable) -> bool:
-        if (
-            board.task.name == "multilabel"
-            or 2 * board.timing.times.count < board.counts["accepted"]
-        ):
+        delays = board.delays()
+        timed = delays.cohorts.predicted[COUNT].sum()
+        if board.task.name == "multilabel" or 2 * timed < board.counts["accepted"]:
             periods = [period.whole.traffic.current() for period in board.periods.values()]
             return not periods or is_apart_within(Coverages.of_states(periods, name))
-        delays = board.delays()
         cohorts, side = delays.cohorts, delays.labelling.names.index(name)
         chosen = np.zeros(len(cohorts), np.bool_)
         chosen[stretch_of(scope, scope.whole).overlap(cohorts).places] = True

@@ -229,6 +229,33 @@ def test_late_labels_under_a_moving_flag_rate_are_shown_and_selective_ones_are_n
     assert (list(report.cautions), report.estimates) == (["selective"], None)
 
 
+def test_a_single_log_whose_latest_labels_are_blank_is_not_selective():
+    rng, rows = np.random.default_rng(6), np.arange(600_000)
+    scores = 0.9 * (rng.random(len(rows)) < np.where(rows < 400_000, 0.05, 0.4))
+    labels = pa.array(scores > 0, mask=rows + 50_000 * rng.random(len(rows)) > 450_000)
+    log = pa.table({"time": START + rows, "score": scores, "label": labels})
+    assert not se.replay_log(log).report().cautions
+
+
+def test_many_classes_are_tested_for_uneven_delays_but_not_estimated():
+    rng, size = np.random.default_rng(0), 8000
+    day, truth = np.sort(rng.random(size)) * 100, rng.integers(30, size=size)
+    guess = np.where(rng.random(size) < 0.7, truth, rng.integers(30, size=size))
+    known = day + np.where(guess == truth, 2, 50) * rng.random(size)
+    came = np.flatnonzero(known < 100)
+    report = replayed(
+        worlds.World(
+            None,
+            pa.table({"id": np.arange(size), "time": START + DAY * day, "guess": guess}),
+            pa.table({"id": came, "time": START + DAY * known[came], "label": truth[came]}),
+            {"id": "id", "wait": "60d", "task": "multiclass", "prediction": "guess"},
+        )
+    )
+    assert report.undefined["accuracy"] == UNEVEN
+    assert "up to 20 classes" in report.undefined["estimated_accuracy"]
+    assert report.delays.kinds["wrong"].median == pytest.approx(25 * DAY, rel=0.1)
+
+
 @pytest.mark.parametrize(
     ("later", "window", "source"),
     [(None, "3d", "reference"), (None, "120d", "labels"), ((100, 0.4), "30d", "labels")],

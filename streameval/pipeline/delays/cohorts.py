@@ -6,15 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.accumulators.bins import Bools, Floats, Ints
+from streameval.accumulators.traffic import LATER_LABEL, UNLABELLED
 from streameval.pipeline.delays.scales import UNDATED, cohort_lengths, cohort_starts
-from streameval.pipeline.delays.timing import (
-    ARRIVED,
-    LABELLED,
-    MOST_CLASSES,
-    POOLED,
-    PREDICTED,
-    Timing,
-)
+from streameval.pipeline.delays.timing import ARRIVED, MOST_CLASSES, POOLED, Timing
 
 COUNT, WEIGHT, SQUARES = range(3)
 """Along the first axis of the sums."""
@@ -50,7 +44,7 @@ class Cohorts:
         self.is_pooled = classes > MOST_CLASSES
         self.sides = 2 if self.is_pooled else classes
         self.kinds = self.sides**2
-        self._keys = keys = np.unique(rows["time"][rows["bin"] != ARRIVED])
+        self._keys = keys = np.unique(rows.times[rows.bins != ARRIVED])
         self.stops = keys + cohort_lengths(keys, timing.latest)
         self.starts = np.maximum(keys, min(timing.times.lowest, default=0))
 
@@ -60,12 +54,12 @@ class Cohorts:
     @cached_property
     def predicted(self) -> Floats:
         """The sums of all predictions, by cohort and decision."""
-        return self._volumes(PREDICTED)
+        return self._volumes(without=LATER_LABEL)
 
     @cached_property
     def labelled(self) -> Floats:
         """Those of the predictions that have a label."""
-        return self._volumes(LABELLED)
+        return self._volumes(without=UNLABELLED)
 
     @cached_property
     def outcomes(self) -> Floats:
@@ -85,7 +79,7 @@ class Cohorts:
     @cached_property
     def arrivals(self) -> LabelRows:
         """The same labels as `dated`, by a cohort of their own dates."""
-        return self._label_rows(self._rows["bin"] == ARRIVED)
+        return self._label_rows(self._rows.bins == ARRIVED)
 
     def place_of(self, times: Ints) -> Ints:
         """Return the cohort of the times that rows have."""
@@ -103,20 +97,21 @@ class Cohorts:
 
     @cached_property
     def _labels(self) -> LabelRows:
-        return self._label_rows(self._rows["bin"] >= UNDATED)
+        return self._label_rows(self._rows.are_of_labels & (self._rows.bins != ARRIVED))
 
     def _label_rows(self, chosen: Bools) -> LabelRows:
-        rows = self._rows[chosen]
-        decisions, labels = rows["decision"].astype(np.int64), rows["label"].astype(np.int64)
+        rows = self._rows
+        decisions, labels = rows.decisions[chosen], rows.labels[chosen]
         kinds = decisions * self.sides + labels
         if self.is_pooled:  # some rows may be from when there were fewer classes
             kinds = np.where(decisions == POOLED, labels, decisions != labels)
-        return LabelRows(rows["time"], kinds, rows["bin"].astype(np.int64), rows["sums"])
+        return LabelRows(rows.times[chosen], kinds, rows.bins[chosen], rows.sums[chosen])
 
-    def _volumes(self, mark: int) -> Floats:
-        rows = self._rows[self._rows["bin"] == mark]
-        places = self.place_of(rows["time"]) * self._classes + rows["decision"]
-        return _spread(places, rows["sums"], (len(self), self._classes))
+    def _volumes(self, *, without: int) -> Floats:
+        rows = self._rows
+        chosen = ~rows.are_of_labels & (rows.bins != without)
+        places = self.place_of(rows.times[chosen]) * self._classes + rows.decisions[chosen]
+        return _spread(places, rows.sums[chosen], (len(self), self._classes))
 
 
 def _spread(places: Ints, sums: Floats, shape: tuple[int, ...]) -> Floats:

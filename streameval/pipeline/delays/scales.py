@@ -12,8 +12,11 @@ from streameval.accumulators.bins import Floats, Ints
 UNDATED = -1
 """In place of the bin of a label that has no date."""
 
-_LEVELS = np.arange(20, 59)  # a cohort is 2**level microseconds long: a second, and up
+SHORTEST_COHORT = 1 << 20  # microseconds
+
+_LEVELS = np.arange(20, 59)  # a cohort is 2**level microseconds long
 _COHORTS_PER_DOUBLING, _BINS_PER_DOUBLING = 16, 8
+_MANY = 4096
 _PROMPT = 1000  # microseconds; the first bin has all delays up to this, and labels that came early
 
 
@@ -22,7 +25,13 @@ def cohort_lengths(times: Ints, latest: int) -> Ints:
     levels = _LEVELS[:0:-1]
     since = ((latest >> levels) - _COHORTS_PER_DOUBLING) << levels  # earlier ones have that level
     lengths: Ints = 1 << _LEVELS[::-1]
-    return lengths[np.searchsorted(since, times, "right")]
+    if len(times) < _MANY:
+        return lengths[np.searchsorted(since, times, "right")]
+    first, last = np.searchsorted(since, [times.min(), times.max()], "right")
+    places = np.full(len(times), first, np.uint8)
+    for time in since[first:last]:  # quicker than a search, whose branches cannot be foreseen
+        places += (times >= time).view(np.uint8)
+    return lengths.take(places)
 
 
 def cohort_starts(times: Ints, latest: int) -> Ints:
