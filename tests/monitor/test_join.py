@@ -69,7 +69,9 @@ def test_watch_agrees_with_replay_on_old_logs(tmp_path, monkeypatch, task, rule)
 
     closing = reported("replay", log, *flags_of(options), "--window", "30m")
     of_all_time = {"rows", "labels", "cautions", "delays", "delays_changed"}
-    closing = {key: closing[key] for key in closing.keys() - of_all_time}
+    for part in (closing, *closing.get("classes", {}).values()):
+        for key in of_all_time:
+            part.pop(key, None)
     assert 0 < closing["n"] < expected["n"]
     assert_same(report["windows"]["30m"], closing)
 
