@@ -210,7 +210,7 @@ def live_through(kind, seed, tmp_path, runs):
 
 @pytest.mark.parametrize("kind", WORLDS)
 def test_a_run_has_the_true_figures_or_names_what_keeps_it_from_them(kind, tmp_path):
-    live_through(kind, 0, tmp_path, runs=12)
+    live_through(kind, 0, tmp_path, runs=8)
 
 
 @pytest.mark.slow

@@ -43,6 +43,10 @@ def once(tmp_path):
     return lambda source, **options: watched_once(source, state=tmp_path / "state", **options)
 
 
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 def frame(rows, seed=0, digits=6):
     scores = np.random.default_rng(seed).random((rows, 2)).round(digits)
     return pd.DataFrame({"label": (scores[:, 1] < scores[:, 0]) * 1, "score": scores[:, 0]})
@@ -84,7 +88,7 @@ def test_a_growing_frame_goes_on_from_where_it_was_in_any_spelling(source, log, 
         assert (report["confusion"], recounts(report)) == (confusion(version), [])
 
 
-@pytest.mark.parametrize("at", [0, 500, 999])
+@pytest.mark.parametrize("at", [slow(0), 500, slow(999)])
 def test_one_changed_label_anywhere_is_counted_afresh(source, log, once, at):
     save(rows := frame(1000, digits=2), log)
     once(source)
@@ -257,7 +261,7 @@ def test_parquet_grows_without_a_recount_after_older_files_have_expired(log, onc
 
 
 @pytest.mark.parametrize("removes_first", [True, False])
-@pytest.mark.parametrize(("before", "after"), [(1, 1), (1, 5), (20, 1), (3, 4)])
+@pytest.mark.parametrize(("before", "after"), [slow(1, 1), slow(1, 5), slow(20, 1), (3, 4)])
 def test_files_may_be_replaced_merged_and_split(log, once, before, after, removes_first):
     rows = frame(2000)
     for part in range(before):
@@ -283,7 +287,7 @@ def test_a_partition_with_wholly_other_rows_stops_until_the_user_decides(log, on
     assert once(log.parent, discard=True)["confusion"] == confusion(rows)
 
 
-@pytest.mark.parametrize("digits", [1, 2, 3, 6])
+@pytest.mark.parametrize("digits", [slow(1), slow(2), 3, slow(6)])
 def test_files_that_expire_as_others_come_stay_counted(log, once, digits):
     days = [frame(size, seed, digits) for seed, size in enumerate([300, 900, 300, 40, 40, 2000])]
     for day, rows in enumerate(days):
@@ -293,7 +297,9 @@ def test_files_that_expire_as_others_come_stay_counted(log, once, digits):
     assert report["confusion"] == confusion(pd.concat(days))
 
 
-@pytest.mark.parametrize("way", ["create", "compress", "copytruncate", "compress\ndelaycompress"])
+@pytest.mark.parametrize(
+    "way", [slow("create"), "compress", slow("copytruncate"), slow("compress\ndelaycompress")]
+)
 def test_logrotate_between_runs_loses_and_repeats_nothing(source, log, once, tmp_path, way):
     if not (shutil.which("logrotate") or os.environ.get("CI")):
         pytest.skip("logrotate is not installed")

@@ -165,7 +165,7 @@ def test_a_change_of_settings_is_told_once_and_listed_for_good(run, flag, told):
         ("s3://bucket/logs", "local files only"),
         ("log.csv --window 100", "goes by time"),
         ("log.csv --every 100", "--every reads like 1h"),
-        ("log.csv --wait 1h", "need --labels-from"),
+        ("log.csv --wait 1h", "need --id or --labels-from"),
         ("log.csv --labels-from log.csv", "--id"),
         ("log.csv --labels-from log.csv --id shop --missing 0", "--missing needs --wait"),
         ("log.csv --labels-from log.csv --id shop --label-time at", "no column 'at'"),

@@ -162,8 +162,8 @@ def test_the_first_live_events_after_a_pause_are_in_the_windows_at_once(tmp_path
         assert not any("far ahead" in note for note in report.get("notes", ()))
 
 
-def test_a_time_without_a_zone_that_looks_like_the_future_is_explained(tmp_path, capsys):
+def test_a_time_without_a_zone_that_looks_like_the_future_is_explained(tmp_path):
     tokyo = pd.Timestamp.now("Asia/Tokyo").strftime("%Y-%m-%d %H:%M:%S")
     (log := tmp_path / "log.csv").write_text(f"time,label,score\n{tokyo},1,0.9\n")
-    assert watched_once(log)["rows"]["rejected"] == 1
-    assert "a time without a zone counts as UTC" in capsys.readouterr().out
+    with pytest.raises(se.InputError, match="a time without a zone counts as UTC"):
+        watched_once(log)

@@ -250,7 +250,7 @@ class FolderSource(Source):
                 if entry := (yield from succession.meet(file)):
                     yield from self._count(entry)
             yield from self._tell_faults()
-        replacements = succession.replacements()
+        replacements = (yield from succession.overwrites()) | succession.replacements()
         if replacements or succession.doubts():
             if self._expects_more_parts(succession.newcomers):
                 return

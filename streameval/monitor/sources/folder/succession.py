@@ -142,27 +142,46 @@ class Succession:
                 held.update(number for number, search in searches.items() if search.holds_all)
         return held
 
+    def overwrites(self) -> Pausing[dict[Successor, Entry]]:
+        """Return the files of emptied partitions that hold the old rows.
+
+        Those may be among so many others that the samples do not show it.
+        """
+        found: dict[Successor, Entry] = {}
+        for folder, olds in self._emptied().items():
+            files = [each for each in self.newcomers if _folder(each.path) == folder]
+            searches = {old: Search(_rows(old)) for old in olds}
+            yield from self._show(files, list(searches.values()))
+            if old := next((old for old, search in searches.items() if search.holds_all), None):
+                found |= dict.fromkeys(files, old)
+        return found
+
     def doubts(self) -> list[str]:
         """Why some newcomers, which repeat no row, may all the same replace missing files."""
-        doubts, kept = {}, {_folder(each.path) for each in self._catalog.present()}
+        renamed = [
+            f"{each.path} has other rows in place of the {each.namesake.rows:,} that had counted, "
+            "which may have been withdrawn, or followed by some that were not read"
+            for each in self.newcomers
+            if each.namesake is not None and not _ROTATED.search(each.path)
+        ]
+        return renamed + [
+            f"every counted file in {folder} has made way for one with other rows, "
+            "so the old rows may have been withdrawn"
+            for folder in self._emptied()
+        ]
+
+    def _emptied(self) -> dict[str, list[Entry]]:
+        """The partitions whose counted files have all made way for ones that are not just later."""
+        emptied, kept = {}, {_folder(each.path) for each in self._catalog.present()}
         for each in self.newcomers:
-            folder = _folder(each.path)
-            if each.namesake is not None and not _ROTATED.search(each.path):
-                doubts[each.path] = (
-                    f"{each.path} has other rows in place of the {each.namesake.rows:,} that had "
-                    "counted, which may have been withdrawn, or followed by some that were not read"
-                )
-            elif folder not in kept and (
-                partitions_of(each.path) or os.path.split(each.path)[1].startswith("part-")
-            ):
-                olds = [_rows(old) for old in self._departed if _folder(old.path) == folder]
-                span = each.fingerprint.span
-                if any(not (span and old.span and old.span[1] < span[0]) for old in olds):
-                    doubts[folder] = (
-                        f"every counted file in {folder} has made way for one with other rows, "
-                        "so the old rows may have been withdrawn"
-                    )
-        return list(doubts.values())
+            folder, name = os.path.split(each.path)
+            is_part = partitions_of(each.path) or name.startswith("part-")
+            if is_part and folder not in kept and each.namesake is None:
+                olds = [old for old in self._departed if _folder(old.path) == folder]
+                span, spans = each.fingerprint.span, (_rows(old).span for old in olds)
+                if not all(span and earlier and earlier[1] < span[0] for earlier in spans):
+                    emptied[folder] = olds
+        return emptied
 
     def _show(self, files: Sequence[Successor], searches: Sequence[Search]) -> Pausing[None]:
         for file in files:
