@@ -42,9 +42,7 @@ def test_a_backfill_meets_its_labels_and_counts_once(tmp_path, missing, labels_f
 
     for step in [label, predict, predict] if labels_first else [predict, label, predict]:
         with monitor_at(wall, tmp_path, missing=missing) as monitor:
-            monitor.log_prediction(
-                wall.seconds, 0.1
-            )  # which keeps the clock at today
+            monitor.log_prediction(wall.seconds, 0.1)  # which keeps the clock at today
             step(monitor)
             wall.seconds += 100
             monitor.flush()
@@ -85,7 +83,7 @@ def test_a_label_that_equals_the_assumed_one_is_no_longer_assumed():
         assert (counts["assumed"], labels["matched"], labels["repeated"]) == (0, 1, 1)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2))])
 def test_old_logs_give_the_replay_in_whatever_order_they_are_filled(tmp_path, seed):
     rng = random.Random(seed)
     scores, labels = tmp_path / "scores.csv", tmp_path / "labels.csv"
@@ -110,7 +108,7 @@ def test_old_logs_give_the_replay_in_whatever_order_they_are_filled(tmp_path, se
         assert report[key] == expected[key]
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 3))])
 def test_late_labels_repeats_restarts_and_forgetting_agree_with_a_dict(tmp_path, seed):
     """Each prediction is [time, decision, label, the end of its hold]."""
     rng, wall, wait, grace = random.Random(seed), Wall(NOW), 1000, 250
