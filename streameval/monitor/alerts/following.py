@@ -13,7 +13,7 @@ from streameval.metrics.outcomes import Samples
 from streameval.monitor.alerts.alarms import Alarm
 from streameval.monitor.alerts.kinds import Sides, groups_of
 from streameval.monitor.alerts.lateness import AS_GIVEN, KINDS, TWIN
-from streameval.monitor.alerts.ranking import ScoredSamples, RankingAlarm
+from streameval.monitor.alerts.ranking import RankingAlarm, ScoredSamples
 from streameval.monitor.alerts.rules import AlertRule
 from streameval.monitor.alerts.samples import AlikeEvents
 from streameval.monitor.alerts.spans import Excesses

@@ -96,6 +96,7 @@ def view_query(alert: Alert) -> str:
         ("limit", limit),
         ("onset", alert["onset"]),
         ("class", rule.subject),
+        ("where", "(overflow)" if alert.get("overflow") else None),
         *(("where", f"{column}={canonical_text(value)}") for column, value in segment.items()),
     ]
     given = [(name, value) for name, value in fields if value is not None]
