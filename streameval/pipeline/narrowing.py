@@ -9,8 +9,12 @@ from streameval.errors import InputError, listed, option, quoted
 from streameval.evaluators.filters import Filter
 from streameval.evaluators.segment_keys import OVERFLOW, SegmentIndex
 from streameval.pipeline.board import Board, Scope
+from streameval.pipeline.board.recent import as_period, lineage
 from streameval.pipeline.periods import Period, Periods, RowPeriods
-from streameval.reports.sections.places import SelectionSection
+from streameval.reports.sections.places import SegmentSection, SelectionSection
+
+OVERFLOW_NAME = SegmentSection({}, overflow=True).name
+"""In place of conditions, it selects the overflow."""
 
 
 class Narrowing(NamedTuple):
@@ -32,9 +36,10 @@ def narrow(
     periods = _within(board, start, stop, told) if has_range else board.periods
     sources = list(periods.values()) if has_range else [board.total]
     numbers = _matching(board, where, sources, told) if where else None
-    if where and (reference := board.spec.loaded_reference):
+    has_filter = bool(where) and OVERFLOW_NAME not in where
+    if has_filter and (reference := board.spec.loaded_reference):
         part.reference_part = reference.only(Filter.parse(where))
-    if where and board.baseline:
+    if has_filter and board.baseline:
         part.baseline = board.baseline.only(Filter.parse(where))
 
     def chosen(scope: Scope) -> Scope:
@@ -93,7 +98,11 @@ def _within(
         return iso_in(spec.zone, times[0]), iso_in(spec.zone, times[1])
 
     touched = [p for p in board.periods if p.start < last and first < p.stop]
-    whole = {p: board.periods[p] for p in touched if first <= p.start and p.stop <= last}
+
+    def is_within(period: Period) -> bool:
+        return first <= period.start and period.stop <= last
+
+    whole = {p: board.periods[p] for p in touched if is_within(p)}
     if touched and not whole:
         since, until = span(touched)
         raise InputError(f"{asked}, and none lies within; the nearest run from {since} to {until}")
@@ -116,7 +125,8 @@ def _within(
             f"Periods that lie only partly within the range are left out, with {cut:,} "
             "of the predictions."
         )
-    return whole
+    # The pieces of a day that the range cuts must not be pooled into that day.
+    return {p if is_within(lineage(p)[0]) else as_period(p): scope for p, scope in whole.items()}
 
 
 def _matching(
@@ -140,6 +150,10 @@ def matching_segments(
     index: SegmentIndex, has_overflow: bool, conditions: Sequence[str]
 ) -> set[int]:
     """Their numbers. It refuses conditions that only some of the overflow may meet."""
+    if OVERFLOW_NAME in conditions:
+        if len(conditions) > 1:
+            raise InputError(f"{OVERFLOW_NAME} has no values, so it takes no other condition")
+        return {OVERFLOW} if has_overflow else set()
     where = Filter.parse(conditions)
     if unknown := [column for column in where.columns if column not in index.by]:
         kept = f"only {listed(index.by)}" if index.by else "none"

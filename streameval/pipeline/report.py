@@ -9,6 +9,7 @@ from streameval.accumulators.binary import BinaryState
 from streameval.errors import option, quoted
 from streameval.evaluators.segment_keys import OVERFLOW
 from streameval.pipeline.board import Board, Cell, Scope
+from streameval.pipeline.board.recent import pooled
 from streameval.pipeline.choosing import ThresholdRule
 from streameval.pipeline.comparing import (
     challenger_fates,
@@ -161,9 +162,8 @@ class Reporter:
     def periods(self, *, segments: bool = True) -> list[Report]:
         """Oldest first. It is much quicker without the `segments` of each period."""
         board, reports = self.board, []
-        for (periods, index), scope in sorted(
-            board.periods.items(), key=lambda each: each[0].start
-        ):
+        scopes = pooled(board.periods, segments=segments)
+        for (periods, index), scope in sorted(scopes.items(), key=lambda each: each[0].start):
             if isinstance(periods, RowPeriods):
                 place, ended = periods.describe(index, board.counts["accepted"]), True
             else:

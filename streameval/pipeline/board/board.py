@@ -21,6 +21,7 @@ from streameval.logs.values.labels import class_key
 from streameval.pipeline.board.compared import Pairs
 from streameval.pipeline.board.eras import Era, by_era
 from streameval.pipeline.board.kind import Outcomes
+from streameval.pipeline.board.recent import Splitter, lineage, pooled, stored_periods
 from streameval.pipeline.board.scope import Cell, Scope
 from streameval.pipeline.board.spreading import Spreader, period_numbers
 from streameval.pipeline.board.states import KINDS, OffScale, Scores
@@ -32,7 +33,7 @@ from streameval.pipeline.delays.timing import Timing
 from streameval.pipeline.encoding import Encoder
 from streameval.pipeline.events import Changes, Events, concatenated
 from streameval.pipeline.outputs import Totals
-from streameval.pipeline.periods import Period, RowPeriods, periods_of
+from streameval.pipeline.periods import Period, RowPeriods
 
 MAX_PERIODS = 100_000
 """Where all are kept. With segments, each segment of each period counts as one."""
@@ -130,6 +131,12 @@ class Board:
         board._start(self.started)
         return board
 
+    def with_periods(self, periods: dict[Period, Scope]) -> Self:
+        """Return a board to be read, which shares all but its periods with this one."""
+        board = object.__new__(type(self))
+        vars(board).update(vars(self), periods=periods)
+        return board
+
     def pooled_by(self, columns: Sequence[str]) -> Self:
         """Return a board of the totals, to be read, with segments by some of the columns."""
         pool = self.blank()
@@ -150,6 +157,7 @@ class Board:
         if isinstance(self.spec.periods, RowPeriods):
             raise InputError("cannot merge periods of rows, which depend on the order of the log")
         self._start(other.started)
+        other = other.with_periods(pooled(other.periods))
         encoder = self.encoder
         encoder.classes.admit(other.encoder.classes.constraints)
         encoder.given.absorb(other.encoder.given)
@@ -216,10 +224,11 @@ class Board:
         if (kept := self.spec.kept_periods) is None:
             return
         oldest, current = self._oldest_kept(), self.spec.periods
-        today = [p for p in self.periods if p.periods == current and p.number >= oldest]
-        earlier = sorted((p for p in self.periods if p.periods != current), key=lambda p: -p.start)
-        kept_periods = today + earlier[: max(kept - len(today), 0)]
-        self.periods = {period: self.periods[period] for period in kept_periods}
+        wholes = {period: lineage(period)[0] for period in self.periods}
+        today = {p for p in wholes.values() if p.periods == current and p.number >= oldest}
+        earlier = dict.fromkeys(p for p in wholes.values() if p.periods != current)
+        staying = today.union(sorted(earlier, key=lambda p: -p.start)[: max(kept - len(today), 0)])
+        self.periods = {p: scope for p, scope in self.periods.items() if wholes[p] in staying}
 
     def scopes(self) -> dict[str, Scope]:
         """By the names that they are stored under."""
@@ -240,7 +249,7 @@ class Board:
         kind, _, which = name.partition("/")
         if kind == "period":
             periods, _, number = which.rpartition("/")
-            scope = self.open_period(Period(periods_of(periods), int(number)))
+            scope = self.open_period(Period(stored_periods(periods), int(number)))
         else:
             scope = self.windows[which] if kind == "window" else self.total
         scope.restore(dump)
@@ -337,6 +346,9 @@ class Board:
             else set(np.unique(segments[rows]).tolist())
             for number, rows in islice(groups(numbers), MAX_PERIODS + 1)
         }
+        if self.spec.kept_periods is not None:
+            homes = self._splitter().homes
+            wanted = {home: set() for period in wanted for home in homes(period, predicted.dates)}
         self._revisited = sum(len(new) or 1 for p, new in wanted.items() if p in self.periods)
         self._admit_periods(wanted, 0 if predicted.places is None else int(predicted.places.min()))
 
@@ -356,9 +368,14 @@ class Board:
                     f"there would be more than {MAX_PERIODS:,} periods, counting each segment of "
                     f"each; make {option('every')} longer"
                 )
-        for period in wanted:
-            self.open_period(period, first_place)
+        if not wanted.keys() <= self.periods.keys():
+            for period in wanted:
+                self.open_period(period, first_place)
+            self._splitter().fold()
         self.trim_history()
+
+    def _splitter(self) -> Splitter:
+        return Splitter(self.periods, self.spec.periods, len(self.encoder.segments.keys))
 
     def _oldest_kept(self) -> int:
         """A stray's period is kept besides the history, and pushes none out of it."""

@@ -10,6 +10,7 @@ from streameval.accumulators.columns import groups
 from streameval.evaluators.tasks import Task
 from streameval.pipeline.board.eras import Era, by_era
 from streameval.pipeline.board.kind import AnyKind, Counting
+from streameval.pipeline.board.recent import take_in_pieces
 from streameval.pipeline.board.scope import Scope, Update
 from streameval.pipeline.board.waiting import outcome_codes, sides_of
 from streameval.pipeline.delays.timing import Timing
@@ -96,6 +97,8 @@ class Spreader:
                 if own := self.periods.get(Period(cut, number)):
                     own.take(update.at(rows))
                     self.give_way()
+                elif self.periods:
+                    take_in_pieces(self.periods, Period(cut, number), update, rows)
 
     def _shares(
         self, events: Events, counting: Counting
