@@ -100,7 +100,7 @@ class CalendarPeriods:
 
     def describe(self, index: int) -> PeriodSection:
         start, end = (iso_in(self.zone, self.start(each)) for each in (index, index + 1))
-        return PeriodSection(start, end)
+        return PeriodSection(start, end, zone=self.zone)
 
     def _index(self, time: int) -> int:
         index = time // (self.length or self.months * _MONTH)

@@ -1,6 +1,7 @@
 """The routes. All links are relative, so any prefix will do."""
 
 import time
+from contextlib import suppress
 from threading import Lock
 
 from plotly.offline import get_plotlyjs
@@ -33,38 +34,53 @@ _REST = 9  # times as long as it took to build the page's data, before that is b
 class _Pages:
     """However many people watch, the data of a view takes at most a tenth of the time."""
 
-    def __init__(self, monitor: Viewable) -> None:
-        self._monitor, self._lock = monitor, Lock()
+    def __init__(self, monitor: Viewable, model: str | None) -> None:
+        self._monitor, self._model, self._lock = monitor, model, Lock()
         self._kept: dict[PageQuery, tuple[float, Data]] = {}
 
-    def data(self, request: Request) -> Data:
+    def data(self, request: Request) -> tuple[Data, int]:
+        """Return a view and a status. A query with no answer gets a wider view that says why."""
         query = PageQuery.of(request.query_params)
+        try:
+            return self._of(query), 200
+        except (InputError, NotFoundError) as error:
+            status = 404 if isinstance(error, NotFoundError) else 400
+            refusal = bad_request(error).detail
+        *nearer, widest = query.wider()
+        for wider in nearer:
+            with suppress(InputError, NotFoundError):
+                return self._of(wider) | {"refusal": refusal}, status
+        return self._of(widest) | {"refusal": refusal}, status
+
+    def _of(self, query: PageQuery) -> Data:
         with self._lock:
             self._kept = {q: kept for q, kept in self._kept.items() if kept[0] > time.monotonic()}
             if query not in self._kept:
                 start = time.thread_time()
-                try:
-                    data = dashboard_data(self._monitor, query)
-                except NotFoundError as error:
-                    raise HTTPException(404, str(error)) from None
-                except InputError as error:
-                    raise bad_request(error) from None
+                data = dashboard_data(self._monitor, query, self._model)
                 self._kept[query] = time.monotonic() + _REST * (time.thread_time() - start), data
             return self._kept[query][1]
 
 
-def app_of(monitor: Viewable, posts: Writable | None = None, *, guard: bool = True) -> Starlette:
+def app_of(
+    monitor: Viewable,
+    posts: Writable | None = None,
+    *,
+    guard: bool = True,
+    model: str | None = None,
+) -> Starlette:
     """An ASGI app, which takes events if it has `posts` to hand them to.
 
-    Without `guard`, a route whose token is not set answers anyone.
-    Starlette runs these handlers in threads, so they block no event loop.
+    It names its `model` if it is one of several. Without `guard`, a route whose token is not set
+    answers anyone. Starlette runs these handlers in threads, so they block no event loop.
     """
-    pages, access = _Pages(monitor), Access.from_environment(checks_host=guard)
+    pages, access = _Pages(monitor, model), Access.from_environment(checks_host=guard)
 
     def page(request: Request) -> Response:
         script, style = asset("live.js", "server"), asset("live.css", "server")
-        html = render_shell(pages.data(request), scripts=[script], styles=[style], has_plotly=False)
-        return answer(html, "text/html")
+        data, status = pages.data(request)
+        html = render_shell(data, scripts=[script], styles=[style], has_plotly=False)
+        return answer(html, "text/html", status=status)
 
     def plotly(request: Request) -> Response:
         """Its address names its version, so a browser may keep it, and its compiled code."""
@@ -73,7 +89,8 @@ def app_of(monitor: Viewable, posts: Writable | None = None, *, guard: bool = Tr
         return script
 
     def page_data(request: Request) -> Response:
-        return answer(encoded(pages.data(request)), "application/json")
+        data, status = pages.data(request)
+        return answer(encoded(data), "application/json", status=status)
 
     def report(request: Request) -> Response:
         with monitor.view() as view:

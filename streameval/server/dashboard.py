@@ -9,7 +9,6 @@ from operator import attrgetter
 import numpy as np
 
 from streameval.accumulators.binary import BinaryState
-from streameval.accumulators.zones import iso_in
 from streameval.errors import InputError, NotFoundError, listed, quoted
 from streameval.metrics.differences.contrast import DIFF
 from streameval.metrics.names import report_keys
@@ -25,13 +24,16 @@ from streameval.reports.comparison import SHOWN
 from streameval.reports.contents import period_of
 from streameval.reports.page import page_data
 from streameval.reports.page.causes import SegmentCounts, causes_section, counts_of
+from streameval.reports.page.cells import clock_text
 from streameval.reports.page.focus import Focus
+from streameval.reports.page.periods import no_periods_section
 from streameval.reports.report import Report, iso_time
 from streameval.reports.sections.monitor import MonitorSection
 from streameval.reports.tables import Data, roughly
 from streameval.reports.text import printable
 from streameval.reports.withholding import Figures, why_withheld_in
 from streameval.server import sections
+from streameval.server.history import History
 from streameval.server.queries import PageQuery
 
 MOST_PERIODS = 2000
@@ -42,11 +44,12 @@ _FIRST = (
 )
 
 
-def dashboard_data(monitor: Viewable, query: PageQuery) -> Data:
+def dashboard_data(monitor: Viewable, query: PageQuery, model: str | None = None) -> Data:
     """The drawing is done outside the view. It raises `InputError` for a query with no answer."""
     with monitor.view() as whole:
+        zone = whole.board.spec.zone
         start, stop, onset = (
-            None if text is None else parse_time(text, whole.board.spec.zone, role)
+            None if text is None else parse_time(text, zone, role)
             for role, text in (("from", query.start), ("to", query.stop), ("onset", query.onset))
         )
         whole = _with_metric(whole, query)
@@ -55,17 +58,18 @@ def dashboard_data(monitor: Viewable, query: PageQuery) -> Data:
         placed = whole.narrowed(where=query.where)
         is_ranged = start is not None or stop is not None
         view = whole.narrowed(start, stop, query.where) if is_ranged else placed
-        reports = _reports(view, query.window)
+        history = History(placed, start, stop)
+        reports = _reports(history.evened(view), query.window)
         scope = view.scopes[query.window]
         evaluator = view.board.evaluator(scope, scope.whole).copy()
         sides = list(map(_copy_of, view.sides(scope)))
         own = list(_causes(placed, query, start, stop, onset))
         if whole.alerts:
-            own.append(sections.alerts_section(whole.shown_alerts, whole.alert_history))
+            own.append(sections.alerts_section(whole.shown_alerts, whole.alert_history, zone))
         if whole.sources:
             own.append(sections.sources_section(whole.sources))
         facts, alerts = _facts(whole), whole.alerts
-        until = _silent_until(view, stop)
+        until, finer = history.silent_until(), history.finer_ranges()
     names = {name: f"the last {name}" for name in reports}
     names[ALL_TIME] = "this range" if is_ranged else "all time"
     segment, name = ", ".join(query.where), names[query.window]
@@ -73,16 +77,22 @@ def dashboard_data(monitor: Viewable, query: PageQuery) -> Data:
     headings = {window: names[window].removeprefix("the ").capitalize() for window in reports}
     windows = {headings[window]: reports[window] for window in reports if len(reports) > 1}
     limits = list(_limits(alerts, query))
-    focus = Focus(query.metric, query.subject, segment, name, limits, windows, until, MOST_PERIODS)
-    own.append(sections.windows_section(reports, headings, query.window))
-    data = page_data(
-        reports[query.window], evaluator, title="Classifier monitor", focus=focus, sides=sides
+    focus = Focus(
+        query.metric, query.subject, segment, name, limits, windows, until, MOST_PERIODS, zone
     )
+    own.append(sections.windows_section(reports, headings, query.window))
+    title = "Classifier monitor" if model is None else model
+    data = page_data(reports[query.window], evaluator, title=title, focus=focus, sides=sides)
 
     shown = {section["id"]: section for section in [*data["sections"], *own]}
     cautioned, count = data["sections"][0], len(reports[query.window].cautions)
     shown["windows"]["cautions"] = cautioned["cautions"][:count]
     del cautioned["cautions"][:count]
+    if is_ranged:
+        shown.setdefault("periods", no_periods_section(focus))
+    if "periods" in shown:
+        shown["periods"] |= {"view": query.narrowing, "finer": finer}
+    shown["windows"]["title"] += printable(where)
     shown.pop("headline", None)  # the table of windows has it
     # One model's errors do not explain a difference.
     if focus.is_on_difference or why_withheld_in(reports[query.window], Figures.COUNTS):
@@ -102,6 +112,7 @@ def dashboard_data(monitor: Viewable, query: PageQuery) -> Data:
         "tab": f"{'Firing: ' * sections.any_firing(alerts)}{data['title']}",
         "facts": data["facts"] + facts,
         "sections": first + rest,
+        "has_siblings": model is not None,
     }
 
 
@@ -145,16 +156,6 @@ def _reports(view: View, window: str) -> dict[str, Report]:
     return reports
 
 
-def _silent_until(view: View, stop: int | None) -> str | None:
-    """Return the monitor's time, or the range's end, if whole periods have passed in silence."""
-    periods = view.board.spec.periods
-    if view.now is None or periods is None or not view.board.periods:
-        return None
-    now = view.now if stop is None else min(view.now, stop)
-    until = periods.start(periods.index(now))
-    return iso_in(view.board.spec.zone, until)
-
-
 def _copy_of(state: BinaryState) -> BinaryState:
     copy = state.fresh(state.sketch.max_bins)
     copy.absorb(state)
@@ -164,7 +165,7 @@ def _copy_of(state: BinaryState) -> BinaryState:
 def _facts(view: View) -> list[str]:
     tallies = view.tallies.summary_lines()
     ago = ", ".join(f"{feed} {roughly(seconds)} ago" for feed, seconds in view.lag.items())
-    as_of = f"As of {sections.clock_text(iso_time(view.wall))}"
+    as_of = f"As of {clock_text(iso_time(view.wall), view.board.spec.zone)}"
     return [
         *(line.replace(":", " in all:", 1) for line in tallies),
         f"{as_of}. Latest events: {ago}." if ago else f"{as_of}. No events yet.",

@@ -31,7 +31,8 @@ def app_of_models(models: Mapping[str, Model]) -> Starlette:
 
     def page(request: Request) -> Response:
         rows = [_summary(model) | {"name": name} for name, model in models.items()]
-        html = template.render(models=rows, styles=[asset("page.css"), asset("live.css", "server")])
+        styles = [asset("page.css"), asset("live.css", "server")]
+        html = template.render(models=rows, styles=styles, script=asset("models.js", "server"))
         return answer(html, "text/html")
 
     def health(request: Request) -> Response:
@@ -53,7 +54,7 @@ def app_of_models(models: Mapping[str, Model]) -> Starlette:
 
 
 def _mount(name: str, model: Model) -> Mount:
-    mount = Mount(f"/models/{name}", app_of(model, model))
+    mount = Mount(f"/models/{name}", app_of(model, model, model=name))
     mount.path_regex = re.compile(mount.path_regex.pattern, re.DOTALL)  # an id may have a line end
     return mount
 
@@ -64,14 +65,19 @@ def _summary(model: Model) -> Data:
         with model.view() as view:
             rows = view.rows
             firing = [alert["rule"] for alert in view.alerts if alert["state"] == FIRING]
+            missing = [
+                f"{source['name']} is missing"
+                for source in view.sources.values()
+                if source["state"] == "missing"
+            ]
     except StateError as error:
         state = (
             "failed" if model.failure else "failing" if model.has_started.is_set() else "starting"
         )
         return {"state": state, "detail": printable(str(error)), "counts": ["", ""]}
     return {
-        "state": "firing" if firing else "ok",
-        "detail": printable(", ".join(dict.fromkeys(firing))),
+        "state": "firing" if firing else "missing" if missing else "ok",
+        "detail": printable(", ".join(dict.fromkeys(firing + missing))),
         "counts": [f"{rows['used'] + rows['unlabelled']:,}", f"{rows['used']:,}"],
     }
 

@@ -1,6 +1,7 @@
 """The part of a monitor that a request asks for."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Self
 
 from starlette.datastructures import QueryParams
@@ -9,6 +10,7 @@ from starlette.exceptions import HTTPException
 from streameval.errors import InputError, option
 from streameval.monitor.view import ALL_TIME, View
 from streameval.pipeline.selection import time_range
+from streameval.reports.tables import Data
 from streameval.reports.text import printable
 
 
@@ -21,7 +23,7 @@ def narrowed_by(query: QueryParams, view: View) -> View:
         raise bad_request(error) from None
 
 
-def bad_request(error: InputError) -> HTTPException:
+def bad_request(error: Exception) -> HTTPException:
     return HTTPException(400, printable(str(error).replace(option("from_"), "from=")))
 
 
@@ -39,6 +41,16 @@ class PageQuery:
     subject: str | None = None
     metric: str | None = None
     onset: str | None = None
+
+    @property
+    def narrowing(self) -> Data:
+        """The segments and the class, as the address has them."""
+        return {"where": self.where, "class": self.subject}
+
+    def wider(self) -> Iterator[Self]:
+        """Yield those to show in its place if it has no answer, the nearest first."""
+        timeless = replace(self, start=None, stop=None)
+        yield from dict.fromkeys([timeless, replace(timeless, onset=None), type(self)()])
 
     @classmethod
     def of(cls, given: QueryParams) -> Self:

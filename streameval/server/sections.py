@@ -3,11 +3,12 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from datetime import tzinfo
 
 from streameval.metrics.names import ESTIMATED
 from streameval.monitor.alerts.status import FIRING, URGENCY, Alert, view_query
 from streameval.pipeline.spec import Feed
-from streameval.reports.page.cells import Shown, labelled, shown_in
+from streameval.reports.page.cells import Shown, clock_text, labelled, shown_in
 from streameval.reports.plots.chart import metric_title
 from streameval.reports.report import Report
 from streameval.reports.sections.monitor import alert_segment
@@ -17,7 +18,7 @@ from streameval.reports.text import printable
 MAX_ALERTS = 200
 
 
-def alerts_section(alerts: Sequence[Alert], history: Sequence[Alert]) -> Data:
+def alerts_section(alerts: Sequence[Alert], history: Sequence[Alert], zone: tzinfo) -> Data:
     counts = Counter(alert["state"] for alert in alerts)
     note = ", ".join(f"{counts[state]:,} {state}" for state in URGENCY if counts[state]) + "."
     if len(alerts) > MAX_ALERTS:
@@ -29,13 +30,13 @@ def alerts_section(alerts: Sequence[Alert], history: Sequence[Alert]) -> Data:
         "kind": "alerts",
         "title": "Alerts",
         "note": f"{note} Choose one to see its metric over time.",
-        "rows": list(map(_alert_row, urgent[:MAX_ALERTS])),
-        "history": list(map(_alert_row, latest)),
+        "rows": [_alert_row(alert, zone) for alert in urgent[:MAX_ALERTS]],
+        "history": [_alert_row(alert, zone) for alert in latest],
         "history_title": f"History: the latest {len(latest):,} of {len(history):,} changes",
     }
 
 
-def _alert_row(alert: Alert) -> Data:
+def _alert_row(alert: Alert, zone: tzinfo) -> Data:
     value = alert["value"]
     return {
         "state": alert["state"],
@@ -43,8 +44,8 @@ def _alert_row(alert: Alert) -> Data:
         "href": view_query(alert),
         "segment": printable(alert_segment(alert)),
         "value": "" if value is None else (number(value), f"over {alert['n']:,} outcomes"),
-        "onset": clock_text(alert["onset"]),
-        "since": clock_text(alert["since"]),
+        "onset": clock_text(alert["onset"], zone),
+        "since": clock_text(alert["since"], zone),
     }
 
 
@@ -100,11 +101,3 @@ def _estimate_in(report: Report, key: str) -> Shown | None:
     if math.isnan(report.figure(ESTIMATED + key).value):
         return None
     return shown_in(report, ESTIMATED + key)
-
-
-def clock_text(time: str | None) -> str:
-    """
-    >>> clock_text("2026-02-01T09:30:00.25Z")
-    '2026-02-01 09:30:00 UTC'
-    """
-    return "" if time is None else f"{time[:19].replace('T', ' ')} UTC"

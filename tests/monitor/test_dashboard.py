@@ -51,7 +51,11 @@ def test_the_routes(filled):
         assert 'streameval_labelled{window="all"} 400.0' in fetch(f"{url}metrics")[2]
         open_metrics = fetch(f"{url}metrics", Accept="application/openmetrics-text; version=1.0.0")
         assert open_metrics[2].endswith("# EOF\n")
-        assert fetch(f"{url}?window=2h")[::2] == (404, "there is no window '2h', only 'all', '5d'")
+        status, _, text = fetch(f"{url}page.json?window=2h")
+        assert (status, json.loads(text)["refusal"]) == (
+            404,
+            "there is no window '2h', only 'all', '5d'",
+        )
         for path in ("", "metrics", "api/report", "healthz"):
             assert fetch(url + path, "POST")[0] == 405
 
@@ -228,7 +232,7 @@ def test_a_view_that_does_not_exist_is_refused(filled, query, cause):
     with filled[0].serve() as url:
         status, _, text = fetch(f"{url}page.json?{query}")
     assert status == 400
-    assert cause in text
+    assert cause in json.loads(text)["refusal"]
 
 
 def test_a_class_and_an_unusual_metric_over_time():

@@ -1,4 +1,4 @@
-"""The sections that lead to a cause: each segment's errors over time, and the worst cases."""
+"""The section that leads to a cause: each segment's errors over time."""
 
 from collections.abc import Iterable, Sequence
 
@@ -12,10 +12,9 @@ from streameval.reports.contents import period_of, segment_of
 from streameval.reports.page.cells import segment_view
 from streameval.reports.page.focus import identity
 from streameval.reports.report import Report
-from streameval.reports.sections.examples import ExamplesSection
 from streameval.reports.sections.places import SegmentSection
 from streameval.reports.source import AnyState
-from streameval.reports.tables import Data, Table
+from streameval.reports.tables import Data
 from streameval.reports.text import printable
 from streameval.reports.withholding import Figures, why_withheld_in
 
@@ -87,14 +86,3 @@ def _counts_in(confusion: Data) -> Counts:
         return confusion["tp"], confusion["fp"], confusion["fn"], confusion["tn"]
     right = sum(row[place] for place, row in enumerate(confusion["matrix"]))
     return right, 0, sum(map(sum, confusion["matrix"])) - right, 0
-
-
-def examples_section(examples: ExamplesSection) -> Data:
-    tables = list(map(_printable, examples.blocks()))
-    note = "The most confident errors first." if tables else "No error is kept for this view."
-    section = {"id": "examples", "kind": "tables", "title": "Worst cases"}
-    return section | {"note": note, "tables": tables}
-
-
-def _printable(table: Table) -> Data:
-    return vars(table) | {"rows": [list(map(printable, row)) for row in table.rows]}

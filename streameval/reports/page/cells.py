@@ -1,6 +1,7 @@
 """One figure of a report, as the page shows it."""
 
 import math
+from datetime import datetime, tzinfo
 
 from streameval.metrics.names import ESTIMATED
 from streameval.metrics.ranking import Bounds
@@ -70,9 +71,21 @@ def heading(key: str) -> Data:
     return {"key": key, "title": metric_title(key)}
 
 
-def segment_view(segment: SegmentSection) -> Data | None:
-    """The parameters that narrow the page to a segment. None can name the overflow."""
+def clock_text(time: str | None, zone: tzinfo) -> str:
+    """Spell a time as the clocks of the page's zone show it.
+
+    >>> from zoneinfo import ZoneInfo
+    >>> clock_text("2026-02-01T09:30:00.25Z", ZoneInfo("Europe/Berlin"))
+    '2026-02-01 10:30:00 CET'
+    """
+    if time is None:
+        return ""
+    return f"{datetime.fromisoformat(time).astimezone(zone):%Y-%m-%d %H:%M:%S %Z}"
+
+
+def segment_view(segment: SegmentSection) -> Data:
+    """Return the parameters that narrow the page to a segment."""
     if segment.overflow:
-        return None
+        return {"where": [segment.name]}
     values = segment.values.items()
     return {"where": [f"{column}={'' if value is None else value}" for column, value in values]}

@@ -5,6 +5,7 @@ A section has an `id`, a `title`, a `note`, and a `kind` that names the script w
 
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import UTC, tzinfo
 from functools import partial
 from itertools import zip_longest
 
@@ -12,11 +13,19 @@ from streameval.accumulators.binary import BinaryState
 from streameval.accumulators.paired import PairedState
 from streameval.metrics.intervals import DEFAULT_LEVEL
 from streameval.reports import tables
+from streameval.reports.contents import period_of
 from streameval.reports.layout import lay_out
-from streameval.reports.page.causes import causes_in, examples_section
-from streameval.reports.page.cells import count_pending, has_reference, heading, shown_in
+from streameval.reports.page.causes import causes_in
+from streameval.reports.page.cells import (
+    clock_text,
+    count_pending,
+    has_reference,
+    heading,
+    shown_in,
+)
 from streameval.reports.page.chosen import chosen_sections
 from streameval.reports.page.comparison import comparison_sections
+from streameval.reports.page.examples import examples_section
 from streameval.reports.page.explorer import explorer_section
 from streameval.reports.page.focus import Focus
 from streameval.reports.page.late import late_sections
@@ -48,12 +57,15 @@ def page_data(
 
     `sides` are the states of a baseline and a candidate that the report compares.
     """
+    asked = focus or Focus(scope=_scope_of(report), zone=_zone_of(report))
     # The notes, the parts and the matrix have places of their own.
     bare = replace(report, classes=None, segments=None, periods=None, examples=None)
     bare.notes, bare.cautions, bare.confusion = [], {}, {"classes": [], "matrix": []}
+    if window := report.window:
+        ends = window.keys() & {"start", "end"}
+        bare.window = window | {end: clock_text(window[end], asked.zone) for end in ends}
     summary, *blocks = lay_out(bare)
     assert isinstance(summary, list)
-    asked = focus or Focus()
     has_charts = not why_withheld_in(report, Figures.SCORES)
     unmeasured = late_sections(report, asked.scope)
     if has_reference(report):
@@ -77,9 +89,9 @@ def page_data(
         compared = ask(
             evaluator, partial(_compared_sections, report, report.comparison, sides, asked)
         )
-    sections += _part_sections(report, focus, compared)
+    sections += _part_sections(report, asked, compared, is_file=focus is None)
     if report.examples:
-        sections.append(examples_section(report.examples))
+        sections.append(examples_section(report.examples, asked.zone))
     if is_measured:
         sections.append(_metrics_section(blocks))
     if report.comparison:
@@ -94,6 +106,16 @@ def page_data(
         "footer": f"Ranges under values are {DEFAULT_LEVEL:.0%} confidence intervals.",
         "sections": sections,
     }
+
+
+def _zone_of(report: Report) -> tzinfo:
+    return (period_of(report.periods[-1]).zone if report.periods else None) or UTC
+
+
+def _scope_of(report: Report) -> str:
+    if report.window:
+        return f"the last {report.window['span']}" if "span" in report.window else "the window"
+    return Focus.scope
 
 
 def _compared_sections(
@@ -120,19 +142,22 @@ def _attribute(sections: list[Data], side: str) -> None:
             shown["note"] = f"{whose} {shown.get('note', '')}".strip()
 
 
-def _part_sections(report: Report, focus: Focus | None, compared: list[Data]) -> list[Data]:
+def _part_sections(
+    report: Report, asked: Focus, compared: list[Data], *, is_file: bool
+) -> list[Data]:
     """Classes, periods and segments. In a file, a name leads only to charts that it has."""
-    asked = focus or Focus()
     classes = [classes_section(report)] if report.classes else []
     segments = [segments_section(report, asked.metric, asked.subject)] if report.segments else []
     periods = [periods_section(report, report.periods, asked)] if report.periods else []
-    if focus is not None:
+    if not is_file:
         return [*classes, *periods, *segments]
     causes, views = causes_in(report), []
+    for row in classes[0]["rows"] if classes else ():
+        row["view"] |= {"where": []}  # a file has no class of a segment
     by_turns = zip_longest(*(section["rows"] for section in segments + classes))
-    rows = [row for turn in by_turns for row in turn if row and row["view"]]
+    rows = [row for turn in by_turns for row in turn if row]
     if report.periods:
-        parts = parts_over_time(report, report.periods, [row["view"] for row in rows])
+        parts = parts_over_time(report, report.periods, [row["view"] for row in rows], asked)
         periods[0]["parts"], views = parts, [part["view"] for part in parts]
         if len(parts) < len(rows):
             periods[0]["note"] += f" The {len(parts):,} worst parts have charts of their own."

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import UTC, tzinfo
 
 from streameval.metrics.differences.contrast import DIFF
 from streameval.reports.contents import segment_of
@@ -28,16 +29,19 @@ class Focus:
         How far the monitor's clock has got, so that the charts show a stop of the traffic.
     most_periods
         How many a chart may have. A file needs more, since it zooms in on those that it has.
+    zone
+        The one in which the page shows all times.
     """
 
     metric: str | None = None
     subject: str | None = None
     segment: str = ""
-    scope: str = "all time"
+    scope: str = "the whole report"
     limits: Sequence[tuple[str, float]] = ()
     windows: Mapping[str, Report] = field(default_factory=dict)
     until: str | None = None
     most_periods: int = 10_000
+    zone: tzinfo = UTC
 
     @property
     def is_on_difference(self) -> bool:

@@ -1,6 +1,7 @@
 """The section of metrics over time."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 
 import numpy as np
@@ -15,7 +16,7 @@ from streameval.reports.contents import (
     period_of,
     segment_of,
 )
-from streameval.reports.page.cells import count_pending, is_refuted, segment_view
+from streameval.reports.page.cells import clock_text, count_pending, is_refuted, segment_view
 from streameval.reports.page.focus import Focus, identity, of_segment
 from streameval.reports.page.timeline import THIN, Timeline
 from streameval.reports.plots.chart import finite
@@ -35,23 +36,32 @@ def periods_section(whole: Report, periods: Sequence[Report], focus: Focus) -> D
         "id": "periods",
         "kind": "periods",
         "is_timed": is_timed,
+        "zone": str(focus.zone),
         "spans": [(place.start, place.end) for place in places if is_timed],
         **_over_time(whole, periods, focus),
     }
 
 
-def parts_over_time(whole: Report, periods: Sequence[Report], views: Sequence[Data]) -> list[Data]:
+def no_periods_section(focus: Focus) -> Data:
+    """Return the section for a range without predictions, which keeps its controls."""
+    section = {"id": "periods", "kind": "periods", "title": "Over time", "zone": str(focus.zone)}
+    return section | {"is_timed": True, "spans": [], "panels": [], "changes": [], "cautions": []}
+
+
+def parts_over_time(
+    whole: Report, periods: Sequence[Report], views: Sequence[Data], focus: Focus
+) -> list[Data]:
     """The charts of as many of these `views`, of segments and classes, as a file has room for."""
     parts = []
     segments = {str(segment_view(segment_of(part))): part for part in whole.segments or ()}
-    fewest = min(FEWEST_PARTS, max(Focus.most_periods // len(periods), 1))
+    fewest = min(FEWEST_PARTS, max(focus.most_periods // len(periods), 1))
     for view in views[: max(PART_PERIODS // len(periods), fewest)]:
         if "class" in view:
-            shown = _over_time(whole, periods, Focus(subject=view["class"]))
+            shown = _over_time(whole, periods, replace(focus, subject=view["class"]))
         else:
             part = segments[str(view)]
             own, *others = (of_segment(each, identity(part)) for each in (whole, *periods))
-            shown = _over_time(own, others, Focus(segment=segment_of(part).name))
+            shown = _over_time(own, others, replace(focus, segment=segment_of(part).name))
         parts.append({"view": view} | shown)
     return parts
 
@@ -85,7 +95,9 @@ def _over_time(whole: Report, periods: Sequence[Report], focus: Focus) -> Data:
         )
     if (last := period_of(line.periods[-1])).end and not count_predictions(line.periods[-1]):
         since = next((period_of(p).end for p in periods[::-1] if count_predictions(p)), None)
-        cautions += [f"No prediction was made from {since} to {last.end}."] if since else []
+        if since:
+            since, until = (clock_text(time, focus.zone) for time in (since, last.end))
+            cautions.append(f"No prediction was made from {since} to {until}.")
     subject = ", ".join(filter(None, names))
     return {
         "title": printable(f"Over time: {subject}" if subject else "Over time"),
@@ -132,7 +144,7 @@ def _note(line: Timeline, keys: Sequence[str], focus: Focus, *, has_changes: boo
         f"Of {len(line.periods):,} periods, the highest and lowest of each stretch are drawn.": (
             len(line.periods) > len(line.kept)
         ),
-        f"Times are {'in UTC' if start.endswith('Z') else 'local'}.": start,
+        f"Times are in {focus.zone}.": start,
         "Drag across a chart to narrow the time.": start,
     }
     return " ".join(sentence for sentence, applies in sentences.items() if applies)

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import tzinfo
 from typing import Self
 
 from streameval.reports.sections.base import Section
@@ -46,10 +47,14 @@ class PeriodSection(Section):
     first_row: int | None = None
     last_row: int | None = None
     is_open: bool | None = None  # the dashboard marks one that has yet to end
+    zone: tzinfo | None = field(default=None, compare=False, repr=False)  # for the page to name
 
     @property
     def name(self) -> str:
         return self.start or f"rows {self.first_row:,}-{self.last_row:,}"
+
+    def to_dict(self) -> Data:
+        return {key: value for key, value in super().to_dict().items() if key != "zone"}
 
 
 def period_names(periods: Sequence[PeriodSection]) -> list[str]:

@@ -20,6 +20,10 @@
   const status = element("p", { id: "status", role: "status" }, "Live");
   document.querySelector("header").prepend(status);
 
+  if (JSON.parse(document.getElementById("page-data").textContent).has_siblings) {
+    document.querySelector(".brand").append(" / ", element("a", { href: new URL("../../", BASE).href }, "All models"));
+  }
+
   function stateTable(header, rows, cellsOf, keyOf) {
     const cells = rows.map((row) => [element("span", { class: "pill" }, row.state), ...cellsOf(row)]);
     const attributesOf = (at) => ({ class: rows[at].state, "data-key": keyOf(rows[at]) });
@@ -73,8 +77,13 @@
     const url = `${BASE}page.json?${query}`;
     const answer = await fetch(url, { signal: AbortSignal.timeout(PATIENCE) }).catch(() => null);
     if (!answer) throw new Error("the monitor does not answer");
-    if (!answer.ok) throw new Error((await answer.text()).slice(0, 300));
-    return answer.json();
+    // The monitor gives a view, or in plain text its failure. All else is from something in between.
+    const type = answer.headers.get("content-type") ?? "";
+    const text = await answer.text().catch(() => "");
+    if (type.startsWith("application/json") && text.includes('"sections"')) return JSON.parse(text);
+    if (answer.status === 503 && /^text\/plain/.test(type) && text) throw new Error(text.slice(0, 300));
+    if (answer.ok || [401, 403].includes(answer.status)) throw new Error("reload the page to sign in again");
+    throw new Error(`the monitor does not answer (status ${answer.status})`);
   }
 
   let timer, failure;

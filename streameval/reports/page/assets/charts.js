@@ -100,6 +100,8 @@
     const plot = element("div", { class: "plot", role: "img" });
     const [unzoom, save] = ["Zoom out", "PNG"].map((text) => element("button", {}, text));
     const { node, frame, describe } = figureOf(plot, [unzoom, save], className);
+    const beyond = element("p", { class: "note beyond", hidden: "" }, "Scroll sideways for the other columns →");
+    frame.before(beyond);
     let chart, extras, painted;
 
     unzoom.onclick = () => setZoom(name, null);
@@ -116,8 +118,9 @@
     function paint() {
       if (!chart.data.length) return (painted = void Plotly.purge(plot));
       const width = Math.max(frame.clientWidth, chart.least_width);
-      if (width > frame.clientWidth) frame.tabIndex = 0;
-      else frame.removeAttribute("tabindex");
+      beyond.hidden = width <= frame.clientWidth;
+      if (beyond.hidden) frame.removeAttribute("tabindex");
+      else frame.tabIndex = 0;
       const layout = layoutOf(chart, zoomOf(name), width, extras);
       const figure = { data: [...chart.data, ...(extras.traces ?? [])], layout, config: CONFIG };
       const text = JSON.stringify(darkTheme.matches ? darkened(figure) : figure);

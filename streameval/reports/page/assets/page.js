@@ -62,7 +62,8 @@ const streameval = (() => {
   function assimilate(node, model) {
     if (node.nodeType === Node.TEXT_NODE) return void (node.data = model.data);
     for (const name of node.getAttributeNames()) {
-      if (!model.hasAttribute(name)) node.removeAttribute(name);
+      const holdsFocus = name === "tabindex" && node === document.activeElement;
+      if (!model.hasAttribute(name) && !holdsFocus) node.removeAttribute(name);
     }
     for (const { name, value } of model.attributes) node.setAttribute(name, value);
     adopt(node, model);
@@ -142,8 +143,12 @@ const streameval = (() => {
     const search = event.target.closest("a[href^='?']")?.getAttribute("href");
     if (!search || event.ctrlKey || event.metaKey || event.shiftKey) return;
     event.preventDefault();
+    // "Show more" may go, so the focus moves to the first row that it adds.
+    const rows = event.target.matches(".more") && event.target.closest("section").querySelector("tbody")?.rows;
+    const added = rows?.length;
     visit(search, "pushState");
     document.getElementById(event.target.dataset.reveals)?.scrollIntoView();
+    if (rows?.[added]) Object.assign(rows[added], { tabIndex: -1 }).focus();
   });
   addEventListener("popstate", () => visit(location.search));
   addEventListener("viewchange", () => draw());
@@ -170,6 +175,11 @@ const streameval = (() => {
     return { node, update };
   }
 
+  function refusalOf(reason) {
+    const text = `This is a wider view than was asked for: ${reason}. `;
+    return element("p", {}, text, element("a", { href: "?" }, "Start again"));
+  }
+
   function draw(data = latest) {
     const isFirst = !latest;
     latest = data;
@@ -178,6 +188,7 @@ const streameval = (() => {
     patch(document.querySelector("h1"), data.title);
     patch(document.querySelector("#facts"), ...paragraphs(data.facts));
     patch(document.querySelector("#warnings"), ...paragraphs(data.warnings.filter(isGeneral)));
+    patch(document.querySelector("#refusal"), Boolean(data.refusal) && refusalOf(data.refusal));
     patch(document.querySelector("footer"), data.footer);
     for (const one of data.sections) if (!drawn.has(one.id)) drawn.set(one.id, section(one));
     arrange(document.querySelector("main"), data.sections.map((one) => drawn.get(one.id).node));

@@ -76,6 +76,17 @@
 
   kinds.tables = (node) => (data) => patch(node, ...data.tables.map((one) => table(one)));
 
+  kinds.examples = (node) => (data) => {
+    const subject = data.tables.some((one) => one.classes.length) ? address.get("class") : null;
+    const tables = data.tables
+      .map((one) => ({ ...one, rows: one.rows.filter((_, at) => subject === null || one.classes[at] === subject) }))
+      .filter((one) => one.rows.length);
+    patch(node, ...tables.map((one) => table(one)));
+    if (subject === null) return { note: tables.length ? "The most confident errors first." : "No error is kept for this view." };
+    const note = `Only the most confident errors of all classes are kept, and ${tables.length ? "these are" : "none is"} of this one.`;
+    return { title: `${data.title}: class ${subject}`, note };
+  };
+
   // Each order gives a row's merit in a column; the least comes first.
   const ORDERS = {
     evidence: ["Most clearly worse", (row, place) => row.cells[place][5]],

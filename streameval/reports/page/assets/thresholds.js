@@ -134,21 +134,28 @@
     }
 
     // The threshold that meets a goal best, and a `remark` on how sure that is.
-    function best(key, goal) {
+    // Of equally good ones it is that with the most recall less FPR, and then the highest.
+    function best(key, goal, comparison) {
       const aim = TRADES[key] ?? key;
-      const sign = key === "fpr" ? -1 : 1;
-      function merit(counts, worst = counts) {
-        const isMet = goal === undefined || sign * (value(key, worst) - goal) >= -ROUNDING;
-        return isMet && !Number.isNaN(value(aim, counts)) ? value(aim, counts) : -Infinity;
-      }
-      let [chosen, most, possible] = [0, -Infinity, -Infinity];
+      const sign = comparison?.includes("<") ? -1 : 1;
+      const margin = (counts) => sign * (value(key, counts) - goal);
+      const meets = (counts) => (comparison.includes("=") ? margin(counts) >= -ROUNDING : margin(counts) > ROUNDING);
+      const merit = (counts, isMet) => (isMet && !Number.isNaN(value(aim, counts)) ? value(aim, counts) : -Infinity);
+      const merits = [];
+      let [most, possible] = [-Infinity, -Infinity];
       for (let cut = 0; cut <= highs.length; cut++) {
-        const found = merit(countsAt(cut), shifted(countsAt(cut), cut, false));
-        if (found > most) [chosen, most] = [cut, found];
+        const extremes = [false, true].map((isBest) => shifted(countsAt(cut), cut, isBest));
+        merits.push(merit(countsAt(cut), goal === undefined || extremes.every(meets)));
+        most = Math.max(most, merits[cut]);
         if (doubts || lows[cut] < highs[cut]) {
-          possible = Math.max(possible, merit(shifted(countsAt(cut, 1, 0), cut, true)));
+          const luckiest = shifted(countsAt(cut, 1, 0), cut, true);
+          const mayMeet = goal === undefined || [luckiest, shifted(countsAt(cut, 0, 1), cut, false)].some(meets);
+          possible = Math.max(possible, merit(luckiest, mayMeet));
         }
       }
+      const balance = (cut) => value("recall", countsAt(cut)) - value("fpr", countsAt(cut));
+      const tied = [...merits.keys()].filter((cut) => merits[cut] >= most - ROUNDING * Math.abs(most));
+      const chosen = tied.reduce((first, cut) => (balance(cut) > balance(first) ? cut : first), tied[0]);
       if (most === -Infinity) return { remark: "No threshold was found that meets this goal." };
       const remark =
         possible > most
@@ -160,9 +167,11 @@
     // What a reader typed: a threshold, or a goal.
     function read(text) {
       if (text.trim() && Number.isFinite(Number(text))) return { threshold: Number(text) };
-      const [, key, goal, percent] =
-        text.toLowerCase().match(/^\s*(?:best\s+)?(f1|[a-z]+)\s*(?:[<>]=?|[=≥≤])?\s*(\d*\.?\d+(?:e-\d+)?)?(%)?\s*$/) ?? [];
-      if (goal && Object.hasOwn(TRADES, key)) return best(key, percent ? goal / 100 : Number(goal));
+      const [, key, written, goal, percent] =
+        text.toLowerCase().match(/^\s*(?:best\s+)?(f1|[a-z]+)\s*([<>]=?|[=≥≤])?\s*(\d*\.?\d+(?:e-\d+)?)?(%)?\s*$/) ?? [];
+      const usual = key === "fpr" ? "<=" : ">=";
+      const comparison = { "≥": ">=", "≤": "<=", "=": usual }[written] ?? written ?? usual;
+      if (goal && Object.hasOwn(TRADES, key)) return best(key, percent ? goal / 100 : Number(goal), comparison);
       if (!goal && MAXIMISED.includes(key)) return best(key);
       return { remark: "Type a number, or a goal: recall 0.95, precision 0.9, fpr 0.01 or best f1." };
     }

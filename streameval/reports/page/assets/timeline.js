@@ -73,7 +73,7 @@
     const xs = starts.map((start, at) => (isTimed ? Date.parse(start) : isMixed ? at + 1 : start));
     const steps = xs.slice(1).map((x, at) => x - xs[at]);
     const step = steps.length ? Math.min(...steps) : Date.parse(end) - xs[0] || 1;
-    const stop = isTimed ? Math.max(Date.parse(end), xs.at(-1) + step) : xs.at(-1) + step;
+    const stop = isTimed && end ? Math.max(Date.parse(end), xs.at(-1) + step) : xs.at(-1) + step;
     function ticks(low, high, most) {
       if (xs.length === 1) return [[xs[0], String(starts[0])]];
       return isTimed ? timeTicks(low, high, most, starts, xs) : numberTicks(low, high, most, { finest: 1 });
