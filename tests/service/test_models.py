@@ -5,6 +5,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import streameval as se
 from streameval.cli import main
+from tests.browser import PATIENCE
 from tests.monitor.waiting import eventually
 from tests.service.servers import Caller, command
 
@@ -98,3 +99,25 @@ def test_a_bad_file_starts_nothing(text, message, tmp_path, capsys):
 def test_flags_of_a_model_do_not_go_with_a_file(capsys):
     assert main(["serve", "--config", "models.toml", "--by", "country"]) == 2
     assert "--by goes in a model's table" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_the_list_shows_a_missing_log_outlasts_an_outage_and_is_linked_from_a_model(
+    tmp_path, chromium
+):
+    (tmp_path / "models.toml").write_text('[models.fraud]\nsource = "absent.csv"\n')
+    with command("--config", "models.toml", "--port", 0, cwd=tmp_path) as root:
+        page = chromium.new_page()
+        page.set_default_timeout(PATIENCE)
+        page.route("**/plotly-*.js", lambda route: route.abort())
+        page.goto(root.url)
+        page.wait_for_selector(".missing >> text=absent.csv is missing")
+        page.route(root.url, lambda route: route.abort())
+        page.wait_for_selector("text=Out of date")
+        page.unroute(root.url)
+        page.wait_for_selector("#status >> text=Live")
+        page.click("text=fraud")
+        page.wait_for_selector("h1 >> text=fraud")
+        page.click("text=All models")
+        page.wait_for_url(root.url)
+        page.close()
