@@ -17,6 +17,7 @@ from streameval.accumulators.checks import (
     check_whole,
 )
 from streameval.accumulators.columns import is_single
+from streameval.accumulators.features import check_features
 from streameval.accumulators.zones import in_zone, zone_named
 from streameval.errors import InputError, quoted
 from streameval.event_logger import EventArguments, EventLogger, Further, checked_rows
@@ -116,7 +117,10 @@ class _Wire:
         if y_pred is not None:
             event["$prediction"] = _each(y_pred, lambda name: _name(name, "y_pred"))
         for role in further:
-            event[f"${role}"] = _checked(further[role], ROLES[role])
+            if role == "feature":
+                event["$features"] = check_features(further[role])
+            else:
+                event[f"${role}"] = _checked(further[role], ROLES[role])
         self._put(event)
 
     def log_label(self, id: Id, y_true: object, time: Time | None) -> None:

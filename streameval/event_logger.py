@@ -1,6 +1,7 @@
 """The calls that log predictions and labels, which `Monitor` and `Client` share."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from itertools import repeat
 from typing import Any, Literal, Protocol, TypeVar
 
 from streameval.accumulators.checks import Id, Number, Time
@@ -12,6 +13,8 @@ EventArguments = tuple[object, ...]
 Further = dict[str, object]
 """The values that a call gave for further roles, by their names. The sink may keep the dict."""
 Checked = TypeVar("Checked")
+
+_SHARED_ROLES = (*NUMBER_ROLES, "feature")
 
 
 class EventSink(Protocol):
@@ -42,11 +45,13 @@ class EventLogger:
         challenger: object = None,
         challenger_pred: object = None,
         cluster: object = None,
+        features: Mapping[str, object] | None = None,
     ) -> None:
         """Note a prediction, made now unless told. The arguments are as for an `update`.
 
         `challenger` and `challenger_pred` are a second model's score and decision for the case.
         `cluster` names the user or card, whose predictions may be right or wrong together.
+        Of the `features`, a monitor keeps those that it was told to watch.
         Bad input raises `InputError`, and changes nothing but a monitor's count of rejected rows.
         """
         further: Further = {}  # only those given, which keeps the usual call quick
@@ -58,6 +63,8 @@ class EventLogger:
             further["challenger_prediction"] = challenger_pred
         if cluster is not None:
             further["cluster"] = cluster
+        if features is not None:
+            further["feature"] = features
         self._recorder.log_prediction(id, score, y_pred, segment, time, further)
 
     def log_label(self, id: Id, y_true: object, *, time: Time | None = None) -> None:
@@ -76,6 +83,7 @@ class EventLogger:
         challenger: object = None,
         challenger_pred: object = None,
         cluster: object = None,
+        features: object = None,
     ) -> None:
         """Note many predictions, given as for an `update_many`. If one is bad, none is noted."""
         further = {
@@ -83,6 +91,7 @@ class EventLogger:
             "challenger": challenger,
             "challenger_prediction": challenger_pred,
             "cluster": cluster,
+            "feature": features,
         }
         rows = _prediction_rows(ids, score, y_pred, segment, time, further)
         self._recorder.log_many("predictions", rows)
@@ -101,7 +110,7 @@ def _prediction_rows(
 ) -> list[EventArguments]:
     """Split columns into rows, each of which ends with a dict of its `further` values.
 
-    One weight, cluster, time or value of a segment column serves all the rows.
+    One weight, cluster, time or value of a segment or a feature serves all the rows.
 
     >>> _prediction_rows([1, 2], [0.9, 0.2], None, {"os": "mac"}, None, {"weight": 2})[1]
     (2, 0.2, None, {'os': 'mac'}, None, {'weight': 2})
@@ -109,7 +118,7 @@ def _prediction_rows(
     further = _given(further.items())
     usual = {"score": score, "y_pred": y_pred, "segment": segment, "time": time}
     keywords = {role: str(ROLES[role].keyword) for role in further}
-    shared = ["segment", "time", *(keywords[role] for role in further if role in NUMBER_ROLES)]
+    shared = ["segment", "time", *(keywords[role] for role in further if role in _SHARED_ROLES)]
     shared += [keyword for keyword, values in usual.items() if values is None]
     rows = _rows(ids, usual | {keywords[role]: further[role] for role in further}, shared)
     if not further:
@@ -141,7 +150,10 @@ def _column(values: object, role: str, size: int, may_be_single: bool) -> list[o
         name: _column(each, role, size, may_be_single) for name, each in named.items()
     }
     common_length(ids=range(size), **{f"{role}[{name!r}]": each for name, each in parts.items()})
-    return [{name: each[row] for name, each in parts.items()} for row in range(size)]
+    if not parts:
+        return [{} for _ in range(size)]
+    rows = zip(*parts.values(), strict=True)
+    return list(map(dict, map(zip, repeat(tuple(parts)), rows)))
 
 
 def _entries(values: Any, role: str) -> list[object]:

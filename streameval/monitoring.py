@@ -56,6 +56,8 @@ class Monitor(EventLogger):
         Spans of recent time to report too, such as ``["1h", "7d"]``; or `Sliding` windows.
     by, max_segments
         The segment columns, as for `Segmented`.
+    features
+        Which of a call's `features` to watch, in search of causes; ``"*"`` is all.
     every, history
         The length of a period, a day unless told, or None for none; and how many are kept.
     tz
@@ -116,6 +118,7 @@ class Monitor(EventLogger):
         windows: Span | Sliding | Iterable[Span | Sliding] = STORED,
         by: str | Iterable[str] = STORED,
         max_segments: int = STORED,
+        features: str | Iterable[str] = STORED,
         every: Span | None = STORED,
         history: int = STORED,
         tz: str | tzinfo | None = STORED,
@@ -154,6 +157,7 @@ class Monitor(EventLogger):
         options = {
             "window": windows,
             "by": by,
+            "feature": features,
             "max_segments": max_segments,
             "every": every,
             "history": history,
@@ -214,9 +218,13 @@ class Monitor(EventLogger):
         """Flush, and release the state. It also runs at exit. `report` still works afterwards."""
         self._recorder.close()
 
-    def report(self) -> Report:
-        """The report of all time, with `rows`, `labels`, `windows`, `periods` and `alerts`."""
-        return self._recorder.report()
+    def report(self, *, explain: str | None = None, since: Moment = None) -> Report:
+        """The report of all time, with `rows`, `labels`, `windows`, `periods` and `alerts`.
+
+        With a metric to `explain`, it has the features' rows in which that is worst, or in which it
+        has got worse `since` a time.
+        """
+        return self._recorder.report(explain, since)
 
     def collector(self) -> "Collector":
         """A collector, to register with a `prometheus_client` registry."""

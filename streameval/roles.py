@@ -114,6 +114,7 @@ _TABLE = (
     Role("time", "time", ("time", "timestamp", "ts", "date"), keyword="time", in_labels=True),
     Role("id", "text", keyword="id", in_labels=True),
     Role("by", "text"),
+    Role("feature", "text", keyword="features"),
     Role("challenger", "score", keyword="challenger", like="score"),
     Role("challenger_prediction", "class", keyword="challenger_pred", like="prediction"),
 )

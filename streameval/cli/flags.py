@@ -51,6 +51,7 @@ _alerts = partial(Flag, "Alerts")
 _parts = partial(Flag, "Segments, periods and filters")
 _join = partial(Flag, "Labels that come later")
 _metrics = partial(Flag, "Metrics and errors")
+_causes = partial(Flag, "Finding the cause")
 _comparing = partial(Flag, "Comparing two models")
 _output = partial(Flag, "Gates and output")
 _reading = partial(Flag, "Bad rows and unusual logs")
@@ -115,7 +116,7 @@ FLAGS = {
     "from_": _parts("TIME", "Only predictions from this time on, such as 2026-02-01."),
     "to": _parts("TIME", "Only predictions before this time."),
     "where": _parts(
-        "COL=VALUE", "Only rows with that value, or with != another. Repeatable.", _MANY
+        "COL=VALUE", "Only rows with that value; or with !=, <, <=, > or >=. Repeatable.", _MANY
     ),
     "max_segments": _parts("N", "Keep N segments apart, and pool any further ones.", int),
     "labels_from": _join("FILE", "A log of the labels, if they are apart. Repeatable.", _MANY),
@@ -134,6 +135,9 @@ FLAGS = {
         "Find the best threshold: f1, 'precision where recall >= 0.95' or 'cost fp=1 fn=20'.",
     ),
     "examples": _metrics("N", "List the N worst false positives and false negatives, by id.", int),
+    "explain": _causes("METRIC", "Find the rows where a metric is worst, or has got worse."),
+    "since": _causes("TIME", "Compare the predictions from this time on with those before."),
+    "feature": _causes("COL", "A column to search, or '*' for all others. Repeatable.", _MANY),
     "challenger": _comparing("COL", "A second model's score, given as --score is.", _MANY),
     "challenger_from": _comparing(
         "FILE", "Its own log of the same cases, which meet by --id. Repeatable.", _MANY
@@ -213,7 +217,7 @@ SAVED_FLAGS = {name: flag for name, flag in FLAGS.items() if name != "rejects"} 
     "from_": _parts("TIME", "Only a monitor's whole periods from this time on."),
     "to": _parts("TIME", "Only a monitor's whole periods before this time."),
     "where": _parts(
-        "COL=VALUE", "Only segments with that value, or != another. Repeatable.", _MANY
+        "COL=VALUE", "Only segments with that value; or with !=, <, <=, > or >=. Repeatable.", _MANY
     ),
 }
 

@@ -1,12 +1,22 @@
 """Conditions such as ``country=DE``, by which rows or segments are chosen."""
 
+import math
+import operator
+import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
+import numpy as np
+
+from streameval.accumulators.bins import Bools, Floats
 from streameval.accumulators.canonical import canonical_text, near_text, segment_text
 from streameval.errors import InputError, option, quoted
+
+_COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?", re.ASCII)
+_LIMIT = re.compile(rf"([^=]*[^=<>!\s])\s*([<>]=?)\s*({_NUMBER.pattern})\s*", re.ASCII)
 
 
 class Condition(NamedTuple):
@@ -22,10 +32,13 @@ class Filter:
     """Conditions on columns, whose values are compared by their canonical text.
 
     A column must have one of the values given with ``=``, and none of those given with ``!=``.
+    Only a number meets a limit, which is given with ``<``, ``<=``, ``>`` or ``>=``.
 
     >>> where = Filter.parse(["country=DE", "country=FR", "vip!=true"])
     >>> [where.covers({"country": country, "vip": False}) for country in ("FR", "IT")]
     [True, False]
+    >>> [Filter.parse(["amount>400"]).allows("amount", each) for each in (412.5, "400", None)]
+    [True, False, False]
     """
 
     conditions: tuple[Condition, ...] = ()
@@ -34,11 +47,15 @@ class Filter:
     def parse(cls, texts: Iterable[str]) -> Self:
         conditions = []
         for text in texts:
+            if limit := _LIMIT.fullmatch(text):
+                conditions.append(Condition(limit[1].strip(), limit[2], limit[3]))
+                continue
             left, sign, value = text.partition("=")
             column = left.removesuffix("!").strip()
             if not (sign and column) or column.endswith(("<", ">")):
                 raise InputError(
-                    f"{option('where')} reads like country=DE or plan!=test, not {quoted(text)}"
+                    f"{option('where')} reads like country=DE, plan!=test or amount>400, "
+                    f"not {quoted(text)}"
                 )
             conditions.append(Condition(column, "!=" if left.endswith("!") else "=", value))
         return cls(tuple(conditions))
@@ -47,6 +64,11 @@ class Filter:
     def of_values(cls, pairs: Iterable[tuple[str, str]]) -> Self:
         """Build the filter that asks for each value in its column."""
         return cls(tuple(Condition(column, "=", value) for column, value in pairs))
+
+    @staticmethod
+    def can_name(column: str) -> bool:
+        """Whether a condition on this column would be read as one."""
+        return "=" not in column and not column.endswith(("<", ">", "!"))
 
     def __bool__(self) -> bool:
         return bool(self.conditions)
@@ -64,7 +86,31 @@ class Filter:
     def unequal(self) -> Mapping[str, set[str]]:
         return self._texts("!=")
 
+    @cached_property
+    def limits(self) -> Mapping[str, list[Condition]]:
+        """The conditions that compare each column with a number."""
+        limits: dict[str, list[Condition]] = {}
+        for condition in self.conditions:
+            if condition.operator in _COMPARISONS:
+                limits.setdefault(condition.column, []).append(condition)
+        return limits
+
+    def within(self, column: str, numbers: Floats) -> Bools:
+        """Say which numbers meet a column's limits. NaN meets none."""
+        met = np.ones(len(numbers), np.bool_)
+        for _, sign, limit in self.limits.get(column, ()):
+            met &= _COMPARISONS[sign](numbers, float(limit))
+        return met
+
     def allows(self, column: str, value: Hashable) -> bool:
+        if column in self.limits:
+            number = float(text) if _NUMBER.fullmatch(text := segment_text(value)) else math.nan
+            if not self.within(column, np.array([number]))[0]:
+                return False
+        return self.allows_text(column, value)
+
+    def allows_text(self, column: str, value: Hashable) -> bool:
+        """Whether a value meets the conditions other than limits."""
         text = segment_text(value)
         return text in self.equal.get(column, [text]) and text not in self.unequal.get(column, ())
 
@@ -79,15 +125,16 @@ class Filter:
         [('Old.', 'old')]
         """
         named = {*self.equal.get(column, ()), *self.unequal.get(column, ())}
-        given = (value for name, _, value in self.conditions if name == column)
+        own = (each for each in self.conditions if each.column == column)
+        given = (each.value for each in own if each.operator not in _COMPARISONS)
         loose = {near_text(text): text for text in sorted(map(canonical_text, given)) if text}
         for value in values:
             if (meant := loose.get(near_text(value))) and segment_text(value) not in named:
                 yield value, meant
 
-    def _texts(self, operator: str) -> dict[str, set[str]]:
+    def _texts(self, sign: str) -> dict[str, set[str]]:
         texts: dict[str, set[str]] = {}
         for condition in self.conditions:
-            if condition.operator == operator:
+            if condition.operator == sign:
                 texts.setdefault(condition.column, set()).add(segment_text(condition.value))
         return texts

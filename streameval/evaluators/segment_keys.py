@@ -212,6 +212,8 @@ class SegmentIndex:
         if len(where.equal) == len(self.by):
             wanted = product(*(where.equal[column] for column in self.by))
             return False if listed_texts.issuperset(wanted) else None
+        if where.limits:
+            return None
         if len(self.by) == 1 and listed_texts.issuperset(product(*where.unequal.values())):
             return True
         return None

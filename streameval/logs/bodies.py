@@ -19,6 +19,7 @@ from streameval.accumulators.bins import Ints
 from streameval.accumulators.classes import MAX_CLASSES
 from streameval.accumulators.zones import zone_named
 from streameval.errors import InputError, listed, option, quoted
+from streameval.logs.body_features import BodyFeatures
 from streameval.logs.body_fields import (
     is_table_by_columns,
     item_at,
@@ -36,6 +37,7 @@ from streameval.logs.values.cells import Cells
 from streameval.logs.values.challenger import with_challenger
 from streameval.logs.values.checks import check
 from streameval.logs.values.columns import WELL_KNOWN, Column, folded, requested_columns, stems
+from streameval.logs.values.features import read_feature
 from streameval.logs.values.labels import ONE_RECORD_A_ROW
 from streameval.logs.values.labelsets import check_orders
 from streameval.logs.values.plan import Plan
@@ -70,6 +72,7 @@ class BodyReader:
         if settings.confidence or (settings.prediction and settings.task != "binary"):
             unnamed = [role for role in unnamed if role not in ("score", "challenger")]
         found: dict[str, Any] = {role: prefix + role for role in unnamed}
+        features, found["feature"] = () if holds_labels else settings.feature, ()
         settings = replace(settings, **found, holds="labels" if holds_labels else "outcomes")
         self._settings, self._holds_labels, classes = settings, holds_labels, settings.classes
         self._optional = (
@@ -82,6 +85,9 @@ class BodyReader:
             Column(role, name, index, found=name == found.get(role))
             for index, (role, name) in enumerate(named)
         )
+        self._features = None
+        if features:
+            self._features = BodyFeatures(features, columns, prefix, settings.decimal)
         given = [column for column in columns if not column.found]
         # A label or a time may be a segment too, but a segment named "weight" is no weight.
         self._taken = {
@@ -184,6 +190,13 @@ class BodyReader:
         for shape in np.flatnonzero(np.bincount(np.asarray(shapes)[kept])).tolist():
             lacking = {role for bit, role in enumerate(marks) if not shape >> bit & 1}
             batches.append(self._batch(cells.only(kept & (shapes == shape)), lacking))
+        if self._features is not None:
+            by = zip(self._settings.by, map(cells.of, self._plan.of("by")), strict=True)
+            features = self._features.read(objects, keys)
+            features |= {name: read_feature(array, self._plan.decimal) for name, array in by}
+            for place, batch in enumerate(batches):
+                own = np.isin(lines, batch.lines)
+                batches[place] = replace(batch, features={n: f[own] for n, f in features.items()})
         return batches, rejected
 
     def _batch(self, cells: Cells, lacking: set[str]) -> LogBatch:
@@ -299,6 +312,7 @@ class BodyReader:
         keys.update(stem for name in wanted for stem in stems(name) if stem in names)
         if not keys:
             raise InputError(f"the first line must be a header, with some of {listed(wanted)}")
+        keys.update(self._features.keys_among(names) if self._features else ())
         settings = self._settings
         pair = [key for column in self._plan.of("label", "prediction") for key in choices[column]]
         is_open = settings.task == "multiclass" and not (

@@ -6,6 +6,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 
+from streameval.accumulators.features import BLANK
 from streameval.errors import InputError, listed, option, quoted
 from streameval.logs.formats.blocks import reuse_block_memory
 from streameval.logs.formats.decoder import SAMPLE_BYTES
@@ -105,13 +106,18 @@ class LogReader:
     def _note_values(self, batch: LogBatch) -> None:
         self._filled |= {f"by {name}" for name, each in batch.segments.items() if any(each.names)}
         self._filled |= {f"where {name}" for name in batch.tested}
+        for name, feature in batch.features.items():
+            if (key := f"feature {name}") not in self._filled and (feature.codes != BLANK).any():
+                self._filled.add(key)
         if batch.labelled.any():
             self._filled.add("label")
 
     def _refuse_absent_columns(self) -> None:
         """A misspelled name is an error in a long log, as it is in a short one."""
         for column in self.columns:
-            key = f"{column.role} {column.name}" if column.role in ("by", "where") else column.role
+            key = column.role
+            if column.role in ("by", "where", "feature"):
+                key = f"{column.role} {column.name}"
             is_needed = column.role not in self.settings.optional
             if column.awaited and is_needed and key not in self._filled:
                 message = (
@@ -159,7 +165,8 @@ class LogReader:
         if ("score" in first) != ("score" in these):
             raise InputError(f"{source.name}: either all the logs have a score column, or none")
         names = {column.name for column in self.columns}
-        if others := [each.name for each in columns if each.found and each.name not in names]:
+        found = [each.name for each in columns if each.found and each.role != "feature"]
+        if others := [name for name in found if name not in names]:
             yield f"{source.name}: read {listed(others)}, unlike in the first log"
 
     def _warn(self, messages: Iterable[str]) -> None:

@@ -88,6 +88,8 @@ class LogOptions:
         A column of lists that name, row by row, the classes of the scores.
     cluster
         The user or card, whose rows may be right or wrong together.
+    feature
+        Columns that are watched without being segments; ``*`` is all that have no other role.
     id, label_id, in_order
         What a prediction and its label meet by: a column, or the several of a compound key; their
         names in the log of labels, if those differ; or else the order of the rows.
@@ -122,6 +124,7 @@ class LogOptions:
     cluster: Text = Converted(text)
     time: Text = Converted(text)
     by: Texts = Converted(texts)
+    feature: Texts = Converted(texts)
     id: Converted[Names, IdColumns] = Converted(_id_columns)
     label_id: Converted[Names, IdColumns] = Converted(_id_columns)
     in_order: bool = False

@@ -82,6 +82,7 @@ class LastStart:
     def _counting(self, given: Mapping[str, Any]) -> dict[str, Any]:
         settings = self.settings
         stored = {name: settings.get(name) for name in _AS_STORED}
+        stored["feature"] = settings.get("features")
         stored["from_"], stored["baseline"] = settings["from"], self.baseline or settings["arm"]
         stored["window"] = [
             window_from(window) if window["step"] else name

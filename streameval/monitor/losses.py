@@ -23,6 +23,9 @@ def losses(
         yield f"the segments by {listed(columns)}"
     elif _count_segments(new) < _count_segments(old):
         yield f"the segments past {option('max_segments')}"
+    watched = new.encoder.features.watched.keys() | old.spec.by
+    if features := [name for name in old.encoder.features.watched if name not in watched]:
+        yield f"the features {listed(features)}"
     kept = list(new.spec.windows.values())
     if windows := [name for name, window in old.spec.windows.items() if window not in kept]:
         yield f"the window {listed(windows)}"

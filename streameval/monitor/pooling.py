@@ -17,10 +17,11 @@ from streameval.monitor.store.settings import describe_differences, differences
 from streameval.monitor.view import View
 from streameval.pipeline.narrowing import regroup
 from streameval.pipeline.outputs import Outputs
-from streameval.pipeline.periods import periods_of
+from streameval.pipeline.periods import parse_time, periods_of
 from streameval.pipeline.rules import named_segments
 from streameval.pipeline.selection import ShowOptions, time_range
 from streameval.replay.result import ReplayResult, build_result
+from streameval.reports.report import iso_time
 
 _TELLING_SAMPLES = 100  # fewer may be alike by chance
 
@@ -44,9 +45,12 @@ def pool_states(folders: Sequence[str], part: ShowOptions, outputs: Outputs) -> 
             raise InputError(f"cannot merge {folder} with those before it: {error}") from None
     outputs.check_gates(board.task, board.spec.by, None)
     view = _view_of(pool, list(states.values()), outputs.metrics_for(board.task.name))
-    view = replace(view, choose=outputs.threshold_rule)
+    view = replace(view, choose=outputs.threshold_rule, explain=outputs.explain)
     warnings = list(_omissions(pool, states)) if len(states) > 1 else []
     zone = part.tz or board.spec.zone
+    if outputs.since is not None:
+        since = parse_time(str(outputs.since), zone, option("since"))
+        view = replace(view, since=iso_time(since))
     view = view.narrowed(*time_range(part.from_, part.to, zone), part.where)
     if part.every is not None:
         regroup(view.board, periods_of(part.every, zone))

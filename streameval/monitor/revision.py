@@ -52,6 +52,7 @@ def revise(state: MonitorState, board: Board, changed: list[Difference], wall: i
 
     carry(old.total, board.total)
     board.carry_timing(old, numbers)
+    board.carry_sample(old)
     windows = {scope.window: scope for scope in old.windows.values()}
     for window in board.windows.values():
         carry(windows.get(window.window), window)

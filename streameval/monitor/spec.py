@@ -171,6 +171,7 @@ def monitor_spec(task: Task, **keywords: Any) -> tuple[MonitorSpec, Task]:
         **values_of(CountOptions, counted),
         **_over_time(own, counted.every),
         by=log.by,
+        features=log.feature,
         tz=log.tz,
         named=named_segments(alerting.alert),
         joined=True,

@@ -8,6 +8,7 @@ from typing import Protocol
 from streameval.accumulators.checks import SECOND
 from streameval.errors import CALLER
 from streameval.monitor.alerts.status import Alert, unless_withheld
+from streameval.monitor.causes import with_causes
 from streameval.monitor.state import MonitorState
 from streameval.pipeline.board import Cell, Scope
 from streameval.pipeline.report import Reporter
@@ -79,7 +80,7 @@ class View(Reporter):
         report.windows = {name: self.of_scope(scope) for name, scope in self.board.windows.items()}
         report.reading = self.reading
         report.monitor = MonitorSection(
-            self.shown_alerts,
+            with_causes(self.shown_alerts, self),
             list(self.alert_history),
             {str(feed): source for feed, source in self.sources.items()} or None,
             list(self.state.changes) or None,

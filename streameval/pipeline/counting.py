@@ -107,6 +107,8 @@ class CountSpec(CountOptions):
     ----------
     columns
         The options that say which columns are read and what they mean, where they are given.
+    since
+        In a replay, the time from which features are compared with the time before.
     total_window, windows
         The window to which the totals are narrowed, and those that are reported beside them.
     kept_periods
@@ -128,6 +130,8 @@ class CountSpec(CountOptions):
     """
 
     by: tuple[str, ...] = ()
+    features: tuple[str, ...] = ()
+    since: int | None = None
     tz: str | None = None
     columns: Mapping[str, object] = field(default_factory=dict)
     total_window: Window | None = None
@@ -278,6 +282,7 @@ class CountSpec(CountOptions):
         settings = task.dump() | {
             "windows": {name: window_settings(window) for name, window in self.windows.items()},
             "by": self.by,
+            "features": self.features or None,
             **{name: getattr(self, name) for name in _STORED_AS_GIVEN},
             "every": self.periods and self.periods.span,
             "history": self.kept_periods,
@@ -303,6 +308,7 @@ class CountSpec(CountOptions):
         return cls(
             windows=cast(dict[str, Window], windows),
             by=tuple(settings["by"]),
+            features=tuple(settings.get("features") or ()),
             **{name: settings[name] for name in _STORED_AS_GIVEN if name in settings},
             every=settings["every"],
             kept_periods=settings["history"],

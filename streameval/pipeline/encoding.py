@@ -22,12 +22,13 @@ from streameval.logs.values.batch import ModelColumns
 from streameval.pipeline.classes import ClassIndex
 from streameval.pipeline.counting import CountSpec
 from streameval.pipeline.events import ABSENT, NO_SEGMENT, ClassCodes, Events
+from streameval.pipeline.features.index import FeatureIndex
 
 N = TypeVar("N", bound=np.number)
 
 
 class Encoder:
-    """Numbers segments and multiclass classes as they appear. It is stored with the board.
+    """Numbers segments, features and multiclass classes as they appear. The board stores it.
 
     Attributes
     ----------
@@ -38,6 +39,7 @@ class Encoder:
     def __init__(self, spec: CountSpec, task: str) -> None:
         self.segments = SegmentIndex(spec.by, spec.max_segments if spec.by else 1, spec.named)
         self.classes = ClassIndex()
+        self.features = FeatureIndex(spec.features, spec.by)
         self.given = GivenLabels()
         self._is_multiclass = task == "multiclass"
 
@@ -59,6 +61,8 @@ class Encoder:
             scores=scores,
             arms=None if batch.in_arm is None else (~batch.in_arm).view(np.int8),
         )
+        if batch.features:
+            events = replace(events, features=self.features.matrix(batch.features, len(batch)))
         if (model := batch.challenger) is None:
             return events
         scores, decisions = self._logged_scores(model), self._logged_decisions(model)
@@ -123,6 +127,9 @@ class Encoder:
         if events.segments is not None:
             numbers = [*map(self.segments.number, theirs.segments.keys), NO_SEGMENT, OVERFLOW]
             events = replace(events, segments=np.array(numbers)[events.segments])
+        if events.features is not None:
+            features = self.features.recoded(events.features, theirs.features)
+            events = replace(events, features=features)
         if not self._is_multiclass:
             return events
         names, columns = list(theirs.classes), events.columns()
@@ -136,15 +143,20 @@ class Encoder:
         return Events.of_columns(columns, len(events))
 
     def dump(self) -> Dump:
-        return self.classes.dump() | {
+        dump = self.classes.dump() | {
             "segments": self.segments.keys,
             "given_labels": self.given.dump(),
         }
+        if self.features.columns or self.features.all_from:
+            dump["features"] = self.features.dump()
+        return dump
 
     def restore(self, dump: Dump) -> None:
         self.segments.restore(map(tuple, dump["segments"]))
         self.classes.restore(dump)
         self.given.restore(dump["given_labels"])
+        if "features" in dump:
+            self.features.restore(dump["features"])
 
     def _logged_scores(self, model: ModelColumns) -> ScoreRows | None:
         if model.scores is None:

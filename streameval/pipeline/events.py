@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from streameval.accumulators import sparse
 from streameval.accumulators.bins import Bools, Floats, Ints
 from streameval.accumulators.checks import NO_TIME
+from streameval.accumulators.features import BLANK, FeatureCodes
 from streameval.accumulators.sparse import ScoreRows, SparseScores
 from streameval.accumulators.state import Rows
 from streameval.pipeline.records import EventRecords, columns_of, records_of
@@ -39,6 +40,7 @@ _BLANKS = {
     "decisions": ABSENT,
     "scores": np.nan,
     "arms": ABSENT,
+    "features": BLANK,
     "segments": NO_SEGMENT,
     "clear_ids": b"",
     "filtered": False,
@@ -70,6 +72,8 @@ class Events:
         A second model's scores and decisions, as events that have no other column.
     arms
         BASELINE_ARM or CANDIDATE_ARM, where some rows are compared with the others.
+    features
+        A column for each that the `Encoder` had by then.
     clear_ids
         The ids as they were given, only where examples are kept.
     filtered
@@ -100,6 +104,7 @@ class Events:
     arrived: Ints | None = None
     kept_since: Ints | None = None
     assumed: Bools | None = None
+    features: FeatureCodes | None = None
 
     def __len__(self) -> int:
         return self.size
@@ -151,9 +156,13 @@ class Events:
 
     @property
     def width(self) -> int:
-        """About how many scores an event has, from the model that gives more. At least 1."""
+        """About how many scores an event has, from the model that gives more. At least 1.
+
+        Two features take the room of a score.
+        """
         own = 0 if self.scores is None else round(self.scores.size / max(self.size, 1))
-        return max(own, 1 if self.challenger is None else self.challenger.width)
+        features = 0 if self.features is None else self.features.shape[1] // 2
+        return features + max(own, 1 if self.challenger is None else self.challenger.width)
 
     def columns(self) -> dict[str, Any]:
         """Every column that is given, by the name that it is stored under."""
@@ -293,7 +302,7 @@ def concatenated(parts: list[Events]) -> Events:
                 whole[rows] = column
                 continue
             whole[rows] = _BLANKS.get(name.removeprefix(_OF_CHALLENGER), NO_TIME)
-            if column is not None:  # scores of fewer classes
+            if column is not None:  # scores of fewer classes, or fewer features
                 whole[rows, : column.shape[1]] = column
     return Events.of_columns(pool | ragged, size)
 

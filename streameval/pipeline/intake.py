@@ -206,7 +206,8 @@ def pointing_to_labels(label_logs: Sequence[object]) -> Iterator[None]:
     try:
         yield
     except NoColumnError as error:
-        is_sought = error.role in ("by", "where", *NUMBER_ROLES) and not error.name.isdecimal()
+        is_sought = error.role in ("by", "where", "feature", *NUMBER_ROLES)
+        is_sought = is_sought and not error.name.isdecimal()
         if not (is_sought and has_column(label_logs, error.name)):
             raise
         raise InputError(

@@ -20,7 +20,7 @@ from streameval.pipeline.selection import time_range
 from streameval.roles import ROLES
 
 _COLUMN_OPTIONS = [
-    *(role for role in ROLES if role != "by"),
+    *(role for role in ROLES if role not in ("by", "feature")),
     *("label_id", "in_order", "label_time", "softmax", "rename", "negative"),
 ]
 
@@ -118,6 +118,7 @@ def log_parts(
     counting = CountSpec(
         **counted,
         by=log.by,
+        features=log.feature,
         tz=log.tz,
         columns={name: value for name in _COLUMN_OPTIONS if (value := getattr(log, name))},
         has_threshold=bool(task.threshold),

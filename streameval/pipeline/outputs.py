@@ -22,6 +22,7 @@ from streameval.metrics.names import parse_key
 from streameval.pipeline.choosing import ThresholdRule
 from streameval.pipeline.gates import metric_needed
 from streameval.pipeline.rules import Rule
+from streameval.pipeline.selection import Moment
 from streameval.reports.report import Report
 from streameval.reports.spreadsheet import inert
 
@@ -36,6 +37,8 @@ class Outputs:
 
     metric: Texts = Converted(texts)
     choose: str | None = None
+    explain: str | None = None
+    since: Moment = None
     require: Texts = Converted(texts)
     min_n: int | None = None
     save: FilePath | None = None

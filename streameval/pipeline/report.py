@@ -6,10 +6,14 @@ from functools import cached_property, partial
 from typing import Self
 
 from streameval.accumulators.binary import BinaryState
+from streameval.accumulators.checks import NO_TIME
 from streameval.errors import option, quoted
+from streameval.evaluators.filters import Filter
 from streameval.evaluators.segment_keys import OVERFLOW
 from streameval.pipeline.board import Board, Cell, Scope
 from streameval.pipeline.board.recent import pooled
+from streameval.pipeline.causes.explaining import Question, explain
+from streameval.pipeline.causes.targets import Target
 from streameval.pipeline.choosing import ThresholdRule
 from streameval.pipeline.comparing import (
     challenger_fates,
@@ -22,11 +26,13 @@ from streameval.pipeline.join.join import is_over
 from streameval.pipeline.join.matching import LABEL_FATES
 from streameval.pipeline.narrowing import Narrowing, narrow
 from streameval.pipeline.outlook import Outlook
-from streameval.pipeline.periods import RowPeriods
+from streameval.pipeline.periods import RowPeriods, parse_time
+from streameval.pipeline.selection import Moment, time_range
 from streameval.pipeline.withholding import Withholding
 from streameval.reports.building import brief_report
 from streameval.reports.cautions import add_cautions
 from streameval.reports.report import Report, iso_time
+from streameval.reports.sections.explanation import ExplanationSection
 from streameval.reports.sections.inputs import LabellingSection, TalliesSection
 
 _ALL_WAITING = "no prediction's wait is over yet"
@@ -48,8 +54,10 @@ class Reporter:
         The rule by which each part's best threshold is found.
     compared
         The only metrics whose differences are tested, if not all are needed.
-    narrowing
-        What the board covers, if it is a part of another.
+    narrowing, source
+        What the board covers, if it is a part of another; and that other.
+    explain, since
+        The metric whose causes the report has, and the time from which they are sought.
     """
 
     board: Board
@@ -59,6 +67,9 @@ class Reporter:
     choose: ThresholdRule | None = field(default=None, kw_only=True)
     compared: Sequence[str] = field(default=(), kw_only=True)
     narrowing: Narrowing | None = field(default=None, kw_only=True)
+    source: Board | None = field(default=None, kw_only=True)
+    explain: str | None = field(default=None, kw_only=True)
+    since: Moment = field(default=None, kw_only=True)
 
     def narrowed(
         self, start: int | None = None, stop: int | None = None, where: Sequence[str] = ()
@@ -70,7 +81,40 @@ class Reporter:
         if start is None and stop is None and not where:
             return self
         board, narrowing = narrow(self.board, start, stop, where)
-        return replace(self, board=board, narrowing=narrowing)
+        return replace(self, board=board, narrowing=narrowing, source=self.whole_board)
+
+    @property
+    def whole_board(self) -> Board:
+        return self.source or self.board
+
+    def explanation(self, metric: str, since: Moment = None) -> ExplanationSection:
+        """Search the features for a metric's causes. It raises `InputError` if it cannot."""
+        board = self.whole_board
+        classes = board.task.classes or tuple(board.encoder.classes)
+        question = Question(Target.parse(metric, board.task.name, classes))
+        if since is not None:
+            time = parse_time(str(since), board.spec.zone, option("since"))
+            question = replace(question, since=time)
+        if self.narrowing:
+            covered, where = self.narrowing.selection.range, self.narrowing.selection.where
+            question = replace(question, where=Filter.parse(where or ()))
+            if covered:
+                start, stop = time_range(covered["from"], covered["to"], None)
+                question = replace(question, start=start, stop=NO_TIME if stop is None else stop)
+        return self.answer(question)
+
+    def answer(self, question: Question) -> ExplanationSection:
+        """Explain, allowing for the board's cautions and its design effect."""
+        metric = question.target.metric
+        effect = self._design_effects.get(metric, max(self._design_effects.values(), default=1))
+        question = replace(question, dispersion=effect, cautions=self.withholding.cautions)
+        return explain(self.whole_board, self.now, question)
+
+    @cached_property
+    def _design_effects(self) -> dict[str, float]:
+        report = self.of_outcomes(total := self.board.total, total.whole, ())
+        describe_dependence(report, self.board, total, None)
+        return report.dependence.design_effects if report.dependence else {}
 
     @cached_property
     def withholding(self) -> Withholding:
@@ -139,6 +183,8 @@ class Reporter:
                 "Labels no longer come with the delays that were learned. Recent parts have no "
                 "estimates until the waits of predictions with the new delays are over."
             )
+        if self.explain is not None:
+            report.explanation = self.explanation(self.explain, self.since)
         report.notes += comparison_notes(report, board)
         if spec.wait is not None and counts["unmatched"] and "unmatched" not in report.cautions:
             report.notes.append(

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from itertools import chain, islice
 
 import pyarrow as pa
@@ -51,6 +52,7 @@ def replay(spec: ReplaySpec) -> ReplayResult:
     reporter = Reporter(
         board, now, True, outputs.metrics_for(spec.task.name), choose=outputs.threshold_rule
     )
+    reporter = replace(reporter, explain=outputs.explain, since=outputs.since)
     refuse_misread(reporter.withholding.cautions)
     report = reporter.report()
     report.reading = logs.describe()

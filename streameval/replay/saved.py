@@ -26,6 +26,11 @@ def pool_saved(paths: Sequence[FilePath], part: ShowOptions, outputs: Outputs) -
             f"a saved evaluator has no periods, so it takes no {option('from_')}, {option('to')} "
             f"or {option('every')}; give those to a replay, or show a monitor's state"
         )
+    if outputs.explain is not None or outputs.since is not None:
+        raise InputError(
+            f"a saved evaluator has no features, so it takes no {option('explain')} or "
+            f"{option('since')}; give those to a replay, or show a monitor's state"
+        )
     outputs.check_files(paths)
     if len(set(map(os.path.realpath, paths))) < len(paths):
         raise InputError("a file is given more than once, so its samples would count twice")

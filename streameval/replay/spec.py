@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from streameval.accumulators.checks import check_whole
+from streameval.accumulators.features import ALL_FEATURES
 from streameval.accumulators.traffic import TrafficState
 from streameval.errors import InputError, option, quoted
 from streameval.evaluators.keepers import Keeper, keeper_for
@@ -13,7 +14,7 @@ from streameval.logs import LogSettings
 from streameval.logs.fields import frozen_options, take, texts
 from streameval.pipeline.counting import CountSpec, local_path
 from streameval.pipeline.log_spec import TaskSpec, log_parts
-from streameval.pipeline.periods import DatedPeriods, Extent, row_count
+from streameval.pipeline.periods import DatedPeriods, Extent, parse_time, row_count
 from streameval.pipeline.spec import Spec
 from streameval.roles import CHALLENGER_ROLES, ROLES
 
@@ -69,6 +70,11 @@ def replay_spec(logs: object, **keywords: Any) -> ReplaySpec:
     options = take(ReplayOptions, keywords)
     if has_challengers_log := options.challenger_from is not None:
         _check_challengers_log(keywords)
+    if keywords.get("explain") is not None:
+        keywords["feature"] = texts(keywords.get("feature")) or ALL_FEATURES
+    since = keywords.get("since")
+    if since is not None:
+        since = parse_time(str(since), keywords.get("tz"), option("since"))
     reading, counting, outputs, task = log_parts(
         keywords,
         has_labels=options.labels_from is None,
@@ -77,6 +83,7 @@ def replay_spec(logs: object, **keywords: Any) -> ReplaySpec:
         has_challengers_log=has_challengers_log,
         total_window=_total_window(options.window),
         is_anytime=options.anytime,
+        since=since,
         log_names=_log_names(options),
     )
     reading, theirs = replace(reading, need_time=_need_time(counting, reading.time)), None
@@ -129,6 +136,6 @@ def _need_time(
     counting: CountSpec, column: str | None
 ) -> Literal["incidental", "optional", "required"]:
     is_timed = isinstance(counting.periods, DatedPeriods) or keeper_of(counting).needs_time
-    if is_timed or counting.wait is not None or counting.has_range:
+    if is_timed or counting.wait is not None or counting.has_range or counting.since is not None:
         return "required"
     return "optional" if counting.examples and not column else "incidental"

@@ -14,6 +14,7 @@ from streameval.reports.sections.comparison import ComparisonSection
 from streameval.reports.sections.dependence import DependenceSection
 from streameval.reports.sections.estimates import EstimatesSection
 from streameval.reports.sections.examples import ExamplesSection
+from streameval.reports.sections.explanation import ExplanationSection
 from streameval.reports.sections.gates import GatesSection
 from streameval.reports.sections.inputs import LabellingSection, ReadingSection, TalliesSection
 from streameval.reports.sections.monitor import MonitorSection
@@ -70,6 +71,7 @@ class Contents:
     estimates: EstimatesSection | None = None
     chosen: ChosenSection | None = None
     comparison: ComparisonSection | None = None
+    explanation: ExplanationSection | None = None
     examples: ExamplesSection | None = None
     monitor: MonitorSection | None = None
     gates: GatesSection | None = None

@@ -44,7 +44,7 @@ def json_layout(
         }
         for name in (
             name
-            for role in ("label", "by", "where")
+            for role in ("label", "by", "where", "feature")
             for name in requested_columns(settings).get(role, ())
         ):
             if folded(name) not in known and holders.isdisjoint(map(folded, stems(name))):
@@ -61,7 +61,12 @@ def json_layout(
         if complete and max(map(len, seen.values()), default=0) == 1:
             error.args = (f"{error}; {ONE_RECORD_A_ROW}",)
         raise
-    columns = tuple(replace(column, awaited=column.name in awaited) for column in columns)
+    columns = tuple(
+        replace(column, awaited=column.name in awaited)
+        for column in columns
+        if not (column.role == "feature" and column.found and column.constant is None)
+        or not any(isinstance(value, dict | list) for value in seen[paths[column.index]])
+    )
     types: dict[KeyPath, pa.DataType | None] = {}
     for column in stored(columns):
         path = paths[column.index]
@@ -131,7 +136,7 @@ def _arrow_type(values: Sequence[object], column: Column) -> pa.DataType | None:
     """The field's usual type, if pyarrow would read it as the line-by-line path does."""
     kinds = Counter(type(value) for value in values if value is not None)
     usual = max(kinds, key=kinds.__getitem__, default=int)
-    if usual in (int, float) and (column.is_number or column.role == "time"):
+    if usual in (int, float) and (column.is_number or column.role in ("time", "feature")):
         return pa.float64()
     if usual in (int, float) and float in kinds:
         return pa.float64() if column.role in ("label", "prediction") else None

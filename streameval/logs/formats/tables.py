@@ -47,6 +47,12 @@ class TableLayout:
             columns = choose_columns(names, settings)
         except InputError as error:
             raise in_file(file, error) from None
+        columns = tuple(
+            column
+            for column in columns
+            if not (column.role == "feature" and column.found and column.constant is None)
+            or _is_plain(types[paths[column.index]])
+        )
         for column in stored(columns):
             if column.role == "time" and _is_no_moment(schema, paths[column.index]):
                 raise InputError(
@@ -153,6 +159,11 @@ def sliced(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pa.Table]:
     for batch in batches:
         for start in range(0, len(batch), rows):
             yield pa.Table.from_batches([batch.slice(start, rows)])
+
+
+def _is_plain(kind: pa.DataType) -> bool:
+    """Whether a column may be a feature without being named."""
+    return not (pa.types.is_nested(kind) or pa.types.is_timestamp(kind) or pa.types.is_date(kind))
 
 
 def _is_text_list(kind: pa.DataType) -> bool:

@@ -13,6 +13,7 @@ from streameval.accumulators.checks import NO_TIME, SECOND
 from streameval.accumulators.sparse import ScoreRows, SparseScores
 from streameval.errors import InputError, option, quoted
 from streameval.logs.values.arrays import from_integers, select
+from streameval.logs.values.features import FeatureColumn
 
 
 @dataclass(frozen=True)
@@ -137,6 +138,8 @@ class LogBatch(ModelColumns):
         Those that the log has itself, where its rows meet by their order and are numbered.
     segments
         The `by` columns, under the names that the settings gave.
+    features
+        The watched columns, with those of `by` if there are any.
     in_arm
         Which rows meet the settings' `arm`.
     wanted
@@ -158,6 +161,7 @@ class LogBatch(ModelColumns):
     ids: pa.Array | None = None
     own_ids: pa.Array | None = None
     segments: dict[str, CodedText] = field(default_factory=dict)
+    features: dict[str, FeatureColumn] = field(default_factory=dict)
     challenger: ModelColumns | None = None
     in_arm: NDArray[np.bool_] | None = None
     wanted: NDArray[np.bool_] | None = None
@@ -240,7 +244,7 @@ class LogBatch(ModelColumns):
 
 def _selected(value: Any, kept: NDArray[np.bool_]) -> Any:
     """Some rows of a batch's field, if that is a column or holds columns."""
-    if isinstance(value, np.ndarray | SparseScores | CodedText | ModelColumns):
+    if isinstance(value, np.ndarray | SparseScores | CodedText | ModelColumns | FeatureColumn):
         return value[kept]
     if isinstance(value, dict):
         return {name: _selected(each, kept) for name, each in value.items()}

@@ -17,9 +17,11 @@ from streameval.logs.values.batch import CodedText, LogBatch
 from streameval.logs.values.cells import Cells
 from streameval.logs.values.challenger import read_challenger
 from streameval.logs.values.clusters import read_clusters
-from streameval.logs.values.columns import Column, is_incidental
+from streameval.logs.values.columns import Column, is_incidental, requested_columns
+from streameval.logs.values.features import FeatureColumn, numbers_in, read_feature
 from streameval.logs.values.ids import read_ids
 from streameval.logs.values.labels import tidy
+from streameval.logs.values.numbers import is_ambiguous
 from streameval.logs.values.outcomes import OutcomeReader
 from streameval.logs.values.plan import Plan
 from streameval.logs.values.refusals import CellReader, are_missing, why_ambiguous
@@ -57,6 +59,7 @@ def check(cells: Cells, plan: Plan) -> LogBatch:
             name: _segment(reader, column)
             for name, column in zip(plan.settings.by, plan.of("by"), strict=False)
         },
+        features=_features(reader),
         challenger=read_challenger(reader, outcomes.spellings),
         in_arm=in_arm,
         wanted=None if wanted.all() else wanted,
@@ -88,17 +91,36 @@ def _wanted(reader: CellReader) -> tuple[arrays.Mask, list[str]]:
 def _meeting(reader: CellReader, conditions: Filter, role: str) -> tuple[arrays.Mask, list[str]]:
     rows, tested = np.ones(len(reader.refused), np.bool_), []
     for name, column in zip(conditions.columns, reader.plan.of(role), strict=False):
-        codes, texts = arrays.distinct(reader.cells.of(column))
-        doubtful = dict(conditions.near_misses(name, texts))
-        allowed = [text in doubtful or conditions.allows(name, text) for text in texts]
-        rows &= np.array(allowed, np.bool_)[codes]
-        tested += [column.name] * any(texts)
+        if name in conditions.limits:
+            numbers = numbers_in(reader.cells.of(column), reader.plan.decimal)
+            rows &= conditions.within(name, numbers) | _are_almost_numbers(reader, column, numbers)
+            tested += [column.name] * (not np.isnan(numbers).all())
+        if name in conditions.equal or name in conditions.unequal:
+            codes, texts = arrays.distinct(reader.cells.of(column))
+            doubtful = dict(conditions.near_misses(name, texts))
+            allowed = [text in doubtful or conditions.allows_text(name, text) for text in texts]
+            rows &= np.array(allowed, np.bool_)[codes]
+            tested += [column.name] * any(texts)
     return rows, tested
+
+
+def _are_almost_numbers(reader: CellReader, column: Column, numbers: Floats) -> arrays.Mask:
+    """Mark text with digits, such as $400, of which a limit can say neither yes nor no."""
+    rows = np.isnan(numbers)
+    if rows.any():
+        rows[rows] = arrays.matches(arrays.select(reader.cells.of(column), rows), r"(?s).*\d.*")
+    return rows
 
 
 def _refuse_near_misses(reader: CellReader, conditions: Filter, role: str) -> None:
     """A value that is spelled almost as one in a condition may or may not be meant by it."""
     for name, column in zip(conditions.columns, reader.plan.of(role), strict=False):
+        if name in conditions.limits:
+            numbers = numbers_in(reader.cells.of(column), reader.plan.decimal)
+            why = partial(_why_not_compared, role)
+            reader.refuse(_are_almost_numbers(reader, column, numbers), column, why)
+        if name not in conditions.equal and name not in conditions.unequal:
+            continue
         codes, texts = arrays.distinct(reader.cells.of(column))
         for value, meant in conditions.near_misses(name, texts):
             kept, dropped = (quoted_option("where", f"{name}{sign}{value}") for sign in ("=", "!="))
@@ -108,6 +130,23 @@ def _refuse_near_misses(reader: CellReader, conditions: Filter, role: str) -> No
                 f"and {dropped} leaves them out"
             )
             reader.refuse(codes == texts.index(value), column, reason)
+
+
+def _why_not_compared(role: str, text: str) -> str:
+    if is_ambiguous(text):
+        return why_ambiguous()
+    return f"is no number, so {option(role)} cannot compare it"
+
+
+def _features(reader: CellReader) -> dict[str, FeatureColumn]:
+    """Those that are named go by the names that they were given, as segments do."""
+    plan, settings = reader.plan, reader.plan.settings
+    if not settings.feature or settings.holds == "labels":
+        return {}
+    columns = dict(zip(settings.by, plan.of("by"), strict=False))
+    columns |= zip(requested_columns(settings)["feature"], plan.of("feature"), strict=False)
+    columns |= {column.name: column for column in plan.of("feature") if column.found}
+    return {name: read_feature(reader.cells.of(c), plan.decimal) for name, c in columns.items()}
 
 
 def _segment(reader: CellReader, column: Column) -> CodedText:

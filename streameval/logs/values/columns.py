@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from streameval.accumulators.features import ALL_FEATURES
 from streameval.errors import InputError, listed, option, quoted
 from streameval.logs.fields import texts
 from streameval.logs.settings import LogSettings
@@ -88,6 +89,7 @@ def requested_columns(settings: LogSettings) -> dict[str, tuple[str, ...]]:
         return {role: columns for role, columns in named.items() if ROLES[role].in_labels}
     if settings.holds == "predictions":
         del named["label"]
+    named["feature"] = tuple(name for name in settings.feature if name != ALL_FEATURES)
     return named | {"where": tuple(settings.where.columns), "baseline": tuple(settings.arm.columns)}
 
 
@@ -118,7 +120,30 @@ def choose_columns(
         elif role == "id" and settings.in_order:  # to see whether the logs' orders agree
             places = [at for at, name in enumerate(names) if _LIKE_AN_ID.search(name)]
             chosen += [Column(role, names[at], at, found=True) for at in places[:1]]
+    if ALL_FEATURES in settings.feature and settings.holds != "labels":
+        chosen += _without_roles(names, chosen, settings)
     return tuple(chosen)
+
+
+def _without_roles(
+    names: Sequence[str], chosen: Sequence[Column], settings: LogSettings
+) -> list[Column]:
+    """Take as features the columns and folders that are none of the others, nor part of one.
+
+    A label or a time that is not read is still no feature.
+    """
+    used = {each.name for each in chosen if each.option not in ("where", "baseline")}
+    used.update(settings.label, texts(settings.time), texts(settings.label_time))
+    taken = {*map(folded, used), *WELL_KNOWN["label"], *WELL_KNOWN["time"]}
+    places = {each.index for each in chosen if each.inside and each.option != "feature"}
+    free = {
+        name: Column("feature", name, at, found=True)
+        for at, name in enumerate(names)
+        if name.strip() and at not in places and taken.isdisjoint(map(folded, stems(name)))
+    }
+    for key, value in settings.partition:
+        free.setdefault(key, Column("feature", key, -1, found=True, constant=value))
+    return [column for name, column in free.items() if folded(name) not in taken]
 
 
 def is_incidental(column: Column, settings: LogSettings) -> bool:

@@ -10,9 +10,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streameval.accumulators.checks import NO_TIME
+from streameval.accumulators.features import FeatureCodes
 from streameval.evaluators.segment_keys import Key
 from streameval.evaluators.tasks import plain
+from streameval.logs.body_features import columns_in, keys_in
 from streameval.logs.values.arrays import from_bytes
+from streameval.logs.values.features import feature_of
 from streameval.monitor.core import Arrivals, Core
 from streameval.monitor.store.digests import Digested
 from streameval.pipeline.encoding import Encoder
@@ -82,7 +85,23 @@ def _predictions(core: Core, columns: list[list[Any]]) -> Events:
     if (arm := board.spec.arm).columns:
         arms = {key: not arm.covers(dict(zip(index.by, key, strict=True))) for key in numbers}
         predictions = replace(predictions, arms=np.array([arms[key] for key in keys], np.int8))
+    if board.spec.features:
+        predictions = replace(predictions, features=_features(further, keys, encoder))
     return _with_further(predictions, further, encoder) if any(further) else predictions
+
+
+def _features(
+    further: list[dict[str, Any] | None], keys: list[Key], encoder: Encoder
+) -> FeatureCodes | None:
+    index, none = encoder.features, dict[str, object]()
+    rows = [row.get("feature", none) if row else none for row in further]
+    if index.takes_all and not index.watched.keys() >= set().union(*rows):
+        index.numbers(filter(index.wants, keys_in(rows)))
+    by = encoder.segments.by
+    columns = columns_in(rows, (name for name in index.watched if name not in by))
+    for place, name in enumerate(by):
+        columns[name] = feature_of([plain(key[place]) for key in keys])
+    return index.matrix(columns, len(rows))
 
 
 def _with_further(events: Events, rows: list[dict[str, Any] | None], encoder: Encoder) -> Events:

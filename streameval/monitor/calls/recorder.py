@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from threading import Condition, Event, Lock, Thread
@@ -21,6 +22,7 @@ from streameval.accumulators.checks import (
 )
 from streameval.accumulators.classes import ClassConstraints
 from streameval.accumulators.columns import is_single
+from streameval.accumulators.features import check_features
 from streameval.accumulators.spellings import Spellings
 from streameval.accumulators.state import Dump
 from streameval.accumulators.zones import in_zone
@@ -73,6 +75,7 @@ class Recorder:
         self._checks: dict[str, Callable[[object], object]] = {
             **{role: numbers.check for role, numbers in NUMBER_ROLES.items()},
             **{role: partial(self._checked_challenger, role) for role in CHALLENGER_ROLES},
+            "feature": check_features,
         }
         self._key_of = SegmentKeys(spec.by).of_sample if spec.by else _no_segment
         self._has_classes, self._classes = task.name == "multiclass", core.board.encoder.classes
@@ -196,12 +199,12 @@ class Recorder:
             finally:
                 self._refusal = core.failure or self._refusal
 
-    def report(self) -> Report:
+    def report(self, explain: str | None = None, since: Moment = None) -> Report:
         """With alerts that have seen every outcome."""
         self.flush()
         self.core.take(Arrivals(), last=True)
         with self.view() as view:
-            return view.report()
+            return replace(view, explain=explain, since=since).report()
 
     def close(self) -> None:
         if self not in _running:

@@ -288,7 +288,7 @@ class Posts:
         settings = replace(spec.reading, classes=texts(task.classes), need_time="optional")
         if is_from_client:
             unnamed = replace(settings, holds="outcomes", label_id=None, label_time=None)
-            settings = replace(unnamed.with_roles("by"), time_format="us")
+            settings = replace(unnamed.with_roles("by", "feature"), time_format="us")
         if is_from_client and task.name == "multilabel":  # whose labels come as true or false
             settings = replace(settings, positive=None, negative=())
         if not is_csv:  # the numbers of JSON have a point
@@ -297,7 +297,8 @@ class Posts:
         roles = [
             name
             for name, role in ROLES.items()
-            if role.keyword and (takes_challenger or name not in CHALLENGER_ROLES)
+            if role.keyword and name != "feature"
+            if takes_challenger or name not in CHALLENGER_ROLES
         ]
         return BodyReader(settings, feed == "labels", roles, "$" if is_from_client else "")
 

@@ -85,7 +85,7 @@ def watch(
     if options.once and is_stopping():  # a part of the log must not pass for all of it
         return None
     with running.view() as view:
-        report = view.report()
+        report = replace(view, explain=spec.outputs.explain, since=spec.outputs.since).report()
     if options.once:
         refuse_misread(report.cautions)
     if not spec.prints_periods:

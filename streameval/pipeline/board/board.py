@@ -22,6 +22,7 @@ from streameval.pipeline.board.compared import Pairs
 from streameval.pipeline.board.eras import Era, by_era
 from streameval.pipeline.board.kind import Outcomes
 from streameval.pipeline.board.recent import Splitter, lineage, pooled, stored_periods
+from streameval.pipeline.board.sampling import Sampler
 from streameval.pipeline.board.scope import Cell, Scope
 from streameval.pipeline.board.spreading import Spreader, period_numbers
 from streameval.pipeline.board.states import KINDS, OffScale, Scores
@@ -32,13 +33,14 @@ from streameval.pipeline.delays.model import Delays, Labelling
 from streameval.pipeline.delays.timing import Timing
 from streameval.pipeline.encoding import Encoder
 from streameval.pipeline.events import Changes, Events, concatenated
+from streameval.pipeline.features.sample import FeatureSample
 from streameval.pipeline.outputs import Totals
 from streameval.pipeline.periods import Period, RowPeriods
 
 MAX_PERIODS = 100_000
 """Where all are kept. With segments, each segment of each period counts as one."""
 
-_TIMING = "timing"  # the name that it is stored under, beside the scopes
+_TIMING, _SAMPLE = "timing", "sample"  # the names that they are stored under, beside the scopes
 
 
 class Board:
@@ -52,6 +54,8 @@ class Board:
         How many events had each fate. The board itself counts "accepted" and "labelled".
     timing
         When predictions were made and their labels came, from which `delays` are learned.
+    sample
+        Some of the predictions with their features, if any are watched.
     reference_part
         On a board of some segments, the same segments of the spec's reference.
     baseline
@@ -75,6 +79,7 @@ class Board:
         self.baseline = spec.baseline if isinstance(spec.baseline, Baseline) else None
         self.timing = Timing(follows_labels=spec.joined or spec.wait is not None)
         self._delays: dict[tuple[int, int | None], Delays] = {}
+        self.sample = FeatureSample(spec, task, self.encoder.features) if spec.features else None
         self.give_way: Callable[[], None] = lambda: None
 
     @property
@@ -103,6 +108,8 @@ class Board:
             self._count(due, moving, periods=False)
             scopes = [scope for scope in scopes if not scope.goes_by_time]
         self._count(changes, scopes, periods=True)
+        if sampler := self._sampler():
+            sampler.count(changes, self.counts["accepted"])
         self.counts.update(changes.counts)
 
     def withdraw(self, events: Events) -> None:
@@ -112,6 +119,8 @@ class Board:
         self._spreader(still, periods=True).count_part(events, is_new=True, reverts=True)
         due = self.strays.withdraw(events)
         self._spreader(moving, periods=False).count_part(due, is_new=True, reverts=True)
+        if sampler := self._sampler():
+            sampler.count_part(events, is_new=True, reverts=True)
         self.counts.subtract(Changes(events).counts)
         self.counts["forgotten"] += len(events)
         for scope in self.scopes().values():
@@ -172,6 +181,8 @@ class Board:
         self._count(due, self._moving(), periods=False)
         codes = np.array(encoder.classes.numbers(other.encoder.classes), np.int64)
         self.timing.absorb(other.timing, numbers, codes if len(codes) else None)
+        encoder.features.absorb(other.encoder.features)
+        self._absorb_sample(other)
         self.counts.update(other.counts)
 
     def evaluator(self, scope: Scope, cell: Cell, state: str = Outcomes.name) -> AnyEvaluator:
@@ -238,13 +249,17 @@ class Board:
             **{f"period/{p.periods.name}/{p.number}": scope for p, scope in self.periods.items()},
         }
 
-    def stored(self) -> dict[str, Scope | Timing]:
-        """The scopes and the timing, each of which `restore_scope` takes back from its dump."""
-        return {**self.scopes(), _TIMING: self.timing}
+    def stored(self) -> dict[str, Scope | Timing | FeatureSample]:
+        """The large parts, each of which `restore_scope` takes back from its dump."""
+        sample = {} if self.sample is None else {_SAMPLE: self.sample}
+        return {**self.scopes(), _TIMING: self.timing, **sample}
 
     def restore_scope(self, name: str, dump: Dump) -> None:
         if name == _TIMING:
             self.timing.restore(dump)
+            return
+        if name == _SAMPLE and self.sample is not None:
+            self.sample.restore(dump)
             return
         kind, _, which = name.partition("/")
         if kind == "period":
@@ -277,6 +292,13 @@ class Board:
         """Go on from the timing of a board with other settings, if its waits are the same."""
         if old._waits == self._waits:
             self.timing.absorb(old.timing, numbers)
+
+    def carry_sample(self, old: Self) -> None:
+        """Go on from the features of a board with other settings, as far as they are watched."""
+        self.encoder.features.carry_on(old.encoder.features, old.next_place)
+        if self.sample is not None:
+            self.sample.first_place = old.sample.first_place if old.sample else old.next_place
+        self._absorb_sample(old)
 
     def __reduce__(self) -> tuple[object, ...]:
         scopes = {name: part.dump() for name, part in self.stored().items()}
@@ -316,6 +338,15 @@ class Board:
     def _recoded(self, events: Events, other: Self) -> Events:
         revised = concatenated([part for part, _ in by_era(events, other.eras)])
         return self.encoder.recoded(revised, other.encoder)
+
+    def _absorb_sample(self, other: Self) -> None:
+        if self.sample is not None and other.sample is not None:
+            self.sample.absorb(other.sample, lambda each: self.encoder.recoded(each, other.encoder))
+
+    def _sampler(self) -> Sampler | None:
+        if self.sample is None:
+            return None
+        return Sampler(self.sample, self.task, self.encoder, self.eras)
 
     def _count(self, changes: Changes, scopes: Sequence[Scope], *, periods: bool) -> None:
         self._spreader(scopes, periods=periods).count(changes)

@@ -123,7 +123,8 @@ def _absorb(encoder: Encoder, later: Encoder) -> bool:
     encoder.given.absorb(later.given)
     segments = list(map(encoder.segments.number, later.segments.keys))
     classes = encoder.classes.numbers(later.classes)
-    return all(numbers == list(range(len(numbers))) for numbers in (segments, classes))
+    are_alike = encoder.features.absorb(later.features)
+    return are_alike and all(each == list(range(len(each))) for each in (segments, classes))
 
 
 def spill_part(

@@ -21,11 +21,15 @@ class ReadingSection(Section):
     negative_values: list[str] | None = None
 
     def summary_lines(self) -> Iterator[str]:
+        features = [column["name"] for column in self.columns if column["role"] == "feature"]
         if self.columns:
             yield "Columns: " + ", ".join(
                 f"{column['role']} = {column['name']}{' (found by name)' * column['found']}"
                 for column in self.columns
+                if column["role"] != "feature"
             )
+        if features:
+            yield f"Features: {', '.join(features)}"
         if self.negative_values:
             yield f"Counted as negative: {', '.join(self.negative_values)}"
 

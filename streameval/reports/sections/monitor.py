@@ -6,8 +6,9 @@ from typing import TypedDict
 
 from streameval.errors import quoted
 from streameval.reports.sections.base import Section
+from streameval.reports.sections.explanation import cause_sentence
 from streameval.reports.sections.places import SegmentSection
-from streameval.reports.tables import Data, Table, amount, number
+from streameval.reports.tables import Data, Table, TextBlock, amount, number
 
 
 class Gaps(TypedDict):
@@ -27,9 +28,11 @@ class MonitorSection(Section):
     changes: list[Data] | None = None
     gaps: Gaps | None = None
 
-    def blocks(self) -> Iterator[Table]:
+    def blocks(self) -> Iterator[TextBlock]:
         if self.alerts:
             yield alerts_table(self.alerts)
+        if lines := list(map(_causes_line, (a for a in self.alerts or () if a.get("causes")))):
+            yield lines
         if self.changes:
             rows = [
                 [change["time"], change["setting"], quoted(change["from"]), quoted(change["to"])]
@@ -40,6 +43,11 @@ class MonitorSection(Section):
 
 def alert_segment(alert: Data) -> str:
     return SegmentSection.of(alert).name if alert["segment"] else ""
+
+
+def _causes_line(alert: Data) -> str:
+    place = f" ({alert_segment(alert)})" if alert["segment"] else ""
+    return f"Causes of {alert['rule']}{place}: {'; '.join(map(cause_sentence, alert['causes']))}."
 
 
 def alerts_table(alerts: Sequence[Data]) -> Table:

@@ -1,0 +1,1 @@
+"""The search among features for the rows that account for errors."""

@@ -1,0 +1,209 @@
+"""From a board's sample to the report's `explanation`."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from streameval.accumulators.bins import Bools, Floats
+from streameval.accumulators.checks import NO_TIME
+from streameval.accumulators.features import MAX_FEATURES, numbers_of
+from streameval.errors import InputError, listed, option
+from streameval.evaluators.filters import Filter
+from streameval.logs.values.features import feature_of
+from streameval.metrics.names import ESTIMATED
+from streameval.metrics.table import HIGHER, NEITHER
+from streameval.pipeline.board import Board
+from streameval.pipeline.causes.late import Fair, fair_shares, waiting_among
+from streameval.pipeline.causes.screening import restating
+from streameval.pipeline.causes.search import CLEAR, Cases, CauseSearch, FoundCause, rise_evidence
+from streameval.pipeline.causes.targets import Target, placements
+from streameval.pipeline.events import Events
+from streameval.pipeline.features.conditions import cuts_of
+from streameval.reports.report import iso_time
+from streameval.reports.sections.explanation import Cause, ExplanationSection
+from streameval.reports.withholding import figures_of, why_withheld
+
+_ALLOWED_FOR = ("segments", "uneven")  # kinds of caution
+_SPREAD_MARGIN = 1.5  # some rows' outcomes vary more than all do
+
+
+@dataclass(frozen=True)
+class Question:
+    """What to explain, among the predictions from `start` and before `stop` that meet `where`.
+
+    `dispersion` is the design effect, and `cautions` are the kinds that the report has.
+    """
+
+    target: Target
+    since: int | None = None
+    start: int | None = None
+    stop: int | None = None
+    where: Filter = field(default_factory=Filter)
+    dispersion: float = 1.0
+    cautions: Collection[str] = ()
+
+
+class _Outcomes(NamedTuple):
+    """The sampled predictions that bear on a metric. `counts` is how many each stands for."""
+
+    events: Events
+    parts: Floats
+    wholes: Floats
+    counts: Floats
+    is_after: Bools
+
+    def mean(self, rows: Bools) -> float:
+        whole = float(self.wholes @ rows)
+        return min(max(float(self.parts @ rows) / whole, 0), 1) if whole > 0 else math.nan
+
+
+def explain(board: Board, now: int | None, question: Question) -> ExplanationSection:
+    """It raises `InputError` if the board has no features."""
+    target, since = question.target, question.since
+    if board.sample is None:
+        raise InputError(f"{option('explain')} needs a monitor that was given {option('feature')}")
+    if target.metric.startswith(ESTIMATED) and board.spec.loaded_reference is None:
+        raise InputError(f"to explain {target.metric}, give {option('reference')}")
+    section = ExplanationSection(str(target), iso_time(since))
+    kinds = (kind for kind in question.cautions if kind not in _ALLOWED_FOR)
+    section.reason = why_withheld(kinds, figures_of(target.metric))
+    if section.reason:
+        return section
+    events, factors = board.sample.drawn()
+    outcomes = _outcomes(board, now, question, events, factors, section)
+    if outcomes is None:
+        return section
+    section.after = target.measure.value_at(outcomes.mean(outcomes.is_after))
+    if since is not None:
+        section.before = target.measure.value_at(outcomes.mean(~outcomes.is_after))
+    cases, index = _cases(outcomes, question, section), board.encoder.features
+    left_out = dict(restating(events, index))
+    section.notes += [f"{name} is left out, as it repeats {it}." for name, it in left_out.items()]
+    if index.is_full:
+        section.notes.append(
+            f"Only the first {MAX_FEATURES} columns are searched; {option('feature')} names others."
+        )
+    assert outcomes.events.features is not None
+    by_column = np.ascontiguousarray(outcomes.events.features.T)
+    cuts = [
+        each
+        for name, number in index.watched.items()
+        if name not in left_out and Filter.can_name(name)
+        for each in cuts_of(name, by_column[number], index)
+    ]
+    search = CauseSearch(cases, cuts, has_before=since is not None)
+    section.causes = [_cause(found, outcomes, question) for found in search.causes()]
+    if since is not None:
+        everywhere = np.ones(len(outcomes.events), np.bool_)
+        if rise_evidence(cases, everywhere) > CLEAR:
+            section.change = "worse"
+        elif rise_evidence(cases, everywhere, -1) > CLEAR:
+            section.change = "better"
+        else:
+            section.change = "none"
+    return section
+
+
+def _outcomes(
+    board: Board,
+    now: int | None,
+    question: Question,
+    events: Events,
+    factors: Floats,
+    section: ExplanationSection,
+) -> _Outcomes | None:
+    """Say in the section what they rest on, or why there are none."""
+    if not len(events):
+        section.reason = "there are no predictions with features"
+        return None
+    chosen = _chosen(events, question, board)
+    events, factors, since = events.where(chosen), factors[chosen], question.since
+    is_after = events.dates >= (NO_TIME if since is None else since)
+    weights = factors if events.weights is None else factors * events.weights
+    waiting = np.zeros(len(events), np.bool_)
+    if question.target.measure.needs_labels and len(events):
+        waiting = waiting_among(events, board, now)
+    shares, is_estimate = _shares(board, question, events, waiting, weights, is_after)
+    parts, wholes = shares * weights
+    for side, words in ((is_after, "from"), (~is_after, "before"))[: 1 + (since is not None)]:
+        if wholes @ side <= 0:
+            when = "" if since is None else f" {words} {iso_time(since)}"
+            if waiting[side].any():
+                section.reason = f"too few of the labels of predictions{when} are due yet"
+            else:
+                section.reason = f"no prediction{when} bears on it"
+            return None
+    kept = (parts != 0) | (wholes != 0)
+    section.sampled = bool((factors[kept] > 1).any())
+    section.estimated_from = "labels" if is_estimate else None
+    counts = factors * ((wholes > 0) if not is_estimate else shares[1])
+    return _Outcomes(events[kept], parts[kept], wholes[kept], counts[kept], is_after[kept])
+
+
+def _shares(
+    board: Board, question: Question, events: Events, waiting: Bools, weights: Floats, after: Bools
+) -> Fair:
+    target = question.target
+    if not target.measure.needs_labels:
+        return Fair(target.shares(events, board))
+    is_final = events.labelled & ~waiting
+    if target.measure.shares is None:
+        (scores, truths), shares = target.shares(events, board), np.zeros((2, len(events)))
+        for side in (after & is_final, ~after & is_final):
+            shares[:, side] = placements(scores[side], truths[side] > 0, weights[side])
+        return Fair(shares)
+    if question.since is None and is_final.any():  # as the report's own metrics do
+        return Fair(target.shares(events, board) * is_final)
+    return fair_shares(events, waiting, board, lambda some: target.shares(some, board))
+
+
+def _chosen(events: Events, question: Question, board: Board) -> Bools:
+    assert events.features is not None
+    chosen, where = np.ones(len(events), np.bool_), question.where
+    if question.start is not None:
+        chosen &= events.dates >= question.start
+    if question.stop is not None:
+        chosen &= events.dates < question.stop
+    for name in where.columns:
+        if name not in (watched := board.encoder.features.watched):
+            raise InputError(f"{listed([name])} is no feature")
+        codes = events.features[:, watched[name]]
+        chosen &= where.within(name, numbers_of(codes).astype(np.float64))
+        for texts, invert in ((where.equal, False), (where.unequal, True)):
+            if name in texts:
+                chosen &= np.isin(codes, feature_of(list(texts[name])).codes, invert=invert)
+    return chosen
+
+
+def _cases(outcomes: _Outcomes, question: Question, section: ExplanationSection) -> Cases:
+    """Errors are what makes the metric worse. Where neither way is, they are what moved it."""
+    direction = question.target.direction
+    if direction == NEITHER and question.since is not None and section.after < section.before:
+        direction = HIGHER
+    parts, wholes = outcomes.parts, outcomes.wholes
+    errors = wholes - parts if direction == HIGHER else parts
+    rights, spread = wholes - errors, 1.0
+    sizes = np.abs(errors) + np.abs(rights)
+    if (errors * rights > 0).any() and not section.estimated_from:  # outcomes between 0 and 1
+        rate = errors.sum() / wholes.sum()
+        ratio = 1 - (errors * rights / sizes).sum() / (wholes.sum() * rate * (1 - rate))
+        spread = min(max(_SPREAD_MARGIN * ratio, 0.1), 1)
+    sums = np.array([errors, rights, np.abs(errors) * sizes, np.abs(rights) * sizes])
+    return Cases(sums, outcomes.is_after, question.dispersion * spread)
+
+
+def _cause(found: FoundCause, outcomes: _Outcomes, question: Question) -> Cause:
+    value_at, after = question.target.measure.value_at, found.rows & outcomes.is_after
+    before = found.others if question.since is None else found.rows & ~outcomes.is_after
+    return Cause(
+        where=found.where,
+        kind=found.kind,
+        n=round(float(outcomes.counts @ after)),
+        before=value_at(outcomes.mean(before)),
+        after=value_at(outcomes.mean(after)),
+        share=found.share,
+        p_value=found.p_value,
+    )

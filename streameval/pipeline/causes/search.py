@@ -1,0 +1,267 @@
+"""Search for the conditions that account for errors, or for a rise in them.
+
+1. Every single condition is scored, and the best few are each extended by a second one.
+2. A pair wins only if it gains more over the best single condition than the search could by chance.
+3. The winner is a cause if it is still significant after Bonferroni's correction.
+4. Its rows are set aside, and the search runs again. So what it accounts for is not named too.
+
+Rows are *worse* if their errors rose, and by more than those of the other rows. "More" must hold
+both for the ratio of the errors and for that of the right outcomes, since an even change may be
+even on either scale. There are *more* of them if they are harder than the rest, and their share
+of the outcomes has grown.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+
+from streameval.accumulators.bins import Bools, Floats, Ints
+from streameval.metrics.rate_tests import Rates, evidence, log_errors, log_rights
+from streameval.pipeline.features.conditions import FEWEST_ROWS, Cuts
+
+LEVEL = 0.02
+"""The chance of naming a cause where there is none is below this."""
+
+CLEAR = 6.6
+"""The evidence of a single test that is clear, with a chance of 1 in 200."""
+
+_MOST_CAUSES, _SEEDS = 5, 6
+_PROMISING = 2.0  # evidence, short of which a condition gets no further tests
+_LEAST_SHARE, _LEAST_SHARE_OF_MIX = 0.05, 0.1
+_LARGEST_PART = 0.75  # of the outcomes, where they are set against the other rows
+_BEFORE, _AFTER = range(2)
+
+
+class Cases(NamedTuple):
+    """The rows to search. `sums` has the four fields of `Rates` for each."""
+
+    sums: Floats
+    is_after: Bools
+    dispersion: float = 1.0  # by which outcomes vary more than independent rights and wrongs
+
+    def rates(self, rows: Bools) -> tuple[Rates, Rates]:
+        """Return those of some rows before, and after."""
+        before, after = (self.sums @ (rows & side) for side in (~self.is_after, self.is_after))
+        return Rates(*before.clip(0)[:, None]), Rates(*after.clip(0)[:, None])
+
+
+class FoundCause(NamedTuple):
+    """`rows` meet its conditions, and `others` neither those nor an earlier cause's."""
+
+    where: list[str]
+    kind: Literal["worse", "more"]
+    rows: Bools
+    others: Bools
+    share: float | None
+    p_value: float
+
+
+@dataclass(frozen=True)
+class _Slices:
+    """The rates inside and outside of some conditions."""
+
+    inside_before: Rates
+    inside_after: Rates
+    outside_before: Rates
+    outside_after: Rates
+
+    @classmethod
+    def of_sums(cls, inside: Floats, outside: Floats) -> Self:
+        """The axes are the fields of `Rates`, before and after, and the conditions."""
+        parts = (each[:, side].clip(0) for each in (inside, outside) for side in (_BEFORE, _AFTER))
+        return cls(*(Rates(*part) for part in parts))
+
+    def at(self, chosen: Bools) -> Self:
+        return type(self)(*(each.at(chosen) for each in vars(self).values()))
+
+    @property
+    def before(self) -> Rates:
+        return Rates(*np.add(self.inside_before, self.outside_before))
+
+    @property
+    def after(self) -> Rates:
+        return Rates(*np.add(self.inside_after, self.outside_after))
+
+    @property
+    def mix_before(self) -> Rates:
+        return self.inside_before.against(self.outside_before)
+
+    @property
+    def mix_after(self) -> Rates:
+        return self.inside_after.against(self.outside_after)
+
+    def excess(self) -> Floats:
+        """Return by how much the rate after would be lower without the rows inside."""
+        return self.after.rate - self.outside_after.rate
+
+    def rise(self) -> Floats:
+        """Return by how much less the rate would have risen without them."""
+        return self.excess() - (self.before.rate - self.outside_before.rate)
+
+    def rise_by_mix(self) -> Floats:
+        """Return the part of that which is due to their share."""
+        gap = self.inside_before.rate - self.outside_before.rate
+        return gap * (self.mix_after.rate - self.mix_before.rate)
+
+    def are_harder(self) -> Floats:
+        return evidence([self.inside_after, self.outside_after], [self.after] * 2, [1, -1])
+
+    def are_commoner(self) -> Floats:
+        mixes = self.mix_after, self.mix_before
+        wholes = [self.after.against(self.after), self.before.against(self.before)]
+        return evidence(mixes, wholes, [1, -1])
+
+    def are_worse(self) -> Floats:
+        found = evidence(
+            [self.inside_after, self.inside_before], [self.after, self.before], [1, -1]
+        )
+        for scale in (log_errors, log_rights):
+            part = self.at(promising := found > _PROMISING)
+            groups = part.inside_after, part.inside_before, part.outside_after, part.outside_before
+            beyond = evidence(groups, [part.after, part.before] * 2, [1, -1, -1, 1], scale)
+            found[promising] = np.minimum(found[promising], beyond)
+        return found
+
+
+class _Candidate(NamedTuple):
+    evidence: float
+    conditions: tuple[int, ...]
+
+
+class CauseSearch:
+    """For causes of a rise from before to after, or without `has_before` of errors at all."""
+
+    def __init__(self, cases: Cases, cuts: Sequence[Cuts], *, has_before: bool) -> None:
+        self._cases, self._cuts, self._has_before = cases, cuts, has_before
+        self._conditions = [(each, place) for each in cuts for place in range(len(each.texts))]
+        self._owners = np.repeat(np.arange(len(cuts)), [len(each.texts) for each in cuts])
+        self._is_open = np.ones(len(self._conditions), np.bool_)
+        self._left = np.ones(len(cases.is_after), np.bool_)
+        before, after = cases.rates(self._left)
+        self._whole = float((after.rate - before.rate if has_before else after.rate)[0])
+        self._is_rise_clear = not has_before or rise_evidence(cases, self._left) > CLEAR
+        self._is_rise_left = self._is_rise_clear
+
+    def causes(self) -> Iterator[FoundCause]:
+        """Yield them in order of their evidence."""
+        for _ in range(_MOST_CAUSES if self._conditions else 0):
+            best, p_value = self._best()
+            if p_value >= LEVEL:
+                return
+            yield (found := self._describe(best, p_value))
+            self._left &= ~found.rows
+            self._is_rise_left = self._has_before and rise_evidence(self._cases, self._left) > CLEAR
+            if len(best.conditions) == 1 and self._conditions[best.conditions[0]][0].is_range:
+                # A gradual effect would otherwise be named again at each lower limit.
+                self._is_open &= self._owners != self._owners[best.conditions[0]]
+
+    def _best(self) -> tuple[_Candidate, float]:
+        """Return the best condition or pair, and its p-value. The two kinds share the level."""
+        count, scores = len(self._conditions), self._scores(None)
+        single = _Candidate(float(scores.max()), (int(scores.argmax()),))
+        pair = max(map(self._extended, self._seeds(scores)), default=_Candidate(0, ()))
+        if pair.evidence > single.evidence:  # the first condition was chosen without the second
+            pair = max(pair, self._extended(pair.conditions[1]), key=lambda each: each.evidence)
+        alone, paired = 2 * count * _tail(single.evidence), count**2 * _tail(pair.evidence)
+        gain = pair.evidence - single.evidence
+        if paired < LEVEL and (alone >= LEVEL or gain > 2 * math.log(count) + CLEAR):
+            return pair, paired
+        return single, alone
+
+    def _seeds(self, scores: Floats) -> list[int]:
+        """Return the best conditions, but only one limit of a column in each direction."""
+        seeds: dict[object, int] = {}
+        for number in np.argsort(-scores, kind="stable").tolist():
+            if len(seeds) == _SEEDS or scores[number] <= _PROMISING:
+                break
+            cuts, place = self._conditions[number]
+            seeds.setdefault(
+                (cuts.column, cuts.firsts[place] > 0) if cuts.is_range else number, number
+            )
+        return list(seeds.values())
+
+    def _extended(self, first: int) -> _Candidate:
+        scores = self._scores(first)
+        return _Candidate(float(scores.max()), (first, int(scores.argmax())))
+
+    def _scores(self, first: int | None) -> Floats:
+        """Return the evidence of each condition, together with the `first` if there is one."""
+        chosen, known = self._left, self._left
+        if first is not None:
+            cuts, place = self._conditions[first]
+            chosen, known = chosen & cuts.rows(place), known & cuts.known
+        inside, outside = self._sums(np.flatnonzero(chosen), self._cuts)
+        rest = np.flatnonzero(known & ~chosen)
+        outside += self._sums_of_rest(rest)
+        is_open = self._is_open & (
+            np.minimum(inside[-1, _AFTER], outside[-1, _AFTER]) >= FEWEST_ROWS
+        )
+        scores = np.zeros(len(is_open))
+        scores[is_open] = self._evidence(_Slices.of_sums(inside[:-1], outside[:-1]).at(is_open))
+        return scores / self._cases.dispersion
+
+    def _sums(self, rows: Ints, cuts: Sequence[Cuts]) -> tuple[Floats, Floats]:
+        """Sum some rows inside and outside each condition. After the rates comes their number."""
+        fields, is_after = [*self._cases.sums[:, rows], None], self._cases.is_after[rows]
+        found = []
+        for each in cuts:
+            bins = each.bins[rows] + is_after * each.size
+            by_bin = np.array([np.bincount(bins, field, 2 * each.size) for field in fields], float)
+            found.append(each.sums(by_bin.reshape(len(fields), 2, -1)))
+        inside, outside = (np.concatenate(parts, -1) for parts in zip(*found, strict=True))
+        return inside, outside
+
+    def _sums_of_rest(self, rows: Ints) -> Floats:
+        """Sum some rows for each condition, as far as its column is known in them."""
+        fields = np.vstack([self._cases.sums[:, rows], np.ones(len(rows))])
+        is_after = self._cases.is_after[rows]
+
+        def by_side(known: Bools | bool) -> Floats:
+            return np.stack([fields @ (~is_after & known), fields @ (is_after & known)], 1)
+
+        whole = by_side(True)
+        sums = [whole if each.known.all() else by_side(each.known[rows]) for each in self._cuts]
+        return np.stack(sums, -1)[..., self._owners]
+
+    def _evidence(self, slices: _Slices) -> Floats:
+        if not self._has_before:
+            is_large = slices.excess() >= _LEAST_SHARE * self._whole
+            return slices.are_harder() * (is_large & (slices.mix_after.rate <= _LARGEST_PART))
+        rise, whole = slices.rise(), max(self._whole, 0)
+        found = np.zeros(len(rise))
+        chosen = rise > _LEAST_SHARE * whole
+        found[chosen] = slices.at(chosen).are_worse()
+        if self._is_rise_clear and self._is_rise_left:
+            part = slices.at(chosen := rise > _LEAST_SHARE_OF_MIX * whole)
+            more = np.minimum(part.are_commoner(), part.are_harder())
+            found[chosen] = np.maximum(found[chosen], more)
+        return found
+
+    def _describe(self, best: _Candidate, p_value: float) -> FoundCause:
+        conditions = [self._conditions[number] for number in sorted(best.conditions)]
+        rows = np.all([cuts.rows(place) for cuts, place in conditions], 0)
+        others = np.all([self._left, ~rows, *(cuts.known for cuts, _ in conditions)], 0)
+        slices = _Slices(*self._cases.rates(rows & self._left), *self._cases.rates(others))
+        where = [cuts.texts[place] for cuts, place in conditions]
+        part = float((slices.rise() if self._has_before else slices.excess())[0])
+        part *= float(slices.after.size[0] / self._cases.rates(rows | ~rows)[1].size[0])
+        share = min(part / self._whole, 1.0) if self._whole > 0 else None
+        worse = slices.are_worse()[0] / self._cases.dispersion if self._has_before else math.inf
+        is_mix = worse < best.evidence * 0.999 and (
+            worse < CLEAR or slices.rise_by_mix()[0] > slices.rise()[0] / 2
+        )
+        return FoundCause(where, "more" if is_mix else "worse", rows, others, share, p_value)
+
+
+def rise_evidence(cases: Cases, rows: Bools, sign: int = 1) -> float:
+    """Return the evidence that some rows' errors rose, or with a `sign` of -1 that they fell."""
+    sides = cases.rates(rows)
+    return float(evidence(sides, sides, [-sign, sign])[0]) / cases.dispersion
+
+
+def _tail(evidence: float) -> float:
+    """Return the chance of so much evidence in one direction. It stops short of underflow."""
+    return max(math.erfc(math.sqrt(evidence / 2)) / 2, 1e-300)

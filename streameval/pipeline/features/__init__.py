@@ -1,0 +1,1 @@
+"""Columns that are watched without being segments."""
