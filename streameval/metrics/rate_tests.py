@@ -50,10 +50,6 @@ def log_odds(odds: Floats) -> tuple[Floats, Floats]:
     return odds, np.ones_like(odds)
 
 
-def log_errors(odds: Floats) -> tuple[Floats, Floats]:
-    return -np.logaddexp(0, -odds), _chance(-odds)
-
-
 def log_rights(odds: Floats) -> tuple[Floats, Floats]:
     return np.logaddexp(0, odds), _chance(odds)
 

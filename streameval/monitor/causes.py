@@ -35,8 +35,13 @@ def with_causes(alerts: list[Alert], reporter: Reporter) -> list[Alert]:
     return found
 
 
+def has_causes(alert: Alert) -> bool:
+    """Whether it fires, from an onset, on rows that can be told from the others."""
+    return alert["state"] == FIRING and bool(alert["onset"]) and not alert.get("overflow")
+
+
 def _question_of(alert: Alert, reporter: Reporter) -> Question | None:
-    if alert["state"] != FIRING or alert["onset"] is None or alert.get("overflow"):
+    if not has_causes(alert):
         return None
     try:
         rule = Rule.parse(alert["rule"])

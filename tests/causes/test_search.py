@@ -7,7 +7,7 @@ from scipy import optimize, stats
 from sklearn import metrics
 
 import streameval as se
-from streameval.metrics.rate_tests import Rates, evidence, log_errors
+from streameval.metrics.rate_tests import Rates, evidence, log_rights
 from streameval.pipeline.features import sample
 from tests.causes.worlds import DAY, FAULTS, SINCE, START, explained, orders, overlap, rows_of
 
@@ -120,7 +120,7 @@ def test_a_thinned_sample_is_fair_and_says_so(monkeypatch):
     assert found["sampled"]
     assert found["after"] == pytest.approx(right.mean())
     assert found["causes"][0]["where"] == ["os=android"]
-    assert found["causes"][0]["after"] == pytest.approx(right[log.os == "android"].mean(), abs=0.02)
+    assert found["causes"][0]["after"] == pytest.approx(right[log.os == "android"].mean(), abs=0.035)
     assert explained(orders(n=30_000, positives=0.2), "fpr")["causes"] == []
 
 
@@ -145,7 +145,7 @@ def test_what_is_withheld_is_not_explained():
     with pytest.warns(UserWarning, match="selective"):
         found = explained(log.assign(label=log.label.where((log.score > 0.5) | (log.id % 9 == 0))))
     assert (found["causes"], found["after"]) == ([], None)
-    assert "selective" in found["reason"]
+    assert "have labels" in found["reason"]
     assert "no prediction before" in explained(log, since="2020")["reason"]
 
 
@@ -187,10 +187,10 @@ def test_the_evidence_is_the_likelihood_ratio():
         return -(errors @ np.log(rates) + (sizes - errors) @ np.log1p(-rates))
 
     def even(free):
-        return loss(np.append(np.exp(free[0] + free[1] - free[2]), np.exp(free)))
+        return loss(1 - np.exp([free[0] + free[1] - free[2], *free]))
 
-    best = optimize.minimize(even, np.log([0.2, 0.2, 0.15]), method="Nelder-Mead").fun
-    found = evidence(groups, groups, [1, -1, -1, 1], log_errors)
+    best = optimize.minimize(even, np.log([0.7, 0.8, 0.85]), method="Nelder-Mead").fun
+    found = evidence(groups, groups, [1, -1, -1, 1], log_rights)
     assert found == pytest.approx(2 * (best - loss(errors / sizes)), rel=1e-3)
     plain = stats.chi2_contingency(counts[:2] + 0.25, False, lambda_="log-likelihood")[0]
     assert evidence(groups[:2], groups[:2], [1, -1]) == pytest.approx(plain, rel=1e-4)

@@ -137,7 +137,7 @@ def test_a_filter_that_leaves_nothing_is_warned_of(log):
     with pytest.raises(se.InputError, match="no column 'land' for where="):
         se.replay_log(log, where="land=DE")
     with pytest.raises(se.InputError, match="where= reads like"):
-        se.replay_log(log, where="score>=0.5")
+        se.replay_log(log, where="score>=high")
 
 
 @pytest.mark.parametrize("flag", ["where", "baseline"])

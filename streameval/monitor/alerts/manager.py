@@ -7,6 +7,8 @@ from collections import deque
 from collections.abc import Callable
 from threading import Event, RLock, Thread
 
+from streameval.monitor.causes import has_causes, with_causes
+from streameval.pipeline.report import Reporter
 from streameval.accumulators import checks
 from streameval.accumulators.state import Dump
 from streameval.errors import InputError, option, quoted
@@ -287,7 +289,10 @@ class Alerts:
 
     def _firing(self) -> list[Alert]:
         with self._lock:
-            current = {identity_of(alert): alert for alert in self.report()}
+            current = {  # with the causes that were told
+                (key := identity_of(alert)): self._told.get(key, {}) | alert
+                for alert in self.report()
+            }
             alerts = (self._told if self.is_recounting else current).values()
             return [self._notification(each) for each in alerts if each["state"] == FIRING]
 
@@ -307,8 +312,17 @@ class Alerts:
             now = self._now()
             self._post([feed.alert() for feed in self._feeds.values() if feed.check(now)])
 
+    def _with_causes(self, alerts: list[Alert]) -> list[Alert]:
+        """Only the writer finds alerts with an onset, so no other thread reads the board here."""
+        state = self._state
+        if state.board.sample is None or not any(map(has_causes, alerts)):
+            return alerts
+        self._catch_up()
+        return with_causes(alerts, Reporter(state.board, state.clock.now, False, ()))
+
     def _post(self, alerts: list[Alert]) -> None:
         if alerts:
+            alerts = self._with_causes(alerts)
             self._posted += len(alerts)
             self._history.extend(alerts)
             for alert in alerts:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Hashable, Mapping
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
+from streameval.reports.sections.explanation import cause_sentence
 from streameval.accumulators.canonical import canonical_text
 from streameval.accumulators.checks import SECOND
 from streameval.errors import InputError, quoted
@@ -17,7 +18,7 @@ STATES = OK, FIRING, WAITING = "ok", "firing", "waiting"
 URGENCY = FIRING, WAITING, OK
 
 Alert = dict[str, Any]
-"""`rule`, `segment`, `state`, `since` and the fields of `Breach`; the overflow adds `overflow`."""
+"""`rule`, `segment`, `state`, `since` and the fields of `Breach`; perhaps `overflow` or `causes`."""
 
 Identity = tuple[object, ...]
 
@@ -127,4 +128,7 @@ def extent(alert: Alert) -> str:
     tense, value = "is" if alert["state"] == FIRING else "was", number(alert["value"])
     if alert["onset"] is None:  # a difference, which is of all time
         return f"It is {value} over {alert['n']:,} outcomes."
-    return f"It {tense} {value} over {alert['n']:,} outcomes from {alert['onset']}."
+    told = f"It {tense} {value} over {alert['n']:,} outcomes from {alert['onset']}."
+    if causes := alert.get("causes") if alert["state"] == FIRING else None:
+        told += printable(f" Causes: {'; '.join(map(cause_sentence, causes))}.")
+    return told

@@ -5,9 +5,9 @@
 3. The winner is a cause if it is still significant after Bonferroni's correction.
 4. Its rows are set aside, and the search runs again. So what it accounts for is not named too.
 
-Rows are *worse* if their errors rose, and by more than those of the other rows. "More" must hold
-both for the ratio of the errors and for that of the right outcomes, since an even change may be
-even on either scale. There are *more* of them if they are harder than the rest, and their share
+Rows are *worse* if their errors rose, and by more than those of the other rows. That must hold
+both for the share of right outcomes that was lost and for the odds of an error, since an even change
+may be even on either scale. There are *more* of them if they are harder than the rest, and their share
 of the outcomes has grown.
 """
 
@@ -19,7 +19,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 
 from streameval.accumulators.bins import Bools, Floats, Ints
-from streameval.metrics.rate_tests import Rates, evidence, log_errors, log_rights
+from streameval.metrics.rate_tests import Rates, evidence, log_odds, log_rights
 from streameval.pipeline.features.conditions import FEWEST_ROWS, Cuts
 
 LEVEL = 0.02
@@ -31,6 +31,7 @@ CLEAR = 6.6
 _MOST_CAUSES, _SEEDS = 5, 6
 _PROMISING = 2.0  # evidence, short of which a condition gets no further tests
 _LEAST_SHARE, _LEAST_SHARE_OF_MIX = 0.05, 0.1
+_LEEWAY = 2  # the test on the odds is noisy where errors are few, so it needs half the evidence
 _LARGEST_PART = 0.75  # of the outcomes, where they are set against the other rows
 _BEFORE, _AFTER = range(2)
 
@@ -118,11 +119,11 @@ class _Slices:
         found = evidence(
             [self.inside_after, self.inside_before], [self.after, self.before], [1, -1]
         )
-        for scale in (log_errors, log_rights):
+        for scale, leeway in ((log_rights, 1), (log_odds, _LEEWAY)):
             part = self.at(promising := found > _PROMISING)
             groups = part.inside_after, part.inside_before, part.outside_after, part.outside_before
             beyond = evidence(groups, [part.after, part.before] * 2, [1, -1, -1, 1], scale)
-            found[promising] = np.minimum(found[promising], beyond)
+            found[promising] = np.minimum(found[promising], leeway * beyond)
         return found
 
 
