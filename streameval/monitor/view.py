@@ -8,8 +8,8 @@ from typing import Protocol
 from streameval.accumulators.checks import SECOND
 from streameval.errors import CALLER
 from streameval.monitor.alerts.status import Alert, unless_withheld
-from streameval.monitor.causes import with_causes
 from streameval.monitor.state import MonitorState
+from streameval.pipeline.alert_causes import with_causes
 from streameval.pipeline.board import Cell, Scope
 from streameval.pipeline.report import Reporter
 from streameval.pipeline.spec import Feed

@@ -24,7 +24,7 @@ from streameval.pipeline.comparing import (
 from streameval.pipeline.dependence import describe_dependence
 from streameval.pipeline.join.join import is_over
 from streameval.pipeline.join.matching import LABEL_FATES
-from streameval.pipeline.narrowing import Narrowing, narrow
+from streameval.pipeline.narrowing import OVERFLOW_NAME, Narrowing, narrow
 from streameval.pipeline.outlook import Outlook
 from streameval.pipeline.periods import RowPeriods, parse_time
 from streameval.pipeline.selection import Moment, time_range
@@ -97,6 +97,9 @@ class Reporter:
             question = replace(question, since=time)
         if self.narrowing:
             covered, where = self.narrowing.selection.range, self.narrowing.selection.where
+            if where and OVERFLOW_NAME in where:
+                reason = "the overflow's rows are no segment that a condition can name"
+                return ExplanationSection(metric, iso_time(question.since), reason=reason)
             question = replace(question, where=Filter.parse(where or ()))
             if covered:
                 start, stop = time_range(covered["from"], covered["to"], None)
@@ -183,6 +186,8 @@ class Reporter:
                 "Labels no longer come with the delays that were learned. Recent parts have no "
                 "estimates until the waits of predictions with the new delays are over."
             )
+        if self.since is not None:
+            parse_time(str(self.since), spec.zone, option("since"))
         if self.explain is not None:
             report.explanation = self.explanation(self.explain, self.since)
         report.notes += comparison_notes(report, board)

@@ -25,7 +25,7 @@ from streameval.server.dashboard import dashboard_data
 from streameval.server.ids import id_routes
 from streameval.server.intake import intake_routes
 from streameval.server.prometheus import MonitorCollector
-from streameval.server.queries import PageQuery, bad_request, narrowed_by
+from streameval.server.queries import PageQuery, bad_request, report_for
 
 _REST = 9  # times as long as it took to build the page's data, before that is built again
 
@@ -93,7 +93,7 @@ def app_of(
 
     def report(request: Request) -> Response:
         with monitor.view() as view:
-            found = narrowed_by(request.query_params, view).report()
+            found = report_for(request.query_params, view)
         return answer(encoded(found.to_dict()), "application/json")
 
     def health(request: Request) -> Response:

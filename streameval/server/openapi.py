@@ -49,6 +49,7 @@ _OUTPUTS = {
     "weight": {"type": "number", "minimum": 0},
     "challenger": _SCORE,
     "cluster": {"type": ["string", "integer"], "description": "The user or card."},
+    "features": {"type": "object", "description": "Values of the features that are watched."},
 }
 _RECEIPT = {
     "type": "object",
@@ -204,8 +205,10 @@ def _getting_report() -> Data:
     query = {
         "from": ("Only the whole periods from this time on.", text),
         "to": ("Only the whole periods before this time.", text),
+        "explain": ("A metric whose causes to search the features for.", text),
+        "since": ("The time from which to explain its change.", text),
         "where": (
-            "Only the segments with COL=VALUE, or COL!=VALUE.",
+            "Only the segments with COL=VALUE; or with !=, <, <=, > or >=.",
             {"type": "array", "items": text},
         ),
     }

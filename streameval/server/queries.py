@@ -10,15 +10,21 @@ from starlette.exceptions import HTTPException
 from streameval.errors import InputError, option
 from streameval.monitor.view import ALL_TIME, View
 from streameval.pipeline.selection import time_range
+from streameval.reports.report import Report
 from streameval.reports.tables import Data
 from streameval.reports.text import printable
 
 
-def narrowed_by(query: QueryParams, view: View) -> View:
-    """By `from`, `to` and each `where`. A blank one is as none. What has no answer is a 400."""
+def report_for(query: QueryParams, view: View) -> Report:
+    """By `from`, `to`, each `where`, `explain` and `since`.
+
+    A blank one is as none. What has no answer is a 400.
+    """
     try:
         times = time_range(query.get("from") or None, query.get("to") or None, view.board.spec.zone)
-        return view.narrowed(*times, list(filter(None, query.getlist("where"))))
+        view = view.narrowed(*times, list(filter(None, query.getlist("where"))))
+        explain, since = query.get("explain") or None, query.get("since") or None
+        return replace(view, explain=explain, since=since).report()
     except InputError as error:
         raise bad_request(error) from None
 

@@ -132,7 +132,7 @@ def test_requests_and_the_client(log, expected):
         server.send("predictions", table.to_csv(index=False), CSV)
         with se.Client(server.url) as client:
             send(client, called)
-        status, _, text = server.request("GET", f"api/report?explain=recall&since={SINCE}")
+        text = server.request("GET", f"api/report?explain=recall&since={SINCE}")[2]
         assert_same(json.loads(text)["explanation"], expected)
         assert server.status("api/report?explain=mcc") == server.status("api/report?since=x") == 400
 
@@ -201,7 +201,9 @@ def test_a_firing_alert_has_its_causes():
 def test_labels_that_are_still_to_come_are_allowed_for(metric):
     """Caught fraud is known in a day, the rest in up to 14, and no other label comes."""
     log, rng = orders("value", n=30_000, positives=0.2), np.random.default_rng(0)
-    log.loc[(log.os == "android") & (log.time >= START + 20 * DAY) & (log.id % 8 == 0), "score"] = 0.9
+    log.loc[(log.os == "android") & (log.time >= START + 20 * DAY) & (log.id % 8 == 0), "score"] = (
+        0.9
+    )
     is_quick = (log.score > 0.5) & (rng.random(len(log)) < 0.7)
     came = log.time + DAY * np.where(is_quick, rng.random(len(log)), rng.uniform(1, 13.9, len(log)))
     labels = pd.DataFrame({"id": log.id, "label": 1, "time": came})

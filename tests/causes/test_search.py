@@ -120,7 +120,9 @@ def test_a_thinned_sample_is_fair_and_says_so(monkeypatch):
     assert found["sampled"]
     assert found["after"] == pytest.approx(right.mean())
     assert found["causes"][0]["where"] == ["os=android"]
-    assert found["causes"][0]["after"] == pytest.approx(right[log.os == "android"].mean(), abs=0.035)
+    assert found["causes"][0]["after"] == pytest.approx(
+        right[log.os == "android"].mean(), abs=0.035
+    )
     assert explained(orders(n=30_000, positives=0.2), "fpr")["causes"] == []
 
 

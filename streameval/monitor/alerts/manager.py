@@ -7,8 +7,6 @@ from collections import deque
 from collections.abc import Callable
 from threading import Event, RLock, Thread
 
-from streameval.monitor.causes import has_causes, with_causes
-from streameval.pipeline.report import Reporter
 from streameval.accumulators import checks
 from streameval.accumulators.state import Dump
 from streameval.errors import InputError, option, quoted
@@ -35,10 +33,12 @@ from streameval.monitor.alerts.webhook import Webhook
 from streameval.monitor.spec import AlertOptions
 from streameval.monitor.state import MonitorState
 from streameval.monitor.store.database import Database
+from streameval.pipeline.alert_causes import has_causes, with_causes
 from streameval.pipeline.board import Board
 from streameval.pipeline.cautions import of_board
 from streameval.pipeline.counting import CountSpec
 from streameval.pipeline.events import Changes, Events
+from streameval.pipeline.report import Reporter
 from streameval.pipeline.rules import Rule
 from streameval.reports.withholding import figures_of, why_withheld
 

@@ -4,12 +4,12 @@ from collections.abc import Collection, Hashable, Mapping
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
-from streameval.reports.sections.explanation import cause_sentence
 from streameval.accumulators.canonical import canonical_text
 from streameval.accumulators.checks import SECOND
 from streameval.errors import InputError, quoted
 from streameval.pipeline.rules import Rule
 from streameval.reports.report import iso_time
+from streameval.reports.sections.explanation import cause_sentence
 from streameval.reports.tables import number
 from streameval.reports.text import printable
 from streameval.reports.withholding import Figures, figures_of, why_withheld
@@ -18,7 +18,7 @@ STATES = OK, FIRING, WAITING = "ok", "firing", "waiting"
 URGENCY = FIRING, WAITING, OK
 
 Alert = dict[str, Any]
-"""`rule`, `segment`, `state`, `since` and the fields of `Breach`; perhaps `overflow` or `causes`."""
+"""`rule`, `segment`, `state`, `since`, the fields of `Breach`, and any `overflow` or `causes`."""
 
 Identity = tuple[object, ...]
 

@@ -6,9 +6,9 @@
 4. Its rows are set aside, and the search runs again. So what it accounts for is not named too.
 
 Rows are *worse* if their errors rose, and by more than those of the other rows. That must hold
-both for the share of right outcomes that was lost and for the odds of an error, since an even change
-may be even on either scale. There are *more* of them if they are harder than the rest, and their share
-of the outcomes has grown.
+both for the share of right outcomes that was lost and for the odds of an error, since an even
+change may be even on either scale. There are *more* of them if they are harder than the rest,
+and their share of the outcomes has grown.
 """
 
 import math

@@ -6,19 +6,19 @@ from streameval.accumulators.canonical import canonical_text
 from streameval.errors import InputError
 from streameval.evaluators.filters import Filter
 from streameval.metrics.table import HIGHER, LOWER
-from streameval.monitor.alerts.status import FIRING, Alert
 from streameval.pipeline.causes.explaining import Question
 from streameval.pipeline.causes.targets import Target
 from streameval.pipeline.periods import parse_time
 from streameval.pipeline.report import Reporter
 from streameval.pipeline.rules import Rule
 from streameval.reports.sections.explanation import plain_causes
+from streameval.reports.tables import Data
 
 MOST_SEARCHED = 20
 """Of the alerts that fire at once. Each search takes a moment, in which nothing is counted."""
 
 
-def with_causes(alerts: list[Alert], reporter: Reporter) -> list[Alert]:
+def with_causes(alerts: list[Data], reporter: Reporter) -> list[Data]:
     """Give `causes` to those that fire on a metric, if there are features to search."""
     if reporter.whole_board.sample is None:
         return alerts
@@ -35,12 +35,12 @@ def with_causes(alerts: list[Alert], reporter: Reporter) -> list[Alert]:
     return found
 
 
-def has_causes(alert: Alert) -> bool:
+def has_causes(alert: Data) -> bool:
     """Whether it fires, from an onset, on rows that can be told from the others."""
-    return alert["state"] == FIRING and bool(alert["onset"]) and not alert.get("overflow")
+    return alert["state"] == "firing" and bool(alert["onset"]) and not alert.get("overflow")
 
 
-def _question_of(alert: Alert, reporter: Reporter) -> Question | None:
+def _question_of(alert: Data, reporter: Reporter) -> Question | None:
     if not has_causes(alert):
         return None
     try:
