@@ -13,6 +13,7 @@ Pace = Literal["wall", "log", "replay"]
 """What ages the windows: the wall clock; the `Clock`; or, with that stopped, predictions alone."""
 
 _LONGEST_PAUSE = 60 * SECOND
+_LONGEST_BREAK = 180 * 86_400 * SECOND  # between two runs; a job that runs quarterly is within it
 
 
 def wall_time() -> int:
@@ -38,13 +39,26 @@ class SteadyClock:
         self._wall, self._uptime = wall, uptime
         self._believed = wall(), uptime()
         self._leapt_at: int | None = None
+        self._doubted_until = 0  # by the uptime
+
+    @property
+    def is_in_doubt(self) -> bool:
+        return self._uptime() < self._doubted_until
+
+    def resume_from(self, last_run: int) -> None:
+        """Doubt a start long after the last run for a minute, as the clock may be yet to be set."""
+        wall, uptime = self._believed
+        if last_run and wall - last_run > _LONGEST_BREAK:
+            self._doubted_until = uptime + _LONGEST_PAUSE
 
     def __call__(self) -> int:
         wall, (last, then) = self._wall(), self._believed
         if 0 <= wall - last < SECOND and self._leapt_at is None:
             return wall
         uptime = self._uptime()
-        if abs(wall - (expected := last + uptime - then)) > MOST_SKEW:
+        expected = last + uptime - then
+        is_set_right = wall < expected and uptime < self._doubted_until
+        if abs(wall - expected) > MOST_SKEW and not is_set_right:
             self._leapt_at = since = self._leapt_at or uptime
             if uptime - since < _LONGEST_PAUSE:
                 return expected

@@ -115,6 +115,8 @@ class Core:
         if self.board.counts["accepted"] and not self.state.positions:  # as an old state may be
             self.board.counts["read_once"] = 1
         self.state.pace, self._revision = spec.pace, self._alerts.revision
+        if isinstance(wall, SteadyClock) and spec.pace != "replay":
+            wall.resume_from(self.state.clock.arrived)
         self._started = now = wall()
         self.resumes_until = now + self.state.clock.grace(now)
         self._alerts.start()
@@ -128,6 +130,13 @@ class Core:
     def batch_size(self) -> int:
         """How many events to commit at a time, when there are more."""
         return self._batch_size_at(max(round(self._scores), len(self.board.task.classes)))
+
+    @property
+    def cause_for_recount(self) -> str | None:
+        """Why it would be better to read the sources again, if they still hold everything."""
+        if self.state.lacks_ids and self.board.spec.holds_ids:
+            return "earlier rows were counted without their ids"
+        return None
 
     @property
     def why_no_recount(self) -> str | None:
@@ -198,6 +207,8 @@ class Core:
             if self._closed:
                 return
             self._follow_wall()
+            if isinstance(self.wall, SteadyClock) and self.wall.is_in_doubt:
+                return
             clock = self.state.clock
             is_resuming = patient and wall < self.resumes_until
             clock.tick(wall, running=not (is_resuming or self.state.pace == "replay"))
@@ -234,6 +245,7 @@ class Core:
             self.board = state.board = board
             state.times, state.clock = LatestTimes(), Clock()
             state.latest, state.positions, state.gaps = {}, positions or {}, []
+            state.emptied, state.lacks_ids = set(), False
             for table in self._tables:
                 table.clear()
             empty_ledgers(self.database)
@@ -349,10 +361,13 @@ class Core:
         places = (~predictions.are_filtered).cumsum() - 1
         predictions = replace(predictions, places=places + self.board.next_place)
         self._note_arrival("predictions", predictions, wall)
+        if self.state.emptied and predictions.segments is not None:
+            self.state.emptied -= set(np.unique(predictions.segments).tolist())
         if len(predictions) and predictions.ids is None:  # no label can come for these later
             outcomes = predictions.where(predictions.labelled)
             self._note_arrival("labels", outcomes, wall)
             self._join.state.note_let_go(predictions)
+            self.state.lacks_ids = True
             return Changes(predictions)
         if predictions.labels is not None:
             own = predictions.dates[predictions.labelled]

@@ -81,6 +81,7 @@ class Forgetting:
         else:
             _blank_examples(board, clear_ids([id_bytes(self.id)]))
             note_change(state, "forget", None, "an id", wall)
+        state.emptied = set(range(len(board.encoder.segments.keys))) - set(board.total.numbers)
         archive.rewrite(board, archive.settings())
         archive.ask_for_scrub()
         return count

@@ -24,6 +24,11 @@ class MonitorState:
         The time of the latest event among "predictions", and among "labels".
     positions, gaps
         How far each source has been read, and the last places where some input was lost.
+    emptied
+        The numbers of the segments whose every prediction was forgotten. Their values are not
+        stored. They stay in memory, since rows that are on their way may have those numbers.
+    lacks_ids
+        Whether some predictions were counted without their ids.
     """
 
     board: Board
@@ -37,6 +42,8 @@ class MonitorState:
     gaps: list[str] = field(default_factory=list)
     changes: list[Dump] = field(default_factory=list)  # of settings, as a report lists them
     alert_history: list[Dump] = field(default_factory=list)  # as the archive last had it
+    emptied: set[int] = field(default_factory=set)
+    lacks_ids: bool = False
 
     def window_end(self, wall: int) -> int | None:
         """None where predictions alone move the windows."""
@@ -62,7 +69,13 @@ class MonitorState:
                 empty.first_place = board.next_place
 
     def dump(self) -> Dump:
-        return self.board.dump() | {
+        dump = self.board.dump()
+        if self.emptied:
+            dump["segments"] = keys = list(dump["segments"])
+            for number in self.emptied.intersection(range(len(keys))):
+                keys[number] = [f"(forgotten {number})"] * len(keys[number])
+        return dump | {
+            "lacks_ids": self.lacks_ids,
             "origin": self.origin,
             "times": vars(self.times),
             "clock": vars(self.clock),
@@ -76,6 +89,7 @@ class MonitorState:
     def restore(self, dump: Dump) -> None:
         self.board.restore(dump)
         self.changes, self.origin = dump["changes"], dump.get("origin")
+        self.lacks_ids = dump.get("lacks_ids", False)
         self.times = LatestTimes(**dump["times"])
         self.clock, self.pace = Clock(**dump["clock"]), dump["pace"]
         self.latest, self.positions, self.gaps = dump["latest"], dump["positions"], dump["gaps"]

@@ -72,3 +72,25 @@ def test_a_start_before_the_clock_is_set_is_refused(tmp_path):
         monitor.log_prediction(1, 0.9)
     with pytest.raises(se.StateError, match="the clock says 1970"):
         se.Monitor(se.BinaryEvaluator(), state=tmp_path, clock=Wall(60))
+
+
+@pytest.mark.parametrize("is_set_right", [False, True])
+def test_a_start_a_year_later_ends_no_wait_for_a_minute(tmp_path, monkeypatch, is_set_right):
+    uptime, offset = Wall(SECOND), Wall(START * SECOND)
+    monkeypatch.setattr(time, "time_ns", lambda: (offset() + uptime()) * 1000)
+    monkeypatch.setattr(time, "clock_gettime_ns", lambda _: uptime() * 1000, raising=False)
+    with se.Monitor(se.BinaryEvaluator(), state=tmp_path, **OPTIONS) as monitor:
+        monitor.log_prediction("before", 0.9)
+    offset.seconds += YEAR * SECOND
+    with se.Monitor(se.BinaryEvaluator(), state=tmp_path) as monitor:
+        uptime.seconds += 3 * SECOND
+        assert monitor.report().to_dict()["pending"]["n"] == 1
+        if is_set_right:
+            offset.seconds = START * SECOND
+        monitor.log_prediction("after", 0.9)
+        uptime.seconds += 61 * SECOND
+        monitor.flush()
+        monitor.log_labels(["before", "after"], [1, 1])
+        report = monitor.report().to_dict()
+    assert report["labels"]["matched"] == 1 + is_set_right
+    assert report["confusion"]["fp"] == 1 - is_set_right

@@ -224,3 +224,18 @@ def test_an_earlier_format_can_be_looked_into_and_repaired(tmp_path, origin):
     assert main(["forget", str(tmp_path), "--id", str(id_)]) == 0
     assert look_up(tmp_path, id_) is None
     assert traffic.reported("show", tmp_path)["rows"]["read"] == before - bool(found["time"])
+
+
+@pytest.mark.parametrize("comes_back", [False, True])
+def test_a_segment_goes_with_its_last_prediction(tmp_path, comes_back):
+    with opened("binary", tmp_path) as monitor:
+        log(monitor, [("a", NOW, "bob@example.org", 0.9, 0), ("b", NOW, "x", 0.9, 1)])
+        monitor.forget("a")
+        assert not any(b"bob@" in path.read_bytes() for path in tmp_path.iterdir())
+        if comes_back:
+            log(monitor, [("c", NOW, "bob@example.org", 0.9, 1)])
+    with opened("binary", tmp_path) as monitor:
+        log(monitor, [("d", NOW, "bob@example.org", 0.9, 1)])
+        segments = monitor.report().to_dict()["segments"]
+    sizes = {each["segment"]["shop"]: each["n"] for each in segments}
+    assert sizes == {"bob@example.org": 1 + comes_back, "x": 1}

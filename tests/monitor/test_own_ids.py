@@ -108,3 +108,14 @@ def test_a_log_sent_twice_is_sound_but_an_id_that_names_many_cases_is_not(
     log.write_text(f"id,{output},label\n" + rows() + rows())
     with pytest.warns(UserWarning, match="repeat the id"):
         se.replay_log(log, **options)
+
+
+def test_rows_that_were_counted_without_their_ids_are_counted_again(tmp_path):
+    rows, log, state = random_rows("binary", 1), tmp_path / "log.csv", tmp_path / "state"
+    log.write_text(text_of("binary", rows[:300]))
+    watched_once(log, state=state)
+    log.write_text(text_of("binary", rows))
+    for _ in range(2):
+        report = watched_once(log, state=state, id="id")
+        assert_right(report, "binary", rows)
+    assert [change["setting"] for change in report["changes"]] == ["id", "recount"]

@@ -179,7 +179,7 @@ class Watch:
 
     def _recover(self) -> None:
         """Deal with the faults at which feeds wait, once all that came before is committed."""
-        if self._recovery.recount(self._bad_rows.cause_for_recount):
+        if self._recovery.recount(self._bad_rows.cause_for_recount or self._core.cause_for_recount):
             self._after_recount()
         for feed, delivered in self._recovery.allowed_faults():
             arrivals = Arrivals(can_be_read_again=True)
