@@ -9,7 +9,7 @@ from streameval.errors import StateError, option
 from streameval.monitor.alerts.manager import Alerts
 from streameval.monitor.losses import losses
 from streameval.monitor.revision import revise
-from streameval.monitor.spec import MonitorSpec
+from streameval.monitor.spec import MonitorSpec, WatchSpec
 from streameval.monitor.state import MonitorState
 from streameval.monitor.store import legacy
 from streameval.monitor.store.archive import Archive
@@ -46,10 +46,12 @@ def open_state(
     else:
         legacy.upgrade(database)
         with database.parsing():
-            changed = differences(archive.settings(), settings)
+            changed = differences(stored := archive.settings(), settings)
         if any(each.setting in FIXED for each in changed):
             opening.replace(settings, changed, alerts)
         else:
+            if not isinstance(spec, WatchSpec):  # a `Monitor` has no say in how logs are read
+                settings[READING] = stored.get(READING, settings[READING])
             opening.resume(settings, changed, alerts)
     state.origin = state.origin or token_hex(16)
     archive.save_progress(state, alerts.save(database))
@@ -116,11 +118,8 @@ class _Opening:
     def _check_clock(self) -> None:
         """A machine may start before its clock is set, and going back to that empties windows."""
         earliest = min(self.state.times.lowest, default=self.wall)
-        if (
-            self.state.clock.is_ahead_of(self.wall)
-            and self.wall < earliest
-            and not self.spec.discard
-        ):
+        is_early = self.state.clock.is_ahead_of(self.wall) and self.wall < earliest
+        if is_early and not self.spec.discard:
             raise StateError(
                 f"the clock says {iso_time(self.wall)}, before all that {self.database.name} "
                 f"holds; set it, or if it is right give {option('discard', True)}"

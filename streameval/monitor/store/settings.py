@@ -17,6 +17,8 @@ FIXED = ("task", "positive", "classes", "labels")
 READING = "reading"
 """The key of the options that are only the next start's defaults, and no difference."""
 
+_USUAL_ID = {"id": "id"}  # `serve` stores this default, and a `Monitor` does not
+
 
 class Difference(NamedTuple):
     setting: str
@@ -38,7 +40,9 @@ def differences(stored: Dump, given: Dump) -> list[Difference]:
             continue  # release 0.1.0 stored the default as if it had been given
         if was == now or name in ("missing_as_given", READING):
             continue
-        if name in ("evaluator", "columns"):
+        if name == "columns" and stored["joined"] and given["joined"]:
+            found += differences(_USUAL_ID | stored[name], _USUAL_ID | given[name])
+        elif name in ("evaluator", "columns"):
             found += differences(stored[name], given[name])
         elif name == "windows" and stored[name].keys() != given[name].keys():
             found.append(Difference(name, list(stored[name]), list(given[name])))
