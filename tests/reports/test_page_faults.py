@@ -47,6 +47,7 @@ def test_a_long_file_has_every_period_to_zoom_in_on():
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:the examples have no ids")
 def test_a_file_on_a_phone_says_what_it_shows(open_page, tmp_path):
     options = {"by": "shop", "every": "1h", "examples": 40, "tz": "Europe/Berlin"}
     se.replay_log(numbered_log(72), **TASK, html=tmp_path / "page.html", **options)

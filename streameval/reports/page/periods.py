@@ -101,7 +101,7 @@ def _over_time(whole: Report, periods: Sequence[Report], focus: Focus) -> Data:
     subject = ", ".join(filter(None, names))
     return {
         "title": printable(f"Over time: {subject}" if subject else "Over time"),
-        "note": _note(line, keys, focus, has_changes=bool(changes)),
+        "note": _note(line, keys, whole, focus, has_changes=bool(changes)),
         "cautions": cautions,
         "changes": changes,
         "axis": line.axis(),
@@ -119,14 +119,16 @@ def _metric_chart(line: Timeline, key: str, whole: Report, focus: Focus) -> Data
     return line.metric_chart(key) | {"level": level, "limits": limits}
 
 
-def _note(line: Timeline, keys: Sequence[str], focus: Focus, *, has_changes: bool) -> str:
+def _note(
+    line: Timeline, keys: Sequence[str], whole: Report, focus: Focus, *, has_changes: bool
+) -> str:
     has_diffs = any(key.endswith(DIFF) for key in keys)
     is_anytime = any(p.comparison and p.comparison.anytime for p in line.periods)
     start = period_of(line.periods[0]).start or ""
     sources = {p.estimates.source for p in line.periods if p.estimates and p.estimates.intervals}
     sentences = {
         f"At the operating point, with {DEFAULT_LEVEL:.0%} intervals where a metric has one.": True,
-        f"The dotted line is the value for {focus.scope}.": True,
+        f"The dotted line is the value for {focus.scope}.": whole.n,
         "For a difference it is at 0.": has_diffs,
         "A difference has its anytime interval.": has_diffs and is_anytime,
         "An orange dashed line is an alert's limit.": focus.limits,

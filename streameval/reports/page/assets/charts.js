@@ -100,7 +100,7 @@
     const plot = element("div", { class: "plot", role: "img" });
     const [unzoom, save] = ["Zoom out", "PNG"].map((text) => element("button", {}, text));
     const { node, frame, describe } = figureOf(plot, [unzoom, save], className);
-    const beyond = element("p", { class: "note beyond", hidden: "" }, "Scroll sideways for the other columns →");
+    const beyond = element("p", { class: "beyond", hidden: "" }, "Scroll sideways for the other columns →");
     frame.before(beyond);
     let chart, extras, painted;
 
