@@ -189,6 +189,7 @@ MONITOR_FLAGS = FLAGS | {
     "every": _parts("SPAN", "The length of a period, such as 1h or 1mo; 1d unless told."),
     "window": _parts("SPAN", "Report the recent past too, such as 1h. Repeatable.", _MANY),
     "task": _columns("TASK", "binary unless told, multiclass or multilabel."),
+    "no_softmax": _columns(None, "Unset the --softmax that a state has stored."),
     "max_segments": _parts("N", "Keep N segments apart, 1,000 unless told; pool the rest.", int),
     "labels_from": _join("SOURCE", "A source of the labels, if they are apart."),
     "missing": _join("LABEL", "The label to assume when --wait is over."),

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from streameval.accumulators.state import Dump
-from streameval.errors import StateError
+from streameval.errors import StateError, listed, option
 from streameval.evaluators.baseline import Baseline
+from streameval.evaluators.tasks import Task
 from streameval.evaluators.windows import window_from
 from streameval.monitor.store import legacy
 from streameval.monitor.store.archive import Archive
@@ -22,7 +23,7 @@ from streameval.pipeline.counting import DEFAULT_HISTORY, CountSpec, StoredLabel
 from streameval.pipeline.outputs import FilePath
 
 _AS_STORED = (
-    *("by", "max_segments", "every", "tz", "wait", "grace", "to", "where"),
+    *("by", "max_segments", "every", "tz", "wait", "grace"),
     *("examples", "challenger_threshold"),
 )
 # An option that is given on one side sets the stored ones on the other side aside.
@@ -32,6 +33,8 @@ _RIVALS = (
     ({"id", "label_id"}, {"in_order"}),
     ({"baseline"}, {"challenger", "challenger_prediction", "challenger_threshold"}),
 )
+# An option that is unset takes these stored ones with it.
+_DEPENDENTS = {"wait": {"missing", "grace"}, "challenger": {"challenger_threshold"}}
 
 
 @dataclass(frozen=True)
@@ -66,24 +69,44 @@ class LastStart:
         threshold: float | list[Any] | None = self.settings["evaluator"].get("threshold")
         return None if isinstance(threshold, list) and None in threshold else threshold
 
-    def for_calls(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """Return the `given` keywords of a `Monitor`, with the stored ones that they leave out."""
-        return _beside(self._counting(given), given)
+    def for_calls(self, given: Mapping[str, Any], task: Task) -> dict[str, Any]:
+        """Return the `given` keywords of a `Monitor`, with the stored ones that they leave out.
 
-    def for_logs(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        It reads no log, but keeps the stored `columns` for a later `watch` or `serve`.
+        """
+        if task.name != self.settings["task"]:
+            return dict(given)
+        if self.settings["where"] and not given.get("discard"):
+            raise StateError(
+                f"the state counts only the rows with {listed(self.settings['where'])}, and a "
+                f"Monitor counts all that is logged; give {option('discard', True)} to drop "
+                "that filter, or use another folder"
+            )
+        keywords = _beside(self._counting() | self._columns(), given)
+        columns = {name: keywords.pop(name) for name in self._columns() if name in keywords}
+        columns.pop("in_order", None)
+        return keywords | {"columns": columns}
+
+    def for_logs(self, given: Mapping[str, Any], *, has_callers: bool) -> dict[str, Any]:
         """Return the `given` flags of `watch` or `serve`, with the stored ones."""
         if given.get("task", self.settings["task"]) != self.settings["task"]:
             return dict(given)
-        stored = self._counting(given)
+        stored = self._counting() | {"where": self.settings["where"]}
         if not (self.is_empty and given.get("source")):  # or a mistyped flag would stick
             stored |= self._reading()
+        if has_callers:  # `serve` has none of these flags, and so could not unset them
+            stored.pop("in_order", None)
+        else:
+            stored |= {"from_": self.settings["from"], "to": self.settings["to"]}
+        evaluator = self.settings["evaluator"]
+        stored["stored_classes"] = evaluator.get("classes") or evaluator.get("labels") or ()
         return _beside(stored, given)
 
-    def _counting(self, given: Mapping[str, Any]) -> dict[str, Any]:
+    def _counting(self) -> dict[str, Any]:
         settings = self.settings
         stored = {name: settings.get(name) for name in _AS_STORED}
         stored["feature"] = settings.get("features")
-        stored["from_"], stored["baseline"] = settings["from"], self.baseline or settings["arm"]
+        stored["baseline"] = self.baseline or settings["arm"]
         stored["window"] = [
             window_from(window) if window["step"] else name
             for name, window in settings["windows"].items()
@@ -97,10 +120,13 @@ class LastStart:
             stored["least_history"] = settings["history"]
         return stored
 
+    def _columns(self) -> dict[str, Any]:
+        return {name.replace("-", "_"): value for name, value in self.settings["columns"].items()}
+
     def _reading(self) -> dict[str, Any]:
         settings, evaluator = self.settings, self.settings["evaluator"]
         return {
-            **{name.replace("-", "_"): value for name, value in settings["columns"].items()},
+            **self._columns(),
             **{name: evaluator.get(name) for name in ("positive", "max_bins", "trust")},
             **settings.get(READING, {}),
             "task": settings["task"],
@@ -116,6 +142,6 @@ def _beside(stored: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, An
             set_aside |= other
         if chosen & other:
             set_aside |= one
-    if "wait" in given and given["wait"] is None:
-        set_aside |= {"missing", "grace"}
+    for name in _DEPENDENTS.keys() & given.keys() - chosen:
+        set_aside |= _DEPENDENTS[name]
     return {name: value for name, value in stored.items() if name not in set_aside} | dict(given)

@@ -109,7 +109,7 @@ _STORED = {*defaults_of(LogOptions, TaskOptions, CountOptions), "window", "histo
 _STORED -= {"on_error", "reference"}
 
 WATCH_DEFAULTS = defaults_of(*LOG_GROUPS, MonitorOptions, AlertOptions, WatchOptions)
-WATCH_DEFAULTS |= dict.fromkeys(["on_error", "task", "max_segments"])
+WATCH_DEFAULTS |= dict.fromkeys(["on_error", "task", "max_segments"]) | {"no_softmax": False}
 SERVE_DEFAULTS = WATCH_DEFAULTS | {"port": DEFAULT_PORT, "no_state": False}
 
 
@@ -162,8 +162,8 @@ def monitor_spec(task: Task, **keywords: Any) -> tuple[MonitorSpec, Task]:
     Its state fills in the keywords that are left out, and a threshold that the task lacks.
     """
     if last := _last_start(keywords.get("state")):
-        keywords, task = last.for_calls(keywords), task.or_threshold(last.threshold)
-    least_history = keywords.pop("least_history", 0)
+        keywords, task = last.for_calls(keywords, task), task.or_threshold(last.threshold)
+    least_history, columns = keywords.pop("least_history", 0), keywords.pop("columns", {})
     keywords = {"every": DEFAULT_EVERY} | keywords | {"task": task.name}
     log, own = take(LogOptions, keywords), take(MonitorOptions, keywords)
     counted, alerting = take(CountOptions, keywords), take(AlertOptions, keywords)
@@ -173,6 +173,7 @@ def monitor_spec(task: Task, **keywords: Any) -> tuple[MonitorSpec, Task]:
         by=log.by,
         features=log.feature,
         tz=log.tz,
+        columns=columns,
         named=named_segments(alerting.alert),
         joined=True,
         has_callers=True,
@@ -197,7 +198,8 @@ def monitor_spec(task: Task, **keywords: Any) -> tuple[MonitorSpec, Task]:
 
 def watch_spec(**keywords: Any) -> WatchSpec:
     """Check the options of `watch`, each of which is among the `WATCH_DEFAULTS`."""
-    return _spec_of_sources(_with_stored(WATCH_DEFAULTS | keywords), has_callers=False)
+    keywords = _with_stored(WATCH_DEFAULTS | keywords, has_callers=False)
+    return _spec_of_sources(keywords, has_callers=False)
 
 
 def serve_spec(**keywords: Any) -> WatchSpec:
@@ -207,7 +209,7 @@ def serve_spec(**keywords: Any) -> WatchSpec:
         keywords["state"] = keywords["state"] or Path(DEFAULT_STATE, keywords["model"] or "")
     elif keywords["state"]:
         raise InputError(f"give {option('state')} or {option('no_state', True)}, not both")
-    keywords = _with_stored(keywords)
+    keywords = _with_stored(keywords, has_callers=True)
     # As in `watch`, a source that is given no ids has its own labels.
     if not texts(keywords.get("id")) and (keywords["labels_from"] or not keywords["source"]):
         keywords["id"] = "id"
@@ -231,7 +233,7 @@ def _last_start(state: FilePath | None) -> "LastStart | None":
     return LastStart.of(state) if state else None
 
 
-def _with_stored(flags: Mapping[str, Any]) -> dict[str, Any]:
+def _with_stored(flags: Mapping[str, Any], *, has_callers: bool) -> dict[str, Any]:
     """Put a state's settings in place of the flags that were not given. An empty one unsets."""
     given = {}
     for name, value in flags.items():
@@ -241,8 +243,12 @@ def _with_stored(flags: Mapping[str, Any]) -> dict[str, Any]:
             given[name] = None
         elif value is not None and value is not False:
             given[name] = value
+    if given.pop("no_softmax"):
+        given["softmax"] = None
+    if flags["state"] and flags["examples"] == 0:
+        given["examples"] = None
     if last := _last_start(flags["state"]):
-        given = last.for_logs(given)
+        given = last.for_logs(given, has_callers=has_callers)
     return given | {"prints_periods": bool(flags["every"])}
 
 
@@ -255,7 +261,7 @@ def _with_history(counting: CountSpec, least: int) -> CountSpec:
 def _spec_of_sources(keywords: dict[str, Any], *, has_callers: bool) -> WatchSpec:
     options, own = take(WatchOptions, keywords), take(MonitorOptions, keywords)
     alerting, prints_periods = take(AlertOptions, keywords), keywords.pop("prints_periods")
-    least_history = keywords.pop("least_history", 0)
+    least_history, classes = keywords.pop("least_history", 0), keywords.pop("stored_classes", ())
     keywords["every"] = keywords.get("every") or DEFAULT_EVERY
     reads_on = keywords["on_error"] == "skip"
     keywords["on_error"] = keywords["on_error"] or "skip"
@@ -269,6 +275,8 @@ def _spec_of_sources(keywords: dict[str, Any], *, has_callers: bool) -> WatchSpe
         has_callers=has_callers,
         **_over_time(own, keywords["every"]),
     )
+    if texts(classes) == task.named_classes:  # a `Monitor` may have stored them as numbers
+        task = replace(task, named_classes=tuple(classes))
     pace: Pace = "wall" if has_callers and not options.source else "log"
     pace = "replay" if options.once else pace
     spec = WatchSpec(

@@ -13,7 +13,7 @@ from streameval.evaluators.tasks import Task
 from streameval.logs.fields import Converted, Texts, frozen_options, take, text, texts, values_of
 from streameval.logs.settings import LogOptions, LogSettings
 from streameval.logs.values.labels import class_name
-from streameval.pipeline.counting import CountOptions, CountSpec, LoggedLabel
+from streameval.pipeline.counting import CountOptions, CountSpec, LoggedLabel, StoredLabel
 from streameval.pipeline.outputs import Outputs
 from streameval.pipeline.rules import named_segments
 from streameval.pipeline.selection import time_range
@@ -53,7 +53,7 @@ class TaskSpec(TaskOptions):
     """`named_classes` are the classes or labels, as far as the options alone tell them."""
 
     name: str
-    named_classes: tuple[str, ...]
+    named_classes: tuple[Hashable, ...]
 
     @property
     def is_known(self) -> bool:
@@ -113,7 +113,8 @@ def log_parts(
     """
     log, task = take(LogOptions, keywords), take(TaskOptions, keywords)
     counted, positive = values_of(CountOptions, take(CountOptions, keywords)), text(task.positive)
-    if counted["missing"] is not None:
+    is_stored_class = log.task == "multiclass" and isinstance(counted["missing"], StoredLabel)
+    if counted["missing"] is not None and not is_stored_class:
         counted["missing"] = LoggedLabel(str(counted["missing"]), positive)
     counting = CountSpec(
         **counted,

@@ -116,7 +116,7 @@ def _classes(
 ) -> Sequence[Hashable]:
     """Unless the options or the state name the classes, the first rows have to."""
     named = spec.task.named_classes
-    by_number = spec.task.name == "multilabel" and all(map(str.isdecimal, named))
+    by_number = spec.task.name == "multilabel" and all(str(name).isdecimal() for name in named)
     if spec.task.name == "binary" or (named and not by_number):
         return named
     if spec.state and (stored := stored_settings(spec.state)):
