@@ -4,8 +4,8 @@ Each run replays the logs as they are on the last day. The truth is what scikit-
 same predictions with all their labels. With classes, precision and recall are macro averages.
 
 "Plain" is the count of the labels at hand, which the report no longer shows. A metric is biased if
-its mean error over the runs is more than 0.003 and three standard errors from 0. A model that is only
-renamed should win or lose in 5% of the tests, give or take two standard errors of so few runs.
+its mean error over the runs is more than 0.003 and three standard errors from 0. A renamed model
+should win or lose in 5% of the tests, give or take two standard errors of so few runs.
 """
 
 import warnings

@@ -137,7 +137,7 @@ class Delays:
         """For each way to group kinds of outcome, those whose delays are not their group's."""
         stretches = [~self.is_over, ~self.is_over | self._cohorts_within(_SPANS[0])]
         odd = evenness.odd_kinds(self.cohorts, stretches)
-        if self.whole is None or self.differs_from_whole:
+        if self.whole is None or not self.whole.are_uneven or self.differs_from_whole:
             return odd
         return {axes: own | self.whole.odd_kinds[axes] for axes, own in odd.items()}
 
