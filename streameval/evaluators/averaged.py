@@ -16,8 +16,10 @@ from streameval.metrics.intervals import DEFAULT_LEVEL
 from streameval.metrics.names import metric_named, report_keys, requested_key
 from streameval.metrics.ranking import UNDEFINED, Bounds
 from streameval.metrics.table import METRICS, Average, Metric, TableRow, fbeta, with_parameter
+from streameval.metrics.widening import wider_interval
 from streameval.reports.building import report_of
 from streameval.reports.report import Report
+from streameval.reports.widening import widen
 from streameval.reports.withholding import Figures, figures_of, withhold
 
 T = TypeVar("T")
@@ -41,6 +43,7 @@ class ClassView(BinaryQueries, Plottable):
         """Every binary metric as it stands, and any further `metrics`, such as `fbeta(2)`."""
         report = self._ask(report_of, metrics, self._name)
         withhold(report, self._evaluator._cautions(), is_of_classes=True)
+        widen(report, self._evaluator._effects, self._evaluator.task)
         return report
 
     def __repr__(self) -> str:
@@ -48,6 +51,9 @@ class ClassView(BinaryQueries, Plottable):
 
     def _ask(self, question: Callable[..., T], *arguments: object) -> T:
         return self._evaluator._ask(lambda s: question(s.against_rest(self._name), *arguments))
+
+    def _design_effect(self, key: str) -> float:
+        return self._evaluator._design_effect(key)
 
     def _why_withheld(self, figures: Figures) -> str | None:
         return self._evaluator._why_withheld(figures)
@@ -91,7 +97,15 @@ class AveragedEvaluator(Evaluator[M]):
         """Wilson's interval for accuracy, or top-k accuracy. Each class has its own."""
         is_top_k = str(name).startswith("top_k_accuracy")
         key = report_keys(self.task, [name] * is_top_k).get(name)
-        interval = self._ask(lambda state: key and Averages(state).interval(key, level))
+
+        def read(state: M) -> Bounds | None:
+            averages = Averages(state)
+            if key is None or (interval := averages.interval(key, level)) is None:
+                return None
+            effect = self._design_effect(name)
+            return wider_interval(name, averages.value(key), interval, effect, level)
+
+        interval = self._ask(read)
         if interval is None:
             raise InputError(
                 f"only accuracy has an interval over all classes, not {quoted(name)}; "

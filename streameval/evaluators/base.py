@@ -22,10 +22,12 @@ from streameval.evaluators.keepers.base import FastPath, S
 from streameval.evaluators.storable import Storable
 from streameval.evaluators.strays import Counter, TimedSample, strays_for, why_time_is_open
 from streameval.evaluators.windows import Window, window_from, window_settings
+from streameval.metrics.widening import NO_EFFECTS, Effects, effect_on, larger_effects
 from streameval.reports.building import report_of
 from streameval.reports.cautions import Cautions, add_cautions, of_labels, of_state, unless_trusted
 from streameval.reports.report import Report
 from streameval.reports.source import Reportable
+from streameval.reports.widening import widen
 from streameval.reports.withholding import Trust, check_trust, withhold
 
 if TYPE_CHECKING:
@@ -62,6 +64,7 @@ class Evaluator(Storable, Plottable, Doubting, Generic[S]):
         self, window: Window | None, max_bins: int | None, ignore: object, trust: Trust
     ) -> None:
         self._trust, self._whole, self._imposed = check_trust(trust), None, _NO_CAUTIONS
+        self._effects = NO_EFFECTS  # those that the run which filled it has measured
         self._ignore = check_ignored(ignore)
         self._window = window
         self._max_bins = checks.check_max_bins(max_bins)
@@ -133,6 +136,7 @@ class Evaluator(Storable, Plottable, Doubting, Generic[S]):
             self._lane = self._vouched = None
             self._keeper, self._reader, self._given = new._keeper, new._reader, new._given
             self._strays, self._imposed = new._strays, _NO_CAUTIONS
+            self._effects = NO_EFFECTS
 
     def empty_copy(self) -> Self:
         """A new evaluator with these settings and no samples."""
@@ -147,6 +151,7 @@ class Evaluator(Storable, Plottable, Doubting, Generic[S]):
             report, cautions = self._part_report(metrics), self._cautions()
         add_cautions(report, cautions)
         withhold(report, cautions)
+        widen(report, self._effects, self.task)
         return report
 
     def __repr__(self) -> str:
@@ -184,6 +189,9 @@ class Evaluator(Storable, Plottable, Doubting, Generic[S]):
     def _impose(self, cautions: Cautions) -> None:
         with self._lock:
             self._lane, self._imposed = None, (self._imposed | cautions) or _NO_CAUTIONS
+
+    def _design_effect(self, key: str) -> float:
+        return effect_on(self._effects, key, self.task)
 
     # What each task fills in.
 
@@ -335,6 +343,7 @@ class Evaluator(Storable, Plottable, Doubting, Generic[S]):
         other._change(self._change, self._keeper.absorb, other._keeper)
         self._given.absorb(other._given)
         self._impose(other._imposed)
+        impose_effects(self, other._effects)
         if self._strays is not None and other._strays is not None:
             self._strays.take_over(other._strays, self._keeper, counter or self)
 
@@ -379,6 +388,8 @@ class Evaluator(Storable, Plottable, Doubting, Generic[S]):
             dump |= self._strays.dump()
         if self._imposed:
             dump["cautions"] = self._imposed
+        if self._effects:
+            dump["design_effects"] = dict(sorted(self._effects.items()))
         return dump
 
     @classmethod
@@ -392,4 +403,11 @@ class Evaluator(Storable, Plottable, Doubting, Generic[S]):
             evaluator._strays.restore(dump, evaluator._keeper)
         evaluator._given.restore(dump.get("given_labels", {}))
         evaluator._impose({kind: str(words) for kind, words in dump.get("cautions", {}).items()})
+        effects = dump.get("design_effects", {})
+        impose_effects(evaluator, {share: float(effect) for share, effect in effects.items()})
         return evaluator
+
+
+def impose_effects(evaluator: Evaluator[Any], effects: Effects) -> None:
+    """Make an evaluator's intervals allow for these design effects, as well as for its own."""
+    evaluator._effects = larger_effects(evaluator._effects, effects) or NO_EFFECTS

@@ -50,6 +50,8 @@ class Baseline:
         What a report should say of it.
     cautions
         Those that it brings on a comparison.
+    effects
+        The design effects of all its samples, which bear on a comparison too.
     """
 
     def __init__(self, given: object, source: str | None, remarks: Sequence[str] = ()) -> None:
@@ -62,6 +64,7 @@ class Baseline:
             self.cautions["baseline"] = (
                 f"the baseline covers other rows than were asked for{unless_trusted('baseline')}"
             )
+        self.effects = overall_of(given, "it")._effects
         self.whole: TaskState = overall_of(evaluator, "it")._keeper.current()
         parts = segments_of(evaluator).items() if isinstance(evaluator, Segmented) else ()
         states = ((key, part._keeper.current()) for key, part in parts if key is not None)

@@ -55,6 +55,7 @@ class BinaryEvaluator(BinaryFront, Evaluator[BinaryState], BinaryQueries):
     task = "binary"
     # Thousands are kept at once, and a dict would be a quarter of each.
     __slots__ = (
+        "_effects",
         "_given",
         "_has_low_score",
         "_ignore",

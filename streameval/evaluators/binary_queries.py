@@ -1,6 +1,7 @@
 """The questions that a binary evaluator answers, and one class of a larger task too."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 from streameval.accumulators.binary import BinaryState
@@ -11,6 +12,7 @@ from streameval.metrics.intervals import DEFAULT_LEVEL
 from streameval.metrics.names import binary_metric
 from streameval.metrics.ranking import Bounds, Ranking
 from streameval.metrics.table import with_parameter
+from streameval.metrics.widening import wider_interval
 from streameval.reports.withholding import Figures, figures_of
 
 T = TypeVar("T")
@@ -73,9 +75,16 @@ class BinaryQueries(Queries):
     ) -> Bounds:
         """(low, high) for sampling uncertainty: DeLong's for AUC, Wilson's for proportions.
 
-        Both assume independent samples, and DeLong's needs 20 of each class.
+        DeLong's needs 20 of each class. Both assume independent samples, unless a replay or a
+        monitor filled the evaluator and found bursts.
         """
-        return self._named(name, threshold, lambda at: at.interval(binary_metric(name), level))
+        return self._named(name, threshold, partial(self._interval, name, level))
+
+    def _interval(self, name: str, level: float, reading: Reading) -> Bounds:
+        interval = reading.interval(metric := binary_metric(name), level)
+        if (effect := self._design_effect(metric.name)) > 1:
+            return wider_interval(name, reading.value(metric), interval, effect, level)
+        return interval
 
     def confusion(self, threshold: float | None = None) -> Confusion:
         """TP, FP, FN and TN."""

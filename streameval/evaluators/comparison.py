@@ -26,6 +26,7 @@ from streameval.metrics.differences.contrast import (
     DIFF,
     Contrast,
     PairedContrast,
+    TaskState,
     UnpairedContrast,
     check_compared,
 )
@@ -41,6 +42,7 @@ from streameval.reports.cautions import (
 )
 from streameval.reports.report import Report
 from streameval.reports.sections.comparison import ComparisonSection
+from streameval.reports.widening import enter_difference_effects
 from streameval.reports.withholding import (
     NO_DIFF,
     Trust,
@@ -237,6 +239,7 @@ class UnpairedComparison:
         report.comparison = self._ask(lambda c: _with_thresholds(c, metrics, anytime))
         add_cautions(report, of_baseline(self.baseline._cautions()))
         withhold(report, report.cautions)
+        enter_difference_effects(report, self._design_effect)
         return report
 
     def __repr__(self) -> str:
@@ -247,7 +250,16 @@ class UnpairedComparison:
             self.candidate.task,
             self.baseline.copy()._keeper.current(),
         )  # one lock at a time
-        return self.candidate._ask(lambda theirs: question(UnpairedContrast(task, own, theirs)))
+
+        def ask(theirs: TaskState) -> T:
+            contrast = UnpairedContrast(task, own, theirs)
+            contrast.design_effect = self._design_effect
+            return question(contrast)
+
+        return self.candidate._ask(ask)
+
+    def _design_effect(self, key: str) -> float:
+        return max(side._design_effect(key) for side in (self.baseline, self.candidate))
 
 
 def _with_thresholds(

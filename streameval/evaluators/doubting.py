@@ -26,6 +26,9 @@ class Queries(Reportable):
             return answer
         return cast(T, UNDEFINED if isinstance(answer, tuple) else math.nan)
 
+    @abstractmethod
+    def _design_effect(self, key: str) -> float: ...
+
     def _of_scores(self, question: Callable[..., T], *arguments: object) -> T:
         """`_ask` for a curve or a threshold, which has no way to be undefined."""
         answer = self._ask(question, *arguments)

@@ -13,7 +13,7 @@ from streameval.accumulators.columns import groups
 from streameval.accumulators.given_labels import Tentative
 from streameval.accumulators.state import Dump, Sample
 from streameval.errors import InputError, NotFoundError, option, quoted
-from streameval.evaluators.base import Evaluator, Plottable
+from streameval.evaluators.base import Evaluator, Plottable, impose_effects
 from streameval.evaluators.binary import BinaryEvaluator
 from streameval.evaluators.filters import Filter
 from streameval.evaluators.multiclass import MulticlassEvaluator
@@ -29,6 +29,7 @@ from streameval.evaluators.segments import Segments
 from streameval.evaluators.storable import Storable
 from streameval.evaluators.strays import TimedSample
 from streameval.reports.report import Report
+from streameval.reports.widening import widen
 from streameval.reports.withholding import withhold
 
 E = TypeVar("E", bound=Evaluator[Any])
@@ -244,6 +245,7 @@ class Segmented(Storable, Plottable, Generic[E]):
             for number, part in zip(parts, report.segments, strict=True):
                 part.segment = self._index.describe(number)
                 withhold(part, report.cautions)
+                widen(part, parts[number]._effects, part.task)
             if OVERFLOW in parts:
                 report.notes.append(self._index.overflow_note())
         return report
@@ -370,4 +372,6 @@ def _pool(template: E, evaluators: Sequence[E]) -> E:
     pool._whole = template._whole or template
     for evaluator in evaluators:
         pool._absorb(evaluator)
+    if len(evaluators) > 1:  # a burst may span segments, and show in none of them
+        impose_effects(pool, template._effects)
     return pool

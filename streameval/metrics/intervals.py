@@ -97,15 +97,17 @@ def widened(value: float, interval: Bounds, effect: float, least: float) -> Boun
     return max(value - stretch * below, least), min(value + stretch * above, max(high, 1.0))
 
 
-def widened_share(value: float, interval: Bounds, effect: float, boost: float = 1.0) -> Bounds:
-    """Return the 95% Wilson interval of `effect` times fewer samples than gave this one.
+def widened_share(
+    value: float, interval: Bounds, effect: float, boost: float = 1.0, level: float = DEFAULT_LEVEL
+) -> Bounds:
+    """Return the Wilson interval of `effect` times fewer samples than gave this one.
 
     >>> z = z_score(0.95)
     >>> wider = widened_share(0.8, wilson(80, 20, 80, 20, z), 4)
     >>> [round(end, 4) for end in (*wider, *wilson(20, 5, 20, 5, z))]
     [0.6087, 0.9114, 0.6087, 0.9114]
     """
-    scale, z = Share((1, 0, 0, 0), (0, 1, 1, 0), boost), z_score(DEFAULT_LEVEL)
+    scale, z = Share((1, 0, 0, 0), (0, 1, 1, 0), boost), z_score(level)
     rate, low, high = map(scale.proportion_at, (value, *interval))
     end = low if rate > 0.5 else high
     if end == rate:
