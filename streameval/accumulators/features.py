@@ -40,10 +40,13 @@ def number_codes(numbers: Floats) -> FeatureCodes:
     >>> numbers_of(number_codes(np.array([412.5, -0.0, np.nan])))
     array([412.5,   0. ,   nan], dtype=float32)
     """
-    floats = numbers.clip(-_LARGEST, _LARGEST).astype(np.float32)
-    floats += 0  # which makes 0 of -0
+    with np.errstate(over="ignore", invalid="ignore"):
+        floats = numbers.astype(np.float32)
+        floats += 0  # which makes 0 of -0
     codes = floats.view(np.uint32)
-    codes[np.isnan(floats)] = BLANK
+    if not np.isfinite(floats).all():
+        floats.clip(-_LARGEST, _LARGEST, out=floats)
+        codes[np.isnan(floats)] = BLANK
     return codes
 
 
@@ -67,14 +70,14 @@ def widened(matrix: FeatureCodes, width: int) -> FeatureCodes:
     return np.pad(matrix, ((0, 0), (0, width - matrix.shape[1])), constant_values=BLANK)
 
 
-def check_features(features: Any) -> dict[str, object]:
+def check_features(features: Any) -> Any:
     """Return a copy of a call's features, in Python's plain types."""
     if type(features) is not dict:
         if not hasattr(features, "items"):
             raise InputError(f"features must be a dict, not {quoted(features)}")
         features = dict(features.items())
     if _PLAIN_TYPES.issuperset(map(type, features.values())):
-        return dict(features)
+        return features.copy()
     return {name: _plain(name, value) for name, value in features.items()}
 
 

@@ -18,8 +18,10 @@ from streameval.logs.values.columns import Column, choose_columns, in_file, stor
 
 if TYPE_CHECKING:
     import pandas as pd
+    from pyarrow import parquet
 
 _USUAL_VALUES = 4  # in a row
+_CODE_BYTES = 3
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,9 @@ def parquet_tables(
     from pyarrow import parquet
 
     categories = set(layout.stored_names("label", "prediction", "by"))
-    flat = categories.intersection(column.path for column in parquet.ParquetFile(file).schema)
+    about = parquet.ParquetFile(file).metadata
+    categories |= set(layout.stored_names("feature")).intersection(_repetitive_texts(about))
+    flat = categories.intersection(column.path for column in about.schema)
     opened = parquet.ParquetFile(file, read_dictionary=flat, buffer_size=1 << 20, pre_buffer=False)
     names = layout.stored_names()
     for index in range(opened.num_row_groups) if groups is None else groups:
@@ -109,6 +113,16 @@ def parquet_tables(
         size = max(min(rows, _USUAL_VALUES * rows * group.num_rows // max(values, 1)), 1)
         for batch in opened.iter_batches(size, [index], names, use_threads=False):
             yield pa.Table.from_batches([batch])
+
+
+def _repetitive_texts(about: "parquet.FileMetaData") -> Iterator[str]:
+    """Yield the columns of text that start as little more than numbers in a dictionary."""
+    if not about.num_row_groups:
+        return
+    for chunk in map(about.row_group(0).column, range(about.num_columns)):
+        is_small = chunk.total_uncompressed_size < _CODE_BYTES * chunk.num_values
+        if chunk.physical_type == "BYTE_ARRAY" and is_small:
+            yield chunk.path_in_schema
 
 
 def frame_batches(frame: object) -> pa.RecordBatchReader:

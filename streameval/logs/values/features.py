@@ -7,6 +7,7 @@ import struct
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -19,7 +20,7 @@ from streameval.logs.values import arrays
 from streameval.logs.values import compute as pc
 from streameval.logs.values.numbers import read_numbers
 
-_WORD = 8
+_WORD, _GLANCE = 8, 4  # bytes, and cells
 _HASHED_WORDS = 32  # and then the last one and the length
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _MASKS = np.array([(1 << 8 * size) - 1 for size in range(_WORD + 1)], np.uint64)
@@ -53,6 +54,8 @@ def read_feature(array: pa.Array, decimal: str | None = None) -> FeatureColumn:
         return FeatureColumn(number_codes(arrays.to_numpy(array, np.float64, np.nan)))
     if pa.types.is_nested(array.type) or pa.types.is_null(array.type) or not len(array):
         return FeatureColumn(np.full(len(array), BLANK))
+    if pa.types.is_boolean(array.type):
+        return FeatureColumn(number_codes(arrays.to_numpy(array, np.float64, np.nan)), array)
     if pa.types.is_dictionary(array.type) and len(array.dictionary) <= len(array):
         listed = read_feature(array.dictionary, decimal)
         places = arrays.to_numpy(array.indices, np.intp, len(array.dictionary))
@@ -73,8 +76,12 @@ def read_feature(array: pa.Array, decimal: str | None = None) -> FeatureColumn:
 
 def feature_of(values: Sequence[object]) -> FeatureColumn:
     """Code Python's values, as `read_feature` would their texts."""
-    if (numbers := _as_numbers(values)) is not None:
-        return FeatureColumn(number_codes(numbers))
+    first = next((value for value in values if value is not None), 0)
+    if not isinstance(first, str) and (numbers := _as_numbers(values)) is not None:
+        if type(first) is not bool:
+            return FeatureColumn(number_codes(numbers))
+        if (np.isnan(numbers) | (numbers == 0) | (numbers == 1)).all():
+            return FeatureColumn(number_codes(numbers), arrays.from_numbers(numbers).cast("bool"))
     try:
         "".join(values)  # type: ignore[arg-type]
     except TypeError:
@@ -95,9 +102,7 @@ def numbers_in(array: pa.Array, decimal: str | None) -> Floats:
 
 
 def _as_numbers(values: Sequence[object]) -> Floats | None:
-    """Return them as floats if each is a number or None, and the first is no truth value."""
-    if type(next((value for value in values if value is not None), 0)) not in (int, float):
-        return None
+    """Return them as floats if each is a number or None."""
     layout = f"{len(values)}d"
     with suppress(struct.error):
         return np.frombuffer(struct.pack(layout, *values))
@@ -112,10 +117,10 @@ class _TextCells:
     def __init__(self, text: pa.Array) -> None:
         self.text = text
         edges = np.frombuffer(text.buffers()[1], np.int32, text.offset + len(text) + 1)
-        edges = edges[text.offset :].astype(np.intp)
+        edges = np.subtract(edges[text.offset :], edges[text.offset], dtype=np.intp)
         self._data = arrays.joined_bytes(text) + bytes(_WORD)
         self._bytes = np.frombuffer(self._data, np.uint8)
-        self._starts, self.lengths = edges[:-1] - edges[0], np.diff(edges)
+        self._starts, self.lengths = edges[:-1], np.diff(edges)
         if text.null_count:
             self.lengths[arrays.to_mask(text.is_null())] = 0
         self._firsts = self._bytes.take(self._starts)
@@ -123,13 +128,13 @@ class _TextCells:
     @property
     def are_padded(self) -> bool:
         """Whether some number has a leading zero, which a condition must spell too."""
-        zeros = self._starts[(self._firsts == ord("0")) & (self.lengths > 1)]
-        return bool((self._bytes[zeros + 1] - ord("0") < 10).any())
+        are_digits = self._bytes[1:].take(self._starts) - ord("0") < 10
+        return bool((are_digits & (self._firsts == ord("0")) & (self.lengths > 1)).any())
 
     def plain_numbers(self, decimal: str | None) -> Floats | None:
         """Return None unless each cell is blank, or a finite number as programs write one."""
         filled, text = self.lengths > 0, self.text
-        if decimal == "," or not (_STARTS_NUMBER[self._firsts[0]] or not filled[0]):
+        if decimal == "," or not self._starts_with_numbers():  # a cast is slow to fail
             return None
         if not filled.all():
             bits = np.packbits(np.append(np.zeros(text.offset, np.bool_), filled), None, "little")
@@ -153,7 +158,7 @@ class _TextCells:
 
     def numbers(self, decimal: str | None) -> Floats | None:
         """Return the number in each cell, where true is 1; or None if there are none."""
-        lowered = (self._words(self._starts) | _LOWER) & _MASKS.take(self.lengths, mode="clip")
+        lowered = (self._first_words | _LOWER) & self._masks
         trues, falses = lowered == _TRUE, lowered == _FALSE
         likely = _STARTS_NUMBER.take(self._firsts) & (self.lengths > 0)
         if likely.any():
@@ -170,18 +175,32 @@ class _TextCells:
         """Hash each cell. A UUID has one hash in either letter case."""
         starts, lengths = self._starts, self.lengths
         lowering = self._are_uuids() * _LOWER
-        words = (self._words(starts) | lowering) & _MASKS.take(lengths, mode="clip")
-        hashes, rows = _mixed(words + lengths.astype(np.uint64) * _MIX), np.arange(len(starts))
+        words = (self._first_words | lowering) & self._masks
+        hashes = _mixed(words + lengths.astype(np.uint64) * _MIX)
         for word in range(1, _HASHED_WORDS + 1):
-            if not len(rows := rows[lengths[rows] > word * _WORD]):
+            if not (are_longer := lengths > word * _WORD).any():
                 break
+            rows = slice(None) if are_longer.all() else np.flatnonzero(are_longer)
             last = lengths[rows] - _WORD
             places = last if word == _HASHED_WORDS else np.minimum(last, word * _WORD)
             words = self._words(starts[rows] + places) | lowering[rows]
             hashes[rows] = _mixed(hashes[rows] + words)
         return (hashes >> np.uint64(32)).astype(np.uint32)
 
-    @property
+    def _starts_with_numbers(self) -> bool:
+        spans = zip(self._starts[:_GLANCE].tolist(), self.lengths[:_GLANCE].tolist(), strict=True)
+        return not any(self._data[at : at + size].strip(b"0123456789+-.eE") for at, size in spans)
+
+    @cached_property
+    def _first_words(self) -> NDArray[np.uint64]:
+        return self._words(self._starts)
+
+    @cached_property
+    def _masks(self) -> NDArray[np.uint64]:
+        """Of the bytes of each first word that are the cell's own."""
+        return _MASKS.take(self.lengths, mode="clip")
+
+    @cached_property
     def _lasts(self) -> NDArray[np.uint8]:
         return self._bytes.take(self._starts + self.lengths - 1)
 

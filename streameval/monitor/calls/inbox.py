@@ -94,8 +94,8 @@ def _features(
     further: list[dict[str, Any] | None], keys: list[Key], encoder: Encoder
 ) -> FeatureCodes | None:
     index, none = encoder.features, dict[str, object]()
-    rows = [row.get("feature", none) if row else none for row in further]
-    if index.takes_all and not index.watched.keys() >= set().union(*rows):
+    rows = [row.pop("feature", none) if row else none for row in further]
+    if index.takes_all and not all(map(set(index.watched).issuperset, rows)):
         index.numbers(filter(index.wants, keys_in(rows)))
     by = encoder.segments.by
     columns = columns_in(rows, (name for name in index.watched if name not in by))

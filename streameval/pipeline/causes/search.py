@@ -206,10 +206,10 @@ class CauseSearch:
 
     def _sums(self, rows: Ints, cuts: Sequence[Cuts]) -> tuple[Floats, Floats]:
         """Sum some rows inside and outside each condition. After the rates comes their number."""
-        fields, is_after = [*self._cases.sums[:, rows], None], self._cases.is_after[rows]
+        fields, is_after = [*self._cases.sums.take(rows, 1), None], self._cases.is_after[rows]
         found = []
         for each in cuts:
-            bins = each.bins[rows] + is_after * each.size
+            bins = each.bins.take(rows) + is_after * each.size
             by_bin = np.array([np.bincount(bins, field, 2 * each.size) for field in fields], float)
             found.append(each.sums(by_bin.reshape(len(fields), 2, -1)))
         inside, outside = (np.concatenate(parts, -1) for parts in zip(*found, strict=True))
@@ -217,7 +217,7 @@ class CauseSearch:
 
     def _sums_of_rest(self, rows: Ints) -> Floats:
         """Sum some rows for each condition, as far as its column is known in them."""
-        fields = np.vstack([self._cases.sums[:, rows], np.ones(len(rows))])
+        fields = np.vstack([self._cases.sums.take(rows, 1), np.ones(len(rows))])
         is_after = self._cases.is_after[rows]
 
         def by_side(known: Bools | bool) -> Floats:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,12 +42,12 @@ class Cuts:
     firsts: NDArray[np.intp]
     stops: NDArray[np.intp]
 
-    @property
+    @cached_property
     def size(self) -> int:
         """The number of bins."""
         return int(self.stops.max()) + 2
 
-    @property
+    @cached_property
     def known(self) -> Bools:
         """Which rows are from a time when the column was watched."""
         return self.bins < self.size - 1

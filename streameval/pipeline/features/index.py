@@ -26,6 +26,7 @@ COMMON, AMONG = 20, 20_000
 """A value's text is kept only once so many of so many rows have had it."""
 
 _MOST_TEXTS, _LONGEST = 500, 256  # of a column; and the characters of a text or a column's name
+_SLOT_BITS = 12
 _NONE = np.empty(0, np.uint32)
 
 
@@ -35,6 +36,7 @@ class CommonValues:
     def __init__(self) -> None:
         self.texts: dict[int, str] = {}
         self.recent, self.rows = _NONE, 0  # the codes without a text, among so many rows
+        self._known = np.full(1 << _SLOT_BITS, BLANK)  # most of the codes with a text, by slot
 
     def note(self, column: FeatureColumn) -> None:
         if column.texts is None:
@@ -44,8 +46,7 @@ class CommonValues:
             if self.rows >= AMONG:
                 self.recent, self.rows = _NONE, 0
             self.rows += len(codes)
-            known = np.sort(np.array([*self.texts, BLANK], np.uint32))
-            rows = np.flatnonzero(known[known.searchsorted(codes)] != codes)
+            rows = np.flatnonzero((self._known.take(_slots(codes)) != codes) & (codes != BLANK))
             if len(rows) and len(common := self._count(codes[rows])):
                 rows = rows[np.isin(codes[rows], common)]
                 rows = rows[np.unique(codes[rows], return_index=True)[1]]
@@ -57,13 +58,22 @@ class CommonValues:
         self.texts |= {code: text for code, text in texts if len(text) <= _LONGEST}
         if len(self.texts) > _MOST_TEXTS:
             self.texts = dict(list(self.texts.items())[-_MOST_TEXTS:])
+        known = np.array(list(self.texts), np.uint32)
+        self._known[:] = BLANK
+        self._known[_slots(known)] = known
 
     def _count(self, codes: FeatureCodes) -> FeatureCodes:
-        """Add some codes to the recent ones, and return those that are common, with repeats."""
-        self.recent = recent = np.sort(np.append(self.recent, codes))
+        """Add some codes to the recent ones, and take out those that are common."""
+        recent = np.sort(np.append(self.recent, codes))
         later = recent[COMMON - 1 :]
-        common: FeatureCodes = later[later == recent[: len(later)]]
+        common = np.unique(later[later == recent[: len(later)]])
+        self.recent = recent[~np.isin(recent, common)] if len(common) else recent
         return common
+
+
+def _slots(codes: FeatureCodes) -> FeatureCodes:
+    slots: FeatureCodes = codes * np.uint32(0x9E3779B1) >> np.uint32(32 - _SLOT_BITS)
+    return slots
 
 
 class FeatureIndex:
