@@ -112,6 +112,7 @@ class SegmentIndex:
 
     Those that meet one of the `named` conditions have further places.
     Values with one canonical text are one value, which keeps the spelling that came first.
+    A `vacant` segment has lost all its samples. It keeps its number, in case more are on their way.
 
     >>> index = SegmentIndex(["site"], max_segments=2)
     >>> [index.number((value,)) for value in (7, 2, "9", "7.0")]
@@ -129,11 +130,21 @@ class SegmentIndex:
         """Hold just these keys. Each gets a number of its own, as it had when it was stored."""
         self.keys: list[Key] = []
         self._numbers: dict[Key, int] = {}
-        self._spellings: list[dict[str, Hashable]] = [{} for _ in self.by]
-        self._alike: list[dict[str, list[Hashable]]] = [{} for _ in self.by]  # by loose text
-        self._has_alike = self.has_surplus = False
+        self.has_surplus = False
+        self.vacate((), 0)
         for key in keys:
             self._append(key)
+
+    def vacate(self, numbers: Iterable[int], freed: int) -> None:
+        """Have just these segments be vacant, and give up to `freed` of their places to others."""
+        self.vacant = set(numbers)
+        self.freed = min(freed, len(self.vacant))
+        self._spellings: list[dict[str, Hashable]] = [{} for _ in self.by]
+        self._alike: list[dict[str, list[Hashable]]] = [{} for _ in self.by]  # by loose text
+        self._has_alike = False
+        for number, key in enumerate(self.keys):
+            if number not in self.vacant:
+                self._note_spellings(key)
 
     def lower_cap(self, max_segments: int) -> None:
         """If it then `has_surplus`, its owner is to pool the segments past the cap."""
@@ -188,12 +199,13 @@ class SegmentIndex:
         """Add another index by the same columns, and return what its numbers are here."""
         if not self.keys:
             self.restore(other.keys)
-        return dict(enumerate(map(self.number, other.keys))) | {OVERFLOW: OVERFLOW}
+            self.vacate(other.vacant, other.freed)
+        return self._numbers_for(other, other.keys)
 
     def regroup(self, other: Self) -> dict[int, int]:
         """As `absorb`, for other columns. A segment is blank in any column that it lacks."""
         keys = (tuple(map(other.values(n).get, self.by)) for n in range(len(other.keys)))
-        return dict(enumerate(map(self.number, keys))) | {OVERFLOW: OVERFLOW}
+        return self._numbers_for(other, keys)
 
     def key(self, number: int) -> Key | None:
         return None if number == OVERFLOW else self.keys[number]
@@ -234,9 +246,13 @@ class SegmentIndex:
             f"so the rest are pooled as the overflow; raise {option('max_segments')} to see them."
         )
 
+    def _numbers_for(self, other: Self, keys: Iterable[Key]) -> dict[int, int]:
+        numbers = {n: self.number(key) for n, key in enumerate(keys) if n not in other.vacant}
+        return numbers | dict.fromkeys([*other.vacant, OVERFLOW], OVERFLOW)
+
     def _has_place(self, key: Key) -> bool:
         """Conditions on only some of the columns may hold for any number of segments."""
-        if (past := len(self.keys) - self.max_segments) < 0:
+        if (past := len(self.keys) - self.freed - self.max_segments) < 0:
             return True
         values = dict(zip(self.by, key, strict=True))
         return any(
@@ -252,10 +268,13 @@ class SegmentIndex:
         return spelled
 
     def _append(self, key: Key) -> None:
+        self._note_spellings(key)
+        self._numbers.setdefault(key, len(self.keys))
+        self.keys.append(key)
+
+    def _note_spellings(self, key: Key) -> None:
         for place, value in enumerate(key):
             if (text := segment_text(value)) not in self._spellings[place]:
                 self._spellings[place][text] = value
                 (alike := self._alike[place].setdefault(near_text(value), [])).append(value)
                 self._has_alike |= len(alike) > 1
-        self._numbers.setdefault(key, len(self.keys))
-        self.keys.append(key)

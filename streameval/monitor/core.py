@@ -245,7 +245,7 @@ class Core:
             self.board = state.board = board
             state.times, state.clock = LatestTimes(), Clock()
             state.latest, state.positions, state.gaps = {}, positions or {}, []
-            state.emptied, state.lacks_ids = set(), False
+            state.lacks_ids = False
             for table in self._tables:
                 table.clear()
             empty_ledgers(self.database)
@@ -361,8 +361,9 @@ class Core:
         places = (~predictions.are_filtered).cumsum() - 1
         predictions = replace(predictions, places=places + self.board.next_place)
         self._note_arrival("predictions", predictions, wall)
-        if self.state.emptied and predictions.segments is not None:
-            self.state.emptied -= set(np.unique(predictions.segments).tolist())
+        index, segments = self.board.encoder.segments, predictions.segments
+        if index.vacant and segments is not None and not index.vacant.isdisjoint(segments.tolist()):
+            index.vacate(index.vacant.difference(segments.tolist()), index.freed)
         if len(predictions) and predictions.ids is None:  # no label can come for these later
             outcomes = predictions.where(predictions.labelled)
             self._note_arrival("labels", outcomes, wall)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from streameval.accumulators.checks import Id
 from streameval.accumulators.examples import MISTAKES, Example
 from streameval.errors import InputError, StateError, option
+from streameval.evaluators.segment_keys import OVERFLOW
 from streameval.monitor.changes import note_change
 from streameval.monitor.clock import wall_time
 from streameval.monitor.lookup import check_is_state, held_with, id_bytes, keys_for
@@ -81,7 +82,7 @@ class Forgetting:
         else:
             _blank_examples(board, clear_ids([id_bytes(self.id)]))
             note_change(state, "forget", None, "an id", wall)
-        state.emptied = set(range(len(board.encoder.segments.keys))) - set(board.total.numbers)
+        _vacate_segments(board)
         archive.rewrite(board, archive.settings())
         archive.ask_for_scrub()
         return count
@@ -135,6 +136,13 @@ def check_scrubbed(is_scrubbed: bool) -> None:
             "it is out of the figures, but stays in the state's files while another process "
             "reads them; try again once that has ended"
         )
+
+
+def _vacate_segments(board: Board) -> None:
+    """Free no place beside an overflow, which may have earlier rows of whichever would take it."""
+    index, used = board.encoder.segments, board.total.numbers
+    vacant = set(range(len(index.keys))).difference(used)
+    index.vacate(vacant, index.freed if OVERFLOW in used else len(vacant))
 
 
 def _blank_examples(board: Board, ids: NDArray[np.bytes_] | None) -> None:

@@ -24,9 +24,6 @@ class MonitorState:
         The time of the latest event among "predictions", and among "labels".
     positions, gaps
         How far each source has been read, and the last places where some input was lost.
-    emptied
-        The numbers of the segments whose every prediction was forgotten. Their values are not
-        stored. They stay in memory, since rows that are on their way may have those numbers.
     lacks_ids
         Whether some predictions were counted without their ids.
     """
@@ -42,7 +39,6 @@ class MonitorState:
     gaps: list[str] = field(default_factory=list)
     changes: list[Dump] = field(default_factory=list)  # of settings, as a report lists them
     alert_history: list[Dump] = field(default_factory=list)  # as the archive last had it
-    emptied: set[int] = field(default_factory=set)
     lacks_ids: bool = False
 
     def window_end(self, wall: int) -> int | None:
@@ -69,12 +65,7 @@ class MonitorState:
                 empty.first_place = board.next_place
 
     def dump(self) -> Dump:
-        dump = self.board.dump()
-        if self.emptied:
-            dump["segments"] = keys = list(dump["segments"])
-            for number in self.emptied.intersection(range(len(keys))):
-                keys[number] = [f"(forgotten {number})"] * len(keys[number])
-        return dump | {
+        return self.board.dump() | {
             "lacks_ids": self.lacks_ids,
             "origin": self.origin,
             "times": vars(self.times),

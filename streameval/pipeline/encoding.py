@@ -149,10 +149,17 @@ class Encoder:
         }
         if self.features.columns or self.features.all_from:
             dump["features"] = self.features.dump()
+        if vacant := self.segments.vacant:  # their values are forgotten too
+            keys = enumerate(self.segments.keys)
+            dump["segments"] = [None if number in vacant else key for number, key in keys]
+            dump["freed_segments"] = self.segments.freed
         return dump
 
     def restore(self, dump: Dump) -> None:
-        self.segments.restore(map(tuple, dump["segments"]))
+        index, keys = self.segments, list(enumerate(dump["segments"]))
+        index.restore(tuple(key or [f"(forgotten {n})"] * len(index.by)) for n, key in keys)
+        if vacant := [number for number, key in keys if key is None]:
+            index.vacate(vacant, dump["freed_segments"])
         self.classes.restore(dump)
         self.given.restore(dump["given_labels"])
         if "features" in dump:

@@ -239,3 +239,30 @@ def test_a_segment_goes_with_its_last_prediction(tmp_path, comes_back):
         segments = monitor.report().to_dict()["segments"]
     sizes = {each["segment"]["shop"]: each["n"] for each in segments}
     assert sizes == {"bob@example.org": 1 + comes_back, "x": 1}
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_mended_day_takes_the_places_of_its_wrong_segments(tmp_path, restarts):
+    monitor = opened("binary", tmp_path, max_segments=3)
+    log(monitor, [("kept", NOW, "DE", 0.9, 1)])
+    log(monitor, [(shop, NOW - DAY, shop, 0.9, 1) for shop in ("de ", "j1", "j2", "j3")])
+    assert monitor.forget(from_="2023-11-14", to="2023-11-15") == 4
+    if restarts:
+        monitor.close()
+        monitor = opened("binary", tmp_path)
+    with monitor:
+        log(monitor, [(f"new-{shop}", NOW - DAY, shop, 0.9, 1) for shop in ("FR", "IT", "US")])
+        report = monitor.report().to_dict()
+    with opened("binary", tmp_path, windows=["2d", "3d"]) as revised:
+        assert revised.report().to_dict()["segments"] == report["segments"]
+    assert [each["segment"]["shop"] for each in report["segments"]] == ["DE", "FR", "IT", None]
+    assert "cautions" not in report
+
+
+def test_no_segment_of_the_overflow_takes_a_forgotten_place(tmp_path):
+    with opened("binary", tmp_path, max_segments=1) as monitor:
+        log(monitor, [("a", NOW, "x", 0.9, 1), ("b", NOW, "y", 0.9, 1)])
+        monitor.forget("a")
+        log(monitor, [("c", NOW, "y", 0.9, 1)])
+        [segment] = monitor.report().to_dict()["segments"]
+    assert (segment["overflow"], segment["n"]) == (True, 2)
