@@ -94,7 +94,7 @@ class Clock:
         if self.latest is None or time > self.latest:
             self.latest, self.arrived = time, wall
 
-    def grace(self, wall: int) -> int:
+    def backlog_pause(self, wall: int) -> int:
         """How long after a restart at `wall` a backlog may take to start arriving."""
         return 0 if self.latest is None else min(wall - self.arrived, _LONGEST_PAUSE)
 

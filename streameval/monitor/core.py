@@ -118,7 +118,7 @@ class Core:
         if isinstance(wall, SteadyClock) and spec.pace != "replay":
             wall.resume_from(self.state.clock.arrived)
         self._started = now = wall()
-        self.resumes_until = now + self.state.clock.grace(now)
+        self.resumes_until = now + self.state.clock.backlog_pause(now)
         self._alerts.start()
 
     @property
