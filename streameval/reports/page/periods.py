@@ -138,7 +138,9 @@ def _note(
         "A hatched band estimates a value once all labels are in.": FROM_LABELS in sources,
         "Shaded periods have pending predictions.": any(map(count_pending, line.periods)),
         "A hollow point is an unfinished period.": line.is_open.any(),
-        f"A diamond is a thin one, with under {THIN:.0%} of the usual samples.": line.is_thin.any(),
+        f"A diamond is a thin one, with under {THIN:.0%} of the usual samples.": (
+            line.is_thin | line.has_thin_traffic
+        ).any(),
         "A tick at the foot is a period without a value.": any(
             np.isnan(line.values(key)).any() for key in keys
         ),

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 
 import numpy as np
@@ -32,7 +32,10 @@ THIN = 0.25  # of the median number of samples
 NO_PREDICTIONS, PENDING = "no predictions", "pending"
 
 # How far from the reference's chance puts the scores of n predictions, once in some thousand times.
-_BY_CHANCE = {"psi": lambda n: 32 / n, "ks_distance": lambda n: 2 / math.sqrt(n)}
+_BY_CHANCE: dict[str, Callable[[float], float]] = {
+    "psi": lambda n: 32 / n,
+    "ks_distance": lambda n: 2 / math.sqrt(n),
+}
 _FEW, _NEGLIGIBLE = 100, 0.02  # fewer predictions leave bins empty; no smaller distance misleads
 
 
@@ -47,7 +50,8 @@ class Timeline:
         self._predictions = np.array(list(map(count_predictions, self.periods)), float)
         self._samples = np.array([period.n for period in self.periods], float)
         self._pending = np.array(list(map(count_pending, self.periods)), float)
-        self.is_thin = (self._samples > 0) & (self._samples < THIN * _usual(self._samples))
+        self.is_thin = _are_thin(self._samples)
+        self.has_thin_traffic = _are_thin(self._predictions)
         self.is_open = np.array([_is_unfinished(period) for period in self.periods])
         self._is_small = self._predictions < _usual(self._predictions) / 2
         self._figures: dict[str, list[Figure]] = {}
@@ -87,6 +91,8 @@ class Timeline:
         measured = self._figure_series("Measured", "measured", BLUE, key)
         if needs_labels(key):
             measured |= {"thin": self._places(self.is_thin), "open": self._places(self.is_open)}
+        else:
+            measured["thin"] = self._places(self.has_thin_traffic)
         chart = {"title": metric_title(key), "needs_labels": needs_labels(key)}
         if not self.has(ESTIMATED + key):
             return chart | {"series": [measured | {"heading": "Value"}]}
@@ -198,6 +204,10 @@ def _with_gaps(periods: Sequence[Report], until: str | None) -> Iterator[Report]
         end = period_of(period).end
         if end and start and datetime.fromisoformat(end) < datetime.fromisoformat(start):
             yield Report(period.task, 0, {}, period=PeriodSection(end, start))
+
+
+def _are_thin(sizes: Floats) -> Bools:
+    return (sizes > 0) & (sizes < THIN * _usual(sizes))
 
 
 def _usual(sizes: Floats) -> float:
