@@ -6,6 +6,8 @@ A cell's meaning depends on nothing but the plan, so blocks can be checked in an
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+import pyarrow as pa
+
 from streameval.logs.settings import LogSettings
 from streameval.logs.values.columns import Column
 from streameval.logs.values.times import TimeStyle
@@ -19,6 +21,8 @@ class Plan:
     ----------
     point_may_group
         The roles in which ``1.234`` might mean more than a thousand.
+    time_type
+        What a parser may convert the times to, where no message will need their text.
     score_order
         For each of `classes`, which of the score columns holds it.
     sparse_scores
@@ -41,6 +45,7 @@ class Plan:
     decimal: str | None = None
     point_may_group: frozenset[str] = frozenset()
     time_style: TimeStyle = field(default_factory=TimeStyle)
+    time_type: pa.DataType | None = None
     classes: tuple[str, ...] = ()
     score_order: tuple[int, ...] = ()
     scores_by_name: bool = False

@@ -23,6 +23,7 @@ from streameval.logs.values.times import (
     TimeStyle,
     day_first,
     is_ambiguous_date,
+    iso_type,
     may_be_dates_and_hours,
 )
 from streameval.roles import NUMBER_ROLES
@@ -53,6 +54,9 @@ def _with_time_style(plan: Plan, column: Column, sample: Cells) -> Plan:
 
 
 def _with_incidental_time(plan: Plan, column: Column, sample: Cells) -> Plan:
+    settings = plan.settings
+    if settings.time_format is None and (kind := iso_type(_texts(sample.of(column)))):
+        return replace(plan, time_style=TimeStyle(zone=zone_named(settings.tz)), time_type=kind)
     with suppress(InputError):
         timed = _with_time_style(plan, column, sample)
         if timed.time_style.reads_quickly(sample.of(column)):

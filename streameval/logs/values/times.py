@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
@@ -35,11 +35,11 @@ _DAY_OF_EPOCH = 25_569  # in a spreadsheet's count of days
 
 _ZONE = r"(?:Z|[+-]\d\d:?\d\d)"
 _ISO = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?"
-_ARROW_READS = (
+_ISO_READS = (
     (_ISO + _ZONE, pa.timestamp("us", "UTC")),
     (_ISO + r"|\d{4}-\d\d-\d\d", pa.timestamp("us")),
-    (r"-?\d+(?:\.\d+)?", pa.float64()),
 )
+_ARROW_READS = (*_ISO_READS, (r"-?\d+(?:\.\d+)?", pa.float64()))
 # Only for rows that match: some releases of pyarrow let a far year overflow in nanoseconds.
 _ISO_NANOS = r"(?:19|2[01])\d\d-\d\d-\d\d[T ]\d\d:\d\d:\d\d\.\d{7,9}"
 _NANO_READS = ((_ISO_NANOS + _ZONE, pa.timestamp("ns", "UTC")), (_ISO_NANOS, pa.timestamp("ns")))
@@ -198,6 +198,14 @@ class TimeStyle:
         return np.where(is_epoch, numbers / units, np.nan)
 
 
+def iso_type(texts: Sequence[str]) -> pa.DataType | None:
+    """Return the type as which Arrow reads these texts, if all are ISO times of one kind."""
+    for shape, kind in _ISO_READS:
+        if texts and all(map(re.compile(shape).fullmatch, texts)):
+            return kind
+    return None
+
+
 def day_first(texts: Iterable[str]) -> bool | None:
     """Whether the day comes first, if dates such as 14/03/2026 prove it and none contradicts."""
     proven: set[bool | None] = set()
@@ -224,7 +232,7 @@ def _seconds(moment: datetime) -> float:
 
 
 def _timestamp_seconds(array: pa.Array) -> Floats:
-    ticks, per_second = to_numpy(array, np.int64, 0), _PER_SECOND[array.type.unit]
+    ticks, per_second = to_numpy(array.view(pa.int64()), np.int64, 0), _PER_SECOND[array.type.unit]
     if array.type.unit == "ns":  # whole microseconds are exact in a float, as in a datetime
         ticks, per_second = ticks // 1000, 10**6
     seconds: Floats = ticks / per_second
