@@ -15,6 +15,7 @@ from streameval.monitor.store.archive import read_state
 from streameval.monitor.store.folder import FILE
 from streameval.monitor.store.settings import describe_differences, differences
 from streameval.monitor.view import View
+from streameval.pipeline.dependence import widened_totals
 from streameval.pipeline.narrowing import regroup
 from streameval.pipeline.outputs import Outputs
 from streameval.pipeline.periods import parse_time, periods_of
@@ -55,7 +56,12 @@ def pool_states(folders: Sequence[str], part: ShowOptions, outputs: Outputs) -> 
     if part.every is not None:
         regroup(view.board, periods_of(part.every, zone))
     return build_result(
-        view.board.totals(), view.report(), outputs, view.grouped, warnings, sides=view.sides()
+        widened_totals(view.board),
+        view.report(),
+        outputs,
+        view.grouped,
+        warnings,
+        sides=view.sides(),
     )
 
 

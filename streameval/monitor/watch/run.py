@@ -23,6 +23,7 @@ from streameval.monitor.store.archive import stored_settings
 from streameval.monitor.store.settings import describe_differences
 from streameval.monitor.watch.feed import FeedReader
 from streameval.monitor.watch.loop import POLL_INTERVAL, Watch
+from streameval.pipeline.dependence import widened_totals
 from streameval.pipeline.intake import pointing_to_labels
 from streameval.pipeline.spec import Feed
 from streameval.replay.result import ReplayResult, build_result
@@ -92,7 +93,12 @@ def watch(
         report.periods = None
     told = running.told(report.cautions)
     result = build_result(
-        core.board.totals(), report, spec.outputs, view.grouped, told=told, sides=view.sides()
+        widened_totals(core.board),
+        report,
+        spec.outputs,
+        view.grouped,
+        told=told,
+        sides=view.sides(),
     )
     if options.once:  # a scheduler would otherwise take the run for a success
         result.failures += core.undelivered
