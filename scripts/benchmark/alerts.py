@@ -23,6 +23,7 @@ The tables on labels and bursts run a monitor's core, with its join:
 - Labels that take up to 60 days are those of 50 frauds a day, under `--wait 60d --missing 0`. Four
   in five flagged ones are reviewed within a day, and the rest are charged back after 5 to 60 days.
   Under `recall < 0.7`, recall drops from 0.8 to 0.5, or stays at 0.72. Each row has 100 runs.
+  Labels come daily after a drop, and otherwise weekly.
 - Labels in any order take up to a day and come each hour, while recall drops from 0.9 to 0.5 under
   `recall < 0.8`. In 20 runs, `value` is compared each hour with a count from the logs.
 - In bursts, a card has four payments on average, which are caught or missed together. False alarms
@@ -60,7 +61,7 @@ REFERENCE_PERIODS = 20
 RUNS = 101
 BEFORE, AFTER = 2 * PERIOD, 5 * PERIOD
 TARGET_DELAY = 600
-BATCH = 2000
+BATCHES, LEAST_BATCH = 4, 2000
 ASSUMING = {"wait": "60d", "missing": False}
 
 Stream = tuple[np.ndarray, np.ndarray]
@@ -136,13 +137,14 @@ class Fed:
 
     def first_change(self, stream: Stream, start: int, weights=None) -> dict[str, int] | None:
         """Take outcomes from the number `start` on, and return where the alert first fired."""
-        for first in range(0, len(stream[0]), BATCH):
-            truths, scores = (column[first : first + BATCH] for column in stream)
+        batch = max(len(stream[0]) // BATCHES, LEAST_BATCH)
+        for first in range(0, len(stream[0]), batch):
+            truths, scores = (column[first : first + batch] for column in stream)
             events = Events(
                 truths.size,
                 times=MILLION * (start + first + np.arange(len(truths))).repeat(truths.shape[1]),
                 places=self._board.next_place + np.arange(truths.size),
-                numbers={} if weights is None else {"weight": weights[first : first + BATCH]},
+                numbers={} if weights is None else {"weight": weights[first : first + batch]},
                 labels=truths.reshape(-1, 1).astype(np.int8),
                 scores=scores.reshape(-1, 1),
             )
@@ -283,12 +285,12 @@ def weighted(size: int = 2 * MILLION) -> None:
 
 
 def days_to_fire(seed: int) -> list[float]:
-    """The days from a drop to the alarm, and the errors of its onset and of its value."""
-    world, steps = worlds.fraud(seed, 200, 0.8, (130, 0.5)), [70, 100, 130, *range(138, 200)]
+    """The days from a drop to the alarm, and the error of its onset."""
+    world, steps = worlds.fraud(seed, 200, 0.8, (130, 0.5)), [70, 100, 130, *range(142, 200)]
     for day, alert in worlds.lived(world, "recall < 0.7", steps, **ASSUMING):
         if alert["state"] == "firing":
-            return [day - 130, abs(worlds.day_of(alert["onset"]) - 130), alert["value"] - 0.5]
-    return [math.inf, math.inf, math.nan]
+            return [day - 130, abs(worlds.day_of(alert["onset"]) - 130)]
+    return [math.inf, math.inf]
 
 
 def fires(world: worlds.World, rule: str, steps: Iterable[float], **options) -> int:
@@ -297,7 +299,7 @@ def fires(world: worlds.World, rule: str, steps: Iterable[float], **options) -> 
 
 
 def late_labels(runs: int = 100) -> None:
-    days, onsets, _ = np.array([days_to_fire(seed) for seed in range(runs)]).T
+    days, onsets = np.array([days_to_fire(seed) for seed in range(runs)]).T
     rows = [
         [
             "median days from the drop to the alarm",
@@ -322,7 +324,7 @@ def late_labels(runs: int = 100) -> None:
     }
     for name, (rule, changed) in healthy.items():
         streams = (worlds.fraud(1000 + seed, 180, 0.72, **changed) for seed in range(runs))
-        count = sum(fires(world, rule, range(63, 181, 3), **ASSUMING) for world in streams)
+        count = sum(fires(world, rule, range(62, 182, 7), **ASSUMING) for world in streams)
         rows.append([f"false alarms with {name}", str(count), verdict("none", not count)])
     table("Labels that take up to 60 days", ["", "streameval", "target"], rows)
 

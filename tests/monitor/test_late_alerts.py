@@ -247,6 +247,18 @@ def test_with_an_assumed_label_a_drop_fires_long_before_its_wait_is_over(later, 
         assert world.recall(alert["onset"], 150) > later + 0.2  # as the labels at hand have it
 
 
+@pytest.mark.parametrize(("recall", "fires"), [(0.5, True), (0.85, False)])
+def test_short_uneven_delays_need_no_wait_to_be_over(recall, fires):
+    """A hit has its label in minutes, and a miss in six hours. One in ten never gets any."""
+    rng = np.random.default_rng(11)
+    world = worlds.positives(rng, rng.random(6000) < np.repeat([0.85, recall], 3000), 4)
+    delays = np.where(world.scores > 0.5, 0.01, 0.25) * rng.uniform(0.5, 1, 6000)
+    world = world._replace(known=np.where(rng.random(6000) < 0.1, np.inf, world.days + delays))
+    *_, (_, alert) = worlds.lived(world, "recall < 0.8", np.arange(1, 9) / 2, wait="30d")
+    assert [change["state"] for change in alert["changes"]] == ["firing"] * fires
+    assert alert["value"] == (pytest.approx(recall, abs=0.04) if fires else None)
+
+
 @pytest.mark.parametrize("rule", ["precision < 0.44", "f1 < 0.57", "accuracy < 0.61", "fpr > 0.44"])
 def test_predictions_whose_label_is_yet_to_come_are_no_errors(rule):
     """Precision is 0.5, F1 0.62, accuracy 0.67 and FPR 0.4, but reviews take up to 30 days."""

@@ -4,7 +4,6 @@ To read it, the board must be brought up to date, which takes long beside a smal
 go by what was last read, and have it read again before they change their state.
 """
 
-import math
 import time
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
@@ -30,6 +29,7 @@ REST = 20
 # Alarms take no sample that lacks a threshold, allow for delays, and have their own segments.
 _NOT_OF_ALL = {"threshold", "uneven", "segments"}
 _OF_SELECTION = {"selective", "one_sided"}
+_LONGEST_REST = 30.0  # seconds
 _TELLING = 1000  # outcomes, among which bursts show clearly
 _STALE, _VERY_STALE = 1 / 500, 1 / 30  # of the wait
 
@@ -71,7 +71,8 @@ class Doubts:
 
     def rest(self, spent: float) -> None:
         """Note that readings which changed nothing have taken so many seconds."""
-        self._rests_until = max(self._rests_until, time.monotonic()) + REST * spent
+        now = time.monotonic()
+        self._rests_until = min(max(self._rests_until, now) + REST * spent, now + _LONGEST_REST)
 
     def read(self) -> None:
         """Take in what the board knows now."""
@@ -97,8 +98,9 @@ class Doubts:
         shares, learned = self._shares[known]
         if shares is None:
             return None
-        now = self._state.clock.now
-        final_before = -math.inf if now is None else now - shares.wait
+        final_before = shares.final_before(
+            self._state.clock.now, self._reached.get("predictions", 0)
+        )
         return partial(shares.of, ageing=self._latest_label - learned, final_before=final_before)
 
     def holds_back(

@@ -19,6 +19,7 @@ from streameval.monitor.alerts.spans import SpanSums
 from streameval.pipeline.delays import evenness
 from streameval.pipeline.delays.cohorts import COUNT
 from streameval.pipeline.delays.model import Delays
+from streameval.pipeline.delays.scales import longest_in
 from streameval.pipeline.events import ABSENT
 
 # In standard errors: what the usual budget asks of outcomes alone, and what is asked of them and
@@ -27,6 +28,7 @@ _Z_ALONE, _Z_TOGETHER = 5.5, 4.5
 # Delays are learned to about this part of their length, and shares to this part of themselves.
 _BLUR, _OFF = 0.09, 0.03
 _SHARP = 5000  # labels that would show such errors; among fewer, chance hides them
+_BEYOND_DELAYS, _NEARLY_ALL = 1.5, 0.999
 
 Sides = NDArray[Any]
 """For each sample a decision or a label: a truth value, or the number of a class."""
@@ -43,17 +45,22 @@ def groups_of(decisions: Sides, labels: Sides, *, assumes: bool) -> Ints:
 class ExpectedShares:
     """Gives the `Expected` shares of a rule's groups, by what was learned of the delays.
 
-    Where those are not known, no span counts before its wait is over.
+    Where those are not known, no span counts while it expects more labels.
     """
 
     def __init__(self, rule: AlertRule, task: Task, delays: Delays, *, assumes: bool) -> None:
         self._delays, self._assumes = delays, assumes
         self._kinds = _kinds_by_group(rule, task, delays, assumes=assumes)
 
-    @property
-    def wait(self) -> float:
-        """The age past which no label is expected."""
-        return self._delays.wait
+    def final_before(self, now: int | None, latest: int) -> float:
+        """Return the time before which predictions expect no more labels.
+
+        `latest` is that of the last prediction that the delays know of.
+        """
+        over = -math.inf if now is None else now - self._patience
+        cohorts = self._delays.cohorts
+        is_open = self._lacks_labels & (cohorts.stops > over)
+        return max(over, cohorts.starts[is_open].min(initial=latest + 1))
 
     @cached_property
     def are_needed(self) -> bool:
@@ -83,6 +90,24 @@ class ExpectedShares:
         if self._assumes:
             shares[:, KINDS[0] + TWIN :] = shares[:, KINDS[0] : KINDS[0] + TWIN]
         return Expected(*shares)
+
+    @cached_property
+    def _patience(self) -> float:
+        """The age past which no label is expected. A wait may be far longer than any delay."""
+        delays = self._delays
+        if self._assumes or not delays.why_unknown:
+            return delays.wait
+        longest = longest_in(delays.cohorts.dated.bins.max(initial=0, keepdims=True))[0]
+        return min(delays.wait, _BEYOND_DELAYS * float(longest))
+
+    @cached_property
+    def _lacks_labels(self) -> Bools:
+        """For each cohort, whether more than a few of its predictions have no label."""
+        cohorts = self._delays.cohorts
+        lacks: Bools = cohorts.labelled[COUNT].sum(1) < _NEARLY_ALL * cohorts.predicted[COUNT].sum(
+            1
+        )
+        return lacks
 
     @cached_property
     def _margin(self) -> float:
