@@ -259,6 +259,17 @@ def test_short_uneven_delays_need_no_wait_to_be_over(recall, fires):
     assert alert["value"] == (pytest.approx(recall, abs=0.04) if fires else None)
 
 
+def test_a_weekly_file_of_labels_is_no_drop_in_precision():
+    """Precision is 0.5. Half of the reviews are prompt, and all other labels come each week."""
+    world = worlds.fraud(2, 45, 0.8, frauds=600)
+    is_prompt = (world.scores > 0.5) & (np.arange(len(world.days)) % 2 == 0)
+    known = np.where(is_prompt, world.days + 0.01, np.ceil(world.days / 7) * 7)
+    world = world._replace(known=np.where(world.truths, known, np.inf))
+    steps = [20, 27.9, 28.1, 34.9, 35.1, 41.9]
+    *_, (_, alert) = worlds.lived(world, "precision < 0.48", steps, wait="10d", missing=False)
+    assert (alert["state"], alert["changes"]) == ("ok", [])
+
+
 @pytest.mark.parametrize("rule", ["precision < 0.44", "f1 < 0.57", "accuracy < 0.61", "fpr > 0.44"])
 def test_predictions_whose_label_is_yet_to_come_are_no_errors(rule):
     """Precision is 0.5, F1 0.62, accuracy 0.67 and FPR 0.4, but reviews take up to 30 days."""

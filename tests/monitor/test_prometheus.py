@@ -78,6 +78,7 @@ def test_feeds_and_alerts(filled):
     monitor, _ = filled
     with pytest.raises(se.InputError):
         monitor.log_label("x", "maybe")
+    monitor.report()  # the last labels share a date, so the alerts would wait a moment for more
     value = Scrape(monitor)
     assert [value("rejected_total", feed=feed) for feed in ("predictions", "labels")] == [0, 1]
     assert value("read_total", feed="labels") == 401

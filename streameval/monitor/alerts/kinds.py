@@ -13,6 +13,7 @@ from streameval.accumulators.bins import Bools, Floats, Ints
 from streameval.accumulators.state import Batch
 from streameval.evaluators.tasks import Task
 from streameval.metrics.outcomes import EXACT_MATCH, Samples
+from streameval.monitor.alerts.deliveries import Pauses, pauses_in
 from streameval.monitor.alerts.lateness import KINDS, TWIN, Expected
 from streameval.monitor.alerts.rules import AlertRule
 from streameval.monitor.alerts.spans import SpanSums
@@ -110,6 +111,10 @@ class ExpectedShares:
         return lacks
 
     @cached_property
+    def _pauses(self) -> Pauses:
+        return pauses_in(self._delays)
+
+    @cached_property
     def _margin(self) -> float:
         """By how many standard errors a share may be off.
 
@@ -129,10 +134,9 @@ class ExpectedShares:
         curves, horizon = lesson.curves, self._delays.horizon
         size = (curves.sizes[kinds].sum() + 1) / curves.dispersion[kinds].max()
         sharpness = min(curves.sizes[kinds].sum() / _SHARP, 1) ** 2
-        early, late = (
-            lesson.lags[kinds].max() + sharpness * _BLUR * np.abs(horizon - times)
-            for times in (firsts, lasts)
-        )
+        lag, (current, longest) = lesson.lags[kinds].max(), self._pauses  # a pause shows as a lag
+        early = max(lag, longest - current) + sharpness * _BLUR * np.abs(horizon - firsts)
+        late = max(lag, current) + sharpness * _BLUR * np.abs(horizon - lasts)
         times = np.array([lasts + late, (firsts + lasts) / 2, firsts - early]).astype(np.int64)
         shares = self._delays.pooled_share(kinds, times)
         spread = shares * (1 - shares)
