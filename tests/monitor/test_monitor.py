@@ -173,6 +173,7 @@ def test_with_a_missing_label_alerts_wait_for_the_end_of_the_wait(wall):
     with se.Monitor(
         se.BinaryEvaluator(), clock=wall, on_alert=changes.append, **settings
     ) as monitor:
+        monitor.log_prediction("unlabelled", 0.9, segment={"shop": "a"})
         for number in range(60):
             monitor.log_prediction(number, 0.1, segment={"shop": "a"})
             monitor.log_label(number, True)
