@@ -6,7 +6,7 @@ at the key of its first negative, so nothing from before an onset has a part in 
 """
 
 from copy import deepcopy
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -35,7 +35,8 @@ class ScoredSamples(NamedTuple):
         return np.array([self.keys.real, self.keys.imag, *self[1:]], float)
 
     def at(self, rows: Ints | Bools | slice) -> Self:
-        return self._make(column[rows] for column in self)
+        columns: list[Any] = [column[rows] for column in self]
+        return type(self)(*columns)
 
 
 class RankingAlarm(Alarm):
@@ -46,7 +47,8 @@ class RankingAlarm(Alarm):
     def add_samples(self, samples: ScoredSamples, kept: int) -> None:
         """Take samples, and keep from `kept` to twice as many of the latest."""
         self.touch(samples.keys[0])
-        pool = samples._make(map(np.concatenate, zip(self.latest, samples, strict=True)))
+        columns: list[Any] = [*map(np.concatenate, zip(self.latest, samples, strict=True))]
+        pool = ScoredSamples(*columns)
         pool = pool.at(pool.keys.argsort(kind="stable"))
         if len(pool.keys) > 2 * kept:
             if len((rows := self._ranked(pool.at(slice(-kept)))).keys):

@@ -6,7 +6,7 @@ holds its key, whenever it comes, so the order of arrival does not change the su
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,7 +59,8 @@ class Excesses(NamedTuple):
     weights: Floats
 
     def at(self, rows: Ints | Bools | slice) -> Self:
-        return self._make(column[rows] for column in self)
+        columns: list[Any] = [column[rows] for column in self]
+        return type(self)(*columns)
 
     def summed(self, spans: Ints, size: int, groups: int) -> Floats:
         """Return the sums of `size` spans, given the span of each outcome."""
@@ -144,11 +145,11 @@ class SpanSums(NamedTuple):
             rows.summed(starts.cumsum() - 1, len(heads), groups),
         )
         old = self.firsts, self.lasts, sums
-        columns = [np.concatenate(pair, -1) for pair in zip(old, new, strict=True)]
+        columns: list[Any] = [np.concatenate(pair, -1) for pair in zip(old, new, strict=True)]
         if places[0] == self.size:
-            return self._make(columns)
+            return type(self)(*columns)
         order = np.append(2 * np.arange(self.size) + 1, 2 * places[heads]).argsort(kind="stable")
-        return self._make(column.take(order, -1) for column in columns)
+        return type(self)(*(column.take(order, -1) for column in columns))
 
     def minus(self, rows: Excesses) -> Self:
         """Take outcomes out. One that is in no span was never added."""
