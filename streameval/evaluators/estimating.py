@@ -113,6 +113,8 @@ class Estimation:
         """Add to the report of `size` predictions, some of which may be `labelled`."""
         holds, objection = (None, None) if labelled is None else self.verdict(labelled)
         report.drift = DriftSection(self.distance("psi"), self.distance("ks_distance"))
+        least = {name: drift.least_psi(*p, len(self._pairs)) for name, p in self._pairs.items()}
+        report.drift.psi_at_least = max(least.values(), default=math.nan)
         report.estimates = section = _section_of(self._estimate, report.task, further)
         section.n, section.holds = self.n, holds
         if isinstance(self._estimate, MulticlassEstimate):
@@ -121,6 +123,7 @@ class Estimation:
                 part.estimates = _section_of(estimates.get(str(name)), "binary", part.metrics)
                 if pair := self._pairs.get(str(name)):
                     part.drift = DriftSection(drift.psi(*pair), drift.ks_distance(*pair))
+                    part.drift.psi_at_least = least[str(name)]
         if (own := self._own) is not None:
             section.own_calibration = all(one is own.get(n) for n, one in self._classes.items())
         if self.n < size:

@@ -12,6 +12,7 @@ from streameval.accumulators.binary import BinaryState
 from streameval.accumulators.bins import Floats
 from streameval.accumulators.canonical import canonical_text
 from streameval.accumulators.columns import groups
+from streameval.accumulators.feature_rows import FeatureRows
 from streameval.accumulators.multiclass import MulticlassState
 from streameval.accumulators.sketch import Sketch
 from streameval.accumulators.state import Batch, Dump
@@ -92,6 +93,8 @@ class Reference:
         The file that it was read from, if any. `remarks` are cautions on how that went.
     whole, segments
         The classes of all samples, and of each segment.
+    features
+        Some of its rows, if it was read from a log while features were watched.
     chosen_by
         The columns by which `only` chose the segments, if it did.
     """
@@ -106,9 +109,10 @@ class Reference:
         segments: Segments[ReferenceClasses],
         source: str | None = None,
         remarks: Sequence[str] = (),
+        features: FeatureRows | None = None,
     ) -> None:
         self.task, self.positive, self.source, self.remarks = task, positive, source, remarks
-        self.whole, self.segments = whole, segments
+        self.whole, self.segments, self.features = whole, segments, features
         self.n = max((each.labelled.count for each in whole.values()), default=0)
         if not self.n:
             raise InputError("the reference has no sample with both a label and a score")
@@ -149,13 +153,14 @@ class Reference:
 
     def changed(self, **fields: Any) -> Self:
         """A copy with other arguments, which shares the sketches."""
-        kept = ("task", "positive", "whole", "segments", "source", "remarks")
+        kept = ("task", "positive", "whole", "segments", "source", "remarks", "features")
         return type(self)(**{name: getattr(self, name) for name in kept} | fields)
 
     @cached_property
     def fingerprint(self) -> str:
         """It tells one reference from another, wherever each was read from."""
-        checksum = zlib.crc32(savefile.encode(self.dump() | {"source": None, "remarks": ()})[:-4])
+        bare = self.changed(source=None, remarks=(), features=None)
+        checksum = zlib.crc32(savefile.encode(bare.dump())[:-4])
         return f"{self.n:,} labels ({checksum:08x})"
 
     def check(self, task: str, positive: Hashable, classes: Sequence[Hashable]) -> None:
@@ -247,7 +252,7 @@ class Reference:
             "segments": [[_stored_key(k), classes(part)] for k, part in self.segments.items() if k],
             "source": self.source,
             "remarks": self.remarks,
-        }
+        } | ({} if self.features is None else {"features": self.features.dump()})
 
     @classmethod
     def restored(cls, dump: Dump) -> Self:
@@ -256,7 +261,9 @@ class Reference:
 
         parts = ((tuple(key), classes(part)) for key, part in dump["segments"])
         whole, segments = classes(dump["whole"]), Segments.of(dump["by"], _pool_classes, parts)
-        return cls(dump["task"], dump["positive"], whole, segments, dump["source"], dump["remarks"])
+        features = FeatureRows.restored(dump["features"]) if "features" in dump else None
+        origin = dump["source"], dump["remarks"]
+        return cls(dump["task"], dump["positive"], whole, segments, *origin, features)
 
     def __reduce__(self) -> tuple[object, ...]:
         return self.restored, (self.dump(),)

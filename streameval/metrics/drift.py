@@ -1,6 +1,8 @@
-"""How far one distribution of scores is from another. Only their order counts."""
+"""How far one distribution is from another, and how much of that chance cannot account for."""
 
+import math
 from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -8,6 +10,67 @@ from streameval.accumulators.bins import Floats
 from streameval.accumulators.sketch import Sketch
 
 _LEAST_SHARE = 1e-4  # an empty bin would make the PSI infinite
+_SPARSE = 3  # rows in a bin
+_DOUBT = 0.01  # the most often that chance lifts a report's least PSI above the true one
+
+
+class Shares(NamedTuple):
+    """The share of some rows in each bin, and how many independent rows they are worth."""
+
+    values: Floats
+    size: float
+
+    @classmethod
+    def of_sums(cls, sums: Floats, squares: float) -> Self:
+        """From the weight in each bin, and the sum of the squares of all the weights."""
+        total = float(sums.sum())
+        return cls(sums / total, total / squares * total)
+
+    def psi(self, earlier: Self) -> float:
+        """The population stability index."""
+        return float(_psi(self.values, earlier.values))
+
+    def least_psi(self, earlier: Self, surprise: float) -> float:
+        """Return a PSI that the true one is under with a chance of at most exp(-`surprise`).
+
+        The roots of shares vary alike in every bin, so their squared distance is a noncentral
+        chi-square. Both sides are drawn together until it is as small as that allows.
+        """
+        ours, theirs = np.sqrt(self.values.clip(0)), np.sqrt(earlier.values.clip(0))
+        gaps, variance = theirs - ours, 1 / self.size + 1 / earlier.size
+        pooled = np.average([self.values, earlier.values], 0, [self.size, earlier.size])
+        expected = pooled[pooled > 0] / variance
+        excess = np.minimum(_SPARSE / expected, 1).mean()  # the root of a small count varies more
+        seen, freedom = 4 * float(gaps @ gaps) / variance / (1 + excess), len(expected) - 1
+        # Birgé's bound on the upper tail, solved for the noncentrality.
+        root = math.sqrt(max(2 * seen - freedom, 0)) - 2 * math.sqrt(surprise)
+        if root <= math.sqrt(freedom):
+            return 0.0
+        pull = gaps * (1 - math.sqrt((root**2 - freedom) / 2 / seen)) / variance
+        least = _psi((ours + pull / self.size) ** 2, (theirs - pull / earlier.size) ** 2)
+        return min(float(least), self.psi(earlier))
+
+
+def surprise_of(columns: int) -> float:
+    """Return the `surprise` for a report that looks at so many columns or classes."""
+    return math.log(max(columns, 1) / _DOUBT)
+
+
+def fair_psi(sums: Floats, squares: Floats, earlier: Shares) -> Floats:
+    """Return the PSI less what chance adds on average, for each row of sums by bin."""
+    totals = sums.sum(-1)
+    sizes = totals / squares * totals
+    floors = np.maximum(0.5 / np.minimum(sizes, earlier.size), _LEAST_SHARE)[..., None]
+    freedom = np.count_nonzero(earlier.values) - 1
+    psis = _psi(sums / totals[..., None], earlier.values, floors)
+    fair: Floats = psis - freedom * (1 / sizes + 1 / earlier.size)
+    return fair
+
+
+def _psi(now: Floats, earlier: Floats, floor: Floats | float = _LEAST_SHARE) -> Floats:
+    ours, theirs = np.maximum(now, floor), np.maximum(earlier, floor)
+    psis: Floats = ((ours - theirs) * np.log(ours / theirs)).sum(-1)
+    return psis
 
 
 class Distribution:
@@ -19,6 +82,8 @@ class Distribution:
         running = np.append(0.0, (bins["weight"][:, 0] + bins["weight"][:, 1]).cumsum())
         self._running = running / running[-1]
         self.lowest, self.highest = float(self._lows[0]), float(self.highs[-1])
+        total, squares = np.sum([(side.total, side.squares) for side in sketch.weights], 0)
+        self.size = max(float(total / squares * total), 1.0) if squares > 0 else 1.0
 
     @cached_property
     def deciles(self) -> tuple[Floats, Floats]:
@@ -60,8 +125,14 @@ def psi_edges(now: Distribution, reference: Distribution) -> Floats:
 def psi(now: Distribution, reference: Distribution) -> float:
     """The population stability index."""
     edges = psi_edges(now, reference)
-    ours, theirs = (np.maximum(d.shares(edges), _LEAST_SHARE) for d in (now, reference))
-    return float(((ours - theirs) * np.log(ours / theirs)).sum())
+    return float(_psi(now.shares(edges), reference.shares(edges)))
+
+
+def least_psi(now: Distribution, reference: Distribution, classes: int) -> float:
+    """The part of the PSI that chance cannot account for, in one of so many classes."""
+    edges = psi_edges(now, reference)
+    ours, theirs = (Shares(each.shares(edges), each.size) for each in (now, reference))
+    return ours.least_psi(theirs, surprise_of(classes))
 
 
 def ks_distance(now: Distribution, reference: Distribution) -> float:

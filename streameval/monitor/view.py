@@ -78,6 +78,8 @@ class View(Reporter):
     def report(self) -> Report:
         report, gaps = super().report(), self.state.gaps
         report.windows = {name: self.of_scope(scope) for name, scope in self.board.windows.items()}
+        for part in report.windows.values():
+            part.features = self.features(part)
         report.reading = self.reading
         report.monitor = MonitorSection(
             with_causes(self.shown_alerts, self),

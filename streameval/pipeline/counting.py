@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Self, cast
 
 from streameval.accumulators.checks import Assumed, check_threshold, check_whole
 from streameval.accumulators.examples import MAX_EXAMPLES
+from streameval.accumulators.features import ALL_FEATURES
 from streameval.accumulators.state import Dump
 from streameval.accumulators.zones import zone_named
 from streameval.errors import InputError, option
@@ -38,6 +39,7 @@ from streameval.pipeline.periods import Extent, Periods, RowPeriods, periods_of
 from streameval.pipeline.rules import Rule
 from streameval.pipeline.selection import Selection, time_range
 from streameval.reports.report import iso_time
+from streameval.reports.sections.features import column_of
 from streameval.roles import CHALLENGER_ROLES
 
 DEFAULT_HISTORY = 100
@@ -260,12 +262,21 @@ class CountSpec(CountOptions):
             is_from_labels = are_gates and self.wait is not None and is_estimated_by_labels(rule)
             if needs_reference(rule) and self.reference is None and not is_from_labels:
                 raise InputError(f"'{rule}' needs {option('reference')}")
+            if (column := column_of(rule.metric)) is not None:
+                self._check_feature_rule(rule, column)
             if not is_on_difference(rule) or self.baseline is not None:
                 continue
             if task == "multilabel":
                 raise InputError(f"with several labels, '{rule}' needs {option('baseline')}")
             if not self.takes_challenger:
                 raise InputError(f"'{rule}' needs {option('challenger')} or {option('baseline')}")
+
+    def _check_feature_rule(self, rule: Rule, column: str) -> None:
+        is_named = column in (ALL_FEATURES, *self.features, *self.by)
+        if not (self.features and (is_named or ALL_FEATURES in self.features)):
+            raise InputError(f"'{rule}' needs {option('feature', column)}")
+        if self.kept_periods is None and self.reference is None and self.since is None:
+            raise InputError(f"'{rule}' needs {option('reference')} or {option('since')}")
 
     def missing_label(self, task: Task, seen: Iterable[str] = ()) -> object:
         """`missing` as the task checks a label. `seen` are the classes that have occurred."""

@@ -18,12 +18,13 @@ from streameval.reports.contents import (
 )
 from streameval.reports.report import Report
 from streameval.reports.sections.base import Figure
+from streameval.reports.sections.features import column_of, moved_sentence
 from streameval.reports.sections.gates import Gate, GatesSection
 from streameval.reports.tables import signed, span
 from streameval.reports.withholding import is_count_metric
 
-Grouping = Callable[[Sequence[str]], list[Report]]
-"""Gives the reports of the segments by some of the columns."""
+Grouping = Callable[[Sequence[str], bool], list[Report]]
+"""Gives the reports of the segments by some of the columns, and if asked with their features."""
 
 _TOLD_SEGMENTS = 10
 
@@ -32,6 +33,8 @@ def metric_needed(rule: Rule, task: str) -> str | None:
     """The key that a report of the task must be asked for. It refuses a rule on no known figure."""
     if rule.metric == "flag_rate" and task != "binary" and rule.subject is None:
         raise InputError(f"'{rule}' needs a class, as in 'flag_rate > 0.1 for cat'")
+    if column_of(rule.metric) and rule.subject is not None:
+        raise InputError(f"a rule on a feature takes no class, unlike '{rule}'")
     kind = figure_kind(rule.metric)
     if rule.metric == "n" or (kind and kind.metric is None):
         return None
@@ -49,6 +52,11 @@ def metric_needed(rule: Rule, task: str) -> str | None:
 
 def is_on_difference(rule: Rule) -> bool:
     return rule.metric.endswith(DIFF)
+
+
+def is_on_psi(rule: Rule) -> bool:
+    """Whether it is on the drift of the scores or of features."""
+    return rule.metric == "psi" or column_of(rule.metric) is not None
 
 
 def needs_reference(rule: Rule) -> bool:
@@ -112,6 +120,8 @@ def _check(part: Report | None, rule: Rule, whole: Report) -> tuple[Gate, str]:
     """Return the rule's gate in a part, and what was found, in words."""
     value, interval, reason = _figure_in(part, rule, whole)
     gate = Gate(str(rule), value, rule.holds(value), part.segment if part else None)
+    if part and is_on_psi(rule) and rule.comparison.startswith("<") and not math.isnan(value):
+        return gate, _allow_for_chance(gate, part, rule)
     compared = part and part.comparison
     if not (compared and is_on_difference(rule) and _is_sure(part, rule)):
         return gate, f"undefined because {reason}" if reason else str(value)
@@ -120,6 +130,22 @@ def _check(part: Report | None, rule: Rule, whole: Report) -> tuple[Gate, str]:
     if math.isnan(interval[0]):
         return gate, f"without an interval because {reason}"
     return gate, f"{signed(value)}, with a {compared.interval_name} of {span(interval, signed)}"
+
+
+def _allow_for_chance(gate: Gate, part: Report, rule: Rule) -> str:
+    """A PSI is too high only if chance cannot account for its excess. Returns what was found."""
+    told = str(gate.value)
+    if rule.metric == "psi":
+        own = part if rule.subject is None else of_class(part, rule.subject)
+        assert own.drift is not None
+        gate.at_least = own.drift.psi_at_least
+    else:
+        assert part.features is not None
+        drift = part.features.named_by(rule.metric)
+        gate.at_least = drift.psi_at_least
+        told += f" ({moved_sentence(drift.moved)})" if drift.moved else ""
+    gate.passed = gate.passed or rule.holds(gate.at_least)
+    return told
 
 
 def _figure_in(part: Report | None, rule: Rule, whole: Report) -> Figure:
@@ -154,8 +180,9 @@ def _parts_for(rule: Rule, report: Report, grouped: Grouping | None) -> Sequence
         return [report]
     parts = report.segments or []
     columns = len(segment_of(parts[0]).values) if parts else 0
-    if grouped and columns > len(rule.columns):
-        parts = grouped(rule.columns)
+    is_on_feature = column_of(rule.metric) is not None
+    if grouped and (columns > len(rule.columns) or is_on_feature):
+        parts = grouped(rule.columns, is_on_feature)
     overflow = [part for part in parts if segment_of(part).overflow]
     listed = (part for part in parts if not segment_of(part).overflow)
     named = [part for part in listed if rule.where.covers(segment_of(part).values)]

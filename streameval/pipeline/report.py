@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import Self
 
 from streameval.accumulators.binary import BinaryState
+from streameval.accumulators.canonical import canonical_text
 from streameval.accumulators.checks import NO_TIME
 from streameval.errors import option, quoted
 from streameval.evaluators.filters import Filter
@@ -22,6 +23,7 @@ from streameval.pipeline.comparing import (
     describe_comparison,
 )
 from streameval.pipeline.dependence import describe_dependence
+from streameval.pipeline.feature_drift import Drift, Scrutiny
 from streameval.pipeline.join.join import is_over
 from streameval.pipeline.join.matching import LABEL_FATES
 from streameval.pipeline.narrowing import OVERFLOW_NAME, Narrowing, narrow
@@ -33,6 +35,7 @@ from streameval.reports.building import brief_report
 from streameval.reports.cautions import add_cautions
 from streameval.reports.report import Report, iso_time
 from streameval.reports.sections.explanation import ExplanationSection
+from streameval.reports.sections.features import FeaturesSection
 from streameval.reports.sections.inputs import LabellingSection, TalliesSection
 
 _ALL_WAITING = "no prediction's wait is over yet"
@@ -91,20 +94,52 @@ class Reporter:
         """Search the features for a metric's causes. It raises `InputError` if it cannot."""
         board = self.whole_board
         classes = board.task.classes or tuple(board.encoder.classes)
-        question = Question(Target.parse(metric, board.task.name, classes))
-        if since is not None:
-            time = parse_time(str(since), board.spec.zone, option("since"))
-            question = replace(question, since=time)
-        if self.narrowing:
-            covered, where = self.narrowing.selection.range, self.narrowing.selection.where
-            if where and OVERFLOW_NAME in where:
-                reason = "the overflow's rows are no segment that a condition can name"
-                return ExplanationSection(metric, iso_time(question.since), reason=reason)
-            question = replace(question, where=Filter.parse(where or ()))
-            if covered:
-                start, stop = time_range(covered["from"], covered["to"], None)
-                question = replace(question, start=start, stop=NO_TIME if stop is None else stop)
-        return self.answer(question)
+        target, time = Target.parse(metric, board.task.name, classes), self._time_of(since)
+        if (own := self._scrutiny(time)) is None:
+            reason = "the overflow's rows are no segment that a condition can name"
+            return ExplanationSection(metric, iso_time(time), reason=reason)
+        return self.answer(Question(target, time, own.start, own.stop, own.where))
+
+    def features(
+        self,
+        part: Report,
+        since: Moment = None,
+        *,
+        details: bool = True,
+    ) -> FeaturesSection | None:
+        """Compare the features of the totals, a window or a segment with their earlier values."""
+        board, segment = self.whole_board, part.segment
+        if board.sample is None or (segment and segment.overflow):
+            return None
+        asked = self._scrutiny(self._time_of(since))
+        if asked is None or (asked := asked.within(part.window, board.next_place)) is None:
+            return None
+        if segment:
+            own = Filter.of_values((name, canonical_text(v)) for name, v in segment.values.items())
+            others = (each for each in asked.where.conditions if each.column not in segment.values)
+            asked = replace(asked, where=Filter((*others, *own.conditions)))
+        return self._drift.section(asked, details=details)
+
+    def _time_of(self, since: Moment) -> int | None:
+        if since is None:
+            return None
+        return parse_time(str(since), self.whole_board.spec.zone, option("since"))
+
+    def _scrutiny(self, since: int | None) -> Scrutiny | None:
+        """Say which sampled predictions are this board's, unless no condition can."""
+        if not self.narrowing:
+            return Scrutiny(since)
+        covered, where = self.narrowing.selection.range, self.narrowing.selection.where or ()
+        if OVERFLOW_NAME in where:
+            return None
+        if not covered:
+            return Scrutiny(since, where=Filter.parse(where))
+        start, stop = time_range(covered["from"], covered["to"], None)
+        return Scrutiny(since, start, NO_TIME if stop is None else stop, Filter.parse(where))
+
+    @cached_property
+    def _drift(self) -> Drift:
+        return Drift(self.whole_board)
 
     def answer(self, question: Question) -> ExplanationSection:
         """Explain, allowing for the board's cautions and its design effect."""
@@ -190,6 +225,7 @@ class Reporter:
             parse_time(str(self.since), spec.zone, option("since"))
         if self.explain is not None:
             report.explanation = self.explanation(self.explain, self.since)
+        report.features = self.features(report, self.since)
         report.notes += comparison_notes(report, board)
         if spec.wait is not None and counts["unmatched"] and "unmatched" not in report.cautions:
             report.notes.append(
@@ -240,12 +276,15 @@ class Reporter:
                 report.notes.append(self.board.encoder.segments.overflow_note())
         return report
 
-    def grouped(self, columns: Sequence[str]) -> list[Report]:
+    def grouped(self, columns: Sequence[str], with_features: bool = False) -> list[Report]:
         """The segments of the totals by some of the columns, pooled over the others."""
         pool = self.board.pooled_by(columns)
         parts = replace(self, board=pool)
         parts.withholding.cautions = self.withholding.cautions
-        return parts.of_scope(pool.total, details=False).segments or []
+        segments = parts.of_scope(pool.total, details=False).segments or []
+        for part in segments if with_features else ():
+            part.features = self.features(part, self.since)
+        return segments
 
     def sides(self, scope: Scope | None = None) -> Sequence[BinaryState]:
         """The baseline's state and the candidate's, if binary models are compared."""

@@ -22,7 +22,7 @@ _WORD = rf"""(?:{_BARE}|"[^"]*"|'[^']*')"""
 _PAIR = rf"({_WORD})\s*==?\s*({_WORD})"
 _AND = r"(?:\s*,\s*|\s+and\s+)"
 _RULE = re.compile(
-    rf"\s*(?P<metric>{KEY})\s*(?P<comparison>{'|'.join(_COMPARISONS)})\s*(?P<limit>{NUMBER})"
+    rf"\s*(?P<metric>{KEY}|psi\(.+?\))\s*(?P<comparison>{'|'.join(_COMPARISONS)})\s*(?P<limit>{NUMBER})"
     rf"(?:\s+for\s+(?P<subject>{_WORD}))?"
     rf"(?:\s+where\s+(?P<where>{_PAIR}(?:{_AND}{_PAIR})*))?"
     rf"(?:\s+by\s+(?P<by>{_WORD}(?:{_AND}{_WORD})*))?\s*"

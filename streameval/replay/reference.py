@@ -20,6 +20,7 @@ from streameval.logs.sources.files import expand
 from streameval.logs.sources.queries import is_database
 from streameval.pipeline.board import Board
 from streameval.pipeline.board.states import Scores
+from streameval.pipeline.feature_drift import reference_rows
 from streameval.pipeline.spec import Spec
 from streameval.replay.counting import count
 from streameval.replay.reading import Logs
@@ -27,7 +28,7 @@ from streameval.replay.spec import replay_spec
 from streameval.roles import MODEL_ROLES, ROLES
 
 # A reference has its labels beside its scores, and needs no times.
-_READ = ("label", *MODEL_ROLES, "weight", "by")
+_READ = ("label", *MODEL_ROLES, "weight", "by", "feature")
 _UNREAD = ("label_time", "label_id", "in_order", *(role for role in ROLES if role not in _READ))
 
 
@@ -87,9 +88,9 @@ def _unfiltered(reference: Reference, where: Sequence[str]) -> Reference:
 
 def _of_log(run: Spec, task: Task, where: Sequence[str] = ()) -> Reference:
     board, remarks = board_of_log(run, task, "reference", where)
-    return Reference.of(
-        board.totals(), board.totals(Scores.name), run.counting.reference_path, remarks
-    )
+    totals = board.totals(), board.totals(Scores.name)
+    reference = Reference.of(*totals, run.counting.reference_path, remarks)
+    return reference.changed(features=reference_rows(board))
 
 
 def board_of_log(
@@ -100,6 +101,8 @@ def board_of_log(
     if (isinstance(given, str) and given == "-") or is_database(given, None):
         raise InputError("it must name a file, not standard input or a database")
     options = values_of(LogOptions, run.reading)
+    if role == "baseline":
+        del options["feature"]
     spec = replay_spec(
         given,
         **{name: value for name, value in options.items() if name not in _UNREAD},
@@ -114,7 +117,7 @@ def board_of_log(
     )
     sources, reading = expand(given), spec.reading
     logs = Logs(spec, sources, lambda rejected: None)
-    optional = ("by", "weight") if reading.confidence else ("by", "weight", "prediction")
+    optional = ("by", "weight", "feature", *([] if reading.confidence else ["prediction"]))
     if reading.need_time == "incidental":
         reading = replace(reading, need_time="no")
     reader = logs.reader(sources, replace(reading, optional=optional))

@@ -53,7 +53,7 @@ def pool_saved(paths: Sequence[FilePath], part: ShowOptions, outputs: Outputs) -
     outputs.check_gates(Task(overall), by, overall.window)
     metrics = outputs.metrics_for(overall.task)
 
-    def grouped(columns: Sequence[str]) -> list[Report]:
+    def grouped(columns: Sequence[str], _: bool) -> list[Report]:
         pool = segments_of(evaluator).pooled_by(columns)
         return segmented_from(overall, pool.index, pool.parts).report(metrics).segments or []
 

@@ -15,6 +15,7 @@ from streameval.reports.sections.dependence import DependenceSection
 from streameval.reports.sections.estimates import EstimatesSection
 from streameval.reports.sections.examples import ExamplesSection
 from streameval.reports.sections.explanation import ExplanationSection
+from streameval.reports.sections.features import FeaturesSection
 from streameval.reports.sections.gates import GatesSection
 from streameval.reports.sections.inputs import LabellingSection, ReadingSection, TalliesSection
 from streameval.reports.sections.monitor import MonitorSection
@@ -72,6 +73,7 @@ class Contents:
     chosen: ChosenSection | None = None
     comparison: ComparisonSection | None = None
     explanation: ExplanationSection | None = None
+    features: FeaturesSection | None = None
     examples: ExamplesSection | None = None
     monitor: MonitorSection | None = None
     gates: GatesSection | None = None

@@ -149,7 +149,7 @@ def figures_of(key: str, *, is_of_classes: bool = False) -> Figures:
     >>> figures_of("fbeta_macro(2)"), figures_of("roc_auc_diff")
     (<Figures.COUNTS: 2>, <Figures.SCORE_DIFFS: 64>)
     """
-    if key in ("n", "coverage"):
+    if key in ("n", "coverage") or key.startswith("psi("):
         return Figures.NONE
     if key in ("flag_rate", "psi", "ks_distance"):
         return Figures.FLAG_RATE if key == "flag_rate" else Figures.DRIFT

@@ -52,6 +52,8 @@ HELP = {
     "estimated_from": "1 for what the estimates of count metrics are from, and 0 for the other.",
     "estimated_predictions": "How many of the predictions the estimates cover.",
     "drift": "The distance of the scores from the reference's.",
+    "feature_psi": "The population stability index of a feature, against its earlier values.",
+    "feature_psi_at_least": "The part of a feature's PSI that chance cannot account for.",
     "segment_estimate": "An estimate for one segment.",
     "segment_estimate_holds": "0 if one segment's labels contradict its estimates, or else 1.",
     "segment_drift": "The distance of one segment's scores from its own in the reference.",
@@ -74,7 +76,7 @@ HELP = {
     "lag_seconds": "The time since the latest event of a feed, or since the start.",
     "source": "1 for the state that a feed's source is in, and 0 for the others.",
     "source_backlog": "How much of a feed's source has yet to be read.",
-    "omitted": "How many alerts, classes or segments lack their series.",
+    "omitted": "How many alerts, classes, features or segments lack their series.",
 }
 _OWN_SERIES = {"coverage": "coverage_ratio", "flag_rate": "flag_rate"}
 # Those of a segment or a class need no pass over the sketch, which keeps a scrape quick.
@@ -129,6 +131,8 @@ def _series_of(view: View) -> Iterator[Series]:
         "classes": _class_groups(reports),
         "segments": _segment_groups(view, names),
     }
+    if view.board.sample is not None:
+        kinds = {"alerts": kinds["alerts"], "features": _feature_groups(view, reports)} | kinds
     yield from series
     room = MAX_SERIES - len(series) - len(kinds)
     for kind, groups in kinds.items():
@@ -256,6 +260,17 @@ def _class_groups(reports: Mapping[str, Report]) -> list[Group]:
     return [
         (label_value(name), of_class(name)) for name in sorted(support, key=lambda n: -support[n])
     ]
+
+
+def _feature_groups(view: View, reports: Mapping[str, Report]) -> list[Group]:
+    series: dict[str, list[Series]] = {}
+    for window, report in reports.items():
+        section = view.features(report, details=False)
+        for name, drift in section.features.items() if section else ():
+            labels = {"window": window, "feature": label_value(name)}
+            series.setdefault(name, []).append(("feature_psi", labels, drift.psi))
+            series[name].append(("feature_psi_at_least", labels, drift.psi_at_least))
+    return [(label_value(name), own) for name, own in series.items()]
 
 
 def _class_rates(report: Report) -> dict[str, float]:

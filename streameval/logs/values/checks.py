@@ -1,5 +1,6 @@
 """Turn cells into a batch: read each value, and set aside the rows that hold a bad one."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -17,7 +18,7 @@ from streameval.logs.values.batch import CodedText, LogBatch
 from streameval.logs.values.cells import Cells
 from streameval.logs.values.challenger import read_challenger
 from streameval.logs.values.clusters import read_clusters
-from streameval.logs.values.columns import Column, is_incidental, requested_columns
+from streameval.logs.values.columns import Column, folded, is_incidental, requested_columns
 from streameval.logs.values.features import FeatureColumn, numbers_in, read_feature
 from streameval.logs.values.ids import read_ids
 from streameval.logs.values.labels import tidy
@@ -143,10 +144,19 @@ def _features(reader: CellReader) -> dict[str, FeatureColumn]:
     plan, settings = reader.plan, reader.plan.settings
     if not settings.feature or settings.holds == "labels":
         return {}
-    columns = dict(zip(settings.by, plan.of("by"), strict=False))
-    columns |= zip(requested_columns(settings)["feature"], plan.of("feature"), strict=False)
+    named = [column for column in plan.of("feature") if not column.found]
+    columns = _as_named(settings.by, plan.of("by"))
+    columns |= _as_named(requested_columns(settings)["feature"], named)
     columns |= {column.name: column for column in plan.of("feature") if column.found}
     return {name: read_feature(reader.cells.of(c), plan.decimal) for name, c in columns.items()}
+
+
+def _as_named(names: Sequence[str], columns: Sequence[Column]) -> dict[str, Column]:
+    """Pair each name with its column. A reference may lack some."""
+    if len(names) == len(columns):
+        return dict(zip(names, columns, strict=True))
+    known = {folded(column.name): column for column in columns}
+    return {name: known[folded(name)] for name in names if folded(name) in known}
 
 
 def _segment(reader: CellReader, column: Column) -> CodedText:

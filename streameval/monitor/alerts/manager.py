@@ -13,6 +13,7 @@ from streameval.errors import InputError, option, quoted
 from streameval.evaluators.tasks import Task
 from streameval.monitor.alerts.differences import DifferenceAlarms
 from streameval.monitor.alerts.doubts import REST
+from streameval.monitor.alerts.drift import DriftAlerts
 from streameval.monitor.alerts.earlier import firing_in
 from streameval.monitor.alerts.looks import Looks
 from streameval.monitor.alerts.notifier import STOP_PATIENCE, Notifier, log_change, stop_notifiers
@@ -38,6 +39,7 @@ from streameval.pipeline.board import Board
 from streameval.pipeline.cautions import of_board
 from streameval.pipeline.counting import CountSpec
 from streameval.pipeline.events import Changes, Events
+from streameval.pipeline.gates import is_on_difference, is_on_psi
 from streameval.pipeline.report import Reporter
 from streameval.pipeline.rules import Rule
 from streameval.reports.withholding import figures_of, why_withheld
@@ -122,6 +124,7 @@ class Alerts:
         self._saved: int | None = None  # how many were posted when `_told` was last saved
         self._lock = RLock()
         self._stopped: Event | None = None
+        self._is_ending = False
 
     @property
     def revision(self) -> int:
@@ -136,11 +139,13 @@ class Alerts:
         """Note changes that the board has been given. A `look` must follow in the same commit."""
         with self._lock:
             self._tracker.take(changes)
+            self._drift.take(changes.predicted)
 
     def withdraw(self, events: Events) -> None:
         """Take out predictions, with the labels that they have. A `look` must follow likewise."""
         with self._lock:
             self._tracker.withdraw(events)
+            self._drift.withdraw(events, self._now())
 
     def look(self, *, more: bool = False, last: bool = False) -> None:
         """Count what was taken, and fire or resolve unless further labels arrive together with it.
@@ -149,6 +154,7 @@ class Alerts:
         """
         with self._lock:
             changes = self._tracker.look(self._now(), more=more, last=last)
+            changes += self._drift.look(self._now(), is_all=last)
             if not self.is_recounting:
                 self._post(changes)
 
@@ -156,6 +162,7 @@ class Alerts:
         """Empty the rules for a recount, during which they post no change."""
         with self._lock:
             self._empty_rules()
+            self._drift.is_saved = False
             self.is_recounting = True
 
     def end_recount(self) -> None:
@@ -192,7 +199,8 @@ class Alerts:
         with self._lock:
             self._check_feeds()
             differences = [alert for rule in self._differences.values() for alert in rule.report()]
-            return self._tracker.alerts() + differences + [f.alert() for f in self._feeds.values()]
+            feeds = [feed.alert() for feed in self._feeds.values()]
+            return self._tracker.alerts() + self._drift.alerts() + differences + feeds
 
     def history(self) -> list[Alert]:
         """The alerts as they were when they last fired or resolved, oldest first."""
@@ -204,6 +212,10 @@ class Alerts:
         with self._lock:
             if database.folder is not None:
                 self._tracker.save(database)
+                if self._drift.wants_saving(now=self._is_ending):
+                    changes = self._drift.look(self._now(), is_all=True)
+                    self._post([] if self.is_recounting else changes)
+                    self._drift.save(database)
                 if self._saved != self._posted:
                     database.put_json(_TOLD, {"firing": list(self._told.values())})
                     self._saved = self._posted
@@ -230,6 +242,7 @@ class Alerts:
         """
         with self._lock:
             self._tracker.restore(dump, database)
+            self._drift.restore(database)
             for name in self._differences.keys() & dump["rules"]:
                 self._differences[name].restore(dump["rules"][name])
             for name in self._feeds.keys() & dump["feeds"]:
@@ -266,6 +279,7 @@ class Alerts:
         Gives a line for each recipient that did not get them all.
         """
         with self._lock:
+            self._is_ending = True
             if self._stopped is not None:
                 self._stopped.set()
                 self._stopped = None
@@ -275,7 +289,9 @@ class Alerts:
         given = self._given
         followed = [rule for rule in given if isinstance(rule, AlertRule)]
         self._tracker = Tracker(followed, self._budget, self._state, self._catch_up)
-        self._differences = {str(r): DifferenceAlarms(r) for r in given if isinstance(r, Rule)}
+        self._differences = {str(r): DifferenceAlarms(r) for r in self.rules if is_on_difference(r)}
+        on_psi = list(filter(is_on_psi, self.rules))
+        self._drift = DriftAlerts(on_psi, self._budget, self._state, self._catch_up)
         self._compared = None
 
     def _post_differences(self) -> None:

@@ -16,7 +16,7 @@ from streameval.metrics.names import (
 )
 from streameval.metrics.outcomes import FLAG_RATE, Measure
 from streameval.metrics.table import HIGHER, LOWER, NEITHER
-from streameval.pipeline.gates import is_on_difference, metric_needed
+from streameval.pipeline.gates import is_on_difference, is_on_psi, metric_needed
 from streameval.pipeline.rules import Rule
 
 _FORMS = (
@@ -68,9 +68,15 @@ def _measure(name: str, task: str) -> tuple[Measure, int]:
 def parse_alert(
     text: str, task: str, columns: Sequence[str], classes: Sequence[Hashable] = ()
 ) -> "AlertRule | Rule":
-    """A rule on a difference between two models has no outcomes of its own to follow."""
-    if not is_on_difference(rule := Rule.parse(text, _FORMS)):
+    """A rule on drift, or on a difference between two models, has no outcomes to follow."""
+    rule = Rule.parse(text, _FORMS)
+    if not (is_on_difference(rule) or is_on_psi(rule)):
         return AlertRule.parse(text, task, columns, classes)
+    if is_on_psi(rule) and not (rule.comparison.startswith(">") and rule.limit > 0):
+        raise InputError(
+            f"an alert names the bad case, as in '{rule.metric} > 0.2', with a limit above 0; "
+            f"'{rule}' does not"
+        )
     rule.check(task, columns, classes)
     metric_needed(rule, task)
     return rule

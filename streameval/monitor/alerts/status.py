@@ -6,10 +6,11 @@ from urllib.parse import quote, urlencode
 
 from streameval.accumulators.canonical import canonical_text
 from streameval.accumulators.checks import SECOND
-from streameval.errors import InputError, quoted
+from streameval.errors import InputError, listed, quoted
 from streameval.pipeline.rules import Rule
 from streameval.reports.report import iso_time
 from streameval.reports.sections.explanation import cause_sentence
+from streameval.reports.sections.features import column_of, moved_sentence
 from streameval.reports.tables import number
 from streameval.reports.text import printable
 from streameval.reports.withholding import Figures, figures_of, why_withheld
@@ -93,8 +94,7 @@ def view_query(alert: Alert) -> str:
     segment = {} if alert.get("overflow") else alert["segment"] or {}
     limit = repr(rule.limit).removesuffix(".0")
     fields = [
-        ("metric", rule.metric),
-        ("limit", limit),
+        *([] if column_of(rule.metric) else [("metric", rule.metric), ("limit", limit)]),
         ("onset", alert["onset"]),
         ("class", rule.subject),
         ("where", "(overflow)" if alert.get("overflow") else None),
@@ -113,8 +113,15 @@ def sentence(alert: Alert) -> str:
     values = ", ".join(f"{name}={quoted(v)}" for name, v in (alert["segment"] or {}).items())
     # Chat services take <...> for a link or a mention.
     place = "the overflow segment" if alert.get("overflow") else values.replace("<", r"\x3c")
+    if features := alert.get("features") if alert["rule"].startswith("psi(*)") else None:
+        place = ", ".join(filter(None, [place, f"in {listed(features, 3)}".replace("<", r"\x3c")]))
     verb = "Firing since" if alert["state"] == FIRING else "Resolved at"
     return printable(f"{verb} {alert['since']}: {alert['rule']}{place and f' ({place})'}")
+
+
+def counted(alert: Alert) -> str:
+    """Say what an alert's value is over."""
+    return f"{alert['n']:,} {'predictions' if alert['rule'].startswith('psi') else 'outcomes'}"
 
 
 def extent(alert: Alert) -> str:
@@ -128,7 +135,9 @@ def extent(alert: Alert) -> str:
     tense, value = "is" if alert["state"] == FIRING else "was", number(alert["value"])
     if alert["onset"] is None:  # a difference, which is of all time
         return f"It is {value} over {alert['n']:,} outcomes."
-    told = f"It {tense} {value} over {alert['n']:,} outcomes from {alert['onset']}."
+    told = f"It {tense} {value} over {counted(alert)} from {alert['onset']}."
+    if moved := alert.get("moved"):
+        told += printable(f" Most of all, {moved_sentence(moved)}.")
     if causes := alert.get("causes") if alert["state"] == FIRING else None:
         told += printable(f" Causes: {'; '.join(map(cause_sentence, causes))}.")
     return told

@@ -9,10 +9,9 @@ import numpy as np
 
 from streameval.accumulators.bins import Bools, Floats
 from streameval.accumulators.checks import NO_TIME
-from streameval.accumulators.features import MAX_FEATURES, numbers_of
-from streameval.errors import InputError, listed, option
+from streameval.accumulators.features import MAX_FEATURES
+from streameval.errors import InputError, option
 from streameval.evaluators.filters import Filter
-from streameval.logs.values.features import feature_of
 from streameval.metrics.names import ESTIMATED
 from streameval.metrics.table import HIGHER, NEITHER
 from streameval.pipeline.board import Board
@@ -21,7 +20,7 @@ from streameval.pipeline.causes.screening import restating
 from streameval.pipeline.causes.search import CLEAR, Cases, CauseSearch, FoundCause, rise_evidence
 from streameval.pipeline.causes.targets import Target, placements
 from streameval.pipeline.events import Events
-from streameval.pipeline.features.conditions import cuts_of
+from streameval.pipeline.features.conditions import cuts_of, meeting
 from streameval.reports.report import iso_time
 from streameval.reports.sections.explanation import Cause, ExplanationSection
 from streameval.reports.withholding import figures_of, why_withheld
@@ -162,19 +161,12 @@ def _shares(
 
 def _chosen(events: Events, question: Question, board: Board) -> Bools:
     assert events.features is not None
-    chosen, where = np.ones(len(events), np.bool_), question.where
+    columns = {name: events.features[:, at] for name, at in board.encoder.features.watched.items()}
+    chosen = meeting(question.where, columns, len(events))
     if question.start is not None:
         chosen &= events.dates >= question.start
     if question.stop is not None:
         chosen &= events.dates < question.stop
-    for name in where.columns:
-        if name not in (watched := board.encoder.features.watched):
-            raise InputError(f"{listed([name])} is no feature")
-        codes = events.features[:, watched[name]]
-        chosen &= where.within(name, numbers_of(codes).astype(np.float64))
-        for texts, invert in ((where.equal, False), (where.unequal, True)):
-            if name in texts:
-                chosen &= np.isin(codes, feature_of(list(texts[name])).codes, invert=invert)
     return chosen
 
 

@@ -1,7 +1,7 @@
 """The conditions that some rows of a feature offer: its common values, and its numbers by rank."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 
 from streameval.accumulators.bins import Bools, Floats
 from streameval.accumulators.features import UNKNOWN, FeatureCodes, numbers_of
+from streameval.errors import InputError, listed
+from streameval.evaluators.filters import Filter
+from streameval.logs.values.features import feature_of
 from streameval.pipeline.features.index import FeatureIndex
 
 FEWEST_ROWS = 10
@@ -70,6 +73,19 @@ def cuts_of(column: str, codes: FeatureCodes, index: FeatureIndex) -> Iterator[C
         if cuts is not None:
             cuts.bins[codes == UNKNOWN] = cuts.size - 1
             yield cuts
+
+
+def meeting(where: Filter, columns: Mapping[str, FeatureCodes], size: int) -> Bools:
+    """Say which of some rows meet the conditions, which must be on their columns."""
+    chosen = np.ones(size, np.bool_)
+    for name in where.columns:
+        if name not in columns:
+            raise InputError(f"{listed([name])} is no feature")
+        chosen &= where.within(name, numbers_of(columns[name]).astype(np.float64))
+        for texts, invert in ((where.equal, False), (where.unequal, True)):
+            if name in texts:
+                chosen &= np.isin(columns[name], feature_of(list(texts[name])).codes, invert=invert)
+    return chosen
 
 
 def _by_value(column: str, codes: FeatureCodes, index: FeatureIndex) -> Cuts | None:

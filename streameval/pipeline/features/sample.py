@@ -23,6 +23,7 @@ from streameval.accumulators.state import Dump
 from streameval.evaluators.tasks import Task
 from streameval.pipeline.counting import CountSpec
 from streameval.pipeline.events import ABSENT, ClassCodes, Events, concatenated
+from streameval.pipeline.features.first import FirstPredictions
 from streameval.pipeline.features.index import FeatureIndex
 
 MOST_ROWS = 1 << 17
@@ -52,8 +53,9 @@ class FeatureSample:
 
     def __init__(self, spec: CountSpec, task: Task, index: FeatureIndex) -> None:
         self._index, self._is_multiclass = index, task.name == "multiclass"
-        self._is_live, since = spec.kept_periods is not None, spec.since
+        self.is_live, since = spec.kept_periods is not None, spec.since
         self.first_place = 0  # earlier predictions were made before there was a sample
+        self.first = FirstPredictions(index)  # of a monitor, which are never thinned
         self.is_saved = False
         self._latest = NO_TIME
         self._starts: Ints = np.array([NO_TIME] if since is None else [NO_TIME, since])
@@ -80,6 +82,10 @@ class FeatureSample:
         if not len(events):
             return
         self.is_saved, self._drawn, sign = False, None, -1 if reverts else 1
+        if self.is_live and is_new and reverts:
+            self.first.remove(events)
+        elif self.is_live and is_new:
+            self.first.add(events, self.first_place)
         self._reach(int(events.dates.max()))
         keys = _keys_of(events)
         self._enter(events, keys, sign)
@@ -108,6 +114,8 @@ class FeatureSample:
         self._reach(other._latest)
         self._pool(other._starts, other._totals, other._limits)
         self._hold(events, 1)
+        if len(first := other.first.events()):
+            self.first.add(recoded(first), other.first_place)
         self.is_saved, self._drawn = False, None
         self.trim()
 
@@ -115,6 +123,7 @@ class FeatureSample:
         return {
             "events": b64encode(self._settle().to_npy()).decode(),
             "first_place": self.first_place,
+            "first": self.first.dump(),
             "latest": self._latest,
             "starts": self._starts.tolist(),
             "totals": self._totals.tolist(),
@@ -128,6 +137,7 @@ class FeatureSample:
             np.array(dump[name]) for name in ("starts", "totals", "limits")
         )
         self._hold(Events.of_records(np.load(io.BytesIO(b64decode(dump["events"])))), 1)
+        self.first.restore(dump["first"])
         self._index.restore_recent(dump["recent"])
         self.is_saved, self._drawn = True, None
 
@@ -156,7 +166,7 @@ class FeatureSample:
 
     def _reach(self, time: int) -> None:
         """Start new stretches, and pool the old ones that the present has moved away from."""
-        if not self._is_live or time <= self._latest:
+        if not self.is_live or time <= self._latest:
             return
         self._latest, starts = time, {NO_TIME}
         for minutes, count in _LADDER:

@@ -17,6 +17,8 @@ class Gate:
     ----------
     interval
         That by which a difference is judged.
+    at_least
+        The part of a PSI that chance cannot account for, by which it is judged.
     exempt_n
         The size of a segment that passes for being too small to be judged.
     """
@@ -27,6 +29,7 @@ class Gate:
     segment: SegmentSection | None = None
     interval: Bounds | None = None
     exempt_n: int | None = None
+    at_least: float | None = None
 
     @property
     def name(self) -> str:
@@ -37,6 +40,8 @@ class Gate:
         keys["value"] = self.value
         if self.interval is not None:
             keys["interval"] = self.interval
+        if self.at_least is not None:
+            keys["at_least"] = self.at_least
         keys["passed"] = self.passed
         if self.exempt_n is not None:
             keys |= {"exempt": True, "n": self.exempt_n}
@@ -56,6 +61,8 @@ class GatesSection(Section):
             value, holds = number(gate.value), ANSWERS[gate.passed]
             if interval := span(gate.interval or UNDEFINED):
                 value += f" ({interval})"
+            if gate.at_least is not None:
+                value += f" (at least {number(gate.at_least)})"
             if gate.exempt_n is not None:
                 holds = f"exempt, n = {gate.exempt_n:,}"
             rows.append([gate.name, value, holds])

@@ -70,6 +70,7 @@ class DriftSection(Section):
     psi: float
     ks_distance: float
     score_bins: ScoreBins | None = None
+    psi_at_least: float = math.nan  # the part that chance cannot account for, by which gates go
 
     def to_dict(self) -> Data:
         fields: Data = {"psi": self.psi, "ks_distance": self.ks_distance}
