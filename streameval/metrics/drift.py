@@ -14,7 +14,7 @@ _SPARSE = 3  # rows in a bin
 _DOUBT = 0.01  # the most often that chance lifts a report's least PSI above the true one
 
 
-class Shares(NamedTuple):
+class BinShares(NamedTuple):
     """The share of some rows in each bin, and how many independent rows they are worth."""
 
     values: Floats
@@ -56,7 +56,7 @@ def surprise_of(columns: int) -> float:
     return math.log(max(columns, 1) / _DOUBT)
 
 
-def fair_psi(sums: Floats, squares: Floats, earlier: Shares) -> Floats:
+def fair_psi(sums: Floats, squares: Floats, earlier: BinShares) -> Floats:
     """Return the PSI less what chance adds on average, for each row of sums by bin."""
     totals = sums.sum(-1)
     sizes = totals / squares * totals
@@ -131,7 +131,7 @@ def psi(now: Distribution, reference: Distribution) -> float:
 def least_psi(now: Distribution, reference: Distribution, classes: int) -> float:
     """The part of the PSI that chance cannot account for, in one of so many classes."""
     edges = psi_edges(now, reference)
-    ours, theirs = (Shares(each.shares(edges), each.size) for each in (now, reference))
+    ours, theirs = (BinShares(each.shares(edges), each.size) for each in (now, reference))
     return ours.least_psi(theirs, surprise_of(classes))
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import streameval as se
 from streameval.cli import main
-from streameval.metrics.drift import Shares
+from streameval.metrics.drift import BinShares
 from streameval.pipeline.features.first import FIRST
 from tests.causes.worlds import DAY, FEATURES, SINCE, START, monitor_at, orders
 
@@ -141,7 +141,7 @@ def test_the_least_psi_is_seldom_too_high(sizes, blank):
     true = ((now - then) * np.log(now / then)).sum()
 
     def drawn(shares, size):
-        return Shares(rng.multinomial(size, shares) / size, size)
+        return BinShares(rng.multinomial(size, shares) / size, size)
 
     least = [drawn(now, sizes[0]).least_psi(drawn(then, sizes[1]), np.log(100)) for _ in range(500)]
     assert np.mean(np.array(least) > true) <= 0.01

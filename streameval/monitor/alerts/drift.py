@@ -30,7 +30,7 @@ from streameval.reports.sections.features import column_of
 
 _STORED = "alerts_drift"
 
-Texts = tuple[str, ...]
+SegmentTexts = tuple[str, ...]
 """A segment's canonical text in each of a rule's columns."""
 
 
@@ -73,7 +73,7 @@ class DriftAlerts:
     ) -> None:
         self._rules = {str(rule): rule for rule in rules}
         self._budget, self._state, self._catch_up = budget, state, catch_up
-        self._alarms: dict[tuple[str, Texts], DriftAlarm] = {}
+        self._alarms: dict[tuple[str, SegmentTexts], DriftAlarm] = {}
         self._drift: Drift | None = None  # of the board as it is during one look
         self._changes: list[tuple[int, Alert]] = []
         self.is_saved, self._rests_until = True, 0.0

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from streameval.accumulators.bins import Floats, Ints
 from streameval.accumulators.state import Dump
-from streameval.metrics.drift import Shares, fair_psi
+from streameval.metrics.drift import BinShares, fair_psi
 from streameval.monitor.alerts.status import Breach
 from streameval.pipeline.features.norms import Norm
 
@@ -146,8 +146,8 @@ class Shift:
         by_bin = np.bincount(cells, rows.weights, count * size).reshape(count, size)
         return np.column_stack([by_bin, np.bincount(groups, rows.weights**2), np.bincount(groups)])
 
-    def _shares(self, sums: Floats) -> Shares:
-        return Shares.of_sums(sums[:_SQUARES], sums[_SQUARES] * self.norm.dispersion)
+    def _shares(self, sums: Floats) -> BinShares:
+        return BinShares.of_sums(sums[:_SQUARES], sums[_SQUARES] * self.norm.dispersion)
 
     def _fair_psi(self, sums: Floats) -> Floats:
         squares = sums[..., _SQUARES] * self.norm.dispersion

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from streameval.accumulators.bins import Floats, Ints
 from streameval.accumulators.features import BLANK, FeatureCodes, numbers_of
-from streameval.metrics.drift import Distribution, Shares
+from streameval.metrics.drift import Distribution, BinShares
 
 ENOUGH_ROWS = 100
 """On each side of a comparison."""
@@ -73,7 +73,7 @@ class Norm:
     """`dispersion` is how many times more neighbouring rows differ than independent ones would."""
 
     bins: FeatureBins | ScoreEdges
-    shares: Shares
+    shares: BinShares
     dispersion: float = 1.0
 
     @classmethod
@@ -92,20 +92,20 @@ class Norm:
     def of_scores(cls, scores: Distribution) -> Self:
         deciles, ties = scores.deciles
         edges = np.union1d(deciles, np.nextafter(ties, -np.inf))
-        return cls(ScoreEdges(edges), Shares(scores.shares(edges), scores.size))
+        return cls(ScoreEdges(edges), BinShares(scores.shares(edges), scores.size))
 
     @cached_property
     def checksum(self) -> int:
         """It tells whether counts in one norm's bins fit another."""
         return zlib.crc32(b"".join(array.tobytes() for array in vars(self.bins).values()))
 
-    def shares_of(self, values: NDArray[Any], weights: Floats) -> Shares:
+    def shares_of(self, values: NDArray[Any], weights: Floats) -> BinShares:
         return _shares(self.bins.place(values), weights, self.bins.size, self.dispersion)
 
 
-def _shares(places: Ints, weights: Floats, size: int, dispersion: float) -> Shares:
+def _shares(places: Ints, weights: Floats, size: int, dispersion: float) -> BinShares:
     sums = np.bincount(places, weights, size).astype(np.float64)
-    return Shares.of_sums(sums, float(weights @ weights) * dispersion)
+    return BinShares.of_sums(sums, float(weights @ weights) * dispersion)
 
 
 def _deciles(numbers: NDArray[np.float32], weights: Floats) -> NDArray[np.float32]:

@@ -119,11 +119,11 @@ class FeaturesSection(Section):
                 for name, each in ranked[:_MOST_SHOWN]
             ]
             yield Table(["feature", "psi", "at least", "moved most"], rows, "<>><")
-        if notes := list(self.remarks(_MOST_SHOWN)):
+        if notes := list(self.remarks(_MOST_SHOWN, _MOST_SHOWN)):
             yield notes
 
-    def remarks(self, shown: int) -> Iterator[str]:
-        """Yield a sentence on those that a table of so many rows leaves out."""
+    def remarks(self, shown: int, named: int) -> Iterator[str]:
+        """Yield a sentence on those that a table leaves out, with so many `named` at most."""
         if (rest := len(self.ranked) - shown) > 0:
             yield f"Another {rest:,} have moved less."
         by_reason: dict[str, list[str]] = {}
@@ -131,8 +131,8 @@ class FeaturesSection(Section):
             if each.reason:
                 by_reason.setdefault(each.reason, []).append(name)
         for reason, names in by_reason.items():
-            more = f" and {len(names) - shown:,} more" if len(names) > shown else ""
-            yield f"No PSI for {', '.join(names[:shown])}{more}: {reason}."
+            more = f" and {len(names) - named:,} more" if len(names) > named else ""
+            yield f"No PSI for {', '.join(names[:named])}{more}: {reason}."
 
 
 def _moved_cell(drift: FeatureDrift) -> str:
