@@ -1,7 +1,8 @@
 """Search for the conditions that account for errors, or for a rise in them.
 
 1. Every single condition is scored, and the best few are each extended by a second one.
-2. A pair wins only if it gains more over the best single condition than the search could by chance.
+2. A pair wins only if it gains more over the best single condition than the search could by chance,
+   and the rest of that condition's rows are fine.
 3. The winner is a cause if it is still significant after Bonferroni's correction.
 4. Its rows are set aside, and the search runs again. So what it accounts for is not named too.
 
@@ -167,10 +168,33 @@ class CauseSearch:
         if pair.evidence > single.evidence:  # the first condition was chosen without the second
             pair = max(pair, self._extended(pair.conditions[1]), key=lambda each: each.evidence)
         alone, paired = 2 * count * _tail(single.evidence), count**2 * _tail(pair.evidence)
-        gain = pair.evidence - single.evidence
-        if paired < LEVEL and (alone >= LEVEL or gain > 2 * math.log(count) + CLEAR):
+        if paired >= LEVEL or alone >= LEVEL:
+            return (pair, paired) if paired < alone else (single, alone)
+        if pair.evidence - single.evidence > 2 * math.log(count) and self._is_all(pair, single):
             return pair, paired
         return single, alone
+
+    def _is_all(self, pair: _Candidate, single: _Candidate) -> bool:
+        """Whether the single condition's rows outside the pair are fine, or nearly so.
+
+        Otherwise the pair is only where the fault is easiest to see.
+        """
+        inner, outer = (self._rows(each) & self._left for each in (pair, single))
+        others = self._cases.rates(self._left & ~inner & ~outer)
+        own, rest = (_Slices(*self._cases.rates(rows), *others) for rows in (inner, outer & ~inner))
+        if self._evidence(rest)[0] / self._cases.dispersion < CLEAR:
+            return True
+        return bool(
+            self._part(rest) / rest.mix_after.rate < self._part(own) / own.mix_after.rate / 3
+        )
+
+    def _rows(self, candidate: _Candidate) -> Bools:
+        conditions = (self._conditions[number] for number in candidate.conditions)
+        rows: Bools = np.logical_and.reduce([cuts.rows(place) for cuts, place in conditions])
+        return rows
+
+    def _part(self, slices: _Slices) -> Floats:
+        return slices.rise() if self._has_before else slices.excess()
 
     def _seeds(self, scores: Floats) -> list[int]:
         """Return the best conditions, but only one limit of a column in each direction."""
@@ -243,11 +267,11 @@ class CauseSearch:
 
     def _describe(self, best: _Candidate, p_value: float) -> FoundCause:
         conditions = [self._conditions[number] for number in sorted(best.conditions)]
-        rows = np.all([cuts.rows(place) for cuts, place in conditions], 0)
+        rows = self._rows(best)
         others = np.all([self._left, ~rows, *(cuts.known for cuts, _ in conditions)], 0)
         slices = _Slices(*self._cases.rates(rows & self._left), *self._cases.rates(others))
         where = [cuts.texts[place] for cuts, place in conditions]
-        part = float((slices.rise() if self._has_before else slices.excess())[0])
+        part = float(self._part(slices)[0])
         part *= float(slices.after.size[0] / self._cases.rates(rows | ~rows)[1].size[0])
         share = min(part / self._whole, 1.0) if self._whole > 0 else None
         worse = slices.are_worse()[0] / self._cases.dispersion if self._has_before else math.inf
