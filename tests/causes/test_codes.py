@@ -62,3 +62,10 @@ def test_a_text_is_kept_once_it_is_common_and_spelled_as_in_the_log():
         index.matrix({"x": feature_of(values[: 2 + row % 2])}, 2 + row % 2)
     codes = feature_of([*values, 5, 0.5, 123_456_789, None]).codes.tolist()
     assert [index.text_of("x", code) for code in codes] == ["ios", "007", None, "5", None, None, ""]
+
+
+def test_cards_that_start_alike_are_not_one_common_value():
+    index = FeatureIndex(["card"], ())
+    cards = ["none", *(str(4111_1111_1111_0000 + number) for number in range(100))]
+    index.matrix({"card": feature_of(cards)}, len(cards))
+    assert "4111" not in str(index.dump())

@@ -2,7 +2,7 @@
 
 1. Every single condition is scored, and the best few are each extended by a second one.
 2. A pair wins only if it gains more over the best single condition than the search could by chance,
-   and the rest of that condition's rows are fine.
+   and the other rows of each of its conditions are fine.
 3. The winner is a cause if it is still significant after Bonferroni's correction.
 4. Its rows are set aside, and the search runs again. So what it accounts for is not named too.
 
@@ -168,14 +168,16 @@ class CauseSearch:
         if pair.evidence > single.evidence:  # the first condition was chosen without the second
             pair = max(pair, self._extended(pair.conditions[1]), key=lambda each: each.evidence)
         alone, paired = 2 * count * _tail(single.evidence), count**2 * _tail(pair.evidence)
-        if paired >= LEVEL or alone >= LEVEL:
-            return (pair, paired) if paired < alone else (single, alone)
-        if pair.evidence - single.evidence > 2 * math.log(count) and self._is_all(pair, single):
-            return pair, paired
-        return single, alone
+        gain = pair.evidence - single.evidence
+        if paired >= LEVEL or (alone < LEVEL and gain < 2 * math.log(count)):
+            return single, alone
+        for number in sorted(pair.conditions, key=lambda each: -scores[each]):
+            if not self._is_all(pair, wider := _Candidate(float(scores[number]), (number,))):
+                return wider, min(paired, 2 * count * _tail(wider.evidence))
+        return pair, paired
 
     def _is_all(self, pair: _Candidate, single: _Candidate) -> bool:
-        """Whether the single condition's rows outside the pair are fine, or nearly so.
+        """Whether the other rows of one of a pair's conditions are fine, or nearly so.
 
         Otherwise the pair is only where the fault is easiest to see.
         """

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from streameval.accumulators.bins import Ints
+from streameval.accumulators.bins import Bools, Ints
 from streameval.accumulators.canonical import canonical_text
 from streameval.accumulators.features import (
     ALL_FEATURES,
@@ -47,6 +47,7 @@ class CommonValues:
                 self.recent, self.rows = _NONE, 0
             self.rows += len(codes)
             rows = np.flatnonzero((self._known.take(_slots(codes)) != codes) & (codes != BLANK))
+            rows = rows[_are_exact(codes[rows])]
             if len(rows) and len(common := self._count(codes[rows])):
                 rows = rows[np.isin(codes[rows], common)]
                 rows = rows[np.unique(codes[rows], return_index=True)[1]]
@@ -69,6 +70,13 @@ class CommonValues:
         common = np.unique(later[later == recent[: len(later)]])
         self.recent = recent[~np.isin(recent, common)] if len(common) else recent
         return common
+
+
+def _are_exact(codes: FeatureCodes) -> Bools:
+    """Say which stand for one value. Long numbers that start alike, as cards do, share a code."""
+    numbers = numbers_of(codes)
+    exact: Bools = ~((np.abs(numbers) >= EXACT_BELOW) | (np.floor(numbers) < numbers))
+    return exact
 
 
 def _slots(codes: FeatureCodes) -> FeatureCodes:
@@ -138,12 +146,10 @@ class FeatureIndex:
         """Spell a value for a condition. It is None unless it is blank, whole or common."""
         if code == BLANK:
             return ""
-        number, text = float(numbers_of(np.array([code], np.uint32))[0]), self._values[name].texts
-        if np.isnan(number):
-            return text.get(code)
-        if number % 1 or abs(number) >= EXACT_BELOW:  # other values may have the same code
+        if not _are_exact(codes := np.array([code], np.uint32))[0]:
             return None
-        return text.get(code, str(int(number)))
+        number = numbers_of(codes)[0]
+        return self._values[name].texts.get(code, None if np.isnan(number) else str(int(number)))
 
     def absorb(self, other: Self) -> bool:
         """Add another's columns and texts. Returns whether they have the same numbers here."""
@@ -191,6 +197,11 @@ class FeatureIndex:
         self._values = {name: self._values.get(name) or CommonValues() for name in self.watched}
         for name, texts in dump["texts"].items():
             self._values[name].learn(texts)
+
+    def drop_recent(self) -> None:
+        """Start the counts towards new texts afresh, as they may have a forgotten row's codes."""
+        for values in self._values.values():
+            values.recent, values.rows = _NONE, 0
 
     def dump_recent(self) -> Dump:
         """The counts towards new texts, which are too large for every commit."""

@@ -86,6 +86,8 @@ class FeatureSample:
             self.first.remove(events)
         elif self.is_live and is_new:
             self.first.add(events, self.first_place)
+        if is_new and reverts:
+            self._index.drop_recent()
         self._reach(int(events.dates.max()))
         keys = _keys_of(events)
         self._enter(events, keys, sign)

@@ -76,13 +76,17 @@ class ExplanationSection(Section):
         yield [f"Explanation: {self.verdict}"]
         if self.causes:
             yield causes_table(self.causes, has_before=self.since is not None)
+        if remarks := self.remarks():
+            yield remarks
+
+    def remarks(self) -> list[str]:
+        """Return the notes, and what the figures rest on."""
         notes = list(self.notes)
         if self.estimated_from:
             notes.append("These figures are estimates of what they will be once all labels are in.")
         if self.sampled:
             notes.append("These figures are estimated from a sample of the rows.")
-        if notes:
-            yield notes
+        return notes
 
 
 _ALWAYS = ("since", "before", "after", "causes")
