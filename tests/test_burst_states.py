@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from streameval import Sliding
 from streameval.accumulators.checks import NO_TIME
 from streameval.accumulators.clusters import GROUPS, ClusterBatch, ClusterState
 from streameval.accumulators.runs import RunBatch, RunState
 from streameval.metrics.dependence import Scatter, between_groups, between_runs
 from streameval.metrics.intervals import widened_share
+from streameval.pipeline.board.burst_panes import PartialPanes, RunPanes
 from streameval.roles import cluster_number
 
 
@@ -52,6 +54,28 @@ def test_order_batches_merges_saving_and_corrections_change_nothing(kind, draw, 
     assert single.n == whole.n - sum(sample[0] >= 0 for sample in samples[:30])
     single.add_many(batch[:30])
     assert contents(single) == expected
+
+
+@pytest.mark.parametrize("size", [30, 4000])
+def test_a_window_of_loose_marks_holds_what_one_of_panes_does(size):
+    rng, window = np.random.default_rng(size), Sliding(600)
+    loose, plain = RunPanes(window), PartialPanes(RunState(), None, window)
+    for step in range(40):
+        times = np.sort(rng.integers(0, 700 * 10**6, size)) + step * 45 * 10**6
+        batch = RunBatch.of(times, rng.integers(-1, 4, size))
+        samples = list(zip(loose.state.samples_of(batch), times.tolist(), strict=True))
+        for keeper in (loose, plain):
+            keeper.add_many(batch[5:-5], times[5:-5])
+            for sample, time in samples[:5] + samples[-5:]:
+                keeper.add(sample, time)
+            if step % 7 == 6:
+                keeper.remove(*samples[-9])
+        if step % 5 == 4:
+            (loaded := RunPanes(window)).restore(json.loads(json.dumps(loose.dump())))
+            (loose := RunPanes(window)).absorb(loaded)
+        assert loose.n == plain.n
+        if step % 3:
+            assert contents(loose.current()) == contents(plain.current())
 
 
 def test_slots_are_few_and_count_what_falls_in_them():

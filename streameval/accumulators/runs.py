@@ -19,7 +19,7 @@ import numpy as np
 
 from streameval.accumulators.bins import Bools, Floats, Ints
 from streameval.accumulators.checks import NO_TIME
-from streameval.accumulators.packed import pack, unpack
+from streameval.accumulators.packed import pack, pack_sorted, unpack, unpack_sorted
 from streameval.accumulators.state import Dump, Rows, Sample, State, StateBatch
 
 CELLS = 4
@@ -32,6 +32,11 @@ _STRETCHES, _HALVINGS = 64, 20
 _BEFORE_1970 = 1 << 58  # microseconds, which make every time positive
 _AT_ONCE = 1 << 16  # marks, which then stay in the cache
 _MOST_LOOSE, _MOST_SAVED_LOOSE = 4096, 512  # marks, which are quicker to count many at once
+
+
+def first_mark(time: int) -> int:
+    """Return the least mark that an outcome at this time can have."""
+    return (time + _BEFORE_1970) * CELLS
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +55,10 @@ class RunBatch(StateBatch):
         if times.min(initial=0) == NO_TIME:
             marks[times == NO_TIME] = LEFT_OUT
         return cls(marks, None, bool(marks.min(initial=0) < 0))
+
+    @property
+    def times(self) -> Ints:
+        return self.marks // CELLS - _BEFORE_1970
 
     def __len__(self) -> int:
         return len(self.marks)
@@ -146,12 +155,12 @@ class RunState(State):
 
     def dump(self) -> Dump:
         if not self._tables and self._n <= _MOST_SAVED_LOOSE:
-            return {"steps": pack(np.diff(np.sort(self._loose), prepend=0))}
+            return {"marks": pack_sorted(np.frombuffer(self._loose, np.int64))}
         shift, starts, counts = self.slots()
-        return {"shift": shift, "steps": pack(np.diff(starts, prepend=0)), "counts": pack(counts)}
+        return {"shift": shift, "marks": pack_sorted(starts, compress=True), "counts": pack(counts)}
 
     def restore(self, dump: Dump) -> None:
-        marks = unpack(dump["steps"], np.int64).cumsum()
+        marks = unpack_sorted(dump["marks"])
         if "counts" not in dump:
             self.add_many(RunBatch(marks))
             return
@@ -209,8 +218,8 @@ def _cut(marks: Ints, shift: int) -> tuple[int, Ints, Ints]:
         shift += (more := int(apart).bit_length())
         stretches = (stretches := stretches >> more)[_differ(stretches)]
     starts = ((stretches << shift)[:, None] + _offsets(shift)).ravel()
-    firsts = np.append(marks.searchsorted(starts), len(marks))
-    is_occupied = np.append(firsts[1:] > firsts[:-1], True)
+    firsts = np.concatenate([marks.searchsorted(starts), [len(marks)]])
+    is_occupied = np.concatenate([firsts[1:] > firsts[:-1], [True]])
     return shift, starts[is_occupied[:-1]], firsts[is_occupied]
 
 

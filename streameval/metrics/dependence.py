@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.accumulators.bins import Bools, Floats, Ints
-from streameval.metrics.steps import beside_steps
+from streameval.metrics.steps import Steps
 
 CLEAR = 2.6
 """Standard deviations by which a scatter must pass that of independent outcomes."""
@@ -72,18 +72,22 @@ class Scatter(NamedTuple):
         return abs(_deviations(self.ratio / ratio, self.freedom)) > CLEAR
 
 
-def between_runs(hits: Floats, sizes: Floats, opens: Bools, least: float = CLEAR) -> list[Scatter]:
+def between_runs(
+    hits: Floats, sizes: Floats, opens: Bools, least: float = CLEAR, *, always_size: bool = True
+) -> list[Scatter]:
     """Compare neighbouring runs. The arrays have a column for each slot of a `RunState`.
 
     Only short pairs of runs decide whether there are bursts, since a model that drifts is the same
     in both their runs. Longer ones say how much the bursts matter, since few straddle two runs.
     `opens` says which slots open a stretch. Pairs about a sudden change are left out, but that
     takes long, so only once some share has the `least` evidence that the caller would act on.
+    Unless `always_size`, the longer pairs too are left alone until then.
     """
     firsts = np.flatnonzero(opens)
     starts, middles, stops = _pairs(firsts, opens, sizes.max(0))
     totals = np.zeros((2, len(hits), len(opens) + 1))
-    np.cumsum([hits, sizes], 2, out=totals[:, :, 1:])
+    hits.cumsum(1, out=totals[0, :, 1:])
+    sizes.cumsum(1, out=totals[1, :, 1:])
     before = totals.take(starts, 2)
     first_hit, first_size = totals.take(middles, 2) - before
     hit, size = totals.take(stops, 2) - before
@@ -100,15 +104,17 @@ def between_runs(hits: Floats, sizes: Floats, opens: Bools, least: float = CLEAR
     surprise = np.minimum(seen, _MOST_SURPRISE * expected) / _MEAN_SURPRISE
 
     def are_steady(penalties: Floats) -> Bools:
-        own_hits, own_sizes = np.add.reduceat([hits, sizes], firsts, 2)
-        marked = beside_steps(own_hits, own_sizes, penalties)[:, opens.cumsum() - 1]
+        marked = steps.beside(penalties)[:, opens.cumsum() - 1]
         so_far = np.pad(marked.cumsum(1), ((0, 0), (1, 0)))
         return np.asarray(so_far[:, starts] == so_far[:, stops])
 
     tests = _pooled(surprise, expected, short)
     if is_suspect := any(_evidence_of_runs(*test) > least for test in tests):
+        steps = Steps(*np.add.reduceat([hits, sizes], firsts, 2))
         short &= are_steady(np.full(len(hits), _STEP))
         tests = _pooled(surprise, expected, short)
+    elif not always_size:
+        return [Scatter(*test, _evidence_of_runs(*test), test[1] < _FEW_PAIRS) for test in tests]
     scale = np.array([max(ratio, 1) for ratio, _ in _pooled(seen, expected, short)])
     if is_suspect:  # bursts look like small steps
         telling &= are_steady(_STEP * scale)

@@ -2,43 +2,49 @@
 
 import numpy as np
 
-from streameval.accumulators.bins import Bools, Floats
+from streameval.accumulators.bins import Bools, Floats, Ints
 
 MOST_STEPS = 3
 
 
-def beside_steps(hits: Floats, sizes: Floats, penalties: Floats) -> Bools:
-    """Mark the columns on either side of each row's most likely steps.
+class Steps:
+    """The likelihood of one rate between any two columns, in each row.
 
-    A step must add the row's penalty to twice the log likelihood.
-
-    >>> hits = np.array([[50.0, 49, 50, 3, 1, 2, 0]])
-    >>> beside_steps(hits, np.full((1, 7), 50.0), np.array([40.0])).astype(int)
+    >>> steps = Steps(np.array([[50.0, 49, 50, 3, 1, 2, 0]]), np.full((1, 7), 50.0))
+    >>> steps.beside(np.array([40.0])).astype(int)
     array([[0, 0, 1, 1, 0, 0, 0]])
     """
-    rows, columns = hits.shape
-    hit, size = _between_edges(hits), _between_edges(sizes)
-    fits = 2 * (_entropy_term(hit) + _entropy_term(size - hit) - _entropy_term(size))
-    fits[:, np.tri(columns + 1, dtype=np.bool_)] = -np.inf
-    best, last_steps = [fits[:, 0]], []  # for each number of steps, up to each edge
-    for _ in range(MOST_STEPS):
-        extended = best[-1][:, :, None] + fits
-        best.append(extended.max(1) - penalties[:, None])
-        last_steps.append(extended.argmax(1))
-    marked = np.zeros((rows, columns), np.bool_)
-    for row, count in enumerate(np.array(best)[:, :, -1].argmax(0).tolist()):
-        edge = columns
-        for earlier in last_steps[:count][::-1]:
-            edge = earlier[row, edge]
-            marked[row, edge - 1 : edge + 1] = True
-    return marked
+
+    def __init__(self, hits: Floats, sizes: Floats) -> None:
+        edges = hits.shape[1] + 1
+        firsts, lasts = np.triu_indices(edges, 1)
+        hit, size = (_sums_between(each, firsts, lasts) for each in (hits, sizes))
+        self._fits = np.full((len(hits), edges, edges), -np.inf)  # by row, last edge and first
+        fits = _entropy_term(hit) + _entropy_term(size - hit) - _entropy_term(size)
+        self._fits[:, lasts, firsts] = 2 * fits
+
+    def beside(self, penalties: Floats) -> Bools:
+        """Mark the columns on either side of each row's most likely steps.
+
+        A step must add the row's penalty to twice the log likelihood.
+        """
+        rows, edges, _ = (fits := self._fits).shape
+        best = [fits[:, :, 0]]  # for each number of steps, up to each edge
+        for _ in range(MOST_STEPS):
+            best.append((best[-1][:, None, :] + fits).max(2) - penalties[:, None])
+        marked = np.zeros((rows, edges - 1), np.bool_)
+        for row, count in enumerate(np.array(best)[:, :, -1].argmax(0).tolist()):
+            edge = edges - 1
+            for earlier in best[:count][::-1]:
+                edge = int((earlier[row] + fits[row, edge]).argmax())
+                marked[row, edge - 1 : edge + 1] = True
+        return marked
 
 
-def _between_edges(counts: Floats) -> Floats:
-    """The sums, indexed by row, first edge and last edge."""
+def _sums_between(counts: Floats, firsts: Ints, lasts: Ints) -> Floats:
     totals = np.zeros((len(counts), counts.shape[1] + 1))
     counts.cumsum(1, out=totals[:, 1:])
-    return totals[:, None, :] - totals[:, :, None]
+    return totals.take(lasts, 1) - totals.take(firsts, 1)
 
 
 def _entropy_term(counts: Floats) -> Floats:

@@ -6,7 +6,7 @@ design effect of its whole, unless its own outcomes rule that out.
 
 from collections.abc import Sequence
 from functools import partial
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -36,6 +36,14 @@ _HITS_AND_SIZES = _SIDES.cumsum(0)
 _OF_OUTCOMES = (Runs.name, Clusters.name)
 _OF_DISPUTES = (DisputedRuns.name, DisputedClusters.name)
 _LEAST_PART = 1000  # outcomes; thousands of smaller parts would take long, and show little
+
+
+class _Measure(NamedTuple):
+    """Each share's scatter, and the effects that are clear. A ratio is rough unless `is_sized`."""
+
+    scatters: dict[str, Scatter]
+    effects: Effects
+    is_sized: bool
 
 
 def design_effect(
@@ -109,7 +117,7 @@ def _of_cell(board: Board, scope: Scope, segment: int | None, names: Sequence[st
 
 
 def _own_effects(state: RunState | ClusterState, careful: bool = False) -> Effects:
-    scatters, effects = _measured(state)
+    scatters, effects, _ = _measured(state, always_size=False)
     if careful and any(each.evidence > HINT for each in scatters.values()):
         if isinstance(state, RunState) and not effects:
             scatters = dict(zip(SHARES, _by_time(state, HINT), strict=True))
@@ -122,7 +130,7 @@ def _own_effects(state: RunState | ClusterState, careful: bool = False) -> Effec
 def _as_part(state: RunState | ClusterState, wholes: Effects) -> Effects:
     if state.n < _LEAST_PART:
         return wholes
-    scatters, own = _measured(state)
+    scatters, own, _ = _measured(state, always_size=bool(wholes))
     taken = {
         share: scatters[share].widening if scatters[share].rules_out(effect) else effect
         for share, effect in wholes.items()
@@ -139,10 +147,13 @@ def _pooled(like: RunState, states: Sequence[RunState]) -> RunState:
     return pool
 
 
-def _measured(state: RunState | ClusterState) -> tuple[dict[str, Scatter], Effects]:
-    """Each share's scatter, and the effects that are clear."""
-    if state.memo is None:
-        found = _by_time(state) if isinstance(state, RunState) else _by_cluster(state)
+def _measured(state: RunState | ClusterState, *, always_size: bool) -> _Measure:
+    memo = cast(_Measure | None, state.memo)
+    if memo is None or (always_size and not memo.is_sized):
+        if isinstance(state, RunState):
+            found = _by_time(state, CLEAR, always_size=always_size)
+        else:
+            found = _by_cluster(state)
         scatters = dict(zip(SHARES, found, strict=True))
         for share in BOTH_CLASSES:  # a class without an error, or a hit, shows only its own bursts
             if not scatters[share].freedom:
@@ -151,14 +162,14 @@ def _measured(state: RunState | ClusterState) -> tuple[dict[str, Scatter], Effec
         effects = {
             share: each.widening for share, each in scatters.items() if each.evidence > least
         }
-        state.memo = scatters, effects
-    return cast(tuple[dict[str, Scatter], Effects], state.memo)
+        state.memo = memo = _Measure(scatters, effects, always_size or bool(effects))
+    return memo
 
 
-def _by_time(state: RunState, least: float = CLEAR) -> list[Scatter]:
+def _by_time(state: RunState, least: float, *, always_size: bool = True) -> list[Scatter]:
     slots = state.slots()
     hits, sizes = _HITS_AND_SIZES @ slots.counts.T
-    return between_runs(hits, sizes, slots.opens_stretch, least)
+    return between_runs(hits, sizes, slots.opens_stretch, least, always_size=always_size)
 
 
 def _by_cluster(state: ClusterState) -> list[Scatter]:

@@ -9,23 +9,14 @@ from streameval.accumulators import sparse
 from streameval.accumulators.bins import Bools, Ints
 from streameval.accumulators.clusters import ClusterBatch, ClusterState
 from streameval.accumulators.runs import LEFT_OUT, RunBatch, RunState
-from streameval.accumulators.state import Sample, StateBatch
+from streameval.accumulators.state import StateBatch
 from streameval.evaluators.keepers import keeper_for
-from streameval.evaluators.keepers.base import S
-from streameval.evaluators.keepers.sliding import SlidingKeeper
 from streameval.evaluators.windows import Sliding, Window
+from streameval.pipeline.board.burst_panes import PartialPanes, RunPanes
 from streameval.pipeline.board.kind import AnyKeeper, AnyKind, Counting
 from streameval.pipeline.events import ABSENT, Events
 
 _RIGHT, _WRONG = 3, 2  # among classes, a true positive and a false negative
-
-
-class _PartialPanes(SlidingKeeper[S]):
-    """A state that leaves some outcomes out may have no pane for one that is corrected."""
-
-    def remove(self, sample: Sample, time: int | None) -> None:
-        if sample[0] >= 0 and self.holds(sample, time):
-            super().remove(sample, time)
 
 
 class Runs(AnyKind):
@@ -40,7 +31,7 @@ class Runs(AnyKind):
 
     def keeper(self, window: Window | None) -> AnyKeeper:
         if isinstance(window, Sliding):
-            return _PartialPanes(self.state_type(), None, window)
+            return self._panes(window)
         return keeper_for(window, self.state_type(), None)
 
     def selections(self, events: Events) -> Iterator[Bools | None]:
@@ -50,6 +41,9 @@ class Runs(AnyKind):
     def batch(self, events: Events, counting: Counting) -> StateBatch:
         assert events.times is not None
         return RunBatch.of(events.times, self._weighty_cells(events))
+
+    def _panes(self, window: Sliding) -> AnyKeeper:
+        return RunPanes(window)
 
     def _weighty_cells(self, events: Events) -> Ints:
         cells = self._cells(events)
@@ -80,6 +74,9 @@ class Clusters(Runs):
     def batch(self, events: Events, counting: Counting) -> StateBatch:
         clusters = events.numbers.get("cluster", np.full(len(events), np.nan))
         return ClusterBatch.of(clusters, self._weighty_cells(events), events.weights)
+
+    def _panes(self, window: Sliding) -> AnyKeeper:
+        return PartialPanes(ClusterState(), None, window)
 
 
 class DisputedRuns(Runs):
