@@ -27,6 +27,8 @@ SECTIONS = {
     "late_labels": "Labels that are still to come",
     "comparisons": "Comparisons",
     "bursts": "Bursts",
+    "cause_peers": "Causes, beside sliceline and NannyML",
+    "drift": "Drift of features",
 }
 PACKAGES = [
     "numpy",
