@@ -15,8 +15,8 @@ from streameval.reports.page import render_page
 ROOT = Path(__file__).resolve().parent.parent
 WIDTH = 1200
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-HOURS, SHIFTED, UNLABELLED = 44, 14, 5
-COUNTRIES = {"BR": 400, "DE": 300, "FR": 200, "US": 200}  # payments an hour
+HOURS, BROKEN, UNLABELLED = 44, 14, 5
+HOURLY = 1100  # payments
 
 
 def save(page: Page, name: str, first: str, last: str) -> None:
@@ -39,29 +39,34 @@ def report(page: Page) -> None:
 
 
 def dashboard(page: Page) -> None:
-    """A calibrated model, to which one country's payments become harder to tell apart."""
+    """A calibrated model, until the Android app stops sending the column that it relies on."""
     rng = np.random.default_rng(0)
 
-    def payments(size: int, spread: float) -> tuple[list[bool], list[float]]:
-        scores = 1 / (1 + np.exp(-rng.normal(-1.2, spread, size)))
-        return (rng.random(size) < scores).tolist(), scores.tolist()
+    def payments(size: int) -> tuple[np.ndarray, np.ndarray]:
+        scores = 1 / (1 + np.exp(-rng.normal(-1.2, 6, size)))
+        return rng.random(size) < scores, scores
 
-    reference = se.BinaryEvaluator()
-    reference.update_many(*payments(20_000, 6))
-    options = {"by": "country", "every": "1h", "alerts": "recall < 0.8", "reference": reference}
-    now = time.time() // 3600 * 3600
+    options = {"features": "*", "every": "1h", "alerts": ["recall < 0.85", "psi(*) > 0.2"]}
+    start = (time.time() // 3600 - HOURS) * 3600
     with se.Monitor(se.BinaryEvaluator(), **options) as monitor, monitor.serve() as url:
-        for age in range(HOURS, 0, -1):
-            for country, size in COUNTRIES.items():
-                spread = 1 if country == "BR" and age <= SHIFTED else 6
-                for row, (truth, score) in enumerate(zip(*payments(size, spread), strict=True)):
-                    key, moment = f"{country}-{age}-{row}", now - 3600 * age + row
-                    monitor.log_prediction(key, score, segment={"country": country}, time=moment)
-                    if age > UNLABELLED:
-                        monitor.log_label(key, truth, time=moment)
+        for hour in range(HOURS):
+            (truths, scores), ids = payments(HOURLY), np.arange(HOURLY) + hour * HOURLY
+            times = start + ids * 3600 / HOURLY
+            device = rng.choice(["ios", "android", "web"], HOURLY, p=[0.45, 0.25, 0.3])
+            is_broken = (device == "android") & (hour >= HOURS - BROKEN)
+            features = {
+                "device": device,
+                "country": rng.choice(["BR", "DE", "FR", "US"], HOURLY),
+                "amount": rng.lognormal(4, 1, HOURLY).round(2),
+                "distance": np.where(is_broken, 0, rng.lognormal(3, 1, HOURLY).round(1)),
+            }
+            scores[is_broken] = payments(is_broken.sum())[1]
+            monitor.log_predictions(ids, scores, time=times, features=features)
+            if hour < HOURS - UNLABELLED:
+                monitor.log_labels(ids, truths, time=times)
         page.goto(url)
-        page.click("#alerts a")
-        save(page, "dashboard", "#alerts", "#causes")
+        page.click("#alerts a:has-text('recall')")
+        save(page, "dashboard", "#alerts", "#features")
         page.goto("about:blank")
 
 

@@ -1,13 +1,15 @@
-"""Watch a model drift and recover: python scripts/monitor_demo.py
+"""Watch a model fail, find the cause, and see it recover: python scripts/monitor_demo.py
 
-A river model scores card payments, and learns each one's label some seconds later. About once a
-minute the fraudsters change their ways. The flag rate and the scores show it at once. Then the
-labels confirm that recall has dropped, and the alerts resolve once the model has caught up.
+A river model scores card payments, and each one's label comes some seconds later. Once a minute, a
+release of the Android app stops sending the distance from home, on which the model relies. That
+column's drift shows at once. Then the labels confirm that recall has dropped, and the alert names
+the payments that account for it. The alerts resolve once the app is mended.
 """
 
 import argparse
 import heapq
 import itertools
+import math
 import random
 import sys
 import time
@@ -18,61 +20,75 @@ from river import base, linear_model, optim
 
 import streameval as se
 
-FEATURES = ("amount", "distance", "velocity", "night")
 COUNTRIES = {"DE": 5, "FR": 3, "BR": 2}  # shares of the traffic
+DEVICES = {"ios": 4, "android": 3, "web": 3}
 FRAUD_RATE = 0.3
-FIRST_DRIFT, BETWEEN_DRIFTS = 10_000, 30_000  # payments
+FIRST_FAULT, FAULT, BETWEEN_FAULTS = 14_000, 10_000, 20_000  # payments
 SHORTEST_DELAY, LONGEST_DELAY = 2500, 4000  # payments until a label is known
 TRAINING, REFERENCE = 30_000, 8000
 
-Payment = tuple[dict[str, float], bool]
+Features = dict[str, float | str | None]
+Payment = tuple[Features, bool]
 
 
-def payments(rng: random.Random, era: int) -> Iterator[Payment]:
-    """In each era, fraud shows in another feature."""
-    telltale = FEATURES[era % len(FEATURES)]
+def payments(rng: random.Random, broken: str | None = None) -> Iterator[Payment]:
+    """Fraud is far from home. The `broken` device does not send the distance."""
     while True:
-        is_fraud = rng.random() < FRAUD_RATE
-        features = {name: rng.gauss(0, 1) for name in FEATURES}
-        features[telltale] += 3.2 * is_fraud
+        is_fraud, device = rng.random() < FRAUD_RATE, one_of(rng, DEVICES)
+        distance = round(math.exp(rng.gauss(2 + 3.2 * is_fraud, 1)), 1)
+        features: Features = {
+            "device": device,
+            "distance": None if device == broken else distance,
+            "amount": round(rng.lognormvariate(4 + 0.3 * is_fraud, 1), 2),
+            "attempts": rng.randint(1, 3),
+        }
         yield features, is_fraud
 
 
-def drifting(rng: random.Random) -> Iterator[Payment]:
-    for era in itertools.count():
-        yield from itertools.islice(payments(rng, era), BETWEEN_DRIFTS if era else FIRST_DRIFT)
-        print("The fraudsters change their ways.", flush=True)
+def with_faults(rng: random.Random) -> Iterator[Payment]:
+    yield from itertools.islice(payments(rng), FIRST_FAULT)
+    while True:
+        print("A release of the Android app goes out.", flush=True)
+        yield from itertools.islice(payments(rng, "android"), FAULT)
+        print("The app is mended.", flush=True)
+        yield from itertools.islice(payments(rng), BETWEEN_FAULTS)
 
 
-def origin(rng: random.Random) -> dict[str, str]:
-    return {"country": rng.choices(list(COUNTRIES), list(COUNTRIES.values()))[0]}
+def one_of(rng: random.Random, shares: dict[str, int]) -> str:
+    return rng.choices(list(shares), list(shares.values()))[0]
+
+
+def inputs(features: Features) -> dict[str, float]:
+    """The model takes a missing number for a usual one."""
+    usual = {"distance": 2, "amount": 4}
+    known = (name for name in usual if features[name] is not None)
+    return {name: math.log1p(features[name]) - usual[name] for name in known}
 
 
 def trained(rng: random.Random) -> tuple[base.Classifier, se.Segmented[se.BinaryEvaluator]]:
     """A model, and its results on payments that it has not learned."""
-    model = linear_model.LogisticRegression(optim.SGD(0.003), intercept_lr=0.003)
-    for payment in itertools.islice(payments(rng, 0), TRAINING):
-        model.learn_one(*payment)
+    model = linear_model.LogisticRegression(optim.SGD(0.01))
+    for features, is_fraud in itertools.islice(payments(rng), TRAINING):
+        model.learn_one(inputs(features), is_fraud)
     reference = se.Segmented(se.BinaryEvaluator(), by="country")
-    for features, is_fraud in itertools.islice(payments(rng, 0), REFERENCE):
-        score = model.predict_proba_one(features)[True]
-        reference.update(is_fraud, score, segment=origin(rng))
+    for features, is_fraud in itertools.islice(payments(rng), REFERENCE):
+        score = model.predict_proba_one(inputs(features))[True]
+        reference.update(is_fraud, score, segment={"country": one_of(rng, COUNTRIES)})
     return model, reference
 
 
 def serve(monitor: se.Monitor, model: base.Classifier, rate: float, limit: int | None) -> None:
     rng = random.Random(1)
-    pending: list[tuple[int, int, Payment]] = []
+    pending: list[tuple[int, int, bool]] = []
     start = time.monotonic()
-    for number, payment in enumerate(itertools.islice(drifting(rng), limit)):
-        score = model.predict_proba_one(payment[0])[True]
-        monitor.log_prediction(number, score, segment=origin(rng))
+    for number, (features, is_fraud) in enumerate(itertools.islice(with_faults(rng), limit)):
+        score = model.predict_proba_one(inputs(features))[True]
+        segment = {"country": one_of(rng, COUNTRIES)}
+        monitor.log_prediction(number, score, segment=segment, features=features)
         due = number + rng.randint(SHORTEST_DELAY, LONGEST_DELAY)
-        heapq.heappush(pending, (due, number, payment))
+        heapq.heappush(pending, (due, number, is_fraud))
         while pending[0][0] <= number:
-            _, earlier, (features, is_fraud) = heapq.heappop(pending)
-            monitor.log_label(earlier, is_fraud)
-            model.learn_one(features, is_fraud)
+            monitor.log_label(*heapq.heappop(pending)[1:])
         if (early := start + number / rate - time.monotonic()) > 0:
             time.sleep(early)
 
@@ -94,7 +110,8 @@ def main() -> None:
         history=45,
         wait="15s",
         reference=reference,
-        alerts=["flag_rate < 0.2", "recall < 0.8", "roc_auc < 0.9", "recall < 0.8 by country"],
+        features="*",
+        alerts=["psi(*) > 0.2", "recall < 0.8", "recall < 0.8 by country"],
         stall_after="30s",
     )
     with monitor, monitor.serve(port=options.port) as url, suppress(KeyboardInterrupt):

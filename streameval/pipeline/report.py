@@ -90,7 +90,9 @@ class Reporter:
     def whole_board(self) -> Board:
         return self.source or self.board
 
-    def explanation(self, metric: str, since: Moment = None) -> ExplanationSection:
+    def explanation(
+        self, metric: str, since: Moment = None, stop: int | None = None
+    ) -> ExplanationSection:
         """Search the features for a metric's causes. It raises `InputError` if it cannot."""
         board = self.whole_board
         classes = board.task.classes or tuple(board.encoder.classes)
@@ -98,22 +100,28 @@ class Reporter:
         if (own := self._scrutiny(time)) is None:
             reason = "the overflow's rows are no segment that a condition can name"
             return ExplanationSection(metric, iso_time(time), reason=reason)
-        return self.answer(Question(target, time, own.start, own.stop, own.where))
+        return self.answer(Question(target, time, own.start, stop or own.stop, own.where))
 
     def features(
         self,
         part: Report,
         since: Moment = None,
         *,
+        start: int | None = None,
         details: bool = True,
     ) -> FeaturesSection | None:
-        """Compare the features of the totals, a window or a segment with their earlier values."""
+        """Compare the features of the totals, a window or a segment with their earlier values.
+
+        A `start` leaves out the predictions before it, which `since` would compare with.
+        """
         board, segment = self.whole_board, part.segment
         if board.sample is None or (segment and segment.overflow):
             return None
         asked = self._scrutiny(self._time_of(since))
         if asked is None or (asked := asked.within(part.window, board.next_place)) is None:
             return None
+        if start is not None:
+            asked = replace(asked, start=start)
         if segment:
             own = Filter.of_values((name, canonical_text(v)) for name, v in segment.values.items())
             others = (each for each in asked.where.conditions if each.column not in segment.values)

@@ -25,6 +25,7 @@ from streameval.reports.contents import period_of
 from streameval.reports.page import page_data
 from streameval.reports.page.causes import SegmentCounts, causes_section, counts_of
 from streameval.reports.page.cells import clock_text
+from streameval.reports.page.features import explanation_section, features_section
 from streameval.reports.page.focus import Focus
 from streameval.reports.page.periods import no_periods_section
 from streameval.reports.report import Report, iso_time
@@ -40,6 +41,7 @@ MOST_PERIODS = 2000
 
 _FIRST = (
     *("alerts", "sources", "comparison", "windows", "compared-windows", "periods", "causes"),
+    *("explanation", "features"),
     *("compared-segments", "compared-periods", "traffic", "late", "segments", "examples", "both"),
 )
 
@@ -63,7 +65,11 @@ def dashboard_data(monitor: Viewable, query: PageQuery, model: str | None = None
         scope = view.scopes[query.window]
         evaluator = view.board.evaluator(scope, scope.whole).copy()
         sides = list(map(_copy_of, view.sides(scope)))
-        own = list(_causes(placed, query, start, stop, onset))
+        if whole.board.sample is None:
+            own = list(_causes(placed, query, start, stop, onset))
+        else:
+            own = list(_explanation(placed, query, onset if start is None else start, stop))
+            own += _features(view, reports[query.window], query, None if is_ranged else onset)
         if whole.alerts:
             own.append(sections.alerts_section(whole.shown_alerts, whole.alert_history, zone))
         if whole.sources:
@@ -97,11 +103,13 @@ def dashboard_data(monitor: Viewable, query: PageQuery, model: str | None = None
     # One model's errors do not explain a difference.
     if focus.is_on_difference or why_withheld_in(reports[query.window], Figures.COUNTS):
         shown.pop("causes", None)
+    if focus.is_on_difference:
+        shown.pop("explanation", None)
     of_side = ""
     if compared := reports[query.window].comparison:
         of_side = f" of {compared.reported_side}"
         shown["comparison"]["title"] = printable(f"Is the candidate better? In {name}{where}")
-        for key in shown.keys() & {"windows", "causes"}:
+        for key in shown.keys() & {"windows", "causes", "explanation"}:
             shown[key]["note"] = f"Of {compared.reported_side}. {shown[key].get('note', '')}"
     first = [shown.pop(key) for key in _FIRST if key in shown]
     rest = list(shown.values())
@@ -170,6 +178,31 @@ def _facts(view: View) -> list[str]:
         *(line.replace(":", " in all:", 1) for line in tallies),
         f"{as_of}. Latest events: {ago}." if ago else f"{as_of}. No events yet.",
     ]
+
+
+def _explanation(
+    view: View, query: PageQuery, since: int | None, stop: int | None
+) -> Iterator[Data]:
+    """Explain the chosen metric if it can be, and else the task's usual one."""
+    is_binary = view.board.task.name == "binary" or query.subject is not None
+    usual = "recall" if is_binary else "accuracy"
+    for metric in filter(None, (query.metric, usual)):
+        text = metric if query.subject is None else f"{metric} for {query.subject}"
+        with suppress(InputError):
+            found = view.explanation(text, iso_time(since), stop)
+            yield explanation_section(found, view.board.spec.zone)
+            return
+
+
+def _features(view: View, report: Report, query: PageQuery, onset: int | None) -> Iterator[Data]:
+    scope = "All time is" if query.window == ALL_TIME else f"The last {query.window} is"
+    if query.start or query.stop:
+        scope = "This range is"
+    elif onset is not None:
+        scope = "The time since the onset is"
+        report = replace(report, window=None)
+    if features := view.features(report, start=onset):
+        yield features_section(features, f"{scope} compared")
 
 
 def _causes(

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import tzinfo
 
+from streameval.errors import listed
 from streameval.metrics.names import ESTIMATED
-from streameval.monitor.alerts.status import FIRING, URGENCY, Alert, view_query
+from streameval.monitor.alerts.status import FIRING, URGENCY, Alert, counted, view_query
 from streameval.pipeline.spec import Feed
 from streameval.reports.page.cells import Shown, clock_text, labelled, shown_in
 from streameval.reports.plots.chart import metric_title
@@ -41,9 +42,11 @@ def _alert_row(alert: Alert, zone: tzinfo) -> Data:
     return {
         "state": alert["state"],
         "rule": printable(alert["rule"]),
+        "features": printable(listed(alert["features"], 3)) if "features" in alert else "",
         "href": view_query(alert),
+        "reveals": "features" if "features" in alert else "periods",
         "segment": printable(alert_segment(alert)),
-        "value": "" if value is None else (number(value), f"over {alert['n']:,} outcomes"),
+        "value": "" if value is None else (number(value), f"over {counted(alert)}"),
         "onset": clock_text(alert["onset"], zone),
         "since": clock_text(alert["since"], zone),
     }

@@ -27,6 +27,7 @@ from streameval.reports.page.chosen import chosen_sections
 from streameval.reports.page.comparison import comparison_sections
 from streameval.reports.page.examples import examples_section
 from streameval.reports.page.explorer import explorer_section
+from streameval.reports.page.features import explanation_section, features_section
 from streameval.reports.page.focus import Focus
 from streameval.reports.page.late import late_sections
 from streameval.reports.page.periods import parts_over_time, periods_section
@@ -151,7 +152,9 @@ def _part_sections(
     periods = [periods_section(report, report.periods, asked)] if report.periods else []
     if not is_file:
         return [*classes, *periods, *segments]
-    causes, views = causes_in(report), []
+    causes, views = [] if report.explanation else causes_in(report), []
+    found = [explanation_section(report.explanation, asked.zone)] if report.explanation else []
+    found += [features_section(report.features)] if report.features else []
     for row in classes[0]["rows"] if classes else ():
         row["view"] |= {"where": []}  # a file has no class of a segment
     by_turns = zip_longest(*(section["rows"] for section in segments + classes))
@@ -166,7 +169,7 @@ def _part_sections(
     for row in rows:
         if row["view"] not in views:
             row["view"] = None
-    return [*classes, *periods, *causes, *segments]
+    return [*classes, *periods, *found, *causes, *segments]
 
 
 def _failed_gates(report: Report) -> list[str]:

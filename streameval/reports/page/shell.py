@@ -20,6 +20,7 @@ _SCRIPTS = (
     "timepanel.js",
     "periods.js",
     "causes.js",
+    "features.js",
     "thresholds.js",
     "explorer.js",
     "differences.js",

@@ -36,8 +36,8 @@
   };
 
   function alertsTable(rows) {
-    const ruleOf = ({ href, rule }) => (href ? element("a", { href, "data-reveals": "periods" }, rule) : rule);
-    const cellsOf = (row) => [ruleOf(row), row.segment, row.value, row.onset, row.since];
+    const ruleOf = ({ href, rule, reveals }) => (href ? element("a", { href, "data-reveals": reveals }, rule) : rule);
+    const cellsOf = (row) => [row.features ? [ruleOf(row), `in ${row.features}`] : ruleOf(row), row.segment, row.value, row.onset, row.since];
     const header = ["Rule", "Segment", "Value", "Onset", "State since"];
     return stateTable(header, rows, cellsOf, (row) => `${row.rule} ${row.segment}`);
   }

@@ -195,6 +195,7 @@ const streameval = (() => {
     for (const one of data.sections) drawn.get(one.id).update(one);
     // A link from an alert opens on its chart.
     if (isFirst && address.get("metric")) document.getElementById("periods")?.scrollIntoView();
+    else if (isFirst && address.get("onset")) document.getElementById("features")?.scrollIntoView();
   }
 
   return { address, arrange, card, choice, draw, element, field, hasSelection, kinds, link, patch, shape };
