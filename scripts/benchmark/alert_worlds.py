@@ -88,10 +88,10 @@ def bursts(seed: int, size: int, recall: float, mixing: float) -> World:
 
 
 def lived(
-    world: World, rule: str, steps: Iterable[float], **options
+    world: World, rule: str, steps: Iterable[float], since: float = 0, **options
 ) -> Iterable[tuple[float, dict]]:
     """Give a monitor the events up to each of the `steps`, and yield that day and its alert."""
-    now, before, times = START, -np.inf, world.times
+    now, before, times = START + int(since * DAY), since, world.times
     spec, task = monitor_spec(Task(se.BinaryEvaluator()), alert=rule, every="1000d", **options)
     core, ids = Core(spec, task, lambda: now), np.arange(len(times), dtype=complex).view("V16")
     try:

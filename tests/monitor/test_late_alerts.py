@@ -259,6 +259,17 @@ def test_short_uneven_delays_need_no_wait_to_be_over(recall, fires):
     assert alert["value"] == (pytest.approx(recall, abs=0.04) if fires else None)
 
 
+def test_a_longer_wait_does_not_make_the_labels_at_hand_final(tmp_path):
+    """The delays are learned anew, and know nothing of the predictions that still wait."""
+    world = worlds.fraud(0, 151, 0.8, (120, 0.5))
+    options = {"state": tmp_path, "missing": False}
+    *_, (_, fired) = worlds.lived(world, "recall < 0.7", [70, 120, 150], wait="60d", **options)
+    assert fired["state"] == "firing"
+    steps = [150.5, 151]
+    *_, (_, alert) = worlds.lived(world, "recall < 0.7", steps, since=150, wait="90d", **options)
+    assert (alert["state"], len(alert["changes"])) == ("firing", 1)
+
+
 def test_a_weekly_file_of_labels_is_no_drop_in_precision():
     """Precision is 0.5. Half of the reviews are prompt, and all other labels come each week."""
     world = worlds.fraud(2, 45, 0.8, frauds=600)

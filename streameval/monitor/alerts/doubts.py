@@ -98,8 +98,9 @@ class Doubts:
         shares, learned = self._shares[known]
         if shares is None:
             return None
+        now, latest = self._state.clock.now, self._reached.get("predictions", 0)
         final_before = shares.final_before(
-            self._state.clock.now, self._reached.get("predictions", 0)
+            now, latest, knows_all=self.board.timing.first_place <= 0
         )
         return partial(shares.of, ageing=self._latest_label - learned, final_before=final_before)
 

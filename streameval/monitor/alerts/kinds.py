@@ -53,13 +53,16 @@ class ExpectedShares:
         self._delays, self._assumes = delays, assumes
         self._kinds = _kinds_by_group(rule, task, delays, assumes=assumes)
 
-    def final_before(self, now: int | None, latest: int) -> float:
+    def final_before(self, now: int | None, latest: int, *, knows_all: bool) -> float:
         """Return the time before which predictions expect no more labels.
 
-        `latest` is that of the last prediction that the delays know of.
+        `latest` is that of the last prediction that the delays know of. `knows_all` says that
+        they know of the first too, which they do not after a change of the wait.
         """
         over = -math.inf if now is None else now - self._patience
         cohorts = self._delays.cohorts
+        if not (knows_all or (cohorts.starts <= over).any()):
+            return over
         is_open = self._lacks_labels & (cohorts.stops > over)
         return max(over, cohorts.starts[is_open].min(initial=latest + 1))
 
