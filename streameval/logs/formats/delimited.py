@@ -6,7 +6,6 @@ records located first, so that each row keeps its physical line and none can go 
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 
@@ -80,6 +79,7 @@ class DelimitedLayout:
         if plan:
             numbers = ["score", "confidence", *["weight"] * (not plan.point_may_group)]
             kinds |= dict.fromkeys(numbers, pa.float64())
+            kinds["time"] = plan.time_type or pa.string()
         types: dict[str, pa.DataType] = {}
         for column in stored(self.header.columns):
             kind, name = kinds.get(column.role, pa.string()), str(column.index)
@@ -94,10 +94,14 @@ class DelimitedLayout:
         """With a number in every row, no line is blank or a header."""
         if not block.plain or pa.float64() not in types.values() or _has_comment(block):
             return None
-        with suppress(pa.ArrowInvalid):
-            if len(table := self._parse(block.data, types, decimal=decimal)) == block.line_count:
-                return _columns_of(table)
-        return None
+        try:
+            table = self._parse(block.data, types, decimal=decimal)
+        except pa.ArrowInvalid as error:
+            times = [at for at, kind in types.items() if pa.types.is_timestamp(kind)]
+            if not (times and "timestamp" in str(error)):
+                return None
+            return self._of_clean_block(block, types | dict.fromkeys(times, pa.string()), decimal)
+        return _columns_of(table) if len(table) == block.line_count else None
 
     def _parse(
         self,

@@ -14,7 +14,7 @@ from streameval.evaluators.keepers.base import S
 from streameval.evaluators.keepers.sliding import SlidingKeeper
 from streameval.evaluators.windows import Sliding
 
-_MOST_LOOSE = 1 << 13  # marks, which take less room than the panes that they would be counted in
+_MOST_LOOSE = 1 << 15  # marks, which take about as much room as they would in their panes
 
 
 class PartialPanes(SlidingKeeper[S]):
