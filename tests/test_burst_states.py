@@ -56,7 +56,7 @@ def test_order_batches_merges_saving_and_corrections_change_nothing(kind, draw, 
     assert contents(single) == expected
 
 
-@pytest.mark.parametrize("size", [30, 4000])
+@pytest.mark.parametrize("size", [30, 12_000])
 def test_a_window_of_loose_marks_holds_what_one_of_panes_does(size):
     rng, window = np.random.default_rng(size), Sliding(600)
     loose, plain = RunPanes(window), PartialPanes(RunState(), None, window)

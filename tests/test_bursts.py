@@ -2,6 +2,7 @@
 
 import csv as text_csv
 import json
+import pickle
 
 import numpy as np
 import pyarrow as pa
@@ -137,6 +138,55 @@ def test_a_call_refuses_a_cluster_that_is_no_name():
         monitor.log_prediction(1, 0.5, cluster=["a", "b"])
 
 
+@pytest.mark.parametrize("odd", ["", "soon", "2026-02-30T00:00:00Z", "2026-01-01 00:00:00"])
+def test_an_odd_time_deep_in_a_csv_file_costs_no_row_and_hides_no_burst(log, tmp_path, odd):
+    times = [f"{moment}Z" for moment in (log["time"] * 1000).astype("datetime64[ms]")]
+    times[-3] = odd
+    table = pa.table({"time": times, "label": log["label"], "score": log["score"]})
+    csv.write_csv(table, path := tmp_path / "log.csv", csv.WriteOptions(quoting_style="none"))
+    report = se.replay_log(path).report().to_dict()
+    assert report["n"] == 6000
+    assert report["design_effects"] == se.replay_log(table).report().to_dict()["design_effects"]
+
+
+def test_the_evaluator_and_its_file_have_the_intervals_of_the_report(log, tmp_path, capsys):
+    path = tmp_path / "run.seval"
+    result = se.replay_log(pa.table(log), by="shop", cluster="card", save=path)
+    expected = result.report().to_dict()
+    assert expected["design_effect"] > 4
+    assert main(["show", str(path), "--format=json"]) == 0
+    kept = [result.evaluator, se.load(path), pickle.loads(pickle.dumps(result.evaluator.copy()))]
+    shown = json.loads(capsys.readouterr().out)
+    for report in (shown, *(each.report().to_dict() for each in kept)):
+        assert effects(report) == effects(expected)
+        assert report["intervals"] == expected["intervals"]
+    for segmented in kept:
+        parts = [segmented.overall, *(part for _, part in segmented.items())]
+        for part, report in zip(parts, [expected, *expected["segments"]], strict=True):
+            for key, interval in report["intervals"].items():
+                assert list(part.interval(key)) == pytest.approx(interval)
+
+
+def test_an_evaluators_design_effect_holds_at_any_level_until_a_reset(log):
+    result = se.replay_log(pa.table(log))
+    evaluator, effect = result.evaluator, result.report().to_dict()["design_effects"]["recall"]
+    recall, size, z = evaluator.recall(), log["label"].sum() / effect, stats.norm.ppf(0.9)
+    wilson = np.roots([1 + z * z / size, -2 * recall - z * z / size, recall * recall])
+    assert evaluator.interval("recall", 0.8) == pytest.approx(sorted(wilson))
+
+    (plain := se.BinaryEvaluator()).update_many(log["label"], log["score"])
+    assert plain.merge(evaluator).report().to_dict()["design_effects"]["recall"] == effect
+    wide, narrow = (se.compare(each, plain).diff("recall").interval for each in (evaluator, plain))
+    assert np.ptp(wide) > 2 * np.ptp(narrow)
+    untimed = pa.table({name: log[name] for name in ("label", "score")})
+    compared = se.replay_log(untimed, baseline=evaluator).report().to_dict()
+    assert compared["design_effects"]["recall_diff"] == effect
+
+    evaluator.reset()
+    evaluator.update_many(log["label"], log["score"])
+    assert evaluator.interval("recall") == plain.interval("recall")
+
+
 def test_a_gate_on_a_difference_needs_more_under_bursts():
     for seed in range(20):  # the first equal challenger that looks better by rows
         log = payments(seed, 4000, 4)
@@ -170,6 +220,10 @@ def test_several_classes_go_by_their_errors(log, task):
     assert report["design_effects"] == {"accuracy": report_of(log)["design_effects"]["accuracy"]}
     low, high = next(iter(report["classes"].values()))["intervals"]["accuracy"]
     assert [low, high] == pytest.approx(report["intervals"]["accuracy"])
+    evaluator = se.replay_log(pa.table(table), task=task, **options).evaluator
+    for each in (evaluator, evaluator[next(iter(evaluator))]):
+        assert each.interval("accuracy") == pytest.approx((low, high))
+        assert each.report().intervals["accuracy"] == pytest.approx((low, high))
 
 
 @pytest.mark.slow

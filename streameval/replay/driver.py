@@ -10,6 +10,7 @@ import pyarrow as pa
 from streameval.errors import InputError
 from streameval.logs.sources.files import LogSource, expand
 from streameval.pipeline.board import Board
+from streameval.pipeline.dependence import widened_totals
 from streameval.pipeline.report import Reporter
 from streameval.pipeline.spec import Input
 from streameval.replay.baseline import with_baseline
@@ -57,7 +58,7 @@ def replay(spec: ReplaySpec) -> ReplayResult:
     report = reporter.report()
     report.reading = logs.describe()
     return build_result(
-        board.totals(),
+        widened_totals(board),
         report,
         outputs,
         reporter.grouped,
