@@ -98,7 +98,8 @@ class Drift:
         assert board.sample is not None
         self._board, self._sample, self._index = board, board.sample, board.encoder.features
         reference = board.spec.loaded_reference
-        self._reference = reference.features if reference else None
+        is_alike = reference is not None and "reference_part" not in reference.cautions
+        self._reference = reference.features if reference and is_alike else None
         self._norms: dict[tuple[str, Scrutiny], tuple[Earlier, Norm | str] | None] = {}
 
     def section(self, asked: Scrutiny, *, details: bool = True) -> FeaturesSection | None:

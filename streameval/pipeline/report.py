@@ -35,8 +35,9 @@ from streameval.reports.building import brief_report
 from streameval.reports.cautions import add_cautions
 from streameval.reports.report import Report, iso_time
 from streameval.reports.sections.explanation import ExplanationSection
-from streameval.reports.sections.features import FeaturesSection
+from streameval.reports.sections.features import FeatureDrift, FeaturesSection
 from streameval.reports.sections.inputs import LabellingSection, TalliesSection
+from streameval.reports.withholding import Figures, why_withheld
 
 _ALL_WAITING = "no prediction's wait is over yet"
 
@@ -126,7 +127,13 @@ class Reporter:
             own = Filter.of_values((name, canonical_text(v)) for name, v in segment.values.items())
             others = (each for each in asked.where.conditions if each.column not in segment.values)
             asked = replace(asked, where=Filter((*others, *own.conditions)))
-        return self._drift.section(asked, details=details)
+        section = self._drift.section(asked, details=details)
+        kinds = self.withholding.cautions.keys() - {"segments", "reference_part"}
+        if section and (reason := why_withheld(kinds, Figures.DRIFT)):
+            return FeaturesSection(
+                dict.fromkeys(section.features, FeatureDrift(None, reason=reason))
+            )
+        return section
 
     def _time_of(self, since: Moment) -> int | None:
         if since is None:

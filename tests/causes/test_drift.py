@@ -1,6 +1,7 @@
 """The features' drift: its figures against pandas, its gates, and its alerts."""
 
 import json
+import shlex
 import urllib.request
 
 import numpy as np
@@ -231,6 +232,71 @@ def test_alerts_by_segment(log):
         predict(monitor, log, ["amount"], by="os")
         (alert,) = firing(monitor)
     assert (alert["segment"], alert["moved"]["where"]) == ({"os": "android"}, ["amount=0"])
+
+
+def test_an_alert_that_waits_says_why(log):
+    with monitor_at(features="*", alerts=["psi(os) > 0.2", "psi(oss) > 0.2"]) as monitor:
+        predict(monitor, log[:300])
+        early, misspelled = monitor.report().to_dict()["alerts"]
+    assert (early["state"], misspelled["state"]) == ("waiting", "waiting")
+    assert "first 10,000" in early["reason"]
+    assert "no prediction has had" in misspelled["reason"]
+
+
+def test_watch_show_and_merge(log, tmp_path, monkeypatch, capsys):
+    def run(line):
+        assert main([*shlex.split(line), "--format", "json"]) == 0
+        return json.loads(capsys.readouterr().out)
+
+    monkeypatch.chdir(tmp_path)
+    log = log[["time", "label", "score", "age"]].rename(columns={"age": "my age"})
+    log.to_csv("log.csv", index=False)
+    watch = """watch log.csv --once --feature '*' --alert 'psi("my age") > 0.2' --state a"""
+    watched = run(watch)
+    assert [alert["state"] for alert in watched["alerts"]] == ["firing"]
+    assert run(watch)["alerts"] == watched["alerts"]
+    replayed = run(f"replay log.csv --feature '*' --since {SINCE}")
+    assert run(f"show a --since {SINCE}")["features"] == replayed["features"]
+    other = orders(n=12_000, seed=1).rename(columns={"age": "my age"})[log.columns]
+    other.to_csv("other.csv", index=False)
+    run("watch other.csv --once --feature '*' --state b")
+    pooled = run("merge a b")["features"]["my age"]
+    first, later = (
+        pd.concat([log[part], other[part]])["my age"] for part in (slice(FIRST), slice(FIRST, None))
+    )
+    assert pooled["psi"] == pytest.approx(textbook_psi(first, later))
+
+
+@pytest.mark.slow
+def test_dask_with_a_reference(log, tmp_path):
+    orders(n=3000, seed=1).to_csv(reference := tmp_path / "reference.csv", index=False)
+    for name, part in (("a", log[:9000]), ("b", log[9000:])):
+        part.to_csv(tmp_path / f"log-{name}.csv", index=False)
+    logs = str(tmp_path / "log-*.csv")
+    expected = features_of(logs, reference=reference)
+    assert features_of(logs, reference=reference, workers=2) == expected
+
+
+def test_it_is_withheld_where_many_rows_are_left_out(log):
+    log = log[:4000].assign(id=log.id // 3)
+    found = features_of(log, id="id", since="2026-01-03")["age"]
+    assert found["psi"] is None
+    assert "repeat an id" in found["reason"]
+
+
+def test_weights_count(log):
+    log = log[::4].assign(weight=np.tile([1, 3], 3000))
+    repeated = log.loc[log.index.repeat(log.weight)]
+    after = repeated.time >= ONSET
+    found = features_of(log, since=SINCE, weight="weight")["amount"]["psi"]
+    assert found == pytest.approx(textbook_psi(repeated.amount[~after], repeated.amount[after]))
+
+
+def test_rows_that_come_in_runs_are_fewer():
+    """Each session's 40 rows have one amount."""
+    log = orders(n=12_000).assign(amount=np.random.default_rng(0).random(300).repeat(40))
+    found = features_of(log, since=SINCE)["amount"]
+    assert (found["psi"] > 0.05, found["psi_at_least"]) == (True, 0)
 
 
 def test_an_alert_on_the_scores(log):

@@ -46,6 +46,8 @@ class DriftAlarm:
         The dumps of shifts whose norms have yet to be found again.
     next_try
         For each column without a norm, the place from which it may have one.
+    reason
+        Why it waits, while no column has a norm.
     """
 
     rule: Rule
@@ -56,6 +58,7 @@ class DriftAlarm:
     shifts: dict[str, tuple[int, Shift]] = field(default_factory=dict)
     stored: Dump = field(default_factory=dict)
     next_try: dict[str, float] = field(default_factory=dict)
+    reason: str = "no prediction has had what it is about"
 
     def dump_shifts(self) -> Dump:
         return self.stored | {name: shift.dump() for name, (_, shift) in self.shifts.items()}
@@ -181,6 +184,8 @@ class DriftAlerts:
             self._change(alarm, OK, now, 0, Breach())
         elif columns and alarm.alert["state"] == WAITING:
             alarm.alert = alert_of(str(alarm.rule), alarm.alert["segment"], OK, now)
+        elif alarm.alert["state"] == WAITING:
+            alarm.alert = alarm.alert | {"reason": alarm.reason}
 
     def _in_breach(self, alarm: DriftAlarm) -> list[str]:
         return [name for name, (_, shift) in alarm.shifts.items() if shift.is_breach]
@@ -256,12 +261,13 @@ class DriftAlerts:
         if board.next_place < alarm.next_try.get(name, 0):
             return
         first_place = 0
-        norm: Norm | str | None = None
+        norm: Norm | str = alarm.reason
         if column_of(alarm.rule.metric) is None:
             norm = self._norm_of_scores(alarm, name)
         elif found := self._read().norm(name, Scrutiny(where=alarm.where)):
             first_place, norm = found[0].stop_place, found[1]
-        if not isinstance(norm, Norm):
+        if isinstance(norm, str):
+            alarm.reason = norm
             alarm.next_try[name] = first_place if board.next_place < first_place else math.inf
             return
         shift = Shift(norm, alarm.rule.limit, math.log(max(self._budget / BLOCK, 20) * columns))
@@ -269,14 +275,15 @@ class DriftAlerts:
             shift.restore(alarm.stored.pop(name))
         alarm.shifts[name] = first_place, shift
 
-    def _norm_of_scores(self, alarm: DriftAlarm, name: str) -> Norm | None:
+    def _norm_of_scores(self, alarm: DriftAlarm, name: str) -> Norm | str:
         reference, columns = self._state.board.spec.loaded_reference, alarm.rule.columns
         assert reference is not None
         classes = reference.whole
         if columns:
             classes = reference.own(columns, tuple(alarm.alert["segment"].values()))
-        if name not in classes or classes[name].scores.count < (ENOUGH_SCORES if columns else 1):
-            return None
+        is_few = name not in classes or classes[name].scores.count < ENOUGH_SCORES
+        if is_few or "reference_part" in reference.cautions:
+            return "the reference has too few scores of these predictions' kind"
         return Norm.of_scores(classes[name].distribution)
 
     def _read(self) -> Drift:
