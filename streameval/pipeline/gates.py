@@ -18,9 +18,10 @@ from streameval.reports.contents import (
 )
 from streameval.reports.report import Report
 from streameval.reports.sections.base import Figure
+from streameval.reports.sections.estimates import FROM_LABELS
 from streameval.reports.sections.features import column_of, moved_sentence
 from streameval.reports.sections.gates import Gate, GatesSection
-from streameval.reports.tables import signed, span
+from streameval.reports.tables import number, signed, span
 from streameval.reports.withholding import is_count_metric
 
 Grouping = Callable[[Sequence[str], bool], list[Report]]
@@ -122,6 +123,10 @@ def _check(part: Report | None, rule: Rule, whole: Report) -> tuple[Gate, str]:
     gate = Gate(str(rule), value, rule.holds(value), part.segment if part else None)
     if part and is_on_psi(rule) and rule.comparison.startswith("<") and not math.isnan(value):
         return gate, _allow_for_chance(gate, part, rule)
+    if part and _awaits_labels(part, rule) and not math.isnan(interval[0]):
+        # The labels to come may put the figure anywhere in its interval.
+        gate.interval, gate.passed = interval, all(map(rule.holds, interval))
+        return gate, f"{number(value)}, and labels to come may make it {span(interval)}"
     compared = part and part.comparison
     if not (compared and is_on_difference(rule) and _is_sure(part, rule)):
         return gate, f"undefined because {reason}" if reason else str(value)
@@ -130,6 +135,12 @@ def _check(part: Report | None, rule: Rule, whole: Report) -> tuple[Gate, str]:
     if math.isnan(interval[0]):
         return gate, f"without an interval because {reason}"
     return gate, f"{signed(value)}, with a {compared.interval_name} of {span(interval, signed)}"
+
+
+def _awaits_labels(part: Report, rule: Rule) -> bool:
+    """Whether the rule is on an estimate that the part has from its labels."""
+    is_from_labels = part.estimates is not None and part.estimates.source == FROM_LABELS
+    return is_from_labels and is_estimated_by_labels(rule)
 
 
 def _allow_for_chance(gate: Gate, part: Report, rule: Rule) -> str:
