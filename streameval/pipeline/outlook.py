@@ -1,7 +1,9 @@
 """What a report says of labels that are still to come: their delays, and the final metrics."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -31,6 +33,27 @@ _AMBIGUOUS = (
 )
 _CURVE = np.linspace(0, 1, 51)
 _QUANTILES = np.concatenate([[0.5, 0.95], _CURVE])
+_LARGE_SEGMENT = 0.05  # of all predictions
+
+
+class _Held(NamedTuple):
+    """A cell's predictions, all its outcomes, and what it knows exactly of those that are open."""
+
+    n: int
+    known: Floats
+    seen: Seen | None
+
+    @classmethod
+    def of(cls, cell: Cell, names: Sequence[Hashable]) -> Self:
+        known = matrix_of(cell.outcomes.current(), names)
+        seen = seen_in(cell.pending.current(), names) if cell.pending else None
+        return cls(cell.traffic.n, known + seen.outcomes if seen else known, seen)
+
+    def without(self, part: Self) -> Self:
+        seen = None
+        if self.seen and part.seen:
+            seen = Seen(*((a - b).clip(0) for a, b in zip(self.seen, part.seen, strict=True)))
+        return type(self)(self.n - part.n, (self.known - part.known).clip(0), seen)
 
 
 class Outlook:
@@ -38,7 +61,7 @@ class Outlook:
 
     def __init__(self, board: Board, now: int | None, metrics: Sequence[str]) -> None:
         self._board, self._now, self._metrics = board, now, tuple(metrics)
-        self._forecasters: dict[int | None, Forecaster] = {}
+        self._forecasters: dict[Delays, Forecaster] = {}
 
     def enter_delays(self, report: Report, segment: int | None = None) -> None:
         """Add those of the whole, or of a segment that has delays of its own."""
@@ -105,30 +128,74 @@ class Outlook:
         if cell.traffic.depends_on_order:
             return "labels give no estimates in a window of rows"
         names, traffic = whole.labelling.names, cell.traffic.current()
-        known = matrix_of(cell.outcomes.current(), names)
-        seen = seen_in(cell.pending.current(), names) if cell.pending else None
-        if seen:
-            known += seen.outcomes
         if traffic.whole.labelled.count == traffic.n:
-            return FinalCounts(known, Forecast.of_nothing(len(names)), names)
+            return FinalCounts(_Held.of(cell, names).known, Forecast.of_nothing(len(names)), names)
         delays = board.delays(segment)
         if reason := delays.why_unlearned:
             return reason
         stretch = stretch_of(scope, cell)
-        since = (self._now if seen and self._now is not None else delays.horizon) - delays.wait
-        if not seen and stretch.earliest >= since:
-            seen = Seen(known.sum(1) + _unlabelled(cell, delays, stretch), known)
-        forecast = self._forecaster(segment).forecast(stretch.since(since), seen, known, traffic.n)
-        return CHANGED if forecast is None else FinalCounts(known, forecast, names)
+        held = self._held_in(cell, delays, stretch)
+        parts = [(delays, held)]
+        if segment is None and self._apart:
+            parts = self._split(scope, held, stretch)
+        forecasts = [self._forecast(*part, stretch) for part in parts if part[1].n]
+        if len(made := [each for each in forecasts if each is not None]) < len(forecasts):
+            return CHANGED
+        return FinalCounts(held.known, Forecast.of_all(made), names)
 
-    def _forecaster(self, segment: int | None) -> Forecaster:
-        if segment not in self._forecasters:
-            delays = self._board.delays(segment)
+    def _held_in(self, cell: Cell, delays: Delays, stretch: Stretch) -> _Held:
+        held = _Held.of(cell, delays.labelling.names)
+        if not held.seen and stretch.earliest >= delays.horizon - delays.wait:
+            predicted = held.known.sum(1) + _unlabelled(cell, delays, stretch)
+            return held._replace(seen=Seen(predicted, held.known))
+        return held
+
+    def _forecast(self, delays: Delays, held: _Held, stretch: Stretch) -> Forecast | None:
+        now = delays.horizon
+        if self._board.spec.missing is not None and self._now is not None:
+            now = self._now
+        open_ = stretch.since(now - delays.wait)
+        return self._forecaster(delays).forecast(open_, held.seen, held.known, held.n)
+
+    def _split(self, scope: Scope, held: _Held, stretch: Stretch) -> list[tuple[Delays, _Held]]:
+        """Return the parts of a scope's whole that have different delays."""
+        parts = []
+        for number, delays in self._apart.items():
+            if number is None:
+                parts.append((delays, held))
+            elif number in scope.numbers:
+                parts.append((delays, own := self._held_in(scope.segment(number), delays, stretch)))
+                held = held.without(own)
+        return parts
+
+    @cached_property
+    def _apart(self) -> dict[int | None, Delays]:
+        """The large segments that have delays of their own, and last, under None, all the others.
+
+        The whole's delays are a mix of theirs, which shifts when one segment's errors do.
+        """
+        board, whole = self._board, self._board.delays()
+        if not board.spec.by or whole.has_changed:
+            return {}
+        total, least = board.total, _LARGE_SEGMENT * board.total.whole.traffic.n
+        large = (n for n in total.numbers if total.segment(n).traffic.n >= least)
+        apart: dict[int | None, Delays] = {
+            number: delays
+            for number in large
+            if (delays := board.delays(number)).differs_from_whole and delays.lesson
+        }
+        if apart and (others := set(total.numbers) - apart.keys()):
+            apart[None] = Delays(board.timing.only(others), whole.labelling, None, whole)
+        return apart if all(delays.lesson for delays in apart.values()) else {}
+
+    def _forecaster(self, delays: Delays) -> Forecaster:
+        if delays not in self._forecasters:
             assert delays.lesson is not None
-            has_whole = segment is not None and self._board.delays().lesson is not None
-            whole = self._forecaster(None) if has_whole else None
-            self._forecasters[segment] = Forecaster(delays, delays.lesson, whole)
-        return self._forecasters[segment]
+            whole = delays.whole
+            self._forecasters[delays] = Forecaster(
+                delays, delays.lesson, self._forecaster(whole) if whole and whole.lesson else None
+            )
+        return self._forecasters[delays]
 
 
 def _section_of(curves: DelayCurves, kinds: dict[str, Bools], have_changed: bool) -> DelaysSection:

@@ -58,6 +58,12 @@ class Forecast(NamedTuple):
     def of_nothing(cls, sides: int) -> "Forecast":
         return cls(np.zeros((sides, sides)), np.zeros((0, 2, sides, sides)), 1.0)
 
+    @classmethod
+    def of_all(cls, parts: list["Forecast"]) -> "Forecast":
+        """Add up those of different predictions, whose doubts are independent."""
+        expected, swings, units, are_ambiguous = zip(*parts, strict=True)
+        return cls(np.sum(expected, 0), np.concatenate(swings), max(units), any(are_ambiguous))
+
 
 class _Strata(NamedTuple):
     """A cell's predictions between changes: arrays by stratum, then decision, then label."""
