@@ -13,6 +13,7 @@ from streameval.pipeline.board.states import OffScale
 from streameval.pipeline.comparing import contrast_in
 from streameval.pipeline.delays.cohorts import COUNT
 from streameval.pipeline.join.matching import LABEL_FATES
+from streameval.pipeline.silent import silent_labels
 from streameval.pipeline.traffic import (
     Coverages,
     is_apart_within,
@@ -64,7 +65,7 @@ def of_board(board: Board, scope: Scope) -> Cautions:
     else:
         cautions |= keep_raised(uneven=uneven_delays(board, scope))
     cautions |= keep_raised(rejected=_rejected(board), duplicates=_duplicates(board))
-    cautions |= _unmatched(board)
+    cautions |= _unmatched(board) | keep_raised(silent=silent_labels(board))
     return without_trusted(cautions, board.task.trust)
 
 

@@ -6,12 +6,13 @@ from streameval.accumulators.checks import Assumed
 from streameval.evaluators.estimating import Estimation
 from streameval.pipeline.board import Board, Scope
 from streameval.pipeline.cautions import lacks_threshold, of_board
+from streameval.pipeline.silent import SILENT, lacks_labels
 from streameval.pipeline.uneven import UNEVEN, skew_of, withhold_skewed
 from streameval.reports.cautions import Cautions
 from streameval.reports.report import Report
 from streameval.reports.withholding import withhold
 
-_OF_SOME_CELLS = {"threshold", "segments", "estimate", "reference_scale", UNEVEN}
+_OF_SOME_CELLS = {"threshold", "segments", "estimate", "reference_scale", SILENT, UNEVEN}
 
 
 class Withholding:
@@ -35,6 +36,8 @@ class Withholding:
         kinds = list(self._of_scope(scope))
         if segment is not None and self._board.encoder.segments.is_misspelled(segment):
             kinds.append("segments")
+        if SILENT in self.cautions and lacks_labels(self._board, scope, segment):
+            kinds.append(SILENT)
         if estimation and report.estimates:
             kinds += estimation.cautions()
             holds = report.estimates.holds

@@ -94,6 +94,7 @@ CONSEQUENCES = {
     "assumed": Consequence(
         Figures.MEASURED, "labels were assumed while many that came met no prediction"
     ),
+    "silent": Consequence(Figures.MEASURED, "labels were assumed while they had stopped coming"),
     "repeated_ids": Consequence(Figures.DIFFS, "ids repeat, so cases may be paired wrongly"),
     "contradicted": Consequence(Figures.DIFFS, "the two logs give different labels to a case"),
     "reference_order": Consequence(Figures.ESTIMATES, "the reference's scores rank the wrong way"),

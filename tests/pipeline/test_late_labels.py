@@ -129,6 +129,46 @@ def test_a_segment_with_delays_of_its_own_is_estimated_by_them():
     assert report.segments[1].delays.kinds["fn"].p95 < 11 * DAY
 
 
+@pytest.mark.parametrize("failing", [0, 1])
+@pytest.mark.parametrize("assumes", [True, False])
+def test_the_whole_is_estimated_by_the_delays_of_its_segments(failing, assumes):
+    rng = np.random.default_rng(0)
+    day, flagged, truth = worlds.payments(rng, 150, per_day=120)
+    bank = rng.choice(5, len(day), p=[0.45, 0.45, 0.04, 0.03, 0.03])
+    flagged &= ~(truth & (bank == failing) & (day > 120) & (rng.random(len(day)) < 0.6))
+
+    def delay(rng, cases):
+        delays = np.where(bank, charged_back(rng, cases), charged_back(rng, cases, 1, 10))
+        return delays if assumes else np.where(np.isinf(delays), 2.0, delays)
+
+    world = worlds.world(rng, worlds.Cases(day, flagged, truth), delay, assumes=assumes, bank=bank)
+    report = replayed(world, window="30d", by="bank")
+    assert_estimates(report, world, in_window(world, report), 0.05)
+
+
+def test_a_gate_on_an_estimate_holds_only_if_its_whole_interval_does():
+    world = made(partial(payments, later=(143, 0.3)))
+    rules = ["estimated_recall > 0.6", "estimated_recall > 0.01"]
+    report = replayed(world, window="7d", require=rules)
+    doubtful, sure = report.gates.gates
+    assert truth_of(world, in_window(world, report))["recall"] < 0.4
+    assert (doubtful.passed, sure.passed) == (False, True)
+    healthy = replayed(made(), window="7d", require="estimated_recall > 0.7").gates.gates[0]
+    assert healthy.interval[0] < 0.7 < healthy.value
+    assert not healthy.passed
+
+
+def test_the_first_labels_of_a_slow_kind_withhold_what_it_biases():
+    def delay(rng, cases):
+        is_missed = cases.truth & ~cases.decision
+        return rng.random(len(is_missed)) * np.where(is_missed, 40, 1) + 10 * is_missed
+
+    report = replayed(made(partial(worlds.payments, per_day=1000), delay, assumes=False, days=14))
+    assert 0 < report.confusion["fn"] < 5
+    assert report.undefined["recall"] == UNEVEN
+    assert report.metrics["precision"] == pytest.approx(40 / (40 + 40), abs=0.05)
+
+
 @pytest.mark.parametrize(
     ("world", "reason"),
     [

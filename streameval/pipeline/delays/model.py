@@ -15,6 +15,7 @@ from streameval.pipeline.delays.curves import DelayCurves
 from streameval.pipeline.delays.evenness import Axes, DelaySums
 from streameval.pipeline.delays.pace import CLEAR, check_pace
 from streameval.pipeline.delays.scales import longest_in
+from streameval.pipeline.delays.silence import BEYOND_DELAYS, Silence, silences_in
 from streameval.pipeline.delays.timing import Timing
 
 FEWEST_LABELS = 20
@@ -28,7 +29,6 @@ _PLENTY = 1000  # labels, short of which the longer span takes older cohorts too
 _LARGE_LAG = 0.05  # of the wait
 _USUAL_GAPS = 3
 _FEW_UNDATED = 0.05
-_BEYOND_DELAYS = 1.5  # without a wait, no label is expected at this many times the longest delay
 
 
 class Labelling(NamedTuple):
@@ -64,6 +64,7 @@ class Delays:
         self.labelling, self.whole = labelling, whole
         self.cohorts = Cohorts(timing, segment, len(labelling.names))
         self.horizon: int = _horizon_of(timing, self.cohorts) if whole is None else whole.horizon
+        self.now = max(timing.latest, timing.horizon)  # which goes on while labels stall
 
     @cached_property
     def wait(self) -> float:
@@ -71,7 +72,7 @@ class Delays:
         if self.labelling.wait is not None:
             return float(self.labelling.wait)
         bins = (self.whole or self).cohorts.dated.bins
-        return _BEYOND_DELAYS * float(longest_in(bins.max(initial=0, keepdims=True))[0])
+        return BEYOND_DELAYS * float(longest_in(bins.max(initial=0, keepdims=True))[0])
 
     @cached_property
     def is_over(self) -> Bools:
@@ -118,9 +119,20 @@ class Delays:
         return None
 
     @cached_property
+    def silences(self) -> list[Silence]:
+        """The kinds of label that have stopped coming in the whole stream."""
+        if self.whole is not None:
+            return self.whole.silences
+        if self.labelling.wait is None or self._lacks_dates:
+            return []
+        return silences_in(self.cohorts, self.awaited, self.wait, self.now)
+
+    @cached_property
     def lost_kinds(self) -> Bools:
         """For each kind, whether its labels are too far from their curve to go by it."""
-        lags = np.zeros(self.cohorts.kinds) if self.lesson is None else self.lesson.lags
+        lags = np.zeros(self.cohorts.kinds) if self.lesson is None else self.lesson.lags.copy()
+        for kind, since, _ in self.silences if self.lesson else ():  # which is no delay to learn
+            lags[kind] = max(lags[kind], self.horizon - since)
         return lags > _LARGE_LAG * self.wait
 
     @property
@@ -137,6 +149,11 @@ class Delays:
         """For each way to group kinds of outcome, those whose delays are not their group's."""
         stretches = [~self.is_over, ~self.is_over | self._cohorts_within(_SPANS[0])]
         odd = evenness.odd_kinds(self.cohorts, stretches)
+        if odd[evenness.ALL].any() and self.lesson is None:
+            # The first labels of a slow kind are too few to set it apart within a smaller group.
+            sizes = self.cohorts.outcomes[COUNT].sum(0)
+            rare = odd[evenness.ALL] & (sizes < FEWEST_LABELS)
+            odd = {axes: own | rare for axes, own in odd.items()}
         if self.whole is None or not self.whole.are_uneven or self.differs_from_whole:
             return odd
         return {axes: own | self.whole.odd_kinds[axes] for axes, own in odd.items()}
