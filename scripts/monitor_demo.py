@@ -23,7 +23,7 @@ import streameval as se
 COUNTRIES = {"DE": 5, "FR": 3, "BR": 2}  # shares of the traffic
 DEVICES = {"ios": 4, "android": 3, "web": 3}
 FRAUD_RATE = 0.3
-FIRST_FAULT, FAULT, BETWEEN_FAULTS = 14_000, 10_000, 20_000  # payments
+FIRST_FAULT, FAULT, BETWEEN_FAULTS = 14_000, 15_000, 15_000  # payments
 SHORTEST_DELAY, LONGEST_DELAY = 2500, 4000  # payments until a label is known
 TRAINING, REFERENCE = 30_000, 8000
 

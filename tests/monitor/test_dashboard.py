@@ -295,7 +295,7 @@ def test_firefox_follows_an_alert_and_meets_a_goal(breached, tmp_path):
 
 def test_the_demo_shows_a_drop_and_a_recovery(tmp_path):
     demo = Path(__file__).parents[2] / "scripts" / "monitor_demo.py"
-    command = [sys.executable, demo, "--rate", "1e9", "--payments", "36000"]
+    command = [sys.executable, demo, "--rate", "1e9", "--payments", "40000"]
     done = subprocess.run(command, capture_output=True, text=True, check=True, cwd=tmp_path)
     assert "The dashboard is at http://127.0.0.1:" in done.stdout
     changes = re.findall(r"^(\w+) .*Z: recall < 0.8$", done.stderr, re.MULTILINE)
