@@ -1,6 +1,6 @@
 """A model behind FastAPI, whose four workers all log to one monitor.
 
-    streameval serve --by country --wait 30d --window 1h --state state/
+    streameval serve --by country --wait 30d --window 7d --state state/
     uvicorn scripts.fastapi_example:app --workers 4 --port 8080
 
     curl localhost:8080/score -H 'Content-Type: application/json' \

@@ -343,8 +343,8 @@ def test_every_command_notes_warns_and_fails_the_gate(tmp_path, monkeypatch, cap
         "watch log.csv --once --state state",
         "watch log.csv --once --state state",
         "show state",
-        "show a.seval",
-        "merge a.seval a.seval",
+        "show a.seval --save b.seval",
+        "merge a.seval b.seval",
     ):
         assert main([*line.split(), "--format", "json", "--require", "accuracy > 0"]) == 1
         assert "--threshold" in json.loads(capsys.readouterr().out)["notes"][0], line

@@ -310,9 +310,10 @@ def test_another_challenger_starts_anew(logs):
     assert logs(f"{line} --challenger score").report["comparison"]["n"] == 300
     LOG[500:].to_csv("scores.csv", index=False, header=False, mode="a")
     LOG[["id", "label"]].to_csv("labels.csv", index=False, header=False, mode="a")
-    report = logs(f"{line} --challenger new").report
+    report = logs(f"{line} --challenger new --discard").report
     assert_paired(report, LOG.assign(new=LOG.new.where(LOG.index >= 500)))
-    assert "comparison" not in logs(line).report
+    assert logs(line).report["comparison"] == report["comparison"]
+    assert "comparison" not in logs(f"{line} --challenger= --discard").report
 
 
 def test_a_monitor_with_arms_or_classes():

@@ -125,7 +125,7 @@ def test_ids_are_stored_only_with_examples_and_settings_may_change(tmp_path):
     assert "leave out 1 of the samples" in " ".join(report["notes"])
     report, _ = run({"e": 0.65}, {"secret-1": 1, "d": 1, "e": 1}, 0.9, examples=3, by="os")
     assert ids_in(report) == ids_in(report["windows"]["1h"]) == {"fp": [None, "c"], "fn": ["e"]}
-    assert "examples" not in run({}, {"c": 1})[0]
+    assert "examples" not in run({}, {"c": 1}, examples=None, discard=True)[0]
 
 
 def test_multiclass_ranks_by_the_predicted_and_by_the_true_class():

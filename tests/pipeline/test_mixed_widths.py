@@ -168,7 +168,7 @@ def test_stored_events_come_back_and_follow_the_scores_given(widths):
     )
     stored = Changes(events, events[:0], events[5:6]).to_bytes()
     assert len(stored) < 3 * (scores.nbytes + rivals.nbytes + events.times.nbytes)
-    back, none, one = Changes.from_bytes(stored)
+    back, none, one, _ = Changes.from_bytes(stored)
     assert (len(none), one.times.tolist(), back.times.tolist()) == (0, [5], list(range(1000)))
     for got, given in ((back.scores, scores), (back.challenger.scores, rivals)):
         for part in ("starts", "places", "values"):

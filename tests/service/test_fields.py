@@ -52,7 +52,9 @@ def test_a_third_value_is_rejected_even_after_a_restart(tmp_path):
         assert not caller.send("predictions", rows("bad", "ok"))
     with service(positive="bad", state=tmp_path) as caller:
         assert list(caller.send("predictions", rows("tbd", "OK"))) == [1]
-        assert caller.report()["metrics"]["precision"] == pytest.approx(1 / 3)
+        report = caller.report()
+    assert report["confusion"] == {"tp": 1, "fp": 2, "fn": 0, "tn": 0}
+    assert (report["metrics"]["precision"], list(report["cautions"])) == (None, ["rejected"])
 
 
 def test_a_miss_outside_the_classes_may_come_before_any_scores():

@@ -118,7 +118,9 @@ multiprocessing.get_context("fork").Process(target=work).start()
         assert monitor.report().to_dict()["rows"]["read"] == 1
 
 
-def test_a_signal_that_the_program_handles_closes_nothing():
+def test_a_signal_that_the_program_handles_closes_nothing(request):
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, usual))
     with se.Monitor(se.BinaryEvaluator()) as monitor:
         with pytest.raises(KeyboardInterrupt):
             signal.raise_signal(signal.SIGINT)
