@@ -139,3 +139,17 @@ def test_other_periods_take_over_from_pieces(clock, tmp_path):
         live(monitor, clock, MIDNIGHT + DAY, 2)
         monitor.log_label("late", True, time=clock[0])
         assert [period.n for period in monitor.report().periods] == [73, 24, 24]
+
+
+def test_a_report_follows_a_change_in_any_piece_that_an_earlier_one_pooled(clock):
+    with se.Monitor(se.BinaryEvaluator(), by="shop", every="1d") as monitor:
+        logged = np.empty((0, 3))
+        for hour in range(4):
+            logged = np.concatenate([logged, live(monitor, clock, MIDNIGHT + hour * HOUR, 1)])
+            assert_days(monitor, logged, 1)
+        for row in (-1, 0, 50, -2):
+            logged[row, 1] = not logged[row, 1]
+            monitor.log_label(str(logged[row, 0]), bool(logged[row, 1]), time=clock[0] + 1)
+            assert_days(monitor, logged, 1)
+        monitor.forget(str(logged[30, 0]))
+        assert_days(monitor, np.delete(logged, 30, 0), 1)

@@ -8,7 +8,7 @@ What is recent goes by the wall clock, so that catching up on an old log makes n
 """
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, tzinfo
 from functools import lru_cache
@@ -72,12 +72,18 @@ def pooled(
     segments: bool = True,
 ) -> dict[Period, Scope]:
     """Pool each piece into the longest period around it that `may_stand`. No other is copied."""
+    homes: dict[Period, list[Period]] = {}
+    for period in periods:
+        homes.setdefault(next(filter(may_stand, lineage(period)), period), []).append(period)
     pools: dict[Period, Scope] = {}
-    for period, scope in periods.items():
-        if (home := next(filter(may_stand, lineage(period)), period)) == period:
-            pools[as_period(period)] = scope
+    for home, own in homes.items():
+        scopes = [periods[each] for each in sorted(own, key=lambda each: each.start)]
+        if own == [home]:
+            pools[as_period(home)] = scopes[0]
+        elif segments:
+            pools[as_period(home)] = _kept_pool(scopes)
         else:
-            _pour(scope, pools, as_period(home), segments=segments)
+            pools[as_period(home)] = _pool(scopes, segments=False)
     return pools
 
 
@@ -118,7 +124,11 @@ class Splitter:
         for piece in [period for period in self._periods if type(period.periods) is Pieces]:
             whole = (each for each in lineage(piece)[:-1] if self._pieces_of(each) is None)
             if piece in self._periods and (home := next(whole, None)):
-                _pour(self._periods.pop(piece), self._periods, home, segments=True)
+                scope = self._periods.pop(piece)
+                if home in self._periods:
+                    _pour(scope, self._periods[home], segments=True)
+                else:
+                    self._periods[home] = _pool([scope], segments=True)
 
     def _pieces_of(self, period: Period) -> Pieces | None:
         cut = period.periods
@@ -136,11 +146,28 @@ class Splitter:
         return pieces if fits else None
 
 
-def _pour(scope: Scope, periods: dict[Period, Scope], home: Period, *, segments: bool) -> None:
-    if home not in periods:
-        periods[home] = scope.without_window()
-        periods[home].first_place = scope.first_place
-    pool = periods[home]
+def _kept_pool(pieces: Sequence[Scope], *, is_last_busy: bool = True) -> Scope:
+    """The last piece keeps the pool until any changes, and the one before it that of the rest."""
+    *earlier, last = pieces
+    revisions = [piece.revision for piece in pieces]
+    if last.memo is None or last.memo[0] != revisions:
+        if is_last_busy and len(earlier) > 1:
+            pieces = [_kept_pool(earlier, is_last_busy=False), last]
+        last.memo = revisions, _pool(pieces, segments=True)
+        for piece in earlier[:-1]:
+            piece.memo = None
+    return last.memo[1]
+
+
+def _pool(scopes: Sequence[Scope], *, segments: bool) -> Scope:
+    pool = scopes[0].without_window()
+    pool.first_place = scopes[0].first_place
+    for scope in scopes:
+        _pour(scope, pool, segments=segments)
+    return pool
+
+
+def _pour(scope: Scope, pool: Scope, *, segments: bool) -> None:
     if segments:
         pool.absorb(scope, {number: number for number in scope.numbers})
     else:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, KeysView, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from itertools import count
 from typing import Self
 
 import numpy as np
@@ -26,6 +27,7 @@ from streameval.pipeline.events import NO_SEGMENT
 from streameval.reports.report import Report
 
 _LONG_AGO = -(1 << 60)  # for a cell of an earlier release, which kept only its latest time
+_REVISIONS = count()
 _FEW = 12  # so many samples go into a pane faster one at a time than as a batch
 
 
@@ -164,6 +166,13 @@ class Scope:
 
     A window is as if the events had come in order of time, so none is ever late for it.
     Predictions before its `first_place` were made before it was, so it takes none of their labels.
+
+    Attributes
+    ----------
+    revision
+        No other scope has had it, and it changes whenever the samples of a period do.
+    memo
+        A reader's.
     """
 
     def __init__(
@@ -173,7 +182,18 @@ class Scope:
         self.whole = Cell(kinds, window)
         self.segments: Segments[Cell] = Segments(index, partial(_pool, kinds, window))
         self.first_place: int = 0
+        self.memo: tuple[object, Scope] | None = None
         self.is_saved = False
+
+    @property
+    def is_saved(self) -> bool:
+        return self._is_saved
+
+    @is_saved.setter
+    def is_saved(self, is_saved: bool) -> None:
+        self._is_saved = is_saved
+        if not is_saved:
+            self.revision = next(_REVISIONS)
 
     @property
     def numbers(self) -> KeysView[int]:
@@ -197,6 +217,7 @@ class Scope:
 
     def start_afresh(self, name: str) -> None:
         """Give every cell an empty state of this kind."""
+        self.revision = next(_REVISIONS)
         for kind in (kind for kind in self._kinds if kind.name == name):
             for cell in self.cells():
                 cell.keepers[name] = kind.keeper(self.window)
@@ -226,6 +247,7 @@ class Scope:
 
     def absorb(self, other: Self, numbers: Mapping[int, int]) -> None:
         """`numbers` says what each of the other's segments is numbered here."""
+        self.revision = next(_REVISIONS)
         self.whole.absorb(other.whole)
         for number in other.numbers:
             if numbers[number] != NO_SEGMENT:
@@ -233,7 +255,7 @@ class Scope:
 
     def only(self, numbers: Collection[int]) -> Self:
         """Return a scope of just these segments, to be read. It shares their cells."""
-        part = copy(self)
+        part = self._copied()
         part.segments = self.segments.only(numbers)
         part.whole = part.segments.pooled()
         if (now := self.whole.traffic.now) is not None:
@@ -242,7 +264,7 @@ class Scope:
 
     def pooled_by(self, columns: Sequence[str]) -> Self:
         """Return a scope whose segments are by some of the columns, to be read."""
-        pool = copy(self)
+        pool = self._copied()
         pool.segments = self.segments.pooled_by(columns)
         return pool
 
@@ -264,3 +286,8 @@ class Scope:
             self.segment(number).restore(saved)
         self.whole.restore(dump["whole"])
         self.first_place, self.is_saved = dump["first_place"], True
+
+    def _copied(self) -> Self:
+        twin = copy(self)
+        twin.revision, twin.memo = next(_REVISIONS), None
+        return twin
