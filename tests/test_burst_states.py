@@ -10,9 +10,9 @@ from streameval import Sliding
 from streameval.accumulators.checks import NO_TIME
 from streameval.accumulators.clusters import GROUPS, ClusterBatch, ClusterState
 from streameval.accumulators.runs import RunBatch, RunState
+from streameval.evaluators.keepers.bursts import PartialPanes, RunPanes
 from streameval.metrics.dependence import Scatter, between_groups, between_runs
 from streameval.metrics.intervals import widened_share
-from streameval.pipeline.board.burst_panes import PartialPanes, RunPanes
 from streameval.roles import cluster_number
 
 

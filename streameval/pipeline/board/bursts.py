@@ -11,8 +11,8 @@ from streameval.accumulators.clusters import ClusterBatch, ClusterState
 from streameval.accumulators.runs import LEFT_OUT, RunBatch, RunState
 from streameval.accumulators.state import StateBatch
 from streameval.evaluators.keepers import keeper_for
+from streameval.evaluators.keepers.bursts import PartialPanes, RunPanes
 from streameval.evaluators.windows import Sliding, Window
-from streameval.pipeline.board.burst_panes import PartialPanes, RunPanes
 from streameval.pipeline.board.kind import AnyKeeper, AnyKind, Counting
 from streameval.pipeline.events import ABSENT, Events
 
