@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.accumulators.bins import Bools, Floats, Ints
-from streameval.metrics.steps import Steps
+from streameval.metrics.steps import StepFinder
 
 CLEAR = 2.6
 """Standard deviations by which a scatter must pass that of independent outcomes."""
@@ -110,7 +110,7 @@ def between_runs(
 
     tests = _pooled(surprise, expected, short)
     if is_suspect := any(_evidence_of_runs(*test) > least for test in tests):
-        steps = Steps(*np.add.reduceat([hits, sizes], firsts, 2))
+        steps = StepFinder(*np.add.reduceat([hits, sizes], firsts, 2))
         short &= are_steady(np.full(len(hits), _STEP))
         tests = _pooled(surprise, expected, short)
     elif not always_size:

@@ -7,10 +7,10 @@ from streameval.accumulators.bins import Bools, Floats, Ints
 MOST_STEPS = 3
 
 
-class Steps:
+class StepFinder:
     """The likelihood of one rate between any two columns, in each row.
 
-    >>> steps = Steps(np.array([[50.0, 49, 50, 3, 1, 2, 0]]), np.full((1, 7), 50.0))
+    >>> steps = StepFinder(np.array([[50.0, 49, 50, 3, 1, 2, 0]]), np.full((1, 7), 50.0))
     >>> steps.beside(np.array([40.0])).astype(int)
     array([[0, 0, 1, 1, 0, 0, 0]])
     """
