@@ -146,6 +146,17 @@ def test_the_whole_is_estimated_by_the_delays_of_its_segments(failing, assumes):
     assert_estimates(report, world, in_window(world, report), 0.05)
 
 
+@pytest.mark.parametrize(("every", "days"), [(1, 150), (3, 150), (3, 151), (3, 152)])
+def test_labels_that_all_come_with_a_regular_job_are_estimated(every, days):
+    def delay(rng, cases):
+        known = cases.day + charged_back(rng, cases, latest=56)
+        return np.ceil(known / every) * every - cases.day
+
+    world = made(delay=delay, days=days)
+    report = replayed(world, window="30d")
+    assert_estimates(report, world, in_window(world, report), 0.04)
+
+
 def test_a_gate_on_an_estimate_holds_only_if_its_whole_interval_does():
     world = made(partial(payments, later=(143, 0.3)))
     rules = ["estimated_recall > 0.6", "estimated_recall > 0.01"]

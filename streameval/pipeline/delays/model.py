@@ -12,6 +12,7 @@ from streameval.errors import option
 from streameval.pipeline.delays import evenness
 from streameval.pipeline.delays.cohorts import COUNT, Cohorts
 from streameval.pipeline.delays.curves import DelayCurves
+from streameval.pipeline.delays.deliveries import delivery_period
 from streameval.pipeline.delays.evenness import Axes, DelaySums
 from streameval.pipeline.delays.pace import CLEAR, check_pace
 from streameval.pipeline.delays.scales import longest_in
@@ -63,7 +64,8 @@ class Delays:
     ) -> None:
         self.labelling, self.whole = labelling, whole
         self.cohorts = Cohorts(timing, segment, len(labelling.names))
-        self.horizon: int = _horizon_of(timing, self.cohorts) if whole is None else whole.horizon
+        self.period: int = whole.period if whole else delivery_period(self.cohorts, timing.horizon)
+        self.horizon: int = whole.horizon if whole else _horizon_of(timing, self)
         self.now = max(timing.latest, timing.horizon)  # which goes on while labels stall
 
     @cached_property
@@ -247,11 +249,13 @@ class Delays:
         return bool(lesson.lags.max() > _LARGE_LAG * self.wait)
 
 
-def _horizon_of(timing: Timing, cohorts: Cohorts) -> int:
+def _horizon_of(timing: Timing, delays: Delays) -> int:
     """Return the latest time of an event, unless labels have paused for longer than they do."""
     if not timing.has_dates:
         return timing.latest
-    arrivals = cohorts.arrivals  # oldest first
+    if delays.period:  # the learned delays include half of it on average
+        return timing.horizon + delays.period // 2
+    arrivals = delays.cohorts.arrivals  # oldest first
     counts = arrivals.sums[::-1, COUNT].cumsum()
     if not len(counts):
         return timing.horizon

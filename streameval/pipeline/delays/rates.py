@@ -12,6 +12,7 @@ TINY = 1e-300
 
 _CLEAR_CHANGE = 7.0  # a log of odds
 _FEW_LABELS = 100
+_BLURRED = 2  # periods between deliveries
 
 
 class PastRates:
@@ -76,8 +77,15 @@ class PastRates:
         exposures = cohorts.predicted[COUNT].sum(1, keepdims=True) * shares * scale
         counts = cohorts.outcomes[COUNT].reshape(len(cohorts), -1) * scale
         first = int(np.count_nonzero(delays.is_over))
+        # About the last delivery of labels, the shares are right only on the whole.
+        last = int(np.count_nonzero(cohorts.starts <= delays.horizon - _BLURRED * delays.period))
+        if delays.period and first < last < len(cohorts):
+            counts, exposures = (
+                np.add.reduceat(each, np.arange(last)) for each in (counts, exposures)
+            )
         found = [first + place for place in _changes_in(counts[first:], exposures[first:], 2)]
-        return np.array(sorted(found or set(self._lesson.onsets[:2])), np.int64)
+        learned = {onset for onset in self._lesson.onsets[:2] if onset < len(counts)}
+        return np.array(sorted(found or learned), np.int64)
 
 
 def drawn(part: Floats, whole: Floats, prior: Floats, unit: Floats) -> Floats:
