@@ -68,7 +68,7 @@ class Outlook:
         board = self._board
         if not board.timing.has_dates or (delays := board.delays(segment)).lesson is None:
             return
-        if delays.whole is not None and not delays.differs_from_whole:
+        if segment is not None and not delays.differs_from_whole:
             return
         curves, sides = delays.lesson.curves, delays.cohorts.sides
         decisions, labels = np.divmod(np.arange(sides * sides), sides)

@@ -83,7 +83,18 @@ def test_states_merge_and_narrow(tmp_path, name):
     assert_same(merged["delays"], whole["delays"])
     narrowed, own = reported("merge", *states, "--where", "shop=1"), reported("show", states[1])
     assert narrowed["rows"]["pending"] == own["pending"]["n"]
-    assert narrowed["estimated"][key] == pytest.approx(own["estimated"][key], abs=1e-3)
+    segment = next(part for part in merged["segments"] if str(part["segment"]["shop"]) == "1")
+    assert narrowed["estimated"][key] == pytest.approx(segment["estimated"][key])
+
+
+def test_a_state_narrowed_to_a_new_segment_goes_by_the_delays_of_the_whole(tmp_path):
+    world = made("chargebacks")
+    is_new = world.cases.day > world.cases.day[-1] - 30
+    predictions = world.predictions.drop("shop").append_column("shop", [is_new.astype(int)])
+    report = watched_once(**written(world._replace(predictions=predictions), tmp_path))
+    narrowed = reported("show", tmp_path / "state", "--where", "shop=1")
+    segment = next(part for part in report["segments"] if str(part["segment"]["shop"]) == "1")
+    assert narrowed["estimated"]["recall"] == pytest.approx(segment["estimated"]["recall"])
 
 
 @pytest.mark.slow

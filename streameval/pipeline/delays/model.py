@@ -53,6 +53,7 @@ class Delays:
     """Ages count up to the `horizon`, which stops with the labels: a stalled feed is no change.
 
     A segment goes by the curves of the `whole`, unless its own labels clearly differ from them.
+    So do the segments that a report is narrowed to.
     """
 
     def __init__(
@@ -62,6 +63,8 @@ class Delays:
         segment: int | None = None,
         whole: Self | None = None,
     ) -> None:
+        if whole is None and timing.source is not None:
+            whole = type(self)(timing.source, labelling)
         self.labelling, self.whole = labelling, whole
         self.cohorts = Cohorts(timing, segment, len(labelling.names))
         self.period: int = whole.period if whole else delivery_period(self.cohorts, timing.horizon)

@@ -68,6 +68,8 @@ class Timing:
         Earlier predictions are not in it, having come under another wait or an earlier release.
     horizon
         The date of the latest label.
+    source
+        The table of all segments, if this has only some.
     revision
         It changes whenever the rows do.
     """
@@ -78,6 +80,7 @@ class Timing:
         self.times, self.horizon = LatestTimes(), NO_TIME
         self.first_place = self.revision = 0
         self.is_saved = False
+        self.source: Timing | None = None
 
     @property
     def latest(self) -> int:
@@ -147,6 +150,7 @@ class Timing:
         """Return the table of just these segments, to be read."""
         part = copy(self)
         if self.follows_labels:
+            part.source = self.source or self
             part._segments = {n: table for n, table in self._segments.items() if n in numbers}
             part._whole = SumTable([self._read(number) for number in part._segments])
         return part
