@@ -33,7 +33,9 @@ def stretch_of(scope: Scope, cell: Cell) -> Stretch:
 def skew_of(board: Board, scope: Scope, segment: int | None) -> Skew | None:
     """Return None if the cell's labels are a fair sample, as far as their delays tell."""
     cell = scope.whole if segment is None else scope.segment(segment)
-    if board.spec.missing is not None or UNEVEN in board.task.trust or not board.timing.has_dates:
+    if board.spec.missing is not None or UNEVEN in board.task.trust:
+        return None
+    if not (board.timing.has_dates or (board.timing.follows_labels and board.spec.wait)):
         return None
     if not cell.outcomes.n or cell.traffic.current().whole.labelled.count == cell.traffic.n:
         return None

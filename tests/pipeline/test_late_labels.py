@@ -146,15 +146,34 @@ def test_the_whole_is_estimated_by_the_delays_of_its_segments(failing, assumes):
     assert_estimates(report, world, in_window(world, report), 0.05)
 
 
-@pytest.mark.parametrize(("every", "days"), [(1, 150), (3, 150), (3, 151), (3, 152)])
+@pytest.mark.parametrize(("every", "days"), [(1, [150, 151, 152]), (3, [150, 151, 152])])
 def test_labels_that_all_come_with_a_regular_job_are_estimated(every, days):
     def delay(rng, cases):
         known = cases.day + charged_back(rng, cases, latest=56)
         return np.ceil(known / every) * every - cases.day
 
-    world = made(delay=delay, days=days)
-    report = replayed(world, window="30d")
-    assert_estimates(report, world, in_window(world, report), 0.04)
+    errors = []
+    for day in days:
+        world = made(delay=delay, days=day, seed=day)
+        report = replayed(world, window="30d")
+        truths = truth_of(world, in_window(world, report))
+        errors.append([report.figure(f"estimated_{key}").value - truths[key] for key in truths])
+    assert (np.abs(errors).mean(0) < 0.03).all()
+
+
+@pytest.mark.parametrize("misses_are_late", [True, False])
+def test_labels_without_times_do_not_hide_that_misses_are_late(misses_are_late):
+    def delay(rng, cases):
+        if misses_are_late:
+            return rng.random(len(cases.day)) * np.where(cases.truth & ~cases.decision, 50, 1)
+        return worlds.even(rng, cases)
+
+    model = partial(payments, later=None if misses_are_late else (130, 0.4))
+    world = made(model, delay, assumes=False)
+    report = replayed(world._replace(labels=world.labels.drop("time")), every="30d")
+    assert not math.isnan(report.periods[0].metrics["recall"])
+    assert math.isnan(report.periods[-1].metrics["recall"]) == misses_are_late
+    assert ("uneven" in report.cautions) == misses_are_late
 
 
 def test_a_gate_on_an_estimate_holds_only_if_its_whole_interval_does():

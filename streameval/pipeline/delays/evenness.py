@@ -9,10 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from streameval.accumulators.bins import Bools, Floats
-from streameval.pipeline.delays.cohorts import Cohorts
+from streameval.pipeline.delays.cohorts import COUNT, Cohorts
+from streameval.pipeline.delays.pace import count_evidence
 from streameval.pipeline.delays.scales import longest_in
 
 _CLEAR_Z = 4.5
+_CLEARLY_SCARCE = 15.0  # a log of odds
 _MATERIAL = 0.1  # of the usual delay; that of a cohort's own labels varies by half as much
 _SHORTEST = 1e-3  # of a cohort's mean delay, under which all count as equally prompt
 
@@ -66,6 +68,24 @@ def odd_kinds(cohorts: Cohorts, stretches: list[Bools]) -> dict[Axes, Bools]:
             group = DelaySums(*(each.sum(spanned, keepdims=True) for each in own))
             odd[axes] |= differs(own, group, stretches)
     return odd
+
+
+def scarce_misses(cohorts: Cohorts, is_over: Bools) -> Bools:
+    """Mark the kinds of miss that recent labels clearly lack, and that may be among those to come.
+
+    Without the labels' dates, such misses cannot be told from a better model's.
+    """
+    outcomes, sides = cohorts.outcomes[COUNT], cohorts.sides
+    usual, young = outcomes[is_over].sum(0), outcomes[~is_over][::-1].cumsum(0)
+    if cohorts.is_pooled or not (usual.any() and len(young)):
+        return np.zeros((sides, sides), np.bool_)
+    expected = young.sum((1, 2), keepdims=True) * usual / usual.sum()
+    evidence = count_evidence(young, expected) / (1 + expected / (usual + 1)) * (young < expected)
+    unlabelled = (cohorts.predicted[COUNT] - cohorts.labelled[COUNT])[~is_over][::-1].cumsum(0)
+    is_scarce = (evidence > _CLEARLY_SCARCE) & (2 * young < expected)
+    is_scarce &= 2 * unlabelled[:, :, None] > expected - young
+    at_onset: Bools = np.take_along_axis(is_scarce, evidence.argmax(0)[None], 0)[0]
+    return at_onset & ~np.eye(sides, dtype=np.bool_)
 
 
 def differs(own: DelaySums, group: DelaySums, stretches: list[Bools]) -> Bools:

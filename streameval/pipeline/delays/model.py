@@ -159,6 +159,9 @@ class Delays:
             sizes = self.cohorts.outcomes[COUNT].sum(0)
             rare = odd[evenness.ALL] & (sizes < FEWEST_LABELS)
             odd = {axes: own | rare for axes, own in odd.items()}
+        if self._lacks_dates and self.labelling.wait is not None:
+            scarce = evenness.scarce_misses(self.cohorts, self.is_over)
+            odd = {axes: own | scarce for axes, own in odd.items()}
         if self.whole is None or not self.whole.are_uneven or self.differs_from_whole:
             return odd
         return {axes: own | self.whole.odd_kinds[axes] for axes, own in odd.items()}
