@@ -29,6 +29,7 @@ SECTIONS = {
     "bursts": "Bursts",
     "cause_peers": "Causes, beside sliceline and NannyML",
     "drift": "Drift of features",
+    "causes": "Finding the cause",
 }
 PACKAGES = [
     "numpy",

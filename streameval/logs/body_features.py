@@ -7,12 +7,15 @@ from typing import Any, cast
 
 from streameval.accumulators.features import ALL_FEATURES, MAX_FEATURES
 from streameval.logs.body_fields import item_at
+from streameval.logs.formats.limits import TooLargeError
 from streameval.logs.values import arrays
 from streameval.logs.values.columns import WELL_KNOWN, Column, folded, stems
 from streameval.logs.values.features import FeatureColumn, feature_of, read_feature
 
 FEATURES = "features"
 """The field of a row that may hold its features as an object."""
+
+MAX_VALUES = 16_000_000
 
 
 def columns_in(
@@ -40,7 +43,7 @@ class BodyFeatures:
         self._takes_all, self._prefix, self._decimal = ALL_FEATURES in given, prefix, decimal
         with_roles = [each.name for each in columns if each.role not in ("where", "baseline")]
         self._taken = {folded(each) for name in with_roles for each in (name, *stems(name))}
-        self._taken.update(FEATURES.split(), *WELL_KNOWN.values())
+        self._taken.update([FEATURES], *WELL_KNOWN.values())
 
     def keys_among(self, keys: Iterable[str]) -> list[str]:
         """Return the keys of a row itself that hold features."""
@@ -57,6 +60,11 @@ class BodyFeatures:
             named = set(map(folded, names))
             own = [key for key in keys if self._is_free(key) and folded(key) not in named]
             names += [*own[: 2 * MAX_FEATURES], *keys_in(inner)]
+        if len(rows) * len(names) > MAX_VALUES:
+            raise TooLargeError(
+                f"{len(rows):,} rows of {len(names):,} features are more than the "
+                f"{MAX_VALUES:,} values that one request may have"
+            )
         columns = {}
         for name in dict.fromkeys(names):
             values = self._own_values(rows, name, keys)

@@ -214,3 +214,11 @@ def test_labels_that_are_still_to_come_are_allowed_for(metric):
     assert [cause["where"] for cause in found["causes"]] == [["os=android"]]
     assert found["after"] == pytest.approx(truth["after"], abs=0.04)
     assert found["causes"][0]["after"] == pytest.approx(truth["causes"][0]["after"], abs=0.08)
+
+
+def test_a_request_of_too_many_values_is_refused_whole():
+    rows = [{"id": number, "score": 0.5} for number in range(20_000)]
+    rows[0] |= dict.fromkeys(map(str, range(900)), 1)
+    with service(feature=["*"]) as server:
+        assert server.post("predictions", rows)[0] == 413
+        assert server.report()["rows"]["read"] == 0

@@ -197,3 +197,9 @@ def test_the_evidence_is_the_likelihood_ratio():
     plain = stats.chi2_contingency(counts[:2] + 0.25, False, lambda_="log-likelihood")[0]
     assert evidence(groups[:2], groups[:2], [1, -1]) == pytest.approx(plain, rel=1e-4)
     assert evidence(groups[:2], groups[:2], [-1, 1]) == 0
+
+
+def test_a_version_that_all_rows_have_since_is_no_second_condition():
+    log = orders("value")
+    log["version"] = np.where(log.time >= AFTER - DAY, "v2", "v1")
+    assert [cause["where"] for cause in explained(log)["causes"]] == [["os=android"]]

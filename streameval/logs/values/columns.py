@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from streameval.accumulators.features import ALL_FEATURES
+from streameval.accumulators.features import ALL_FEATURES, MAX_FEATURES
 from streameval.errors import InputError, listed, option, quoted
 from streameval.logs.fields import texts
 from streameval.logs.settings import LogSettings
@@ -134,7 +134,9 @@ def _without_roles(
     """
     used = {each.name for each in chosen if each.option not in ("where", "baseline")}
     used.update(settings.label, texts(settings.time), texts(settings.label_time))
-    taken = {*map(folded, used), *WELL_KNOWN["label"], *WELL_KNOWN["time"]}
+    taken = {*map(folded, used), *WELL_KNOWN["time"]}
+    if not settings.label:
+        taken.update(WELL_KNOWN["label"])
     places = {each.index for each in chosen if each.inside and each.option != "feature"}
     free = {
         name: Column("feature", name, at, found=True)
@@ -143,7 +145,8 @@ def _without_roles(
     }
     for key, value in settings.partition:
         free.setdefault(key, Column("feature", key, -1, found=True, constant=value))
-    return [column for name, column in free.items() if folded(name) not in taken]
+    columns = [column for name, column in free.items() if folded(name) not in taken]
+    return columns[: 2 * MAX_FEATURES]  # some may turn out to hold lists or dates
 
 
 def is_incidental(column: Column, settings: LogSettings) -> bool:

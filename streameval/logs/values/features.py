@@ -198,11 +198,13 @@ class _TextCells:
     @cached_property
     def _masks(self) -> NDArray[np.uint64]:
         """Of the bytes of each first word that are the cell's own."""
-        return _MASKS.take(self.lengths, mode="clip")
+        masks: NDArray[np.uint64] = _MASKS.take(self.lengths, mode="clip")
+        return masks
 
     @cached_property
     def _lasts(self) -> NDArray[np.uint8]:
-        return self._bytes.take(self._starts + self.lengths - 1)
+        lasts: NDArray[np.uint8] = self._bytes.take(self._starts + self.lengths - 1)
+        return lasts
 
     def _are_uuids(self) -> Bools:
         found: Bools = self.lengths == _UUID_LENGTH

@@ -93,6 +93,8 @@ def explain(board: Board, now: int | None, question: Question) -> ExplanationSec
         if name not in left_out and Filter.can_name(name)
         for each in cuts_of(name, by_column[number], index)
     ]
+    if not cuts:
+        section.notes.append("No feature has common values or numbers to search.")
     search = CauseSearch(cases, cuts, has_before=since is not None)
     section.causes = [_cause(found, outcomes, question) for found in search.causes()]
     if since is not None:
@@ -190,12 +192,15 @@ def _cases(outcomes: _Outcomes, question: Question, section: ExplanationSection)
 def _cause(found: FoundCause, outcomes: _Outcomes, question: Question) -> Cause:
     value_at, after = question.target.measure.value_at, found.rows & outcomes.is_after
     before = found.others if question.since is None else found.rows & ~outcomes.is_after
+    share = found.share
+    if share is not None and question.target.measure.shares is None:
+        share = min(2 * share, 1.0)  # the other half of a pair's error lies with its other row
     return Cause(
         where=found.where,
         kind=found.kind,
         n=round(float(outcomes.counts @ after)),
         before=value_at(outcomes.mean(before)),
         after=value_at(outcomes.mean(after)),
-        share=found.share,
+        share=share,
         p_value=found.p_value,
     )

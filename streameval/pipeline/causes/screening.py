@@ -17,15 +17,17 @@ _IN_STEP = 0.98  # a correlation of ranks
 def restating(events: Events, index: FeatureIndex) -> Iterator[tuple[str, str]]:
     """Yield each column that nobody named and that repeats a label, a decision or a time."""
     some = events[:: 1 + len(events) // _ENOUGH]
-    if some.features is None or some.decisions is None or some.decisions.shape[1] > 1:
+    if some.features is None or some.decisions is None:
         return
+    is_single = some.decisions.shape[1] == 1
+    labels = some.labels[some.labelled, 0] if is_single and some.labels is not None else None
     for name, number in index.watched.items():
         codes = some.features[:, number]
         if name in index.named:
             continue
-        if some.labels is not None and _tells(codes[some.labelled], some.labels[some.labelled, 0]):
+        if labels is not None and _tells(codes[some.labelled], labels):
             yield name, "the label"
-        elif _tells(codes, some.decisions[:, 0]):
+        elif is_single and _tells(codes, some.decisions[:, 0]):
             yield name, "the decision"
         elif _runs_with(numbers_of(codes), some.dates):
             yield name, "the time"
@@ -50,4 +52,4 @@ def _runs_with(numbers: NDArray[np.float32], times: NDArray[np.int64]) -> bool:
     ranks = [np.sort(each[known]).searchsorted(each[known]) for each in (numbers, times)]
     if 2 * known.sum() < len(known) or min(len(np.unique(each)) for each in ranks) < 8:
         return False
-    return bool(abs(np.corrcoef(ranks)[0, 1]) > _IN_STEP)
+    return bool(abs(np.corrcoef(*ranks).item(1)) > _IN_STEP)

@@ -33,6 +33,7 @@ _MOST_CAUSES, _SEEDS = 5, 6
 _PROMISING = 2.0  # evidence, short of which a condition gets no further tests
 _LEAST_SHARE, _LEAST_SHARE_OF_MIX = 0.05, 0.1
 _LEEWAY = 2  # the test on the odds is noisy where errors are few, so it needs half the evidence
+_NEGLIGIBLE = 0.05
 _LARGEST_PART = 0.75  # of the outcomes, where they are set against the other rows
 _BEFORE, _AFTER = range(2)
 
@@ -184,6 +185,8 @@ class CauseSearch:
         inner, outer = (self._rows(each) & self._left for each in (pair, single))
         others = self._cases.rates(self._left & ~inner & ~outer)
         own, rest = (_Slices(*self._cases.rates(rows), *others) for rows in (inner, outer & ~inner))
+        if rest.inside_after.size < _NEGLIGIBLE * own.inside_after.size and single.evidence > CLEAR:
+            return False  # the other condition only tells the time, as a new version does
         if self._evidence(rest)[0] / self._cases.dispersion < CLEAR:
             return True
         return bool(
