@@ -160,7 +160,7 @@ def serve(
 
     \b
     Examples:
-      streameval serve --by country --wait 30d --window 1h --state state/
+      streameval serve --by country --wait 30d --window 7d --state state/
       streameval serve --config monitors.toml --port 8000
     """
     with plain_errors(), stopping_on_signals() as is_stopping:
