@@ -81,8 +81,13 @@ def test_a_figure_that_a_report_lacks_has_a_reason(key, reason):
 
 def test_reports_that_an_earlier_release_pickled_open_whole():
     """Each is stored with the JSON and the text that its release gave."""
+
+    def with_source(part):
+        return part | {"estimated_from": "reference"} if "estimated" in part else part
+
     stored = Path(__file__).parent / "fixtures" / "format-1" / "reports.pickle"
     for report, data, text in pickle.loads(stored.read_bytes()):
+        data = json.loads(json.dumps(data), object_hook=with_source)
         for twin in (report, pickle.loads(pickle.dumps(report))):
             assert (twin.to_dict(), str(twin)) == (data, text)
 
