@@ -180,6 +180,20 @@ def test_a_change_that_cannot_be_recounted_stops_it(sqlite, tmp_path, options):
     assert table.watched()["rows"]["read"] == before["rows"]["read"] - 10
 
 
+@pytest.mark.parametrize("change", ["label = 1", "score = 1 - score"])
+def test_an_update_is_told_from_a_label_when_other_columns_are_read(
+    sqlite, tmp_path, capsys, change
+):
+    query = "select *, id % 2 as shop from log"
+    table = Table(sqlite, tmp_path, query, cursor="updated", id="id")
+    table.add(90)
+    table.watched()
+    table.update(change, "id > 70")
+    table.options["by"] = "shop"
+    assert table.agrees()
+    assert (RECOUNTED in capsys.readouterr().out) == ("score" in change)
+
+
 def test_a_change_that_is_allowed_is_told_once(sqlite, tmp_path):
     table = Table(sqlite, tmp_path, cursor="id", id="id")
     table.add(90)

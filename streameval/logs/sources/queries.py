@@ -90,6 +90,15 @@ class Query:
             rows = rows.where(key >= bound if inclusive else key > bound)
         return self._fetch(rows.order_by(key))
 
+    def count_before(self, column: str, start: object, *, inclusive: bool) -> Generator[RowChunk]:
+        """One row with the number of rows that `ordered` leaves out."""
+        from sqlalchemy import bindparam, func, select, types
+
+        followed = self._subquery(column)
+        key, bound = followed.c[column], bindparam("start", start, types.NullType())
+        is_before = (key < bound if inclusive else key <= bound) | key.is_(None)
+        return self._fetch(select(func.count()).select_from(followed).where(is_before))
+
     def session_offsets(self, local_time: str | None) -> list[int]:
         """See `Dialect.session_offsets`."""
         with self._explaining(is_connecting=True):

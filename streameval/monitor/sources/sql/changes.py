@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streameval.accumulators.bins import Bools
+from streameval.accumulators.bins import Bools, Ints
 from streameval.monitor.sources.sql.counted import RowEntries
 from streameval.monitor.sources.sql.cursor import NULL_PLACE
 from streameval.monitor.sources.sql.hashes import KeyKind
@@ -36,18 +36,25 @@ class Fates:
 
 
 def fates_of(
-    missing: Missing, recent: RowEntries, kept: RowEntries, key_kind: KeyKind, *, is_whole: bool
+    missing: Missing,
+    recent: RowEntries,
+    kept: RowEntries,
+    key_kind: KeyKind,
+    *,
+    is_whole: bool,
+    former_predictions: Ints,
 ) -> Fates:
     """`recent` rows have counted since the last check, and `kept` are a sample of older ones.
 
-    `is_whole` says that no row was known to be deleted before.
+    `is_whole` says that no row was known to be deleted before. Just after a change of columns,
+    `former_predictions` has the recent rows' key XOR the hash of their prediction by the old ones.
     """
     entries = missing.entries
     has_key = key_kind == "option" or (key_kind == "column" and not _recurrence(recent, kept))
     returns = np.isin(entries["key"], recent["key"])
     relabelled = np.zeros(len(entries), np.bool_)
     if key_kind == "option":
-        relabelled[returns] = _are_relabelled(entries[returns], recent)
+        relabelled[returns] = _are_relabelled(entries[returns], recent, former_predictions)
     if has_key:
         updated = returns & ~relabelled
     else:
@@ -62,13 +69,12 @@ def fates_of(
     return Fates(relabelled, updated, retired, others & is_clear, others & (not is_clear))
 
 
-def _are_relabelled(entries: RowEntries, recent: RowEntries) -> Bools:
+def _are_relabelled(entries: RowEntries, recent: RowEntries, former_predictions: Ints) -> Bools:
     """Compare each entry with the last recent row that has its key."""
     ranked = recent[np.argsort(recent["key"], kind="stable")]
     later = ranked[ranked["key"].searchsorted(entries["key"], "right") - 1]
-    is_same = (later["prediction"] == entries["prediction"]) | (
-        later["version"] != entries["version"]
-    )
+    is_same = later["prediction"] == entries["prediction"]
+    is_same |= np.isin(entries["key"] ^ entries["prediction"], former_predictions)
     return np.asarray(is_same & (later["labelled"] | ~entries["labelled"]))
 
 

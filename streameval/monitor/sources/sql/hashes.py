@@ -31,6 +31,8 @@ class HashedColumns:
         Those that an updated row is likely to keep.
     prediction
         Those in which a change is more than a new label.
+    hides_updates
+        Whether an update may move a row's cursor, with nothing to keep it from counting again.
     """
 
     read: list[str]
@@ -38,6 +40,7 @@ class HashedColumns:
     key: list[str]
     prediction: list[str]
     key_kind: KeyKind
+    hides_updates: bool
 
     @classmethod
     def of(cls, layout: TableLayout, names: list[str], cursor: str, settings: LogSettings) -> Self:
@@ -53,10 +56,17 @@ class HashedColumns:
             kind, ids = "column", [name for name in names if folded(name) == "id"][:1]
         if not ids:
             values = [name for name in read if name not in (cursor, *labels)]
-            return cls(read, labels, values, prediction, "values")
+            return cls(read, labels, values, prediction, "values", hides_updates=True)
+        hides_updates = kind == "column" and cursor not in ids
         if cursor not in ids:  # an id may be used again for a later prediction
             ids += [name for name in times if name != cursor]
-        return cls(read, labels, ids, prediction, kind)
+        return cls(read, labels, ids, prediction, kind, hides_updates)
+
+    def prediction_among(self, read: list[str]) -> list[str]:
+        """The columns of the prediction, when these were all that were read."""
+        if not self.prediction:
+            return []
+        return [name for name in read if name in self.prediction or name not in self.labels]
 
 
 class Tagger:

@@ -14,6 +14,7 @@ from streameval.monitor.sources.sql.changes import Fates, fates_of
 from streameval.monitor.sources.sql.counted import ENTRY, CountedRows, RowEntries, joined
 from streameval.monitor.sources.sql.cursor import NULL_PLACE, Mark, Order
 from streameval.monitor.sources.sql.hashes import HashedColumns, Tagger, hashes_of, have_values
+from streameval.monitor.sources.sql.held import HeldRows
 from streameval.monitor.sources.sql.legacy import EarlierPosition
 from streameval.monitor.sources.sql.sweep import Missing, Sweep
 
@@ -85,10 +86,16 @@ class NewRows(NamedTuple):
 class Pass:
     """A poll from `start` on, or a check of all rows if that is None. `now` is the wall clock.
 
+    It finds the `new_rows` of each chunk, and is told to `note` them. Then it can `judge` what
+    became of the missing rows. If the counts are still right, the new rows `count`, and `finish`
+    records the rest.
+
     Attributes
     ----------
-    size
-        How many rows it has been given.
+    size, known
+        How many rows it has been given, and how many of those had counted.
+    held
+        The new rows that have yet to count.
     has_late_rows
         Whether it has found a new row before one that had counted.
     earlier
@@ -106,10 +113,13 @@ class Pass:
     ) -> None:
         self._progress, self._counted, self._columns = progress, counted, columns
         self.order, self.start, self._now = order, start, now
-        self._had, self._newest, self._known = progress.rows, progress.newest, 0
+        self._had, self._newest = progress.rows, progress.newest
+        self._verdict: tuple[RowEntries, Fates] | None = None
+        self.held = HeldRows()
         self._recent: list[RowEntries] = []
-        self._has_recent = False
-        self.size, self.has_late_rows = 0, False
+        self._former_predictions = [np.empty(0, np.int64)]
+        self._has_recent = self._is_finished = False
+        self.size, self.known, self.has_late_rows = 0, 0, False
         self.earlier: EarlierPosition | None = None
         # Databases differ on whether NULL sorts first or last, so those rows are swept apart.
         self._placed = self._lane((NULL_PLACE if start is None else start.place) + 1, _LAST_PLACE)
@@ -137,42 +147,72 @@ class Pass:
         if values := [row[at] for row in chunk.rows if row[at] is not None]:
             self.order.places(values)
 
-    def keep(self, entries: RowEntries) -> None:
-        """Record new rows as counted."""
-        if len(entries):
-            self._counted.put(entries)
-            self._note_recent(entries)
-            self._progress.rows += len(entries)
-            self._progress.newest = max(self._progress.newest, int(entries["place"].max()))
-            self.has_late_rows |= bool(entries["place"].min() < self._newest)
+    def note(self, entries: RowEntries) -> None:
+        """Take note of new rows, which may be what some missing ones have become."""
+        self._note_recent(entries)
+        self.has_late_rows |= bool(entries["place"].min() < self._newest)
 
-    def finish(self) -> str | None:
-        """Settle the rows that are missing. Return why the counts are wrong, if they are."""
-        progress, sweep = self._progress, self._placed[0]
-        missing = sweep.finish()
-        if self.start is None:
-            unplaced = self._unplaced[0].finish()
-            missing = Missing.of([unplaced, missing])
-        is_judged = np.ones(len(missing.entries), np.bool_)
-        if self.start is not None:  # rows may share the floor's place, and be before its value
-            is_judged = missing.entries["place"] > self.start.place
-        elif progress.assumed is not None:
-            is_judged = missing.entries["version"] == progress.version
-        missing = Missing(missing.entries[is_judged], missing.kept_before[is_judged])
-        fault = None
-        if len(missing.entries):
-            kept = sweep.oldest_kept[sweep.oldest_kept["era"] < progress.era]
-            recent, key_kind = joined(self._recent), self._columns.key_kind
-            fates = fates_of(missing, recent, kept, key_kind, is_whole=progress.is_whole)
-            fault = self._settle_updates(missing.entries, fates)
+    def count(self, entries: RowEntries) -> None:
+        """Record new rows as counted."""
+        self._counted.put(entries)
+        self._progress.rows += len(entries)
+        self._progress.newest = max(self._progress.newest, int(entries["place"].max()))
+
+    def judge(self) -> str | None:
+        """Return why the counts are wrong, if they are. Call it once, after the last rows."""
+        progress, missing = self._progress, self._missing()
+        if progress.earlier is not None and (missed := self.known - self._had) > 0:
+            return f"an earlier release missed {missed:,} of the rows"
+        if not len(missing.entries):
+            return None
+        kept, key_kind = self._placed[0].oldest_kept, self._columns.key_kind
+        kept, recent = kept[kept["era"] < progress.era], joined(self._recent)
+        fates = fates_of(
+            missing,
+            recent,
+            kept,
+            key_kind,
+            is_whole=progress.is_whole,
+            former_predictions=np.concatenate(self._former_predictions),
+        )
+        self._verdict = missing.entries, fates
+        if self.start is None and (unclear := int(fates.unclear.sum())):
+            return (
+                f"{_rows(unclear)} changed or deleted, "
+                f"and it takes {option('id')} or a column named id to tell which"
+            )
+        if not (count := int(fates.updated.sum())):
+            return None
+        if key_kind == "option":
+            return f"{_rows(count)} changed in more than getting a label"
+        return f"{_rows(count)} changed, and only under {option('id')} is a new label a correction"
+
+    def finish(self) -> None:
+        """Record what became of the missing rows. A second call does nothing."""
+        if self._is_finished:
+            return
+        progress, self._is_finished = self._progress, True
+        if self._verdict is not None:
+            self._settle_updates(*self._verdict)
             if self.start is None:
-                fault = self._settle_deletions(missing.entries, fates) or fault
+                self._settle_deletions(*self._verdict)
         if self.start is None:
-            fault = self._end_rehashing() or fault
+            self._end_rehashing()
             progress.era += self._has_recent
         if not progress.deleted:
             progress.horizon = NULL_PLACE
-        return fault
+
+    def _missing(self) -> Missing:
+        """The entries that this pass should have met, and has not."""
+        missing = self._placed[0].finish()
+        if self.start is not None:  # rows may share the floor's place, and be before its value
+            is_judged = missing.entries["place"] > self.start.place
+        else:
+            missing = Missing.of([self._unplaced[0].finish(), missing])
+            if self._progress.assumed is None:
+                return missing
+            is_judged = missing.entries["version"] == self._progress.version
+        return Missing(missing.entries[is_judged], missing.kept_before[is_judged])
 
     def _lane(self, first: int, last: int) -> tuple[Sweep, list[Tagger]]:
         progress = self._progress
@@ -198,7 +238,7 @@ class Pass:
             rehashed = self._hashed(chunk, entries, is_old).entries
             self._counted.put(rehashed)
             self._note_recent(rehashed[rehashed["era"] == progress.era])
-        self._known += int((is_known | is_old).sum())
+        self.known += int((is_known | is_old).sum())
         return self._hashed(chunk, entries, ~is_known & ~is_old)
 
     def _counted_before(
@@ -227,6 +267,10 @@ class Pass:
         entries["labelled"] = have_values(chunk, self._columns.labels)
         if self._columns.key_kind == "option":
             entries["prediction"] = hashes_of(chunk, self._columns.prediction) >> 32
+            is_recent = entries["era"] == self._progress.era
+            for read in self._progress.former:
+                former = hashes_of(chunk, self._columns.prediction_among(read)) >> 32
+                self._former_predictions.append((entries["key"] ^ former)[is_recent])
         return NewRows(chunk, entries)
 
     def _meet(self, entries: RowEntries) -> None:
@@ -243,17 +287,12 @@ class Pass:
         if self._had:  # or else none can be missing
             self._recent.append(entries)
 
-    def _settle_updates(self, entries: RowEntries, fates: Fates) -> str | None:
+    def _settle_updates(self, entries: RowEntries, fates: Fates) -> None:
         replaced = entries[fates.relabelled | fates.updated]
         self._counted.drop(replaced)
         self._progress.deleted -= int(np.count_nonzero(replaced["gone"]))
-        if not (count := int(fates.updated.sum())):
-            return None
-        if self._columns.key_kind == "option":
-            return f"{_rows(count)} changed in more than getting a label"
-        return f"{_rows(count)} changed, and only under {option('id')} is a new label a correction"
 
-    def _settle_deletions(self, entries: RowEntries, fates: Fates) -> str | None:
+    def _settle_deletions(self, entries: RowEntries, fates: Fates) -> None:
         progress = self._progress
         is_over = (entries["gone"] != 0) & (entries["gone"] < self._now - _DELETED_KEPT)
         self._counted.drop(entries[is_over])
@@ -262,31 +301,18 @@ class Pass:
         self._counted.put(gone)
         progress.deleted += len(gone)
         progress.horizon = int(entries["place"][fates.retired].max(initial=progress.horizon))
-        unclear, deleted = int(fates.unclear.sum()), int(fates.deleted.sum())
-        if deleted:
+        if deleted := int(fates.deleted.sum()):
             progress.wish = f"{_rows(deleted)} deleted"
-        if not unclear:
-            return None
-        return (
-            f"{_rows(unclear)} changed or deleted, "
-            f"and it takes {option('id')} or a column named id to tell which"
-        )
 
-    def _end_rehashing(self) -> str | None:
+    def _end_rehashing(self) -> None:
         progress = self._progress
         if not progress.is_rehashing:
-            return None
-        missed = 0
-        if progress.earlier is not None:
-            missed = self._known - self._had
-            if missed < 0:
-                progress.deleted, progress.horizon = -missed, NULL_PLACE + 1
+            return
+        if progress.earlier is not None and self.known < self._had:
+            progress.deleted, progress.horizon = self._had - self.known, NULL_PLACE + 1
         self._counted.drop_versions_before(progress.version)
         progress.former, progress.assumed, progress.earlier = [], None, None
         self._has_recent = True
-        if missed > 0:
-            return f"an earlier release missed {missed:,} of the rows"
-        return None
 
 
 def _rows(count: int) -> str:

@@ -62,7 +62,7 @@ class Schedule:
 
     def __init__(self, interval: float) -> None:
         self._interval = interval
-        self._next_pass = self._next_check = 0.0
+        self._next_pass = self._next_check = self._earliest_check = 0.0
         self._polls_left = 0
 
     @property
@@ -83,13 +83,19 @@ class Schedule:
         """Wait after a failure. A server that was not reached can be tried again soon."""
         self._next_pass = time.monotonic() + min(self._interval, math.inf if is_billed else _RETRY)
 
-    def checked(self, seconds: float, rows: int, *, found_late_rows: bool) -> None:
+    def checked(self, seconds: float, rows: int, *, soon: bool) -> None:
         """Plan the next check."""
         self.check_next()
         if rows >= self.SMALL:
-            rest = _SHORT_CHECK_REST if found_late_rows else _CHECK_REST
-            self._polls_left = _POLLS_PER_CHECK
-            self._next_check = time.monotonic() + rest * seconds
+            now, self._polls_left = time.monotonic(), _POLLS_PER_CHECK
+            self._next_check = self._earliest_check = now + _SHORT_CHECK_REST * seconds
+            if not soon:
+                self._next_check = now + _CHECK_REST * seconds
 
     def check_next(self) -> None:
         self._polls_left, self._next_check = 0, 0.0
+
+    def wait_for_check(self) -> None:
+        """Make no more polls until a check, which comes as soon as the last one's rest allows."""
+        self.check_next()
+        self._next_pass = max(time.monotonic() + self._interval, self._earliest_check)

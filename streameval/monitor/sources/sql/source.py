@@ -1,9 +1,15 @@
-"""Follow the rows of a SQL query by a column that grows."""
+"""Follow the rows of a SQL query by a column that grows.
+
+A new row may be an old one that was updated, which only the end of a pass can tell. So once any
+rows have counted, new ones are held until then. A poll sees only the latest rows: where it cannot
+rule out an update, it counts nothing and leaves its rows to a check.
+"""
 
 import time
 from collections.abc import Generator
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from enum import Enum, auto
 from typing import Any
 
 import numpy as np
@@ -48,6 +54,14 @@ class _Request:
     offsets: tuple[int, ...] = (0,)
 
 
+class _Stage(Enum):
+    """What a pass is doing."""
+
+    READING = auto()
+    COUNTING_THE_REST = auto()
+    RELEASING = auto()
+
+
 class SqlSource(Source):
     """Each run starts with a check. One that is `once` and not `resumable` keeps no hashes."""
 
@@ -67,10 +81,12 @@ class SqlSource(Source):
         self._floor, self._schedule = Floor(self._lag), Schedule(sql.poll)
         self._fetch: RowFetch | None = None
         self._pass: Pass | None = None
+        self._stage = _Stage.READING
+        self._size = 0  # how many rows the query should give, as of the last pass
         self._layout: TableLayout | None = None
         self._names: list[str] = []
         self._has_answered = self._is_flowing = self._is_first_load = False
-        self._heard = self._wasted = 0.0
+        self._heard = self._read_until = self._wasted = 0.0
         self._complete_until: float | None = None
         self._checked_until = 0.0
         self._status = SourceStatus("waiting", f"{self.name} has yet to answer")
@@ -127,6 +143,9 @@ class SqlSource(Source):
 
     def read(self) -> Delivery:
         delivery = Delivery()
+        if self._stage is _Stage.RELEASING:
+            self._release(delivery)
+            return delivery
         if self._fetch is None:
             is_done = self._once and not self.may_block
             if is_done or not (self._schedule.is_due and self.ledger.is_saved):
@@ -139,7 +158,9 @@ class SqlSource(Source):
             self._fail(error, delivery)
             return delivery
         self._is_flowing = chunk is not None and len(chunk.rows) == CHUNK
-        if chunk is not None:
+        if chunk is not None and self._stage is _Stage.COUNTING_THE_REST:
+            self._take_count(chunk.rows[0][0], delivery)
+        elif chunk is not None:
             self._take(chunk, delivery)
         elif time.monotonic() - self._heard > _SILENCE and not self._status.is_failing:
             self._status = SourceStatus("waiting", f"{self.name} is slow to answer")
@@ -148,7 +169,7 @@ class SqlSource(Source):
     def close(self) -> list[str]:
         if self._fetch is not None:
             self._fetch.cancel()
-        self._fetch = self._pass = None
+        self._end_pass()
         self._query.close()
         return []
 
@@ -208,7 +229,7 @@ class SqlSource(Source):
         self._wasted += (now - self._heard) * (1 - new / CHUNK)
         self._heard, delivery.is_behind = now, rows == CHUNK
         if not delivery.is_behind:
-            self._finish(self._pass, delivery)
+            self._judge(self._pass, delivery)
 
     def _choose_columns(self, names: list[str], delivery: Delivery) -> None:
         self._check_cursor(names)
@@ -236,7 +257,7 @@ class SqlSource(Source):
         if not chunk.rows:
             return 0
         batch = self._batch(chunk, delivery)
-        accepted = batch.lines - (self._progress.rows + 1)
+        accepted = batch.lines - self._next_line
         entries["labelled"][accepted] &= batch.labelled
         if self._hashed.key_kind == "option":  # a bad row holds no id, so none replaces it
             is_bad = np.ones(len(entries), np.bool_)
@@ -244,9 +265,18 @@ class SqlSource(Source):
             entries["key"][is_bad] ^= 1
         if self._watches_released_ids and not self._is_first_load:
             batch = self._without_released(batch, entries[accepted])
-        current.keep(entries)
-        delivery.batch = batch
+        current.note(entries)
+        if self._is_first_load:
+            current.count(entries)
+            delivery.batch = batch
+        else:
+            current.held.add(batch, entries)
         return len(entries)
+
+    @property
+    def _next_line(self) -> int:
+        assert self._pass is not None
+        return self._progress.rows + self._pass.held.rows + 1
 
     def _batch(self, chunk: RowChunk, delivery: Delivery) -> LogBatch:
         assert self._layout is not None
@@ -255,7 +285,7 @@ class SqlSource(Source):
             start = LogSource(self.name, frame=table)
             jobs = jobs_of(start, self._settings, BLOCK_SIZE, delivery.warnings.extend)
             self.plan = next(filter(None, jobs)).plan
-        batch = check(self._layout.cells(table, self._progress.rows + 1), self.plan)
+        batch = check(self._layout.cells(table, self._next_line), self.plan)
         return for_watching(batch, self.plan)
 
     def _without_released(self, batch: LogBatch, entries: RowEntries) -> LogBatch:
@@ -270,20 +300,69 @@ class SqlSource(Source):
         self._progress.wish = "a row was updated after its wait had ended"
         return batch[is_kept]
 
-    def _finish(self, done: Pass, delivery: Delivery) -> None:
-        now, request = time.monotonic(), self._request
-        fault = done.finish() if self._remembers else None
+    def _judge(self, done: Pass, delivery: Delivery) -> None:
+        """Decide whether the new rows of a pass may count, once it has read them all."""
+        self._fetch, self._read_until = None, time.monotonic()
+        fault = done.judge() if self._remembers else None
         if self._settings.in_order and done.has_late_rows:
             fault = fault or "a row has come before others that had met their labels by order"
-        delivery.changed = fault and f"{self.name}: {fault}"
+        if fault and done.start is not None:  # only a check can tell what the table still holds
+            self._leave_to_check()
+        elif fault:
+            done.finish()
+            delivery.changed, delivery.is_behind = f"{self.name}: {fault}", True
+            self._stage = _Stage.RELEASING
+        elif done.start is not None and done.held.rows and self._hashed.hides_updates:
+            value, _, inclusive = done.start
+            count = self._query.count_before(self._cursor, value, inclusive=inclusive)
+            self._fetch, self._stage = RowFetch(self._query, count), _Stage.COUNTING_THE_REST
+        else:
+            self._release(delivery)
+
+    def _take_count(self, rows_before: int, delivery: Delivery) -> None:
+        """If every row that has counted is still in its place, no new one can be an update."""
+        assert self._pass is not None
+        self._wasted += time.monotonic() - self._heard
+        if rows_before + self._pass.known == self._size:
+            self._release(delivery)
+        else:
+            self._leave_to_check()
+
+    def _leave_to_check(self) -> None:
+        self._end_pass()
+        self._schedule.wait_for_check()
+
+    def _release(self, delivery: Delivery) -> None:
+        """Deliver the next of the held rows, and end the pass with the last."""
+        assert self._pass is not None
+        done, self._fetch, self._stage = self._pass, None, _Stage.RELEASING
+        if done.held.rows:
+            delivery.batch, entries = done.held.take()
+            done.count(entries)
+        delivery.is_behind = bool(done.held.rows)
+        if not delivery.is_behind:
+            self._finish(done)
+
+    def _finish(self, done: Pass) -> None:
+        now, request = time.monotonic(), self._request
+        if self._remembers:
+            done.finish()
         if request.start is None:
-            took = now - request.started
-            self._schedule.checked(took, done.size, found_late_rows=done.has_late_rows)
-            self._checked_until = request.started
+            took = self._read_until - request.started
+            # A first load takes far longer than a check of the same rows.
+            self._schedule.checked(took, done.size, soon=done.has_late_rows or self._is_first_load)
+            self._checked_until, self._size = request.started, done.size
+        else:
+            self._size += done.size - done.known
         self._floor.lift(request.transactions, done.order, request.started, now)
         self._schedule.rest(self._wasted)
-        self._fetch = self._pass = None
+        self._end_pass()
         self._complete_until = request.started
+
+    def _end_pass(self) -> None:
+        if self._pass is not None:
+            self._pass.held.close()
+        self._fetch, self._pass, self._stage = None, None, _Stage.READING
 
     def _fail(self, error: InputError, delivery: Delivery) -> None:
         """Once the query has worked, whatever stops it may pass."""
@@ -292,5 +371,6 @@ class SqlSource(Source):
         if not self._status.is_failing:
             delivery.warnings.append(f"{error}; trying again")
         self._status = SourceStatus("outage", str(error))
-        self._fetch = self._pass = self._complete_until = None
+        self._end_pass()
+        self._complete_until = None
         self._schedule.retry(is_billed=not isinstance(error, UnreachableError))
