@@ -8,14 +8,17 @@ Only their rows show it. So while some counted file is missing, each unknown one
    old rows may or may not stand. That is a gap.
 4. Any other is new.
 
-A writer may also remove the old files last, so those that leave are compared with later ones.
+A writer may also remove the old files last, so those that leave are compared with later ones, and
+the same goes for a partition in which only the files of one later write are left.
 """
 
 import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TypeVar
 
 from streameval.logs import LogBatch
@@ -26,6 +29,7 @@ _Conclusion = TypeVar("_Conclusion")
 Pausing = Generator[None, None, _Conclusion]
 """Work that yields after each batch, so that a large file holds nothing up."""
 
+_LONGEST_WRITE = 86_400 * 10**9  # nanoseconds from a partition's new files to the old ones' removal
 _ROTATED = re.compile(r"\.[a-z]+\.\d{1,3}(\.[a-z]\w+)?$")  # its name passes from file to file
 
 
@@ -149,7 +153,8 @@ class Succession:
         """
         found: dict[Successor, Entry] = {}
         for folder, olds in self._emptied().items():
-            files = [each for each in self.newcomers if _folder(each.path) == folder]
+            candidates: list[Successor] = [*self.newcomers, *self._catalog.present()]
+            files = [each for each in candidates if _folder(each.path) == folder]
             searches = {old: Search(_rows(old)) for old in olds}
             yield from self._show(files, list(searches.values()))
             if old := next((old for old, search in searches.items() if search.holds_all), None):
@@ -157,7 +162,7 @@ class Succession:
         return found
 
     def doubts(self) -> list[str]:
-        """Why some newcomers, which repeat no row, may all the same replace missing files."""
+        """Why some files, which repeat no row, may all the same replace missing files."""
         renamed = [
             f"{each.path} has other rows in place of the {each.namesake.rows:,} that had counted, "
             "which may have been withdrawn, or followed by some that were not read"
@@ -172,11 +177,14 @@ class Succession:
 
     def _emptied(self) -> dict[str, list[Entry]]:
         """The partitions whose counted files have all made way for ones that are not just later."""
-        emptied, kept = {}, {_folder(each.path) for each in self._catalog.present()}
+        emptied, kept = {}, _by_folder(self._catalog.present())
+        for folder, olds in _by_folder(self._catalog.vanished()).items():
+            files = kept.get(folder, [])
+            if files and _is_part(files[0].path) and _were_written_over(olds, files):
+                emptied[folder] = olds
         for each in self.newcomers:
-            folder, name = os.path.split(each.path)
-            is_part = partitions_of(each.path) or name.startswith("part-")
-            if is_part and folder not in kept and each.namesake is None:
+            folder = _folder(each.path)
+            if _is_part(each.path) and folder not in kept and each.namesake is None:
                 olds = [old for old in self._departed if _folder(old.path) == folder]
                 span, spans = each.fingerprint.span, (_rows(old).span for old in olds)
                 if not all(span and earlier and earlier[1] < span[0] for earlier in spans):
@@ -193,6 +201,35 @@ class Succession:
 
 def _folder(path: str) -> str:
     return os.path.split(path)[0]
+
+
+def _by_folder(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
+    grouped = defaultdict[str, list[Entry]](list)
+    for entry in entries:
+        grouped[_folder(entry.path)].append(entry)
+    return grouped
+
+
+def _is_part(path: str) -> bool:
+    return bool(partitions_of(path)) or Path(path).name.startswith("part-")
+
+
+def _were_written_over(olds: Sequence[Entry], files: Sequence[Entry]) -> bool:
+    """Tell an overwrite from retention, given a folder's removed files and all its others.
+
+    Retention leaves files with later rows, which were written one by one and have long been there.
+    """
+    first, last = (pick(each.stamp.modified for each in files) for pick in (min, max))
+    pause, removed = first - max(old.stamp.modified for old in olds), last
+    with suppress(OSError):
+        removed = Path(files[0].path).parent.stat().st_mtime_ns
+    if pause <= last - first or removed - first > _LONGEST_WRITE:
+        return False
+    before, after = ([time for each in side for time in _rows(each).span] for side in (olds, files))
+    if before and after:
+        middle = (min(before) + max(before)) / 2
+        return min(after) <= middle and (min(after) + max(after)) / 2 <= max(before)
+    return removed - first < pause / 10
 
 
 def _rows(file: Successor) -> Fingerprint:
