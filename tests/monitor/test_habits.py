@@ -14,6 +14,7 @@ from sklearn import metrics
 
 import streameval as se
 from streameval.monitor.store.archive import read_state
+from tests.databases import Sqlite
 from tests.monitor.pieces import watched_once
 
 START = 1_700_000_000
@@ -167,7 +168,62 @@ class Partitions(World):
             shutil.rmtree(self.folder / f"day={day}")
 
 
-WORLDS = [RotatedLog, RotatedInAFolder, Partitions]
+class Table(World):
+    """An update moves a row's cursor, and a backfill comes with an old one."""
+
+    habits = ("append", "backfill", "update", "rescore", "reload", "expire")
+    key = None
+
+    def __init__(self, folder, rng):
+        super().__init__(folder, rng)
+        self.database, self.rows, self.seen = Sqlite(folder / "log.db"), {}, {}
+        self.source = self.database.url
+        self.options = {"query": "select * from log", "cursor": "seq", "id": self.key}
+        self.database.execute(f"create table log (id primary key, seq, {', '.join(COLUMNS)})")
+        self.append()
+
+    def held(self):
+        self.seen = {id: list(event) for id, event in self.rows.items()}
+        return list(self.rows.values())
+
+    def put(self, rows, *, is_late=False):
+        self.rows |= rows
+        seq = next(self._ticks) // (1 + is_late)
+        values = ", ".join(str((id, seq, *event)) for id, event in rows.items())
+        self.database.execute(f"replace into log values {values.replace('None', 'null')}")
+
+    def append(self, back=0):
+        self.put({next(self._ticks): each for each in self.events(back=back)}, is_late=back > 0)
+
+    def some(self):
+        return dict(self.rng.sample(list(self.rows.items()), min(len(self.rows), 5)))
+
+    def update(self):
+        self.relabel(list((rows := self.some()).values()))
+        self.put(rows)
+
+    def rescore(self):
+        for event in (rows := self.some()).values():
+            event[2] = self.rng.randrange(1000) / 1000
+        self.put(rows)
+
+    def reload(self):
+        self.database.execute("delete from log")
+        self.put(self.rows)
+
+    def expire(self):
+        oldest = "select id from log where seq = (select min(seq) from log)"
+        ids = [id for (id,) in self.database.execute(oldest)]
+        if len(ids) < len(self.rows) and self.rows == self.seen:
+            self.database.execute(f"delete from log where id in ({oldest})")
+            self.expired += map(self.rows.pop, ids)
+
+
+class TableWithIds(Table):
+    key = "id"
+
+
+WORLDS = [RotatedLog, RotatedInAFolder, Partitions, Table, TableWithIds]
 
 
 def assert_is_of(report, events):

@@ -106,6 +106,9 @@ class FileSource(Source):
                 self._next_look = time.monotonic() + _LOOK_INTERVAL
         except StillWrittenError as error:
             self._is_waiting, self._status = True, SourceStatus("waiting", str(error))
+        except InputError:
+            self._readers.clear()  # what they have left is refused, and not unfinished
+            raise
         except FileNotFoundError:  # they are being moved
             self._listing, self._next_look, delivery.is_behind = None, 0.0, True
         except OSError as error:

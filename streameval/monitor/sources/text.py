@@ -43,6 +43,11 @@ class GrowingText:
         if head.startswith((b"PAR1", b"ARROW1", b"PK\x03\x04")):
             raise _not_lines(name)
         stored = head.removeprefix(BOM_UTF8)
+        if not final and b"\n" not in stored and b"\r" in stored[:-1]:
+            raise InputError(
+                f"{name}: watch cannot follow lines that end in a carriage return alone; "
+                "replay reads them"
+            )
         text = recode(stored if final else stored[: stored.rfind(b"\n") + 1], encoding)
         if not text.strip():
             return None

@@ -267,6 +267,8 @@ class Watch:
         events = admit_batch(self._core, self._intake, batch, feed.name, counts, digested)
         if len(events):
             feed.latest = math.inf if events.latest is None else events.latest
+        if len(events) and feed.name == "predictions" and batch.times is None:
+            self._recovery.note_undated_rows(arrivals.positions)
         arrivals.counts.update(counts)
         self._note_rows(feed, len(batch) + len(rejected), arrivals)
         arrivals.events[feed.name].append(events)

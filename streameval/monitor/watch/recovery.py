@@ -12,13 +12,16 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from streameval.accumulators.checks import SECOND
+from streameval.accumulators.state import Dump
 from streameval.errors import InputError, option
 from streameval.monitor.core import Core
 from streameval.monitor.sources import Delivery
-from streameval.monitor.spec import WatchSpec
+from streameval.monitor.spec import DEFAULT_EVERY, WatchSpec
 from streameval.monitor.store.digests import Digested
 from streameval.monitor.watch.bad_rows import TooManyBadRowsError
 from streameval.monitor.watch.feed import FeedReader, PlacedDelivery
+
+_UNDATED = "undated"  # among the positions: when the first prediction without a time arrived
 
 
 class Recovery:
@@ -34,11 +37,19 @@ class Recovery:
         # A flag that is left in a service's command must not wipe it months later.
         self._may_discard = core.spec.discard
         self._is_starting = True
+        counting = core.spec.counting
+        has_own_periods = core.spec.prints_periods or counting.every != DEFAULT_EVERY
+        self._goes_by_time = bool(counting.windows or counting.wait or has_own_periods)
         for feed in feeds:
             self._attach(feed)
 
     def open(self, feed: FeedReader) -> None:
         feed.open(self._core.state.positions.get(feed.name))
+
+    def note_undated_rows(self, positions: Dump) -> None:
+        """Add to the `positions` of a commit that it has predictions without a time."""
+        if _UNDATED not in self._core.state.positions:
+            positions.setdefault(_UNDATED, {"since": self._core.wall()})
 
     def recount(self, wish: str | None) -> bool:
         """Count afresh if a fault calls for it and it loses nothing. Returns whether it did.
@@ -48,7 +59,7 @@ class Recovery:
         faults = [feed.fault.delivery for feed in self._feeds if feed.fault is not None]
         losses = [cause for each in faults for cause in each.losses]
         if losses and self._may_discard:
-            self._start_afresh(losses[0])
+            self._start_afresh(losses[0], {})
             return True
         if not self._is_surveyed():
             return False
@@ -59,7 +70,7 @@ class Recovery:
             causes.append(wish)
         self._is_starting = self._may_discard = False
         if causes and self._obstacle() is None:
-            self._start_afresh(causes[0])
+            self._start_afresh(causes[0], {_UNDATED: self._core.state.positions.get(_UNDATED)})
             return True
         return False
 
@@ -121,7 +132,7 @@ class Recovery:
 
     def _obstacle(self) -> str | None:
         """Why a recount would lose something."""
-        if why := self._core.why_no_recount:
+        if why := self._core.why_no_recount or self._only_the_state_knows():
             return why
         for feed in self._feeds:
             if feed.fault is not None and feed.fault.delivery.gaps:
@@ -132,9 +143,23 @@ class Recovery:
                 return f"{feed.source.name} cannot be read to its end"
         return None
 
-    def _start_afresh(self, cause: str) -> None:
+    def _only_the_state_knows(self) -> str | None:
+        """What the figures rest on that no source holds."""
+        board, spec = self._core.board, self._core.board.spec
+        undated, wall = self._core.state.positions.get(_UNDATED), self._core.wall()
+        if undated and self._goes_by_time and wall - undated["since"] > self._core.spec.skew:
+            return f"rows without {option('time')} were dated on arrival, and would pass for new"
+        thresholds = [era.challenger_threshold for era in board.eras if era.stop]
+        if "prediction" not in spec.columns:
+            thresholds += [era.threshold for era in board.eras if era.stop]
+        if any(threshold is not None for threshold in thresholds):
+            return "an earlier threshold decided some rows"
+        return None
+
+    def _start_afresh(self, cause: str, kept: Dump) -> None:
+        """The `kept` positions are stored together with the sources' origins."""
         feeds = [feed for feed in self._feeds if not feed.is_pipe]
-        origins = {feed.name: feed.source.origin for feed in feeds if feed.is_open}
+        origins = kept | {feed.name: feed.source.origin for feed in feeds if feed.is_open}
         for feed in feeds:
             feed.renew()
             feed.outage = None
