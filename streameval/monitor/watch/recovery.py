@@ -145,15 +145,14 @@ class Recovery:
 
     def _only_the_state_knows(self) -> str | None:
         """What the figures rest on that no source holds."""
-        board, spec = self._core.board, self._core.board.spec
+        board = self._core.board
         undated, wall = self._core.state.positions.get(_UNDATED), self._core.wall()
         if undated and self._goes_by_time and wall - undated["since"] > self._core.spec.skew:
             return f"rows without {option('time')} were dated on arrival, and would pass for new"
-        thresholds = [era.challenger_threshold for era in board.eras if era.stop]
-        if "prediction" not in spec.columns:
-            thresholds += [era.threshold for era in board.eras if era.stop]
-        if any(threshold is not None for threshold in thresholds):
-            return "an earlier threshold decided some rows"
+        for era in board.eras:
+            has_decided = era.threshold is not None and "prediction" not in board.spec.columns
+            if era.stop and (has_decided or era.challenger_threshold is not None):
+                return "an earlier threshold decided some rows"
         return None
 
     def _start_afresh(self, cause: str, kept: Dump) -> None:

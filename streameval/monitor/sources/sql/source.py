@@ -10,7 +10,7 @@ from collections.abc import Generator
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from enum import Enum, auto
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -159,7 +159,7 @@ class SqlSource(Source):
             return delivery
         self._is_flowing = chunk is not None and len(chunk.rows) == CHUNK
         if chunk is not None and self._stage is _Stage.COUNTING_THE_REST:
-            self._take_count(chunk.rows[0][0], delivery)
+            self._take_count(cast(int, chunk.rows[0][0]), delivery)
         elif chunk is not None:
             self._take(chunk, delivery)
         elif time.monotonic() - self._heard > _SILENCE and not self._status.is_failing:
