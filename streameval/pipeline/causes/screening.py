@@ -52,4 +52,4 @@ def _runs_with(numbers: NDArray[np.float32], times: NDArray[np.int64]) -> bool:
     ranks = [np.sort(each[known]).searchsorted(each[known]) for each in (numbers, times)]
     if 2 * known.sum() < len(known) or min(len(np.unique(each)) for each in ranks) < 8:
         return False
-    return bool(abs(np.corrcoef(*ranks).item(1)) > _IN_STEP)
+    return bool(abs(np.corrcoef(np.array(ranks, float)).item(1)) > _IN_STEP)
