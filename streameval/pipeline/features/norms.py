@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from streameval.accumulators.bins import Floats, Ints
 from streameval.accumulators.features import BLANK, FeatureCodes, numbers_of
-from streameval.metrics.drift import Distribution, BinShares
+from streameval.metrics.drift import BinShares, Distribution
 
 ENOUGH_ROWS = 100
 """On each side of a comparison."""
