@@ -16,10 +16,11 @@ from streameval.pipeline.board.waiting import BINARY_SIDES
 from streameval.pipeline.delays.cohorts import COUNT, WEIGHT
 from streameval.pipeline.delays.curves import DelayCurves
 from streameval.pipeline.delays.forecast import Forecast, Forecaster, Seen
-from streameval.pipeline.delays.model import CHANGED, Delays
+from streameval.pipeline.delays.model import CHANGED, STOPPED, Delays
 from streameval.pipeline.delays.stretch import Stretch
 from streameval.pipeline.delays.timing import MOST_CLASSES
 from streameval.pipeline.label_estimates import FinalCounts, count_keys, matrix_of, seen_in
+from streameval.pipeline.silent import stopped_segments
 from streameval.pipeline.uneven import stretch_of
 from streameval.reports.report import Report
 from streameval.reports.sections.estimates import EstimatesSection
@@ -133,6 +134,8 @@ class Outlook:
         delays = board.delays(segment)
         if reason := delays.why_unlearned:
             return reason
+        if any(segment in (None, number) and number in scope.numbers for number in self._stopped):
+            return STOPPED
         stretch = stretch_of(scope, cell)
         held = self._held_in(cell, delays, stretch)
         parts = [(delays, held)]
@@ -167,6 +170,10 @@ class Outlook:
                 parts.append((delays, own := self._held_in(scope.segment(number), delays, stretch)))
                 held = held.without(own)
         return parts
+
+    @cached_property
+    def _stopped(self) -> list[int]:
+        return stopped_segments(self._board)
 
     @cached_property
     def _apart(self) -> dict[int | None, Delays]:

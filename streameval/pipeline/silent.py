@@ -11,11 +11,13 @@ from streameval.reports.report import iso_time
 SILENT = "silent"
 
 _MATERIAL = 0.02  # of a kind's labels in a cell, which moves a rate by 0.005 at most
+_FEWEST = 100  # predictions, short of which a segment cannot show a silence
 
 
 def silent_labels(board: Board) -> str | None:
     """The caution, once labels have been assumed in place of those that stopped."""
-    if not (silences := _harmful(board)):
+    silences = [each for part in (None, *stopped_segments(board)) for each in _harmful(board, part)]
+    if not silences:
         return None
     since = iso_time(min(silence.since for silence in silences))
     return (
@@ -25,6 +27,15 @@ def silent_labels(board: Board) -> str | None:
     )
 
 
+def stopped_segments(board: Board) -> list[int]:
+    """Return the segments in which a kind of label has stopped, while it goes on in others."""
+    if board.spec.missing is None or board.spec.wait is None or not board.timing.has_dates:
+        return []
+    total = board.total
+    large = (n for n in total.numbers if total.segment(n).traffic.n >= _FEWEST)
+    return [n for n in large if board.delays(n).own_silences] if board.spec.by else []
+
+
 def lacks_labels(board: Board, scope: Scope, segment: int | None) -> bool:
     """Whether the predictions that count in a cell lack enough labels to bias it."""
     cell, delays = scope.whole if segment is None else scope.segment(segment), board.delays()
@@ -32,19 +43,28 @@ def lacks_labels(board: Board, scope: Scope, segment: int | None) -> bool:
     counted = stretch._replace(latest=min(stretch.latest, int(delays.now - delays.wait)))
     if cell.traffic.depends_on_order:  # it holds the latest that count, which lack the most
         counted = counted.since(counted.latest)
-    cohorts = board.delays(segment).cohorts
-    places, starts, stops, portions, _ = counted.overlap(cohorts)
-    sizes = portions * cohorts.predicted[COUNT, places].sum(1)
-    lacking = (sizes @ silence.lacking(starts, stops) for silence in _harmful(board))
-    return any(each > _MATERIAL * sizes.sum() for each in lacking)
+
+    def measure(part: int | None, silences: list[Silence]) -> tuple[float, float]:
+        """Return how many predictions count, and how many of them lack the most lacking kind."""
+        cohorts = board.delays(part).cohorts
+        places, starts, stops, portions, _ = counted.overlap(cohorts)
+        sizes = portions * cohorts.predicted[COUNT, places].sum(1)
+        lacking = (float(sizes @ silence.lacking(starts, stops)) for silence in silences)
+        return float(sizes.sum()), max(lacking, default=0.0)
+
+    size, lacking = measure(segment, _harmful(board, None))
+    for part in stopped_segments(board) if segment is None else [segment]:
+        lacking += measure(part, _harmful(board, part))[1]
+    return lacking > _MATERIAL * size
 
 
-def _harmful(board: Board) -> list[Silence]:
-    """Return the silences in which the latest waits to end were cut short."""
+def _harmful(board: Board, segment: int | None) -> list[Silence]:
+    """Return the whole's or a segment's own silences that cut short the latest waits to end."""
     if board.spec.missing is None or board.spec.wait is None or not board.timing.has_dates:
         return []
     delays = board.delays()
     ended = delays.now - delays.wait
     if not len(delays.cohorts) or ended < delays.cohorts.starts[0]:
         return []
-    return [each for each in delays.silences if each.lacking_at(ended) > 2 * _MATERIAL]
+    silences = delays.silences if segment is None else board.delays(segment).own_silences
+    return [each for each in silences if each.lacking_at(ended) > 2 * _MATERIAL]

@@ -9,6 +9,7 @@ from streameval.metrics.differences.contrast import DIFF
 from streameval.pipeline.board import Board, Cell, Scope
 from streameval.pipeline.delays.bias import Skew
 from streameval.pipeline.delays.stretch import Stretch
+from streameval.pipeline.shortfall import Shortfall, may_lack_misses
 from streameval.reports.cautions import unless_trusted
 from streameval.reports.report import Report
 from streameval.reports.withholding import withhold_some
@@ -30,17 +31,20 @@ def stretch_of(scope: Scope, cell: Cell) -> Stretch:
     return stretch
 
 
-def skew_of(board: Board, scope: Scope, segment: int | None) -> Skew | None:
+def skew_of(board: Board, scope: Scope, segment: int | None) -> Skew | Shortfall | None:
     """Return None if the cell's labels are a fair sample, as far as their delays tell."""
     cell = scope.whole if segment is None else scope.segment(segment)
     if board.spec.missing is not None or UNEVEN in board.task.trust:
         return None
-    if not (board.timing.has_dates or (board.timing.follows_labels and board.spec.wait)):
+    if not (board.timing.has_dates or board.timing.follows_labels):
         return None
     if not cell.outcomes.n or cell.traffic.current().whole.labelled.count == cell.traffic.n:
         return None
     stretch, whole = stretch_of(scope, cell), board.delays()
-    if stretch.latest < whole.horizon - whole.wait:
+    is_over = stretch.latest < whole.horizon - whole.wait
+    if not (is_over and board.spec.wait) and may_lack_misses(board):
+        return Shortfall()
+    if is_over or not (board.timing.has_dates or board.spec.wait):
         return None
     if not (delays := board.delays(segment)).are_uneven:
         return None
@@ -53,8 +57,14 @@ def skew_of(board: Board, scope: Scope, segment: int | None) -> Skew | None:
 
 def uneven_delays(board: Board, scope: Scope) -> str | None:
     """The caution for the whole of a scope."""
-    if skew_of(board, scope, None) is None:
+    if (skew := skew_of(board, scope, None)) is None:
         return None
+    if isinstance(skew, Shortfall):
+        return (
+            "unflagged predictions have clearly fewer labels than flagged ones, and those to come "
+            "may be misses, so all metrics but precision are withheld; give the labels their times "
+            f"and {option('wait').rstrip('=')}, so that their delays can be learned"
+        ) + unless_trusted(UNEVEN)
     remedy = "parts whose wait is over are measured, and the others are estimated"
     if board.spec.wait is None:
         remedy = (
@@ -66,7 +76,7 @@ def uneven_delays(board: Board, scope: Scope) -> str | None:
     ) + unless_trusted(UNEVEN)
 
 
-def withhold_skewed(report: Report, skew: Skew, board: Board) -> None:
+def withhold_skewed(report: Report, skew: Skew | Shortfall, board: Board) -> None:
     """Withhold them in a cell's report and in its classes."""
     names = board.delays().labelling.names
     is_told_apart = board.task.name != "multilabel" and not board.delays().cohorts.is_pooled

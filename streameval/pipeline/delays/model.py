@@ -24,6 +24,7 @@ FEWEST_LABELS = 20
 NO_DATES = "the labels have no times of their own, from which to learn their delays"
 TOO_EARLY = "the delays of labels are not known until more predictions' waits are over"
 CHANGED = "labels do not come at the pace that was learned, so their delays may have changed"
+STOPPED = "the labels of a segment have stopped coming"
 
 _SPANS = (2.0, 0.5)  # how many waits of cohorts are learned from; the shorter after a change
 _PLENTY = 1000  # labels, short of which the longer span takes older cohorts too
@@ -131,6 +132,15 @@ class Delays:
         if self.labelling.wait is None or self._lacks_dates:
             return []
         return silences_in(self.cohorts, self.awaited, self.wait, self.now)
+
+    @cached_property
+    def own_silences(self) -> list[Silence]:
+        """The kinds of label that have stopped in this segment, while those of others go on."""
+        if self.whole is None or self.labelling.wait is None or self._lacks_dates:
+            return []
+        tested = self.awaited.copy()
+        tested[[silence.kind for silence in self.silences]] = False
+        return silences_in(self.cohorts, tested, self.wait, self.horizon)
 
     @cached_property
     def lost_kinds(self) -> Bools:
