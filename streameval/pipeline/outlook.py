@@ -16,7 +16,7 @@ from streameval.pipeline.board.waiting import BINARY_SIDES
 from streameval.pipeline.delays.cohorts import COUNT, WEIGHT
 from streameval.pipeline.delays.curves import DelayCurves
 from streameval.pipeline.delays.forecast import Forecast, Forecaster, Seen
-from streameval.pipeline.delays.model import CHANGED, STOPPED, Delays
+from streameval.pipeline.delays.model import STOPPED, Delays
 from streameval.pipeline.delays.stretch import Stretch
 from streameval.pipeline.delays.timing import MOST_CLASSES
 from streameval.pipeline.label_estimates import FinalCounts, count_keys, matrix_of, seen_in
@@ -143,7 +143,7 @@ class Outlook:
             parts = self._split(scope, held, stretch)
         forecasts = [self._forecast(*part, stretch) for part in parts if part[1].n]
         if len(made := [each for each in forecasts if each is not None]) < len(forecasts):
-            return CHANGED
+            return whole.why_off_pace
         return FinalCounts(held.known, Forecast.of_all(made), names)
 
     def _held_in(self, cell: Cell, delays: Delays, stretch: Stretch) -> _Held:

@@ -21,6 +21,7 @@ from streameval.pipeline.board.states import OffScale
 from streameval.pipeline.cautions import of_board
 from streameval.pipeline.dependence import design_effect
 from streameval.pipeline.rules import Rule
+from streameval.pipeline.silent import SILENT, spoils_alert
 from streameval.reports.withholding import figures_of, why_withheld
 
 REST = 20
@@ -130,6 +131,8 @@ class Doubts:
         own = segments[0] if segments and len(segments) == 1 else None
         cohorts = self.board.delays(own).cohorts
         end = change.end if change.state == FIRING else frontier
+        if SILENT in kinds and not spoils_alert(self.board, segments, change.start.real, end.real):
+            kinds.remove(SILENT)
         coverage = StretchCoverage(cohorts, change.start.real, end.real)
         if coverage.is_complete:
             kinds -= _OF_SELECTION

@@ -16,7 +16,13 @@ from streameval.pipeline.delays.deliveries import delivery_period
 from streameval.pipeline.delays.evenness import Axes, DelaySums
 from streameval.pipeline.delays.pace import CLEAR, check_pace
 from streameval.pipeline.delays.scales import longest_in
-from streameval.pipeline.delays.silence import BEYOND_DELAYS, Silence, silences_in
+from streameval.pipeline.delays.silence import (
+    BEYOND_DELAYS,
+    Silence,
+    come_in_batches,
+    gaps_in,
+    silences_in,
+)
 from streameval.pipeline.delays.timing import Timing
 
 FEWEST_LABELS = 20
@@ -24,6 +30,7 @@ FEWEST_LABELS = 20
 NO_DATES = "the labels have no times of their own, from which to learn their delays"
 TOO_EARLY = "the delays of labels are not known until more predictions' waits are over"
 CHANGED = "labels do not come at the pace that was learned, so their delays may have changed"
+BATCHED = "labels come in batches that are too far apart to tell how many are due"
 STOPPED = "the labels of a segment have stopped coming"
 
 _SPANS = (2.0, 0.5)  # how many waits of cohorts are learned from; the shorter after a change
@@ -143,10 +150,24 @@ class Delays:
         return silences_in(self.cohorts, tested, self.wait, self.horizon)
 
     @cached_property
+    def gaps(self) -> list[Silence]:
+        """The silences that have ended, and left their labels out."""
+        if self.labelling.wait is None or self._lacks_dates:
+            return []
+        return gaps_in(self.cohorts, self.awaited, self.wait, self.now)
+
+    @cached_property
+    def why_off_pace(self) -> str:
+        """The reason to give where labels are too far from their curves."""
+        if not self.silences and come_in_batches(self.cohorts, self.awaited, self.wait, self.now):
+            return BATCHED
+        return CHANGED
+
+    @cached_property
     def lost_kinds(self) -> Bools:
         """For each kind, whether its labels are too far from their curve to go by it."""
         lags = np.zeros(self.cohorts.kinds) if self.lesson is None else self.lesson.lags.copy()
-        for kind, since, _ in self.silences if self.lesson else ():  # which is no delay to learn
+        for kind, since, *_ in self.silences if self.lesson else ():  # which is no delay to learn
             lags[kind] = max(lags[kind], self.horizon - since)
         return lags > _LARGE_LAG * self.wait
 
@@ -157,7 +178,7 @@ class Delays:
     @property
     def why_unknown(self) -> str | None:
         """Why `share` is not to be gone by, if it is not."""
-        return CHANGED if self.has_changed else self.why_unlearned
+        return self.why_off_pace if self.has_changed else self.why_unlearned
 
     @cached_property
     def odd_kinds(self) -> dict[Axes, Bools]:
