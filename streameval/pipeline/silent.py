@@ -64,7 +64,9 @@ def spoils_alert(board: Board, segments: Sequence[int] | None, start: float, end
         return False
     first, last = (int(min(max(t, cohorts.starts[0]), cohorts.stops[-1])) for t in (start, end))
     stretch = Stretch(first, max(first, last))
-    return any(_lacks_in(board, stretch, part) for part in segments or [None])
+    if not segments:
+        return _lacks_in(board, stretch, None)
+    return any(_lacks_in(board, stretch, part) for part in segments)
 
 
 def _lacks_in(board: Board, counted: Stretch, segment: int | None) -> bool:
