@@ -10,6 +10,7 @@ import streameval
 
 SECTIONS = {
     "binary": "Speed",
+    "matrix": "Every route",
     "accuracy": "Accuracy",
     "memory": "Size",
     "windows": "Speed in a window",

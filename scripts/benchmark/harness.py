@@ -12,15 +12,17 @@ from typing import NamedTuple
 Work = Callable[[], object]
 
 
-def race(contestants: Mapping[str, Work], rounds: int = 5) -> dict[str, float]:
+def race(
+    contestants: Mapping[str, Work], rounds: int = 5, clock: Callable[[], float] = time.perf_counter
+) -> dict[str, float]:
     """The best seconds of each. They take turns, so that a busy spell slows them all alike."""
     best = dict.fromkeys(contestants, float("inf"))
     for _ in range(rounds):
         for name, work in contestants.items():
             gc.collect()
-            start = time.perf_counter()
+            start = clock()
             work()
-            best[name] = min(best[name], time.perf_counter() - start)
+            best[name] = min(best[name], clock() - start)
     return best
 
 
