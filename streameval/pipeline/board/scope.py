@@ -1,6 +1,6 @@
 """The cells of all time, of one window or of one period."""
 
-from collections.abc import Collection, Iterable, KeysView, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, KeysView, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -29,6 +29,9 @@ from streameval.reports.report import Report
 _LONG_AGO = -(1 << 60)  # for a cell of an earlier release, which kept only its latest time
 _REVISIONS = count()
 _FEW = 12  # so many samples go into a pane faster one at a time than as a batch
+
+StoredSegments = Callable[[], Iterable[tuple[int, Dump]]]
+"""Returns the number and the dump of each segment of a scope, however often it is called."""
 
 
 @dataclass(eq=False)
@@ -178,12 +181,20 @@ class Scope:
     def __init__(
         self, kinds: Sequence[AnyKind], index: SegmentIndex, window: Window | None = None
     ) -> None:
-        self._kinds, self.window = kinds, window
+        self._kinds, self._index, self.window = kinds, index, window
+        self._stored: StoredSegments | None = None  # for as long as they are still the same
         self.whole = Cell(kinds, window)
-        self.segments: Segments[Cell] = Segments(index, partial(_pool, kinds, window))
         self.first_place: int = 0
         self.memo: tuple[object, Scope] | None = None
         self.is_saved = False
+
+    @cached_property
+    def segments(self) -> Segments[Cell]:
+        """Those of a stored period are unpacked at their first use."""
+        segments = Segments(self._index, partial(_pool, self._kinds, self.window))
+        for number, saved in self._stored() if self._stored else ():
+            segments.part(number).restore(saved)
+        return segments
 
     @property
     def is_saved(self) -> bool:
@@ -193,7 +204,7 @@ class Scope:
     def is_saved(self, is_saved: bool) -> None:
         self._is_saved = is_saved
         if not is_saved:
-            self.revision = next(_REVISIONS)
+            self._revise()
 
     @property
     def numbers(self) -> KeysView[int]:
@@ -219,7 +230,7 @@ class Scope:
         """Give every cell an empty state of this kind."""
         self.revision = next(_REVISIONS)
         for kind in (kind for kind in self._kinds if kind.name == name):
-            for cell in self.cells():
+            for cell in self.cells() if self._is_unpacked else [self.whole]:
                 cell.keepers[name] = kind.keeper(self.window)
         if (now := self.whole.traffic.now) is not None:
             self.advance(now)
@@ -247,7 +258,7 @@ class Scope:
 
     def absorb(self, other: Self, numbers: Mapping[int, int]) -> None:
         """`numbers` says what each of the other's segments is numbered here."""
-        self.revision = next(_REVISIONS)
+        self._revise()
         self.whole.absorb(other.whole)
         for number in other.numbers:
             if numbers[number] != NO_SEGMENT:
@@ -266,6 +277,7 @@ class Scope:
         """Return a scope whose segments are by some of the columns, to be read."""
         pool = self._copied()
         pool.segments = self.segments.pooled_by(columns)
+        pool._index = pool.segments.index
         return pool
 
     def drop_segments(self, numbers: Collection[int]) -> None:
@@ -275,19 +287,39 @@ class Scope:
 
     def without_window(self) -> Self:
         """Return an empty scope with the same kinds of state."""
-        return type(self)(self._kinds, self.segments.index)
+        return type(self)(self._kinds, self._index)
 
     def dump(self) -> Dump:
         segments = [[number, self.segment(number).dump()] for number in self.numbers]
         return {"whole": self.whole.dump(), "segments": segments, "first_place": self.first_place}
 
     def restore(self, dump: Dump) -> None:
-        for number, saved in dump["segments"]:  # first, while there is no time to catch up with
-            self.segment(number).restore(saved)
+        """Fill an empty scope. Its "segments" may be `StoredSegments`, to be called on demand."""
+        if callable(segments := dump["segments"]):
+            self._stored = segments
+            vars(self).pop("segments", None)
+        else:
+            for number, saved in segments:  # first, while there is no time to catch up with
+                self.segment(number).restore(saved)
         self.whole.restore(dump["whole"])
         self.first_place, self.is_saved = dump["first_place"], True
 
+    def pack_away(self) -> None:
+        """Free the segments' cells, if they can be unpacked again."""
+        if self._stored is not None:
+            vars(self).pop("segments", None)
+
+    @property
+    def _is_unpacked(self) -> bool:
+        return self._stored is None or "segments" in vars(self)
+
+    def _revise(self) -> None:
+        self.revision = next(_REVISIONS)
+        if self._stored is not None:
+            self.segments, self._stored = self.segments, None
+
     def _copied(self) -> Self:
         twin = copy(self)
+        twin.segments, twin._stored = self.segments, None
         twin.revision, twin.memo = next(_REVISIONS), None
         return twin
