@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import average_precision_score, roc_auc_score
 
 import streameval as se
 from streameval.accumulators import keys, parallel
@@ -421,3 +421,27 @@ def test_overlap_counts_columns_of_any_length_and_stride(size, share):
     pairs = list(zip(first.tolist(), second.tolist(), strict=True))
     expected = sum(a for a, _ in pairs), sum(b for _, b in pairs), pairs.count((True, True))
     assert overlap(first, second) == expected
+
+
+@pytest.mark.parametrize("max_bins", [None, 64])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_pass_over_the_weights_is_the_same_in_every_form_of_the_bins(seed, max_bins):
+    rng = np.random.default_rng(seed)
+    size = 1200
+    scores = awkward_scores(rng, size) if seed else rng.random(size).round(3)
+    samples = rng.random(size) < 0.3, scores, rng.uniform(0.1, 9, size) ** seed
+    packed, tree, reference = SketchCore(max_bins), SketchCore(max_bins), ReferenceCore(max_bins)
+    assert math.isnan(packed.average_precision(1e-9))
+    assert not len(packed.weighed_bins().rows)
+    for sample in zip(*(column.tolist() for column in samples), strict=True):
+        for sketch in (packed, tree, reference):
+            sketch.add(*sample)
+        tree.average_precision(1e-9)  # frequent questions build a tree
+    for sketch in (packed, tree):
+        assert sketch.average_precision(1e-9) == reference.average_precision(1e-9)
+        (rows, *span), (expected, *whole) = sketch.weighed_bins(), reference.weighed_bins()
+        assert (rows.tobytes(), span) == (expected.tobytes(), whole)
+        assert sketch.bins().tobytes() == reference.bins().tobytes()
+    if max_bins is None:
+        expected = average_precision_score(*samples[:2], sample_weight=samples[2])
+        assert tree.average_precision(1e-9) == pytest.approx(expected, rel=1e-12)

@@ -20,6 +20,20 @@ that in higher bins may belong to this one or lower."""
 BIN = np.dtype([("low", "u8"), ("high", "u8"), *AMOUNTS, *DOUBTS])
 """Bins are sorted by their least and greatest keys, and never overlap."""
 
+SCORED_BIN = np.dtype([("low", "f8"), ("high", "f8"), *AMOUNTS, *DOUBTS])
+"""A bin with scores for keys."""
+
+WEIGHED_BIN = np.dtype([("low", "f8"), ("high", "f8"), ("weight", "f8", 2)])
+
+
+class WeighedBins(NamedTuple):
+    """WEIGHED_BIN rows by falling score, and the span of all bins, with those that have no weight."""
+
+    rows: BinTable
+    lowest: float
+    highest: float
+
+
 JOINT_BIN = np.dtype([("keys", "u8", 2), *AMOUNTS])
 """The keys of two scores."""
 

@@ -12,13 +12,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streameval.accumulators import tallies
-from streameval.accumulators.bins import AMOUNTS, BIN, DOUBTS, EXACT, LEAST_SHARE, BinTable, Limits
+from streameval.accumulators.bins import (
+    AMOUNTS,
+    BIN,
+    DOUBTS,
+    EXACT,
+    LEAST_SHARE,
+    SCORED_BIN,
+    BinTable,
+    Limits,
+)
 from streameval.accumulators.engine import SketchCore, Tally
-from streameval.accumulators.keys import MAX_SCORE, key_of, keys_of, scores_of
+from streameval.accumulators.keys import MAX_SCORE, key_of, keys_of
 from streameval.accumulators.state import Dump
-
-SCORED_BIN = np.dtype([("low", "f8"), ("high", "f8"), *AMOUNTS, *DOUBTS])
-"""A bin with scores for keys."""
 
 SAVED_BIN = np.dtype([("low", "f8"), ("high", "f8"), *AMOUNTS]).newbyteorder("<")
 _SAVED_DOUBT = np.dtype([DOUBTS[0], ("bin", "i8"), ("zero", "i8"), DOUBTS[1]]).newbyteorder("<")
@@ -84,14 +90,6 @@ class Sketch(SketchCore):
             self.add_table(table, other.limits)
         for own, theirs, scale in zip(self._tallies(), other._tallies(), factors * 3, strict=True):
             own.absorb(theirs, scale)
-
-    def bins(self) -> BinTable:
-        """The bins by rising score, as SCORED_BIN rows. One that was split off may be empty."""
-        table = self.table()
-        edges = scores_of(table["low"]), scores_of(table["high"])
-        bins = table.view(SCORED_BIN)
-        bins["low"], bins["high"] = edges
-        return bins
 
     def dump(self) -> Dump:
         bins = self.bins()

@@ -15,7 +15,6 @@ class BinSummary(NamedTuple):
     positives: float
     negatives_variance: float  # of the share of the other class that each is ranked rightly against
     positives_variance: float
-    average_precision: float
     ks: float
     eer: float
     ece: float

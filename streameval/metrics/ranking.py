@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from streameval.accumulators.binary import Counts
-from streameval.accumulators.bins import BinTable, Bools, Floats, Ints
+from streameval.accumulators.bins import BinTable, Bools, Floats, Ints, WeighedBins
 from streameval.accumulators.engine import ends, find_ranges, summarise
 from streameval.accumulators.sketch import Sketch
 from streameval.accumulators.summary import BinRanges, BinSummary, Flagged
@@ -37,7 +37,9 @@ def within(value: float, least: float, most: float) -> Bounds:
 
 
 def _running(weights: Floats) -> Floats:
-    return np.concatenate([[0.0], weights.cumsum()])
+    sums = np.zeros(len(weights) + 1)
+    weights.cumsum(out=sums[1:])
+    return sums
 
 
 class Ranking:
@@ -80,9 +82,18 @@ class Ranking:
         return cuts
 
     @cached_property
+    def average_precision(self) -> float:
+        # The sketch holds back fading positives, but not the negatives that they ranked against.
+        return self.sketch.average_precision(FAINT)
+
+    @property
     def bins(self) -> BinTable:
-        bins, kept = self.all_bins, self.weighty
-        return bins if len(kept) == len(bins) else bins[kept]
+        """Those that have weight."""
+        return self._weighed.rows
+
+    @cached_property
+    def _weighed(self) -> WeighedBins:
+        return self.sketch.weighed_bins()
 
     @cached_property
     def weighty(self) -> Ints:
@@ -139,8 +150,8 @@ class Ranking:
         """For each cut, the threshold that gives it under ``score > threshold``."""
         if not len(self.bins):
             return np.empty(0)
-        under_all = math.nextafter(self.all_bins["low"][-1], -math.inf)
-        return np.append(self.all_bins["high"], under_all)[self.cuts]
+        under_all = math.nextafter(self._weighed.lowest, -math.inf)
+        return np.concatenate([[self._weighed.highest], self.bins["high"][1:], [under_all]])
 
     @cached_property
     def extremes(self) -> list[tuple[Floats, Floats, Floats, Floats]]:
@@ -219,8 +230,7 @@ def gini_bounds(ranking: Ranking) -> Bounds:
 
 
 def average_precision(ranking: Ranking) -> float:
-    # The sketch holds back fading positives, but not the negatives that they were ranked against.
-    return math.nan if ranking.summary.positives < FAINT else ranking.summary.average_precision
+    return ranking.average_precision
 
 
 def average_precision_bounds(ranking: Ranking) -> Bounds:

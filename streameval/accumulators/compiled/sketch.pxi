@@ -2,6 +2,10 @@
 
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 
+from streameval.accumulators.bins import SCORED_BIN, WEIGHED_BIN, WeighedBins
+
+include "sweeping.pxi"
+
 cdef enum:
     LEAST_FED = 2048  # so many samples, beyond as many as there are bins, skip the backlog
 
@@ -95,18 +99,44 @@ cdef class SketchCore:
     def auc(self):
         return self.running_auc()
 
+    def average_precision(self, double least):
+        return store_average_precision(&self.store, least)
+
+    def weighed_bins(self):
+        expect_question(&self.store)
+        memory = PyByteArray_FromStringAndSize(NULL, self.store.tree.bins * sizeof(Weighed))
+        cdef Weighed* room = <Weighed*>PyByteArray_AS_STRING(memory)
+        cdef Weighing rows = weigh_bins(&self.store, room)
+        cdef bint is_empty = rows.first == room + self.store.tree.bins
+        return WeighedBins(
+            np.frombuffer(memory, WEIGHED_BIN)[rows.first - room :],
+            NAN if is_empty else score_of(rows.lowest),
+            NAN if is_empty else score_of(rows.highest),
+        )
+
     def held(self, bint truth, double score):
         cdef double weight = 0.0
         cdef int64_t count = self.find(truth != 0, score, &weight)
         return count, weight
 
     def table(self):
+        return np.frombuffer(self.copied_bins(), BIN)
+
+    def bins(self):
+        memory = self.copied_bins()
+        cdef Bin* bins = <Bin*>PyByteArray_AS_STRING(memory)
+        cdef Py_ssize_t i
+        for i in range(len(memory) // <Py_ssize_t>sizeof(Bin)):
+            bins[i].low, bins[i].high = bits_of(score_of(bins[i].low)), bits_of(score_of(bins[i].high))
+        return np.frombuffer(memory, SCORED_BIN)
+
+    cdef bytearray copied_bins(self):
         sort_in(&self.store)
         self.store.questions = 0  # whoever reads every bin gains little from a tree
         # Unlike a numpy array, a bytearray is made without running any Python code.
         memory = PyByteArray_FromStringAndSize(NULL, self.store.tree.bins * sizeof(Bin))
         copy_sorted(&self.store, <Bin*>PyByteArray_AS_STRING(memory))
-        return np.frombuffer(memory, BIN)
+        return memory
 
     def add_table(self, table, limits):
         cdef Limits given

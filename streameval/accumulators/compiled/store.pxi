@@ -2,7 +2,7 @@
 #
 # Packed, they are bytes: the sorted bins, and then whatever was added since, unsorted. That backlog
 # is merged in when the bins are read, or when it outnumbers them, so an addition costs O(1).
-# A tree takes several times the memory. It is built for removals and for AUC after every few
+# A tree takes several times the memory. It is built for removals and for a question after every few
 # samples, and is packed again once as many additions as it has bins have gone by without either.
 
 cdef enum:
@@ -17,7 +17,7 @@ cdef struct Store:
     Py_ssize_t added  # since the last question or packing; while packed, the backlog
     Py_ssize_t max_bins
     uint64_t changes
-    int questions  # for AUC, in a row, that each came after only a few additions
+    int questions  # in a row, that each came after only a few additions
 
 
 cdef inline bint is_packed(const Store* store) noexcept:
@@ -210,10 +210,13 @@ cdef int expect_additions(Store* store, Py_ssize_t count) except -1:
     return 0
 
 
-cdef int answer_packed(Store* store) except -1:
+cdef int expect_question(Store* store) except -1:
+    """Leave no backlog, and build a tree if questions come often."""
     cdef int questions = 0 if are_many(store, store.added) else store.questions + 1
-    rebuild(store, questions >= QUESTIONS_FOR_A_TREE)
-    store.questions = questions
+    if backlog_of(store):
+        rebuild(store, questions >= QUESTIONS_FOR_A_TREE)
+        store.questions = questions
+    store.added = 0
     return 0
 
 
@@ -231,10 +234,8 @@ cdef void recount_packed(Store* store) noexcept:
 
 
 cdef inline double store_auc(Store* store) except? -1:
-    if backlog_of(store):
-        answer_packed(store)
+    expect_question(store)
     if not is_packed(store):
-        store.added = 0
         keep_counting(&store.tree)
     elif not store.tree.counting:
         recount_packed(store)

@@ -47,10 +47,10 @@ cdef tuple figures_of(const Bin* bins, Py_ssize_t count, double auc, Py_ssize_t 
     cdef double negatives, positives, width = 1.0 / bands
     negatives, positives = totals_of(bins, count)
     if not negatives + positives > 0:
-        return (0.0,) * 8
+        return (0.0,) * 7
 
     cdef double tp = 0, fp = 0, tpr = 0, fpr = 0, tpr_before, fpr_before
-    cdef double of_negatives = 0, of_positives = 0, precisions = 0, ks = 0, eer = 0
+    cdef double of_negatives = 0, of_positives = 0, ks = 0, eer = 0
     cdef double errors = 0, gap = 0, wrong, found, score, off
     for i in range(count - 1, -1, -1):
         wrong, found = bins[i].weight[0], bins[i].weight[1]
@@ -59,7 +59,6 @@ cdef tuple figures_of(const Bin* bins, Py_ssize_t count, double auc, Py_ssize_t 
         tpr_before, fpr_before = tpr, fpr
         tp, fp = tp + found, fp + wrong
         tpr, fpr = tp / positives, fp / negatives
-        precisions += found * (tp / (tp + fp))
         ks = GREATER(fabs(tpr - fpr), ks)
         off = (tpr_before + tpr) / 2 - auc
         of_negatives += off * off * wrong
@@ -77,7 +76,6 @@ cdef tuple figures_of(const Bin* bins, Py_ssize_t count, double auc, Py_ssize_t 
         positives,
         of_negatives / negatives,
         of_positives / positives,
-        precisions / positives,
         ks,
         eer,
         (errors + fabs(gap)) / (positives + negatives),

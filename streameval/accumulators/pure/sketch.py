@@ -7,8 +7,18 @@ from collections.abc import Iterable
 import numpy as np
 from sortedcontainers import SortedDict
 
-from streameval.accumulators.bins import EXACT, SCATTER, BinTable, Bools, Floats, Limits
-from streameval.accumulators.keys import key_beside, key_of, keys_of
+from streameval.accumulators.bins import (
+    EXACT,
+    SCATTER,
+    SCORED_BIN,
+    WEIGHED_BIN,
+    BinTable,
+    Bools,
+    Floats,
+    Limits,
+    WeighedBins,
+)
+from streameval.accumulators.keys import key_beside, key_of, keys_of, scores_of
 from streameval.accumulators.pure import merging
 from streameval.accumulators.pure.batches import KeyedSamples, pooled, table_of
 from streameval.accumulators.pure.bins import Bin, Room, bins_in, plus, replaced, rows_of
@@ -90,6 +100,27 @@ class SketchCore:
             self._pairs = PairCount(self._bins)
         return self._pairs.auc()
 
+    def average_precision(self, least: float) -> float:
+        """The precision at each positive, averaged, where those in one bin are tied.
+
+        It is NaN if the positives weigh less than `least`, which is above 0.
+        """
+        fp = tp = total = 0.0
+        for low in reversed(self._bins):
+            negatives, positives = self._bins[low].weight
+            fp, tp = fp + negatives, tp + positives
+            if positives:
+                total += positives * (tp / (tp + fp))
+        return total / tp if tp >= least else math.nan
+
+    def weighed_bins(self) -> WeighedBins:
+        """The bins that have weight, which is all that a curve needs."""
+        bins = self.bins()[::-1]
+        rows = bins[list(WEIGHED_BIN.names or ())].astype(WEIGHED_BIN)[bins["weight"].any(1)]
+        if not len(rows):
+            return WeighedBins(rows, math.nan, math.nan)
+        return WeighedBins(rows, float(bins["low"][-1]), float(bins["high"][0]))
+
     def held(self, truth: bool, score: float) -> tuple[int, float]:
         """The most weight of that class that can be at `score`, and 0, 1 or more for its count."""
         key = key_of(score)
@@ -100,6 +131,14 @@ class SketchCore:
 
     def table(self) -> BinTable:
         return rows_of(self._bins.values())
+
+    def bins(self) -> BinTable:
+        """The bins by rising score, as SCORED_BIN rows. One that was split off may be empty."""
+        table = self.table()
+        edges = scores_of(table["low"]), scores_of(table["high"])
+        bins = table.view(SCORED_BIN)
+        bins["low"], bins["high"] = edges
+        return bins
 
     def add_table(self, table: BinTable, limits: Limits) -> None:
         """Add the bins of a sketch that has these limits. The tallies are left to the caller."""

@@ -21,7 +21,6 @@ def summarise(table: BinTable, auc: float, bands: int) -> BinSummary:
             tp[-1],
             _total(((tpr[:-1] + tpr[1:]) / 2 - auc) ** 2 * negatives) / fp[-1],
             _total((1 - (fpr[:-1] + fpr[1:]) / 2 - auc) ** 2 * positives) / tp[-1],
-            _total(positives * (tp[1:] / (tp[1:] + fp[1:]))) / tp[-1],
             np.abs(tpr - fpr).max(),
             np.interp(1.0, fpr + tpr, fpr) if tp[-1] and fp[-1] else 0,
             _calibration_error(bins, bands) / (tp[-1] + fp[-1]),
