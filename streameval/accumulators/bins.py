@@ -27,7 +27,7 @@ WEIGHED_BIN = np.dtype([("low", "f8"), ("high", "f8"), ("weight", "f8", 2)])
 
 
 class WeighedBins(NamedTuple):
-    """WEIGHED_BIN rows by falling score, and the span of all bins, with those that have no weight."""
+    """WEIGHED_BIN rows by falling score, and the span of all bins, even the weightless."""
 
     rows: BinTable
     lowest: float
