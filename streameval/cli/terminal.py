@@ -4,9 +4,10 @@ import io
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import chain
 from typing import TextIO
 
 import typer
@@ -17,6 +18,7 @@ from streameval.replay.result import ReplayResult
 from streameval.replay.spec import Progress
 from streameval.reports import spreadsheet
 from streameval.reports.cautions import as_note
+from streameval.reports.json_text import json_pieces
 from streameval.reports.report import Report
 from streameval.reports.text import printable
 
@@ -62,16 +64,15 @@ def finish(result: ReplayResult, form: Formats) -> None:
         raise typer.Exit(GATE_FAILED)
 
 
-def rendered(report: Report, form: Formats) -> str:
+def rendered(report: Report, form: Formats) -> Iterable[str]:
+    """Return the text in pieces."""
     if form is Formats.CSV:
-        return spreadsheet.render(report)
-    if form is Formats.JSON:
-        body = replace(report, periods=None).to_dict()
-        if report.periods is not None:
-            body["periods"] = report.periods  # thousands of them, so each is made plain in its turn
-        indent = 2 if _is_terminal(sys.stdout) else None
-        return json.dumps(body, indent=indent, default=Report.to_dict) + "\n"
-    return f"{report}\n"
+        return [spreadsheet.render(report)]
+    if form is not Formats.JSON:
+        return [f"{report}\n"]
+    if _is_terminal(sys.stdout):
+        return [json.dumps(report.to_dict(), indent=2), "\n"]
+    return chain(json_pieces(report, json.JSONEncoder(check_circular=False)), "\n")
 
 
 @contextmanager
@@ -101,14 +102,14 @@ def _is_terminal(stream: TextIO | None) -> bool:
     return stream is not None and stream.isatty()
 
 
-def _write(stream: TextIO | None, text: str) -> None:
+def _write(stream: TextIO | None, pieces: Iterable[str]) -> None:
     """A reader that has left, as `head` does, is no fault."""
     if stream is None:
         return
     if isinstance(stream, io.TextIOWrapper):
         stream.reconfigure(errors="backslashreplace")
     try:
-        stream.write(text)
+        stream.writelines(pieces)
         stream.flush()
     except OSError as error:
         # Python flushes once more at exit, and would complain.

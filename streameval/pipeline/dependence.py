@@ -24,7 +24,7 @@ from streameval.metrics.widening import (
     effect_on,
     larger_effects,
 )
-from streameval.pipeline.board import Board, Scope
+from streameval.pipeline.board import Board, Cell, Scope
 from streameval.pipeline.board.bursts import Clusters, DisputedClusters, DisputedRuns, Runs
 from streameval.pipeline.outputs import Totals
 from streameval.reports.report import Report
@@ -82,6 +82,11 @@ def describe_dependence(report: Report, board: Board, scope: Scope, segment: int
         return
     if effects or _of_baseline(board) or _of_cell(board, scope, segment, _OF_DISPUTES):
         enter_difference_effects(report, partial(difference_effect, board, scope, segment))
+
+
+def may_take_long(cell: Cell) -> bool:
+    """Whether a cell has enough outcomes to be measured by itself."""
+    return cell.outcomes.n >= _LEAST_PART
 
 
 def widened_totals(board: Board) -> Totals:

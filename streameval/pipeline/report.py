@@ -1,6 +1,6 @@
 """From a board to its report."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Self
@@ -22,7 +22,7 @@ from streameval.pipeline.comparing import (
     contrast_in,
     describe_comparison,
 )
-from streameval.pipeline.dependence import describe_dependence
+from streameval.pipeline.dependence import describe_dependence, may_take_long
 from streameval.pipeline.feature_drift import Drift, Scrutiny
 from streameval.pipeline.join.join import is_over
 from streameval.pipeline.join.matching import LABEL_FATES
@@ -33,6 +33,7 @@ from streameval.pipeline.selection import Moment, time_range
 from streameval.pipeline.withholding import Withholding
 from streameval.reports.building import brief_report
 from streameval.reports.cautions import add_cautions
+from streameval.reports.deferring import defer, shelve
 from streameval.reports.report import Report, iso_time
 from streameval.reports.sections.explanation import ExplanationSection
 from streameval.reports.sections.features import FeatureDrift, FeaturesSection
@@ -40,6 +41,7 @@ from streameval.reports.sections.inputs import LabellingSection, TalliesSection
 from streameval.reports.withholding import Figures, why_withheld
 
 _ALL_WAITING = "no prediction's wait is over yet"
+_MOST_CLASSES = 5000  # in a scope's segments, at 6 kB each; those of further ones are compressed
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,9 @@ class Reporter:
         The time by which waits and periods end.
     is_complete
         Whether the input has ended for good.
+    is_frozen
+        Whether the board will never change, so that the report may defer much until it is read.
+        The outcomes of its totals may, through the evaluator of a result.
     metrics
         Those to report besides the usual ones.
     choose
@@ -68,6 +73,7 @@ class Reporter:
     now: int | None
     is_complete: bool
     metrics: Sequence[str]
+    is_frozen: bool = field(default=False, kw_only=True)
     choose: ThresholdRule | None = field(default=None, kw_only=True)
     compared: Sequence[str] = field(default=(), kw_only=True)
     narrowing: Narrowing | None = field(default=None, kw_only=True)
@@ -284,11 +290,20 @@ class Reporter:
         """A scope that has not `ended` may get more predictions, so it is not final."""
         of = partial(self.of_cell, scope, ended=ended, details=details)
         report = of(None)
-        if self.board.spec.by and segments:
-            listed = self.segments(scope)
-            report.segments = list(map(of, listed))
-            if OVERFLOW in listed:
-                report.notes.append(self.board.encoder.segments.overflow_note())
+        if not (self.board.spec.by and segments):
+            return report
+
+        def enter_segments(report: Report) -> None:
+            report.segments = self._of_segments(scope, of)
+
+        if self._may_defer(scope):
+            defer(report, ["segments"], enter_segments)
+        else:
+            enter_segments(report)
+        if OVERFLOW in self.board.total.numbers and OVERFLOW in self.segments(scope):
+            report.notes.append(self.board.encoder.segments.overflow_note())
+        if self.is_frozen:
+            scope.pack_away()
         return report
 
     def grouped(self, columns: Sequence[str], with_features: bool = False) -> list[Report]:
@@ -340,7 +355,11 @@ class Reporter:
         self._look_ahead(report, scope, segment, kinds)
         if scope is self.board.total and self.board.spec.wait is not None:
             self._outlook.enter_delays(report, segment)
-        describe_dependence(report, self.board, scope, segment)
+        widen = partial(describe_dependence, board=self.board, scope=scope, segment=segment)
+        if self.is_frozen and not report.classes and may_take_long(cell):
+            defer(report, ["intervals", "estimates", "dependence"], widen)
+        else:
+            widen(report)
         return report
 
     def outline(self, scope: Scope, segment: int, keys: Sequence[str]) -> Report:
@@ -362,6 +381,21 @@ class Reporter:
 
     def of_outcomes(self, scope: Scope, cell: Cell, brief: Sequence[str]) -> Report:
         return self.board.task.report(cell.outcomes, scope.window, self.metrics, brief)
+
+    def _of_segments(self, scope: Scope, of: Callable[[int], Report]) -> list[Report]:
+        parts, classes = [], 0
+        for number in self.segments(scope):
+            parts.append(part := of(number))
+            classes += len(part.classes or ())
+            if classes > _MOST_CLASSES:
+                shelve(part, ["classes", "confusion"])
+            self.board.give_way()
+        if self.is_frozen:
+            scope.pack_away()
+        return parts
+
+    def _may_defer(self, scope: Scope) -> bool:
+        return self.is_frozen and scope is not self.board.total
 
     def _describe_states(self, report: Report, cell: Cell, *, details: bool) -> None:
         for kind in self.board.kinds:

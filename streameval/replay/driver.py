@@ -53,7 +53,7 @@ def replay(spec: ReplaySpec) -> ReplayResult:
     reporter = Reporter(
         board, now, True, outputs.metrics_for(spec.task.name), choose=outputs.threshold_rule
     )
-    reporter = replace(reporter, explain=outputs.explain, since=outputs.since)
+    reporter = replace(reporter, is_frozen=True, explain=outputs.explain, since=outputs.since)
     refuse_misread(reporter.withholding.cautions)
     report = reporter.report()
     report.reading = logs.describe()

@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import Any, Self, TypeVar, get_args
 
 from streameval.metrics.ranking import UNDEFINED, Bounds
+from streameval.reports.deferring import Deferrable, all_fields, in_passing
 from streameval.reports.sections.base import Figure, FigureKind, Section
 from streameval.reports.sections.chosen import ChosenSection
 from streameval.reports.sections.comparison import ComparisonSection
@@ -30,6 +31,7 @@ from streameval.reports.sections.traffic import DriftSection, TrafficSection
 from streameval.reports.tables import Data
 
 SCHEMA = 1
+LISTS_OF_PARTS = ("segments", "periods")
 
 
 @dataclass(repr=False)
@@ -98,30 +100,18 @@ class Contents:
 
     def to_dict(self) -> Data:
         """Return the report in JSON's types. An undefined value is None."""
-        added: Data = {}
-        for section in sections_of(self):
-            for key, value in section.to_dict().items():
-                added[key] = added[key] | value if key in added else value  # two may share a key
-        body = {
-            "schema": SCHEMA,
-            **plain_values(added),
-            "task": self.task,
-            "n": self.n,
-            "metrics": plain_values(self.metrics),
-            "bounds": _plain_pairs(self.bounds),
-            "intervals": _plain_pairs(self.intervals),
-            "confusion": plain_values(self.confusion),
-            "undefined": dict(self.undefined),
-            "notes": list(self.notes),
-        }
-        if self.cautions:
-            body["cautions"] = dict(self.cautions)
-        if self.classes is not None:
-            body["classes"] = {str(name): part.to_dict() for name, part in self.classes.items()}
-        for key in ("threshold", "positive", "window", "windows", "segments", "periods"):
-            if (value := getattr(self, key)) is not None:
-                body[key] = _plain(value)
+        body = own_keys(self)
+        for key in LISTS_OF_PARTS:
+            if (parts := getattr(self, key)) is not None:
+                body[key] = [part.to_dict() for part in in_passing(parts)]
         return body
+
+    def __getstate__(self) -> Data:
+        return all_fields(self)
+
+
+for _name in ("intervals", "bounds", "confusion", "classes", "segments", "dependence", "estimates"):
+    setattr(Contents, _name, Deferrable(_name))
 
 
 C = TypeVar("C", bound=Contents)
@@ -133,6 +123,34 @@ _SECTIONS: dict[str, type[Section]] = {
     if isinstance(kind, type) and Section in kind.__mro__
 }
 _all_sections = attrgetter(*_SECTIONS)
+
+
+def own_keys(report: Contents) -> Data:
+    """Return all of `to_dict` but the `LISTS_OF_PARTS`, which come last."""
+    added: Data = {}
+    for section in sections_of(report):
+        for key, value in section.to_dict().items():
+            added[key] = added[key] | value if key in added else value  # two may share a key
+    body = {
+        "schema": SCHEMA,
+        **plain_values(added),
+        "task": report.task,
+        "n": report.n,
+        "metrics": plain_values(report.metrics),
+        "bounds": _plain_pairs(report.bounds),
+        "intervals": _plain_pairs(report.intervals),
+        "confusion": plain_values(report.confusion),
+        "undefined": dict(report.undefined),
+        "notes": list(report.notes),
+    }
+    if report.cautions:
+        body["cautions"] = dict(report.cautions)
+    if report.classes is not None:
+        body["classes"] = {str(name): part.to_dict() for name, part in report.classes.items()}
+    for key in ("threshold", "positive", "window", "windows"):
+        if (value := getattr(report, key)) is not None:
+            body[key] = _plain(value)
+    return body
 
 
 def sections_of(report: Contents) -> Iterator[Section]:

@@ -178,6 +178,7 @@ class Board:
         for name, scope in other.scopes().items():
             if name in scopes:
                 scopes[name].absorb(scope, numbers)
+                scope.pack_away()
         self._count(due, self._moving(), periods=False)
         codes = np.array(encoder.classes.numbers(other.encoder.classes), np.int64)
         self.timing.absorb(other.timing, numbers, codes if len(codes) else None)

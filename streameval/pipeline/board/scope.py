@@ -191,10 +191,7 @@ class Scope:
     @cached_property
     def segments(self) -> Segments[Cell]:
         """Those of a stored period are unpacked at their first use."""
-        segments = Segments(self._index, partial(_pool, self._kinds, self.window))
-        for number, saved in self._stored() if self._stored else ():
-            segments.part(number).restore(saved)
-        return segments
+        return self._unpack()
 
     @property
     def is_saved(self) -> bool:
@@ -267,7 +264,7 @@ class Scope:
     def only(self, numbers: Collection[int]) -> Self:
         """Return a scope of just these segments, to be read. It shares their cells."""
         part = self._copied()
-        part.segments = self.segments.only(numbers)
+        part.segments = self.segments.only(numbers) if self._is_unpacked else self._unpack(numbers)
         part.whole = part.segments.pooled()
         if (now := self.whole.traffic.now) is not None:
             part.advance(now)
@@ -304,6 +301,11 @@ class Scope:
         self.whole.restore(dump["whole"])
         self.first_place, self.is_saved = dump["first_place"], True
 
+    def keep_stored(self, stored: StoredSegments) -> None:
+        """Free the segments' cells of a period that has not changed since it was stored."""
+        self._stored = stored
+        self.pack_away()
+
     def pack_away(self) -> None:
         """Free the segments' cells, if they can be unpacked again."""
         if self._stored is not None:
@@ -313,13 +315,20 @@ class Scope:
     def _is_unpacked(self) -> bool:
         return self._stored is None or "segments" in vars(self)
 
+    def _unpack(self, numbers: Collection[int] | None = None) -> Segments[Cell]:
+        segments = Segments(self._index, partial(_pool, self._kinds, self.window))
+        for number, saved in self._stored() if self._stored else ():
+            if numbers is None or number in numbers:
+                segments.part(number).restore(saved)
+        return segments
+
     def _revise(self) -> None:
         self.revision = next(_REVISIONS)
         if self._stored is not None:
             self.segments, self._stored = self.segments, None
 
     def _copied(self) -> Self:
+        """Its segments are for the caller to set."""
         twin = copy(self)
-        twin.segments, twin._stored = self.segments, None
-        twin.revision, twin.memo = next(_REVISIONS), None
+        twin.revision, twin.memo, twin._stored = next(_REVISIONS), None, None
         return twin
