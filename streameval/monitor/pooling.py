@@ -151,4 +151,4 @@ def _view_of(pool: MonitorState, states: Sequence[MonitorState], metrics: Sequen
     if (end := max((end for end in ends if end is not None), default=None)) is not None:
         pool.board.advance(end)
     moment = pool.board, now, is_complete, metrics
-    return View(*moment, state=pool, wall=wall, alert_history=pool.alert_history)
+    return View(*moment, is_frozen=True, state=pool, wall=wall, alert_history=pool.alert_history)

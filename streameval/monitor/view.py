@@ -1,18 +1,22 @@
 """A monitor at one moment, for reports, Prometheus and the dashboard."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
-from typing import Protocol
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Protocol, Self
 
 from streameval.accumulators.checks import SECOND
 from streameval.errors import CALLER
 from streameval.monitor.alerts.status import Alert, unless_withheld
 from streameval.monitor.state import MonitorState
+from streameval.monitor.store.archive import Archive
+from streameval.monitor.store.database import Database, read
 from streameval.pipeline.alert_causes import with_causes
-from streameval.pipeline.board import Cell, Scope
+from streameval.pipeline.board import Board, Cell, Scope
 from streameval.pipeline.report import Reporter
 from streameval.pipeline.spec import Feed
+from streameval.reports.building import copy_of
 from streameval.reports.report import Report
 from streameval.reports.sections.inputs import ReadingSection
 from streameval.reports.sections.monitor import MonitorSection
@@ -20,13 +24,16 @@ from streameval.reports.tables import Data
 
 ALL_TIME = "all"
 
+_MANY_PARTS = 1500  # which take about 0.2 s
+
 
 @dataclass(frozen=True, kw_only=True)
 class View(Reporter):
     """Nothing changes while it is held, and nothing in it may be changed or kept.
 
     `sources` has the name and status of each feed's source, `outages` a sentence for each that
-    cannot be read for now, and `reading` how the logs are read.
+    cannot be read for now, and `reading` how the logs are read. `folder` is that of the state, if
+    it is stored.
     """
 
     state: MonitorState
@@ -37,6 +44,7 @@ class View(Reporter):
     sources: Mapping[Feed, Data] = field(default_factory=dict)
     outages: Sequence[str] = ()
     reading: ReadingSection | None = None
+    folder: Path | None = None
 
     @property
     def scopes(self) -> dict[str, Scope]:
@@ -66,14 +74,42 @@ class View(Reporter):
         """How many times some input may have been lost."""
         return self.board.counts["gaps"]
 
+    @property
+    def is_large(self) -> bool:
+        """Whether its whole report would hold up the writer for more than a moment."""
+        board = self.board
+        parts = len(board.total.numbers) * (1 + len(board.windows) + len(board.periods))
+        return parts * (1 + len(board.task.classes or board.encoder.classes) // 2) > _MANY_PARTS
+
+    def detached(self, give_way: Callable[[], None]) -> Self:
+        """Return a view of the last commit, with a board of its own from the `folder`.
+
+        This alone may be called once the view is no longer held, and the new one needs no holding.
+        """
+        assert self.folder is not None
+        live = self.board
+
+        def load(database: Database) -> MonitorState:
+            state = MonitorState(Board(live.spec, live.task))
+            state.board.give_way = give_way
+            Archive(database).load(state)
+            return state
+
+        state = read(self.folder, load)
+        # The clock moves without a commit, and commits may have come since this view.
+        now = max((time for time in (self.now, state.clock.now) if time is not None), default=None)
+        if (end := {"wall": self.wall, "log": now}.get(self.state.pace)) is not None:
+            state.board.advance(end)
+        return replace(self, board=state.board, state=state, now=now, is_frozen=True)
+
     def of_outcomes(self, scope: Scope, cell: Cell, brief: Sequence[str]) -> Report:
         """Most cells are of past periods, and are as they were at the last report."""
-        if scope.window is not None or self.board.task.name != "binary":
+        if self.is_frozen or scope.window is not None or self.board.task.name != "binary":
             return super().of_outcomes(scope, cell, brief)
         asked = tuple(self.metrics), CALLER.get()  # notes spell options for their caller
         if cell.memo is None or cell.memo[0] != asked:
             cell.memo = asked, super().of_outcomes(scope, cell, brief)
-        return _copied(cell.memo[1])
+        return copy_of(cell.memo[1])
 
     def report(self) -> Report:
         report, gaps = super().report(), self.state.gaps
@@ -92,22 +128,6 @@ class View(Reporter):
             report.notes.append(f"Gaps in the input: {self.gaps:,}. The latest: {gaps[-1]}.")
         report.notes += self.outages
         return report
-
-
-def _copied(report: Report) -> Report:
-    """Of a binary report without parts or sections, whose values cannot change."""
-    return Report(
-        report.task,
-        report.n,
-        report.metrics.copy(),
-        report.bounds.copy(),
-        report.intervals.copy(),
-        report.confusion.copy(),
-        report.undefined.copy(),
-        report.notes.copy(),
-        report.threshold,
-        report.positive,
-    )
 
 
 class Viewable(Protocol):

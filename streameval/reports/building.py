@@ -70,6 +70,22 @@ def report_of(
     return _binary_report(state, positive, rows)
 
 
+def copy_of(report: Report) -> Report:
+    """Copy a binary report that has no parts or sections."""
+    return Report(
+        report.task,
+        report.n,
+        report.metrics.copy(),
+        report.bounds.copy(),
+        report.intervals.copy(),
+        report.confusion.copy(),
+        report.undefined.copy(),
+        report.notes.copy(),
+        report.threshold,
+        report.positive,
+    )
+
+
 def confusion_cells(counts: Iterable[float], unit: float) -> dict[str, float]:
     tp, fp, fn, tn = counts
     return {

@@ -25,7 +25,8 @@ from streameval.server.dashboard import dashboard_data
 from streameval.server.ids import id_routes
 from streameval.server.intake import intake_routes
 from streameval.server.prometheus import MonitorCollector
-from streameval.server.queries import PageQuery, bad_request, report_for
+from streameval.server.queries import PageQuery, bad_request
+from streameval.server.whole_report import whole_report
 
 _REST = 9  # times as long as it took to build the page's data, before that is built again
 
@@ -92,9 +93,7 @@ def app_of(
         return answer(encoded(data), "application/json", status=status)
 
     def report(request: Request) -> Response:
-        with monitor.view() as view:
-            found = report_for(request.query_params, view)
-        return answer(encoded(found.to_dict()), "application/json")
+        return whole_report(monitor, request.query_params)
 
     def health(request: Request) -> Response:
         monitor.check()

@@ -137,6 +137,7 @@ class Board:
         """An empty board with the same kinds of state, and the same things to compare with."""
         board = type(self)(self.spec, self.task, encoder)
         board.reference_part, board.baseline = self.reference_part, self.baseline
+        board.give_way = self.give_way
         board._start(self.started)
         return board
 
@@ -178,7 +179,6 @@ class Board:
         for name, scope in other.scopes().items():
             if name in scopes:
                 scopes[name].absorb(scope, numbers)
-                scope.pack_away()
         self._count(due, self._moving(), periods=False)
         codes = np.array(encoder.classes.numbers(other.encoder.classes), np.int64)
         self.timing.absorb(other.timing, numbers, codes if len(codes) else None)

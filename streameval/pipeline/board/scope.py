@@ -256,10 +256,13 @@ class Scope:
     def absorb(self, other: Self, numbers: Mapping[int, int]) -> None:
         """`numbers` says what each of the other's segments is numbered here."""
         self._revise()
+        was_unpacked = other._is_unpacked
         self.whole.absorb(other.whole)
         for number in other.numbers:
             if numbers[number] != NO_SEGMENT:
                 self.segment(numbers[number]).absorb(other.segment(number))
+        if not was_unpacked:
+            other.pack_away()
 
     def only(self, numbers: Collection[int]) -> Self:
         """Return a scope of just these segments, to be read. It shares their cells."""
