@@ -113,9 +113,13 @@ def test_replay_a_restarted_monitor_and_dask_agree(tmp_path, monkeypatch, dask_c
     outcomes, counts = brute_force(events, wait or math.inf, missing)
     assert min(counts[fate] for fate in ("repeated", "corrected", "duplicate")) > 0
     assert {fate: (replayed["rows"] | replayed["labels"])[fate] for fate in counts} == counts
+    coverage = sum(label is not None for _, label in outcomes) / len(outcomes)
+    assert replayed["coverage"] == pytest.approx(coverage)
+    if missing is not None:  # a prediction is then pending until its wait is over
+        over = events[-1].time - wait
+        outcomes = [(each, label if each.time < over else None) for each, label in outcomes]
     labelled = [(prediction, label) for prediction, label in outcomes if label is not None]
     traffic.assert_agrees_with_sklearn(replayed, task, labelled)
-    assert replayed["coverage"] == pytest.approx(len(labelled) / len(outcomes))
 
     monkeypatch.setattr(driver, "PART_BYTES", (1, 1 << 20))
     cluster = {"scheduler": dask_client.scheduler.address}

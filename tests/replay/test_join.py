@@ -72,7 +72,7 @@ def test_the_join_agrees_with_one_event_at_a_time(seed, hours, missing):
     wait = hours * HOUR if hours else np.inf
     outcomes, tally = one_event_at_a_time(predictions, labels, wait, missing)
     flags = {"wait": hours and f"{hours}h", "missing": missing, "by": "shop", "every": 100}
-    report = joined(predictions, labels, **flags, trust=["duplicates", "assumed"])
+    report = joined(predictions, labels, **flags, trust=["duplicates", "assumed", "silent"])
     fates = {fate: tally[fate] for fate in ("matched", "repeated", "corrected", "unmatched")}
     assert report["labels"] == {"read": 400, **fates, "rejected": 0}
     outcomes["counts"] = outcomes.over | (missing is None)
