@@ -1,1 +1,1 @@
-"""A monitor's state in SQLite. docs/monitor-state.md describes its format."""
+"""A monitor's state in SQLite. The README beside this file describes its format."""
