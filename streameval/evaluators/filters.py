@@ -4,19 +4,22 @@ import math
 import operator
 import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from streameval.accumulators.bins import Bools, Floats
+from streameval.accumulators.bins import Bools
 from streameval.accumulators.canonical import canonical_text, near_text, segment_text
 from streameval.errors import InputError, option, quoted
 
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?", re.ASCII)
 _LIMIT = re.compile(rf"([^=]*[^=<>!\s])\s*([<>]=?)\s*({_NUMBER.pattern})\s*", re.ASCII)
+_QUOTED = re.compile(r"'((?:[^']|'')+)'(\s*(?:!?=|[<>]).*)", re.DOTALL)
 
 
 class Condition(NamedTuple):
@@ -25,6 +28,38 @@ class Condition(NamedTuple):
     column: str
     operator: str
     value: str
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Read what `str` gives. A name that could be taken for part of the operator is in quotes.
+
+        >>> Condition.parse("'age>=65'=1")
+        Condition(column='age>=65', operator='=', value='1')
+        """
+        if (parts := _QUOTED.fullmatch(text)) and _needs_quotes(parts[1].replace("''", "'")):
+            with suppress(InputError):
+                rest = cls.parse(f"_{parts[2]}")
+                return cls(parts[1].replace("''", "'"), rest.operator, rest.value)
+        if limit := _LIMIT.fullmatch(text):
+            return cls(limit[1].strip(), limit[2], limit[3])
+        left, sign, value = text.partition("=")
+        column = left.removesuffix("!").strip()
+        if not (sign and column) or column.endswith(("<", ">")):
+            raise InputError(
+                f"{option('where')} reads like country=DE, plan!=test or amount>400, "
+                f"not {quoted(text)}"
+            )
+        return cls(column, "!=" if left.endswith("!") else "=", value)
+
+    def __str__(self) -> str:
+        column = self.column
+        if _needs_quotes(column):
+            column = "'" + column.replace("'", "''") + "'"
+        return f"{column}{self.operator}{self.value}"
+
+
+def _needs_quotes(column: str) -> bool:
+    return "=" in column or column.rstrip().endswith(("<", ">", "!"))
 
 
 @dataclass(frozen=True)
@@ -45,30 +80,12 @@ class Filter:
 
     @classmethod
     def parse(cls, texts: Iterable[str]) -> Self:
-        conditions = []
-        for text in texts:
-            if limit := _LIMIT.fullmatch(text):
-                conditions.append(Condition(limit[1].strip(), limit[2], limit[3]))
-                continue
-            left, sign, value = text.partition("=")
-            column = left.removesuffix("!").strip()
-            if not (sign and column) or column.endswith(("<", ">")):
-                raise InputError(
-                    f"{option('where')} reads like country=DE, plan!=test or amount>400, "
-                    f"not {quoted(text)}"
-                )
-            conditions.append(Condition(column, "!=" if left.endswith("!") else "=", value))
-        return cls(tuple(conditions))
+        return cls(tuple(map(Condition.parse, texts)))
 
     @classmethod
     def of_values(cls, pairs: Iterable[tuple[str, str]]) -> Self:
         """Build the filter that asks for each value in its column."""
         return cls(tuple(Condition(column, "=", value) for column, value in pairs))
-
-    @staticmethod
-    def can_name(column: str) -> bool:
-        """Whether a condition on this column would be read as one."""
-        return "=" not in column and not column.endswith(("<", ">", "!"))
 
     def __bool__(self) -> bool:
         return bool(self.conditions)
@@ -95,7 +112,7 @@ class Filter:
                 limits.setdefault(condition.column, []).append(condition)
         return limits
 
-    def within(self, column: str, numbers: Floats) -> Bools:
+    def within(self, column: str, numbers: NDArray[np.floating]) -> Bools:
         """Say which numbers meet a column's limits. NaN meets none."""
         met = np.ones(len(numbers), np.bool_)
         for _, sign, limit in self.limits.get(column, ()):

@@ -14,9 +14,10 @@ from streameval.evaluators.filters import Filter
 from streameval.metrics.drift import surprise_of
 from streameval.pipeline.board import Board
 from streameval.pipeline.events import Events
-from streameval.pipeline.features.conditions import cuts_of, meeting
+from streameval.pipeline.features.conditions import cuts_of
 from streameval.pipeline.features.first import FIRST
 from streameval.pipeline.features.index import FeatureIndex
+from streameval.pipeline.features.matching import SegmentCodes, meeting
 from streameval.pipeline.features.norms import ENOUGH_ROWS, Norm
 from streameval.pipeline.selection import time_range
 from streameval.reports.sections.features import Basis, FeatureDrift, FeaturesSection, Moved
@@ -124,7 +125,9 @@ class Drift:
             norm: Norm | str = (
                 f"it is compared with the first {FIRST:,} predictions, once they are in"
             )
-            if earlier.stop_place <= self._board.next_place:
+            if asked.where and (blurred := self._segments.why_blurred(asked.where)):
+                norm = blurred
+            elif earlier.stop_place <= self._board.next_place:
                 norm = Norm.of_feature(earlier.codes, earlier.weights)
             self._norms[name, asked] = earlier, norm
         return self._norms[name, asked]
@@ -132,6 +135,10 @@ class Drift:
     @cached_property
     def _all(self) -> _Ordered:
         return _in_order(*self._sample.drawn(), self._index)
+
+    @cached_property
+    def _segments(self) -> SegmentCodes:
+        return SegmentCodes(self._board.encoder.segments)
 
     @cached_property
     def _first(self) -> _Ordered:
@@ -190,7 +197,7 @@ class Drift:
         shares, surprise = norm.shares_of(codes, weights), surprise_of(len(self._index.watched))
         least = shares.least_psi(norm.shares, surprise)
         drift = FeatureDrift(earlier.basis, shares.psi(norm.shares), least)
-        if details and least > 0 and Filter.can_name(name):
+        if details and least > 0:
             drift.moved = _most_moved(name, earlier, codes, weights, self._spelling)
         return drift
 

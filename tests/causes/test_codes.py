@@ -8,7 +8,8 @@ import pytest
 
 from streameval.accumulators.features import BLANK, check_features, numbers_of
 from streameval.logs.values.features import feature_of, read_feature
-from streameval.pipeline.features.index import COMMON, FeatureIndex
+from streameval.pipeline.features.index import FeatureIndex
+from streameval.pipeline.features.spellings import AMONG, COMMON
 
 ID = uuid.UUID("a7f3c2d1-0b4e-4c5d-9e8f-1a2b3c4d5e6f")
 SPELLINGS = [
@@ -69,3 +70,19 @@ def test_cards_that_start_alike_are_not_one_common_value():
     cards = ["none", *(str(4111_1111_1111_0000 + number) for number in range(100))]
     index.matrix({"card": feature_of(cards)}, len(cards))
     assert "4111" not in str(index.dump())
+
+
+def test_cards_that_come_one_at_a_time_are_never_spelled_but_a_common_long_number_is():
+    index = FeatureIndex(["card", "shop"], ())
+    for number in range(3 * COMMON):
+        card, shop = feature_of([4111_1111_1111_0000 + number]), feature_of([123_456_789])
+        index.matrix({"card": card, "shop": shop}, 1)
+        assert "4111" not in str(index.dump())
+    assert index.text_of("shop", int(shop.codes[0])) == "123456789"
+
+
+def test_a_number_that_comes_late_is_spelled_until_another_shares_its_code():
+    index, code = FeatureIndex(["version"], ()), int(feature_of([2.1]).codes[0])
+    for text, size, spelled in [("2.0", AMONG, None), ("2.1", 2000, "2.1"), ("2.10", 2000, None)]:
+        index.matrix({"version": feature_of([text] * size)}, size)
+        assert index.text_of("version", code) == spelled

@@ -21,6 +21,7 @@ from streameval.logs.values import compute as pc
 from streameval.logs.values.numbers import read_numbers
 
 _WORD, _GLANCE = 8, 4  # bytes, and cells
+_WHOLE_FLOATS = 2**53  # from here on a float loses an integer's last digits
 _HASHED_WORDS = 32  # and then the last one and the length
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _MASKS = np.array([(1 << 8 * size) - 1 for size in range(_WORD + 1)], np.uint64)
@@ -36,22 +37,23 @@ _OTHER_SPACE = "[\u00a0\u1680\u2000-\u200a\u202f\u205f\u3000]"
 
 @dataclass(frozen=True)
 class FeatureColumn:
-    """`texts` has the cells as they were spelled, unless the codes say it all."""
+    """`texts` has the cells as they were given, and `are_numbers` if all are plain numbers."""
 
     codes: FeatureCodes
     texts: pa.Array | None = None
+    are_numbers: bool = False
 
     def __getitem__(self, kept: Bools) -> Self:
         if kept.all():
             return self
         texts = None if self.texts is None else arrays.select(self.texts, kept)
-        return type(self)(self.codes[kept], texts)
+        return type(self)(self.codes[kept], texts, self.are_numbers)
 
 
 def read_feature(array: pa.Array, decimal: str | None = None) -> FeatureColumn:
     """Code a log's column. A list or an object counts as a blank."""
     if arrays.is_number(array.type):
-        return FeatureColumn(number_codes(arrays.to_numpy(array, np.float64, np.nan)))
+        return FeatureColumn(number_codes(arrays.to_numpy(array, np.float64, np.nan)), array, True)
     if pa.types.is_nested(array.type) or pa.types.is_null(array.type) or not len(array):
         return FeatureColumn(np.full(len(array), BLANK))
     if pa.types.is_boolean(array.type):
@@ -59,13 +61,12 @@ def read_feature(array: pa.Array, decimal: str | None = None) -> FeatureColumn:
     if pa.types.is_dictionary(array.type) and len(array.dictionary) <= len(array):
         listed = read_feature(array.dictionary, decimal)
         places = arrays.to_numpy(array.indices, np.intp, len(array.dictionary))
-        texts = None if listed.texts is None else array
-        return FeatureColumn(np.append(listed.codes, BLANK)[places], texts)
+        return FeatureColumn(np.append(listed.codes, BLANK)[places], array, listed.are_numbers)
     if pa.types.is_dictionary(array.type):
         return read_feature(array.dictionary_decode(), decimal)
     cells = _TextCells(arrays.to_text(array))
     if (numbers := cells.plain_numbers(decimal)) is not None:
-        return FeatureColumn(number_codes(numbers), cells.text if cells.are_padded else None)
+        return FeatureColumn(number_codes(numbers), cells.text, not cells.are_padded)
     cells = cells.canonical()
     codes = text_codes(cells.hashes())
     codes[cells.lengths == 0] = BLANK
@@ -79,7 +80,10 @@ def feature_of(values: Sequence[object]) -> FeatureColumn:
     first = next((value for value in values if value is not None), 0)
     if not isinstance(first, str) and (numbers := _as_numbers(values)) is not None:
         if type(first) is not bool:
-            return FeatureColumn(number_codes(numbers))
+            cells = arrays.from_numbers(numbers)
+            if (np.abs(numbers) >= _WHOLE_FLOATS).any():
+                cells = arrays.from_values(values)
+            return FeatureColumn(number_codes(numbers), cells, True)
         if (np.isnan(numbers) | (numbers == 0) | (numbers == 1)).all():
             return FeatureColumn(number_codes(numbers), arrays.from_numbers(numbers).cast("bool"))
     try:
@@ -127,9 +131,10 @@ class _TextCells:
 
     @property
     def are_padded(self) -> bool:
-        """Whether some number has a leading zero, which a condition must spell too."""
+        """Whether some number has a leading zero or a plus, which a condition must spell too."""
         are_digits = self._bytes[1:].take(self._starts) - ord("0") < 10
-        return bool((are_digits & (self._firsts == ord("0")) & (self.lengths > 1)).any())
+        are_marks = (self._firsts == ord("0")) | (self._firsts == ord("+"))
+        return bool((are_digits & are_marks & (self.lengths > 1)).any())
 
     def plain_numbers(self, decimal: str | None) -> Floats | None:
         """Return None unless each cell is blank, or a finite number as programs write one."""

@@ -20,7 +20,8 @@ from streameval.pipeline.causes.screening import restating
 from streameval.pipeline.causes.search import CLEAR, Cases, CauseSearch, FoundCause, rise_evidence
 from streameval.pipeline.causes.targets import Target, placements
 from streameval.pipeline.events import Events
-from streameval.pipeline.features.conditions import cuts_of, meeting
+from streameval.pipeline.features.conditions import cuts_of
+from streameval.pipeline.features.matching import SegmentCodes, meeting
 from streameval.reports.report import iso_time
 from streameval.reports.sections.explanation import Cause, ExplanationSection
 from streameval.reports.withholding import figures_of, why_withheld
@@ -69,6 +70,8 @@ def explain(board: Board, now: int | None, question: Question) -> ExplanationSec
     section = ExplanationSection(str(target), iso_time(since))
     kinds = (kind for kind in question.cautions if kind not in _ALLOWED_FOR)
     section.reason = why_withheld(kinds, figures_of(target.metric))
+    if question.where and not section.reason:
+        section.reason = SegmentCodes(board.encoder.segments).why_blurred(question.where)
     if section.reason:
         return section
     events, factors = board.sample.drawn()
@@ -90,7 +93,7 @@ def explain(board: Board, now: int | None, question: Question) -> ExplanationSec
     cuts = [
         each
         for name, number in index.watched.items()
-        if name not in left_out and Filter.can_name(name)
+        if name not in left_out
         for each in cuts_of(name, by_column[number], index)
     ]
     if not cuts:

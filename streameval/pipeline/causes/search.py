@@ -141,6 +141,8 @@ class CauseSearch:
         self._cases, self._cuts, self._has_before = cases, cuts, has_before
         self._conditions = [(each, place) for each in cuts for place in range(len(each.texts))]
         self._owners = np.repeat(np.arange(len(cuts)), [len(each.texts) for each in cuts])
+        # Where a value and a range select the same rows, rounding must not decide for the range.
+        self._preference = np.array([1 - 1e-9 * each.is_range for each in cuts])[self._owners]
         self._is_open = np.ones(len(self._conditions), np.bool_)
         self._left = np.ones(len(cases.is_after), np.bool_)
         before, after = cases.rates(self._left)
@@ -231,6 +233,7 @@ class CauseSearch:
         )
         scores = np.zeros(len(is_open))
         scores[is_open] = self._evidence(_Slices.of_sums(inside[:-1], outside[:-1]).at(is_open))
+        scores *= self._preference
         return scores / self._cases.dispersion
 
     def _sums(self, rows: Ints, cuts: Sequence[Cuts]) -> tuple[Floats, Floats]:

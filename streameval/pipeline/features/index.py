@@ -1,4 +1,4 @@
-"""Number the features as they appear, and learn the texts of their common values."""
+"""Number the features as they appear, and put their columns into one matrix."""
 
 from base64 import b64decode, b64encode
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,82 +6,18 @@ from typing import Self
 
 import numpy as np
 
-from streameval.accumulators.bins import Bools, Ints
-from streameval.accumulators.canonical import canonical_text
+from streameval.accumulators.bins import Ints
 from streameval.accumulators.features import (
     ALL_FEATURES,
     BLANK,
-    EXACT_BELOW,
     MAX_FEATURES,
     UNKNOWN,
     FeatureCodes,
-    numbers_of,
     widened,
 )
 from streameval.accumulators.state import Dump
-from streameval.logs.values import arrays
 from streameval.logs.values.features import FeatureColumn
-
-COMMON, AMONG = 20, 20_000
-"""A value's text is kept only once so many of so many rows have had it."""
-
-_MOST_TEXTS, _LONGEST = 500, 256  # of a column; and the characters of a text or a column's name
-_SLOT_BITS = 12
-_NONE = np.empty(0, np.uint32)
-
-
-class CommonValues:
-    """The texts of one column's common values. Of any other value, only its code is ever held."""
-
-    def __init__(self) -> None:
-        self.texts: dict[int, str] = {}
-        self.recent, self.rows = _NONE, 0  # the codes without a text, among so many rows
-        self._known = np.full(1 << _SLOT_BITS, BLANK)  # most of the codes with a text, by slot
-
-    def note(self, column: FeatureColumn) -> None:
-        if column.texts is None:
-            return
-        for start in range(0, len(column.codes), AMONG):
-            codes = column.codes[start : start + AMONG]
-            if self.rows >= AMONG:
-                self.recent, self.rows = _NONE, 0
-            self.rows += len(codes)
-            rows = np.flatnonzero((self._known.take(_slots(codes)) != codes) & (codes != BLANK))
-            rows = rows[_are_exact(codes[rows])]
-            if len(rows) and len(common := self._count(codes[rows])):
-                rows = rows[np.isin(codes[rows], common)]
-                rows = rows[np.unique(codes[rows], return_index=True)[1]]
-                texts = arrays.to_text(arrays.take(column.texts, rows + start)).to_pylist()
-                self.learn(zip(codes[rows].tolist(), map(canonical_text, texts), strict=True))
-
-    def learn(self, texts: Iterable[tuple[int, str]]) -> None:
-        """Past the limit the oldest go, and any that are still common come back."""
-        self.texts |= {code: text for code, text in texts if len(text) <= _LONGEST}
-        if len(self.texts) > _MOST_TEXTS:
-            self.texts = dict(list(self.texts.items())[-_MOST_TEXTS:])
-        known = np.array(list(self.texts), np.uint32)
-        self._known[:] = BLANK
-        self._known[_slots(known)] = known
-
-    def _count(self, codes: FeatureCodes) -> FeatureCodes:
-        """Add some codes to the recent ones, and take out those that are common."""
-        recent = np.sort(np.append(self.recent, codes))
-        later = recent[COMMON - 1 :]
-        common = np.unique(later[later == recent[: len(later)]])
-        self.recent = recent[~np.isin(recent, common)] if len(common) else recent
-        return common
-
-
-def _are_exact(codes: FeatureCodes) -> Bools:
-    """Say which stand for one value. Long numbers that start alike, as cards do, share a code."""
-    numbers = numbers_of(codes)
-    exact: Bools = ~((np.abs(numbers) >= EXACT_BELOW) | (np.floor(numbers) < numbers))
-    return exact
-
-
-def _slots(codes: FeatureCodes) -> FeatureCodes:
-    slots: FeatureCodes = codes * np.uint32(0x9E3779B1) >> np.uint32(32 - _SLOT_BITS)
-    return slots
+from streameval.pipeline.features.spellings import LONGEST, CommonValues
 
 
 class FeatureIndex:
@@ -114,7 +50,7 @@ class FeatureIndex:
         """Whether a call's or a request's field of this name would be kept."""
         if name in self.watched:
             return True
-        if not (self.takes_all and isinstance(name, str) and 0 < len(name) <= _LONGEST):
+        if not (self.takes_all and isinstance(name, str) and 0 < len(name) <= LONGEST):
             return False
         return name.isprintable()
 
@@ -143,13 +79,12 @@ class FeatureIndex:
         return np.where(places[:, None] < firsts, UNKNOWN, matrix)
 
     def text_of(self, name: str, code: int) -> str | None:
-        """Spell a value for a condition. It is None unless it is blank, whole or common."""
-        if code == BLANK:
-            return ""
-        if not _are_exact(codes := np.array([code], np.uint32))[0]:
-            return None
-        number = numbers_of(codes)[0]
-        return self._values[name].texts.get(code, None if np.isnan(number) else str(int(number)))
+        """Spell a value for a condition, if it has a spelling that selects just its rows."""
+        return self._values[name].text_of(code)
+
+    def common_texts(self, name: str) -> dict[int, str]:
+        """Return the texts of a column's common values, by their codes."""
+        return {code: text for code, text in self._values[name].texts.items() if text is not None}
 
     def absorb(self, other: Self) -> bool:
         """Add another's columns and texts. Returns whether they have the same numbers here."""
@@ -198,10 +133,11 @@ class FeatureIndex:
         for name, texts in dump["texts"].items():
             self._values[name].learn(texts)
 
-    def drop_recent(self) -> None:
-        """Start the counts towards new texts afresh, as they may have a forgotten row's codes."""
-        for values in self._values.values():
-            values.recent, values.rows = _NONE, 0
+    def keep_only(self, matrix: FeatureCodes) -> None:
+        """Forget the texts that none of these rows has."""
+        matrix = widened(matrix, len(self.columns))
+        for name, number in self.watched.items():
+            self._values[name].keep_only(matrix[:, number])
 
     def dump_recent(self) -> Dump:
         """The counts towards new texts, which are too large for every commit."""

@@ -86,13 +86,14 @@ class FeatureSample:
             self.first.remove(events)
         elif self.is_live and is_new:
             self.first.add(events, self.first_place)
-        if is_new and reverts:
-            self._index.drop_recent()
         self._reach(int(events.dates.max()))
         keys = _keys_of(events)
         self._enter(events, keys, sign)
         if not is_new:
             self._enter(replace(events, labels=None), keys, -sign)
+        elif reverts:  # a forgotten value's text leaves with its last row
+            left = concatenated([self._settle(), self.first.events()]).features
+            self._index.keep_only(np.empty((0, 0), np.uint32) if left is None else left)
 
     def trim(self) -> None:
         """Thin the sample if it has grown. Each change that it was given must be whole."""

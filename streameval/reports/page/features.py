@@ -1,6 +1,7 @@
 """The sections on features: the causes that were found in them, and how far each has moved."""
 
 import math
+import re
 from datetime import tzinfo
 
 from streameval.reports.page.cells import clock_text
@@ -10,6 +11,7 @@ from streameval.reports.sections.features import FeatureDrift, FeaturesSection
 from streameval.reports.tables import Data, number, percentage
 from streameval.reports.text import printable
 
+_BLANK = re.compile(r"\A([^=]+|'(?:[^']|'')+')=\Z")
 _MOST_NAMED = 8  # of the features that have no PSI for one reason
 
 
@@ -53,7 +55,7 @@ def features_section(features: FeaturesSection, scope: str = "") -> Data:
 
 def _spelled(where: list[str]) -> str:
     """Say a blank in words, since a bare "=" looks like a fault of the page."""
-    words = (f"{text[:-1]} is blank" if text.find("=") == len(text) - 1 else text for text in where)
+    words = (_BLANK.sub(r"\1 is blank", text) for text in where)
     return printable(" and ".join(words))
 
 
