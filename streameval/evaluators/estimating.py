@@ -14,8 +14,7 @@ from streameval.evaluators.reference import (
     ScoredState,
     sketches_of,
 )
-from streameval.metrics import drift
-from streameval.metrics.drift import Distribution
+from streameval.metrics.drift import Distribution, Shift
 from streameval.metrics.estimates import (
     ClassEstimate,
     Estimate,
@@ -32,7 +31,7 @@ from streameval.reports.sections.estimates import EstimatesSection
 from streameval.reports.sections.traffic import DriftSection, ScoreBins
 from streameval.reports.tables import percentage
 
-DISTANCES = {"psi": drift.psi, "ks_distance": drift.ks_distance}
+DISTANCES = ("psi", "ks_distance")
 
 _MUCH = 0.1  # of the scores, beyond the reference's range or outside [0, 1]
 _TELLING = 30  # so many scores tell their scale
@@ -95,7 +94,7 @@ class Estimation:
 
     def distance(self, name: str) -> float:
         """One of `DISTANCES`; among classes, the greatest."""
-        return max((DISTANCES[name](*pair) for pair in self._pairs.values()), default=math.nan)
+        return max((getattr(shift, name) for shift in self._shifts.values()), default=math.nan)
 
     def verdict(self, labelled: ScoredState) -> tuple[bool | None, str | None]:
         """Whether the labels agree with the estimate, if there are both; and why they may not."""
@@ -113,7 +112,7 @@ class Estimation:
         """Add to the report of `size` predictions, some of which may be `labelled`."""
         holds, objection = (None, None) if labelled is None else self.verdict(labelled)
         report.drift = DriftSection(self.distance("psi"), self.distance("ks_distance"))
-        least = {name: drift.least_psi(*p, len(self._pairs)) for name, p in self._pairs.items()}
+        least = {name: each.least_psi(len(self._shifts)) for name, each in self._shifts.items()}
         report.drift.psi_at_least = max(least.values(), default=math.nan)
         report.estimates = section = _section_of(self._estimate, report.task, further)
         section.n, section.holds = self.n, holds
@@ -121,14 +120,14 @@ class Estimation:
             estimates = {str(name): each for name, each in self._estimate.classes.items()}
             for name, part in (report.classes or {}).items():
                 part.estimates = _section_of(estimates.get(str(name)), "binary", part.metrics)
-                if pair := self._pairs.get(str(name)):
-                    part.drift = DriftSection(drift.psi(*pair), drift.ks_distance(*pair))
+                if shift := self._shifts.get(str(name)):
+                    part.drift = DriftSection(shift.psi, shift.ks_distance)
                     part.drift.psi_at_least = least[str(name)]
         if (own := self._own) is not None:
             section.own_calibration = all(one is own.get(n) for n, one in self._classes.items())
         if self.n < size:
             report.notes.append(self._shortfall(size))
-        if self._sketches and not self._pairs:
+        if self._sketches and not self._shifts:
             why = "the reference has too few scores of these predictions' kind"
             report.undefined |= dict.fromkeys(DISTANCES, why)
         report.notes += [as_note(objection)] if objection else []
@@ -166,17 +165,17 @@ class Estimation:
 
     def _score_bins(self) -> ScoreBins | None:
         """The bins of the PSI, for a chart; among classes, those of the one that moved most."""
-        if not self._pairs:
+        if not self._shifts:
             return None
-        name = max(self._pairs, key=lambda name: drift.psi(*self._pairs[name]))
-        now, then = self._pairs[name]
-        inner = drift.psi_edges(now, then)
-        edges = [min(now.lowest, then.lowest), *inner.tolist(), max(now.highest, then.highest)]
-        shares, earlier = (side.shares(inner).tolist() for side in (now, then))
+        name, shift = max(self._shifts.items(), key=lambda each: each[1].psi)
+        now, then, inner = shift.now, shift.reference, shift.edges.tolist()
+        edges = [min(now.lowest, then.lowest), *inner, max(now.highest, then.highest)]
+        shares, earlier = shift.shares.values.tolist(), shift.earlier.values.tolist()
         return ScoreBins(edges, shares, earlier, None if name == POSITIVE else name)
 
     def _other_scale(self) -> str | None:
-        for name, (now, then) in self._pairs.items():
+        for name, shift in self._shifts.items():
+            now, then = shift.now, shift.reference
             beyond, count = now.outside(then.lowest, then.highest), self._sketches[name].count
             has_shrunk = count >= _TELLING and not now.outside(0, 1) and then.outside(0, 1) > _MUCH
             has_grown = now.outside(0, 1) > _MUCH and not then.outside(0, 1)
@@ -202,13 +201,13 @@ class Estimation:
         )
 
     @cached_property
-    def _pairs(self) -> dict[str, tuple[Distribution, Distribution]]:
+    def _shifts(self) -> dict[str, Shift]:
         """A segment may always have differed from the whole, so only its own past will do."""
         classes = self._reference.whole
         if self._own is not None:
             classes = {n: c for n, c in self._own.items() if c.scores.count >= ENOUGH_SCORES}
         return {
-            name: (Distribution(sketch), classes[name].distribution)
+            name: Shift(Distribution(sketch), classes[name].distribution)
             for name, sketch in self._sketches.items()
             if name in classes
         }

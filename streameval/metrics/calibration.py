@@ -1,11 +1,13 @@
 """The chance of a positive at each score, as a labelled sketch shows it, and how sure that is."""
 
 import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streameval.accumulators.bins import BinTable, Floats
+from streameval.accumulators.bins import BinTable, Bools, Floats, Ints
 from streameval.accumulators.sketch import Sketch
 from streameval.metrics.intervals import effective_size
 
@@ -17,6 +19,7 @@ FALSE_CONTRADICTIONS = 1e-3
 
 _KUIPER = 2.0  # standard deviations; sound probabilities stray further one time in five
 _BANDS = 4  # of scores, so that too many positives in one cannot make up for too few in another
+_RUNS = np.array(np.triu_indices(_BANDS + 1, 1))  # of bands, by their first and last edges
 _LEEWAY = 3.5  # standard errors of the calibration itself, which no number of labels shrinks
 _MIXTURE = 10.0  # the test is keenest at some ten times this variance, in samples
 
@@ -26,12 +29,17 @@ def centres(bins: BinTable) -> Floats:
     return middle
 
 
-def squared_weights(sketch: Sketch, bins: BinTable) -> Floats:
-    """By bin and class. Only a class's sum is kept, so it is shared out as if by equal weights."""
-    least: Floats = bins["weight"] ** 2 / np.maximum(bins["count"], 1)
-    known = np.array([tally.squares for tally in sketch.weights])
-    sums = least.sum(0)
-    least *= np.divide(known, sums, out=np.ones(2), where=(sums > 0) & (known > sums))
+def by_class(column: NDArray[Any]) -> Floats:
+    """Turn a table's column of pairs into two rows, along which numpy is many times quicker."""
+    return np.array(column.T, np.float64, order="C")
+
+
+def squared_weights(sketch: Sketch, weights: Floats, counts: Floats) -> Floats:
+    """By class and bin. Only a class's sum is kept, so it is shared out as if by equal weights."""
+    least: Floats = weights * weights / np.maximum(counts, 1)
+    for row, tally in zip(least, sketch.weights, strict=True):
+        if 0 < (total := row.sum()) < tally.squares:
+            row *= tally.squares / total
     return least
 
 
@@ -42,11 +50,59 @@ def has_enough_labels(sketch: Sketch) -> bool:
 def _rising_blocks(positives: Floats, totals: Floats) -> NDArray[np.intp]:
     """Where each block starts, once adjacent violators are pooled."""
     starts = np.arange(len(totals))
-    while not (rises := np.diff(positives / totals) > 0).all():
-        kept = np.flatnonzero(np.append(True, rises))
+    while not (rises := _rises(positives / totals)).all():
+        kept = rises.nonzero()[0]
         positives, totals = np.add.reduceat(positives, kept), np.add.reduceat(totals, kept)
         starts = starts[kept]
     return starts
+
+
+def _rises(rates: Floats) -> Bools:
+    """Which are above the one before. The first is."""
+    rises = np.ones(len(rates), np.bool_)
+    np.greater(rates[1:], rates[:-1], out=rises[1:])
+    return rises
+
+
+def _running(rows: Floats | Sequence[Floats]) -> Floats:
+    """The sums of each row before each of its places, and in all."""
+    sums = np.zeros((len(rows), len(rows[0]) + 1))
+    for row, own in zip(rows, sums, strict=True):
+        row.cumsum(out=own[1:])
+    return sums
+
+
+class Calibrated(NamedTuple):
+    """A calibration at some rising scores.
+
+    Attributes
+    ----------
+    noise
+        The variance of one label at each score.
+    gaps
+        By how much each chance is above the fit's, which may yet be the right one.
+    starts, stops, variances
+        The ranges of the scores whose chances err together, and the variance of each error.
+    """
+
+    chances: Floats
+    noise: Floats
+    gaps: Floats
+    starts: Ints
+    stops: Ints
+    variances: Floats
+
+    @classmethod
+    def as_impossible(cls, size: int) -> Self:
+        zeros, none = np.zeros(size), np.zeros(0, np.int64)
+        return cls(zeros, zeros, zeros, none, none, zeros[:0])
+
+    def covariance(self, slopes: Floats) -> Floats:
+        """How the fit's own error moves sums of chances, each weighted by a row of `slopes`."""
+        running, gaps = _running(slopes), slopes @ self.gaps
+        sums = running.take(self.stops, 1) - running.take(self.starts, 1)
+        covariance: Floats = (sums * self.variances) @ sums.T + gaps[:, None] * gaps
+        return covariance
 
 
 class Calibration:
@@ -63,57 +119,53 @@ class Calibration:
 
     def __init__(self, sketch: Sketch) -> None:
         bins = sketch.bins()
-        bins = bins[bins["weight"].sum(1) > 0]
-        weights = bins["weight"]
-        starts = _rising_blocks(weights[:, 1], weights.sum(1))
-        blocks = np.add.reduceat(weights, starts)
-        squares = np.add.reduceat(by_bin := squared_weights(sketch, bins), starts)
-        totals = blocks.sum(1)
-        self._rates = rates = blocks[:, 1] / totals
-        self._lows = bins["low"][starts]
-        self._highs = bins["high"][np.append(starts[1:], len(bins)) - 1]
+        if not (weighty := bins["weight"][:, 0] + bins["weight"][:, 1] > 0).all():
+            bins = bins[weighty]
+        weights = by_class(bins["weight"])
+        both = weights[0] + weights[1]
+        starts = _rising_blocks(weights[1], both)
+        by_bin = squared_weights(sketch, weights, by_class(bins["count"]))
+        blocks, squares = (np.add.reduceat(each, starts, 1) for each in (weights, by_bin))
+        totals = blocks[0] + blocks[1]
+        self._rates = rates = blocks[1] / totals
+        lows, highs = bins["low"][starts], bins["high"][np.append(starts[1:], len(bins)) - 1]
+        self._knots = np.column_stack([lows, highs]).ravel()
+        # A score belongs to the nearest block. Two more ranges are those beyond either end.
+        borders, under = highs[:-1] / 2 + lows[1:] / 2, math.nextafter(lows[0], -math.inf)
+        self._ranges = np.concatenate(
+            [[-math.inf], borders, [-math.inf, highs[-1]], borders, [math.inf, under, math.inf]]
+        ).reshape(2, -1)
 
         # Half a sample of each class keeps a block of one class from passing for certain.
-        shares = squares / totals[:, None] / totals[:, None]
-        sizes = 1 / shares.sum(1).clip(1e-30, 1)
+        shares = squares / totals / totals
+        sizes = 1 / (shares[0] + shares[1]).clip(1e-30, 1)
         tempered = (rates * sizes + 0.5) / (sizes + 1)
         self._noise = tempered * (1 - tempered)
-        observed = shares[:, 0] * rates**2 + shares[:, 1] * (1 - rates) ** 2
+        observed = shares[0] * rates**2 + shares[1] * (1 - rates) ** 2
         # Past either end, all that is known is that the chance does not turn back.
         beyond = np.array([rates[0], 1 - rates[-1]]) ** 2 / 3
         self._variances = np.append(np.maximum(self._noise / sizes, observed), beyond)
 
-        classes = weights.sum(0)
-        balanced = (weights / np.where(classes > 0, classes, 1)).sum(1).cumsum()
+        negatives, positives = (row / (row.sum() or 1) for row in weights)
+        balanced = (negatives + positives).cumsum()
         cuts = np.searchsorted(balanced, balanced[-1] * np.arange(1, _BANDS) / _BANDS)
-        self._band_edges = bins["high"][cuts]
+        self._band_edges = np.concatenate([[-math.inf], bins["high"][cuts], [math.inf]])
 
         self._are_logits = bool(sketch.outside)
         stated = self._stated(centres(bins))
-        surplus = np.append(0.0, (weights[:, 1] - weights.sum(1) * stated).cumsum())
-        spread = math.sqrt((by_bin.sum(1) * stated * (1 - stated)).sum())
+        surplus = np.append(0.0, (weights[1] - both * stated).cumsum())
+        spread = math.sqrt(((by_bin[0] + by_bin[1]) * stated * (1 - stated)).sum())
         self._is_sound = has_enough_labels(sketch) and np.ptp(surplus) < _KUIPER * spread
 
     def chances(self, scores: Floats) -> Floats:
         return self._stated(scores) if self._is_sound else self._fitted(scores)
 
-    def noise(self, scores: Floats) -> Floats:
-        """The variance of one label at each score."""
-        noise: Floats = self._noise[self._blocks(scores)]
-        return noise
-
-    def covariance(self, scores: Floats, slopes: Floats) -> Floats:
-        """How the fit's own error moves sums of chances, each weighted by a row of `slopes`."""
-        blocks, count = self._blocks(scores), len(self._rates)
-        outside = np.array([scores < self._lows[0], scores > self._highs[-1]])
-        sums = np.array(
-            [np.append(np.bincount(blocks, row, count), (outside * row).sum(1)) for row in slopes]
-        )
-        covariance: Floats = (sums * self._variances) @ sums.T
-        if self._is_sound:  # the fit may yet be the right one
-            gaps = (slopes * (self._stated(scores) - self._fitted(scores))).sum(1)
-            covariance += np.outer(gaps, gaps)
-        return covariance
+    def at(self, scores: Floats) -> Calibrated:
+        """Read it at some rising scores."""
+        starts, stops = scores.searchsorted(self._ranges, "right")
+        noise, fitted = self._noise.repeat((stops - starts)[:-2]), self._fitted(scores)
+        chances = self._stated(scores) if self._is_sound else fitted
+        return Calibrated(chances, noise, chances - fitted, starts, stops, self._variances)
 
     def contradiction(self, labelled: Sketch, tests: int = 1) -> tuple[float, float] | None:
         """The rate of positives seen and the one expected, in scores where labels refute the fit.
@@ -125,20 +177,21 @@ class Calibration:
         bins = labelled.bins()
         if not (unit := sum(tally.squares for tally in labelled.weights) / (labelled.total or 1)):
             return None
-        scores, weights = centres(bins), bins["weight"] / unit
-        squares, chances = squared_weights(labelled, bins) / unit / unit, self.chances(scores)
-        totals = weights[:, 0] + weights[:, 1]
-        observed = squares[:, 0] * chances**2 + squares[:, 1] * (1 - chances) ** 2
-        variances = (observed + 2 * (squares[:, 0] + squares[:, 1]) * self.noise(scores)) / 3
-        bands = np.searchsorted(self._band_edges, scores) == np.arange(_BANDS)[:, None]
-        first, last = np.triu_indices(_BANDS)
-        runs = 1.0 * ((first[:, None] <= range(_BANDS)) & (last[:, None] >= range(_BANDS)))
-        size, seen, expected, variance = (
-            runs @ (bands * column).sum(1)
-            for column in (totals, weights[:, 1], totals * chances, variances)
+        fit, weights = self.at(scores := centres(bins)), by_class(bins["weight"])
+        squares = squared_weights(labelled, weights, by_class(bins["count"]))
+        weights /= unit
+        totals, chances = weights[0] + weights[1], fit.chances
+        observed = squares[0] * chances**2 + squares[1] * (1 - chances) ** 2
+        variances = (observed + 2 * (squares[0] + squares[1]) * fit.noise) / unit / unit / 3
+        sums = _running([totals, weights[1], totals * chances, variances, totals * fit.gaps])
+        first, last = scores.searchsorted(self._band_edges, "right")[_RUNS]
+        size, seen, expected, variance, gap = sums.take(last, 1) - sums.take(first, 1)
+        low, high = (
+            sums[0][np.minimum(np.maximum(ends, first[:, None]), last[:, None])]
+            for ends in (fit.starts, fit.stops)
         )
-        doubt = (runs @ self.covariance(scores, bands * totals) * runs).sum(1)
-        level, spread = FALSE_CONTRADICTIONS / (len(runs) * tests), variance + _MIXTURE
+        doubt = (high - low) ** 2 @ fit.variances + gap * gap
+        level, spread = FALSE_CONTRADICTIONS / (len(size) * tests), variance + _MIXTURE
         boundary = np.sqrt(spread * (np.log(spread / _MIXTURE) - 2 * math.log(level)))
         excess = np.abs(seen - expected) / (boundary + _LEEWAY * np.sqrt(doubt))
         if excess[worst := excess.argmax()] < 1:
@@ -146,8 +199,7 @@ class Calibration:
         return float(seen[worst] / size[worst]), float(expected[worst] / size[worst])
 
     def _fitted(self, scores: Floats) -> Floats:
-        knots = np.column_stack([self._lows, self._highs]).ravel()
-        fitted: Floats = np.interp(scores, knots, self._rates.repeat(2))
+        fitted: Floats = np.interp(scores, self._knots, self._rates.repeat(2))
         return fitted
 
     def _stated(self, scores: Floats) -> Floats:
@@ -155,6 +207,3 @@ class Calibration:
             np.exp(-np.logaddexp(0, -scores)) if self._are_logits else scores.clip(0, 1)
         )
         return stated
-
-    def _blocks(self, scores: Floats) -> NDArray[np.intp]:
-        return np.searchsorted(self._highs[:-1] / 2 + self._lows[1:] / 2, scores)

@@ -10,6 +10,7 @@ from streameval.accumulators.bins import Floats
 from streameval.accumulators.sketch import Sketch
 
 _LEAST_SHARE = 1e-4  # an empty bin would make the PSI infinite
+_TENTHS = np.arange(1, 10) / 10 - 1e-12
 _SPARSE = 3  # rows in a bin
 _DOUBT = 0.01  # the most often that chance lifts a report's least PSI above the true one
 
@@ -36,11 +37,12 @@ class BinShares(NamedTuple):
         The roots of shares vary alike in every bin, so their squared distance is a noncentral
         chi-square. Both sides are drawn together until it is as small as that allows.
         """
-        ours, theirs = np.sqrt(self.values.clip(0)), np.sqrt(earlier.values.clip(0))
+        ours, theirs = (np.sqrt(np.maximum(each.values, 0)) for each in (self, earlier))
         gaps, variance = theirs - ours, 1 / self.size + 1 / earlier.size
-        pooled = np.average([self.values, earlier.values], 0, [self.size, earlier.size])
-        expected = pooled[pooled > 0] / variance
-        excess = np.minimum(_SPARSE / expected, 1).mean()  # the root of a small count varies more
+        pooled = self.values * self.size + earlier.values * earlier.size
+        expected = (pooled[pooled > 0] / (self.size + earlier.size) / variance).tolist()
+        # The root of a small count varies more.
+        excess = sum(min(_SPARSE / count, 1) for count in expected) / len(expected)
         seen, freedom = 4 * float(gaps @ gaps) / variance / (1 + excess), len(expected) - 1
         # Birgé's bound on the upper tail, solved for the noncentrality.
         root = math.sqrt(max(2 * seen - freedom, 0)) - 2 * math.sqrt(surprise)
@@ -79,24 +81,27 @@ class Distribution:
     def __init__(self, sketch: Sketch) -> None:
         bins = sketch.bins()
         self._lows, self.highs = bins["low"].copy(), bins["high"].copy()
-        running = np.append(0.0, (bins["weight"][:, 0] + bins["weight"][:, 1]).cumsum())
-        self._running = running / running[-1]
+        running = np.zeros(len(bins) + 1)
+        (bins["weight"][:, 0] + bins["weight"][:, 1]).cumsum(out=running[1:])
+        self._running, self._is_exact = running / running[-1], sketch.exact
         self.lowest, self.highest = float(self._lows[0]), float(self.highs[-1])
-        total, squares = np.sum([(side.total, side.squares) for side in sketch.weights], 0)
-        self.size = max(float(total / squares * total), 1.0) if squares > 0 else 1.0
+        total, squares = sketch.total, sum(side.squares for side in sketch.weights)
+        self.size = max(total / squares * total, 1.0) if squares > 0 else 1.0
 
     @cached_property
     def deciles(self) -> tuple[Floats, Floats]:
         """Ties leave fewer than nine. Second come those that over a tenth of the scores equal."""
-        tenths = np.arange(1, 10) / 10 - 1e-12
-        places = np.searchsorted(self._running[1:], tenths)
-        low, high, shares = self._lows[places], self.highs[places], np.diff(self._running)[places]
-        deciles = low + (high - low) * ((tenths - self._running[places]) / shares)
-        return np.unique(deciles), np.unique(high[(low == high) & (shares > 0.1 + 1e-12)])
+        places = self._running[1:].searchsorted(_TENTHS)
+        low, high, before = self._lows[places], self.highs[places], self._running[places]
+        shares = self._running[places + 1] - before
+        deciles = low + (high - low) * ((_TENTHS - before) / shares)
+        return _distinct(deciles), _distinct(high[(low == high) & (shares > 0.1 + 1e-12)])
 
     def up_to(self, scores: Floats) -> Floats:
         """The share at or below each score. A bin that one cuts is shared out by distance."""
-        whole = np.searchsorted(self.highs, scores, "right")
+        whole = self.highs.searchsorted(scores, "right")
+        if self._is_exact:
+            return self._running.take(whole)
         cut = np.minimum(whole, len(self.highs) - 1)
         low, high = self._lows[cut], self.highs[cut]
         is_cut = (low < scores) & (scores < high)
@@ -106,36 +111,53 @@ class Distribution:
 
     def shares(self, edges: Floats) -> Floats:
         """Up to the first edge, up to each further one, and above the last."""
-        return np.diff(self.up_to(edges), prepend=0.0, append=1.0)
+        running = np.concatenate([[0.0], self.up_to(edges), [1.0]])
+        shares: Floats = running[1:] - running[:-1]
+        return shares
 
     def outside(self, lowest: float, highest: float) -> float:
-        below, _, above = self.shares(np.array([np.nextafter(lowest, -np.inf), highest]))
-        return float(below + above)
+        if lowest <= self.lowest and self.highest <= highest:
+            return 0.0
+        below, up_to = self.up_to(np.array([math.nextafter(lowest, -math.inf), highest])).tolist()
+        return float(below + (1 - up_to))
+
+    def widest_gap(self, other: Self) -> float:
+        """Between the two cumulative distributions, at this one's scores."""
+        return float(np.abs(self._running[1:] - other.up_to(self.highs)).max())
 
 
-def psi_edges(now: Distribution, reference: Distribution) -> Floats:
-    """The reference's deciles. A heavy tie is also parted from the scores under it, if there are
-    any, or a shift from the one to the others would not show."""
-    deciles, ties = reference.deciles
-    edges = np.union1d(deciles, np.nextafter(ties, -np.inf))
-    is_used = (now.shares(edges) + reference.shares(edges))[:-1] > 0
-    return np.union1d(deciles, edges[is_used])
+def _distinct(values: Floats) -> Floats:
+    """`np.unique`, which for so few is slower."""
+    return np.array(sorted(set(values.tolist())), np.float64)
 
 
-def psi(now: Distribution, reference: Distribution) -> float:
-    """The population stability index."""
-    edges = psi_edges(now, reference)
-    return float(_psi(now.shares(edges), reference.shares(edges)))
+class Shift:
+    """Some scores beside a reference's, in the bins of the PSI.
 
+    The `edges` are the reference's deciles. A heavy tie is also parted from the scores under it, if
+    there are any, or a shift from the one to the others would not show.
+    """
 
-def least_psi(now: Distribution, reference: Distribution, classes: int) -> float:
-    """The part of the PSI that chance cannot account for, in one of so many classes."""
-    edges = psi_edges(now, reference)
-    ours, theirs = (BinShares(each.shares(edges), each.size) for each in (now, reference))
-    return ours.least_psi(theirs, surprise_of(classes))
+    def __init__(self, now: Distribution, reference: Distribution) -> None:
+        self.now, self.reference = now, reference
+        self.edges, ties = reference.deciles
+        if len(ties):
+            edges = np.union1d(self.edges, np.nextafter(ties, -np.inf))
+            is_used = (now.shares(edges) + reference.shares(edges))[:-1] > 0
+            self.edges = np.union1d(self.edges, edges[is_used])
+        self.shares = BinShares(now.shares(self.edges), now.size)
+        self.earlier = BinShares(reference.shares(self.edges), reference.size)
 
+    @cached_property
+    def psi(self) -> float:
+        """The population stability index."""
+        return self.shares.psi(self.earlier)
 
-def ks_distance(now: Distribution, reference: Distribution) -> float:
-    """The widest gap between the two cumulative distributions."""
-    scores = np.append(now.highs, reference.highs)
-    return float(np.abs(now.up_to(scores) - reference.up_to(scores)).max())
+    def least_psi(self, classes: int) -> float:
+        """The part of the PSI that chance cannot account for, in one of so many classes."""
+        return self.shares.least_psi(self.earlier, surprise_of(classes))
+
+    @cached_property
+    def ks_distance(self) -> float:
+        """The widest gap between the two cumulative distributions."""
+        return max(self.now.widest_gap(self.reference), self.reference.widest_gap(self.now))

@@ -6,27 +6,35 @@ method, it covers both their luck and the error of the calibration.
 """
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from functools import cached_property
+from itertools import starmap
+from typing import cast
 
 import numpy as np
 
-from streameval.accumulators.binary import FN, FP, TN, TP, BinaryState
+from streameval.accumulators.binary import FN, FP, TN, TP, BinaryState, Counts
 from streameval.accumulators.bins import Floats
 from streameval.accumulators.engine import Tally
 from streameval.accumulators.multiclass import MulticlassState
 from streameval.accumulators.sketch import Sketch
 from streameval.metrics.averages import Averages
 from streameval.metrics.binary import Reading
-from streameval.metrics.calibration import Calibration, centres, squared_weights
-from streameval.metrics.counts import Formula, ratio
+from streameval.metrics.calibration import (
+    Calibrated,
+    Calibration,
+    by_class,
+    centres,
+    squared_weights,
+)
+from streameval.metrics.counts import Formula
 from streameval.metrics.intervals import wilson
 from streameval.metrics.names import MetricKey, parse_key
 from streameval.metrics.ranking import Bounds
 from streameval.metrics.table import CountMetric, Metric, ScoreMetric
 
 _SIGNED = ("mcc", "cohen_kappa", "gini")  # these run from -1
-_STEP = 1e-3
+_STEP, _TINY = 1e-3, float(np.finfo(float).tiny)
 
 
 def can_estimate(metric: Metric) -> bool:
@@ -40,16 +48,25 @@ def _tally(weight: float) -> Tally:
     return Tally(int(weight > 0), float(weight))
 
 
+def _slope(rise: float, step: float) -> float:
+    return rise / step if step and not math.isnan(rise) else 0.0
+
+
 class ClassEstimate:
     """A binary task, or one class against the rest. With no calibration, it never occurs."""
 
     def __init__(self, by_decision: Sketch, calibration: Calibration | None) -> None:
-        self._sketch, self._calibration = by_decision, calibration
-        self._bins = by_decision.bins()
-        self._scores = centres(self._bins)
-        self._weights: Floats = self._bins["weight"].T / by_decision.total  # unflagged, flagged
+        self._sketch, bins = by_decision, by_decision.bins()
+        weights, total = by_class(bins["weight"]), by_decision.total
+        self._weights: Floats = weights / total  # unflagged, flagged
         self._totals: Floats = self._weights[0] + self._weights[1]
-        self.chances = calibration.chances(self._scores) if calibration else 0 * self._totals
+        self._fit = Calibrated.as_impossible(len(bins))
+        if calibration:
+            self._fit = calibration.at(centres(bins))
+        self.chances = self._fit.chances
+        # The variance of each bin's positives, by decision, if the calibration is right.
+        self._luck = squared_weights(by_decision, weights, by_class(bins["count"])) / total**2
+        self._luck *= self._fit.noise
 
     @property
     def positives(self) -> float:
@@ -58,13 +75,16 @@ class ClassEstimate:
     @cached_property
     def state(self) -> BinaryState:
         """Its weights add up to 1."""
-        table = self._sketch.table()
-        sides = np.array([1 - self.chances, self.chances])
-        table["weight"] = weights = (sides * self._totals).T
-        table["count"], table["below"], table["above"] = weights > 0, 0, 0
+        table, sides = self._sketch.table(), np.array([1 - self.chances, self.chances])
+        for side, weights in enumerate(sides * self._totals):
+            table["weight"][:, side], table["count"][:, side] = weights, weights > 0
+        if not self._sketch.exact:
+            table["below"] = table["above"] = 0
+        if not self._totals.all():
+            table = table[self._totals > 0]
         state = BinaryState(math.nan, Sketch(self._sketch.max_bins))
-        state.sketch.add_table(table[self._totals > 0], self._sketch.limits)
-        (tn, fp), (fn, tp) = (sides[:, None] * self._weights).sum(2)
+        state.sketch.add_table(table, self._sketch.limits)
+        (tn, fp), (fn, tp) = (sides[:, None] * self._weights).sum(2).tolist()
         for place, weight in zip((TN, FP, FN, TP), (tn, fp, fn, tp), strict=True):
             state.tallies[place].absorb(_tally(weight))
         for tally, weight in zip(state.sketch.weights, (tn + fp, fn + tp), strict=True):
@@ -82,64 +102,64 @@ class ClassEstimate:
 
     def count_errors(self, formula: Formula) -> tuple[float, float, float]:
         """A formula's variance through the flagged, that through the rest, and their covariance."""
-        cells, flagged_step, rest_step = self._probes
-        with np.errstate(all="ignore"):
-            up, down, rest_up, rest_down = formula(*cells).tolist()
-        flagged, rest = (
-            0.0 if math.isnan(slope) else slope
-            for slope in (ratio(up - down, flagged_step), ratio(rest_up - rest_down, rest_step))
-        )
-        (of_rest, of_both), (_, of_flagged) = self._count_covariance.tolist()
+        probes, flagged_step, rest_step = self._probes
+        up, down, rest_up, rest_down = starmap(formula, probes)
+        flagged, rest = _slope(up - down, flagged_step), _slope(rest_up - rest_down, rest_step)
+        (of_rest, of_both), (_, of_flagged) = self._count_covariance
         return of_flagged * flagged * flagged, of_rest * rest * rest, of_both * flagged * rest
 
     def ranking_variance(self, name: str) -> float | None:
         """None for a metric whose slope is not known."""
-        if name not in ("roc_auc", "gini", "average_precision"):
-            return None
-        positives, totals = self._totals * self.chances, self._totals
-        found, rest = positives.sum(), (totals - positives).sum()
-        if not (found > 0 and rest > 0):
-            return 0.0
         if name == "average_precision":
-            flagged = np.maximum(totals[::-1].cumsum()[::-1], np.finfo(float).tiny)
-            precisions = positives[::-1].cumsum()[::-1] / flagged
-            value = (positives * precisions).sum() / found
-            slopes = (precisions + (positives / flagged).cumsum() - value) / found
-        else:
-            ranks, value = totals.cumsum() - totals / 2, self.state.sketch.auc()
-            slopes = (ranks - found - value * (rest - found)) / (found * rest)
-            slopes *= 2 if name == "gini" else 1
-        luck = (slopes**2 * self._luck.sum(0)).sum()
-        return float(luck + self._doubt((slopes * totals)[None])[0, 0])
+            return self._variance_by(self._precision_slopes)
+        if name in ("roc_auc", "gini"):
+            return self._auc_variance * (4 if name == "gini" else 1)
+        return None
 
     @cached_property
-    def _probes(self) -> tuple[Floats, float, float]:
+    def _auc_variance(self) -> float:
+        return self._variance_by(self._auc_slopes)
+
+    def _variance_by(self, slopes_of: Callable[[Floats, float, float], Floats]) -> float:
+        """Given how a metric moves with each bin's positives."""
+        positives = self._totals * self.chances
+        found, rest = float(positives.sum()), float((self._totals - positives).sum())
+        if not (found > 0 and rest > 0):
+            return 0.0
+        slopes = slopes_of(positives, found, rest)
+        luck = (slopes * slopes * self._luck).sum()
+        return float(luck + self._fit.covariance((slopes * self._totals)[None])[0, 0])
+
+    def _precision_slopes(self, positives: Floats, found: float, rest: float) -> Floats:
+        flagged = np.maximum(self._totals[::-1].cumsum()[::-1], _TINY)
+        precisions = positives[::-1].cumsum()[::-1] / flagged
+        value = (positives * precisions).sum() / found
+        slopes: Floats = (precisions + (positives / flagged).cumsum() - value) / found
+        return slopes
+
+    def _auc_slopes(self, positives: Floats, found: float, rest: float) -> Floats:
+        ranks, value = self._totals.cumsum() - self._totals / 2, self._reading.ranking.auc
+        slopes: Floats = (ranks - (found + value * (rest - found))) / (found * rest)
+        return slopes
+
+    @cached_property
+    def _probes(self) -> tuple[list[Counts], float, float]:
         """The counts with a few more and a few fewer positives, among the flagged and the rest."""
-        tp, fp, fn, tn = cells = self.state.counts()
-        sides = np.array([[1, 1, 0, 0], [-1, -1, 0, 0], [0, 0, 1, 1], [0, 0, -1, -1]])
-        moves = sides * _STEP * np.array([fp, -tp, tn, -fn])
-        return np.array(cells)[:, None] + moves, _STEP * (tp + fp), _STEP * (fn + tn)
+        tp, fp, fn, tn = self.state.counts()
+        probes = [(tp + more, fp - more, fn, tn) for more in (_STEP * fp, -_STEP * tp)]
+        probes += [(tp, fp, fn + more, tn - more) for more in (_STEP * tn, -_STEP * fn)]
+        return probes, _STEP * (tp + fp), _STEP * (fn + tn)
 
     @cached_property
     def _reading(self) -> Reading:
         return Reading(self.state)
 
     @cached_property
-    def _luck(self) -> Floats:
-        """The variance of each bin's positives, by decision, if the calibration is right."""
-        squares: Floats = squared_weights(self._sketch, self._bins).T / self._sketch.total**2
-        squares *= self._calibration.noise(self._scores) if self._calibration else 0.0
-        return squares
-
-    @cached_property
-    def _count_covariance(self) -> Floats:
-        covariance: Floats = np.diag(self._luck.sum(1)) + self._doubt(self._weights)
-        return covariance
-
-    def _doubt(self, slopes: Floats) -> Floats:
-        if self._calibration is None:
-            return np.zeros((len(slopes), len(slopes)))
-        return self._calibration.covariance(self._scores, slopes)
+    def _count_covariance(self) -> list[list[float]]:
+        covariance = self._fit.covariance(self._weights).tolist()
+        for side, luck in enumerate(self._luck.sum(1).tolist()):
+            covariance[side][side] += luck
+        return cast(list[list[float]], covariance)
 
 
 class MulticlassEstimate:
