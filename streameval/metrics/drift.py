@@ -101,7 +101,7 @@ class Distribution:
         """The share at or below each score. A bin that one cuts is shared out by distance."""
         whole = self.highs.searchsorted(scores, "right")
         if self._is_exact:
-            return self._running.take(whole)
+            return np.asarray(self._running[whole])
         cut = np.minimum(whole, len(self.highs) - 1)
         low, high = self._lows[cut], self.highs[cut]
         is_cut = (low < scores) & (scores < high)
