@@ -1,6 +1,7 @@
 """How a sample's segment is given and checked, and which segments are kept apart."""
 
 import math
+import re
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from itertools import product
 from typing import Any, Self
@@ -16,6 +17,7 @@ from streameval.accumulators.name_order import in_name_order, name_rank
 from streameval.accumulators.tensors import scalar_of
 from streameval.errors import InputError, listed, option, quoted
 from streameval.evaluators.filters import Filter
+from streameval.metrics.names import NUMBER
 from streameval.reports.cautions import why_segments_are_alike
 from streameval.reports.sections.places import SegmentSection
 
@@ -26,9 +28,22 @@ DEFAULT_MAX_SEGMENTS = _FURTHER_PLACES = 1000
 OVERFLOW = -1
 """The number of all the segments past the cap."""
 
+_NUMBER_OR_BIN = re.compile(rf"({NUMBER})|[(\[]({NUMBER}|-inf), .*[)\]]")
 
-def key_rank(key: Key) -> list[tuple[int, float | str]]:
-    return [name_rank(value) for value in key]
+
+def key_rank(key: Key) -> list[tuple[int | float | str, ...]]:
+    return list(map(_value_rank, key))
+
+
+def _value_rank(value: Hashable) -> tuple[int | float | str, ...]:
+    """A log's numbers and bins are text, and still sort by value.
+
+    >>> sorted(["10", "(20, 50]", "9", "(5, 20]", "DE"], key=_value_rank)
+    ['(5, 20]', '9', '10', '(20, 50]', 'DE']
+    """
+    if isinstance(value, str) and (number := _NUMBER_OR_BIN.fullmatch(value)):
+        return (*name_rank(float(number[1] or number[2])), value)
+    return name_rank(value)
 
 
 def _check_value(value: Any, role: str) -> Hashable:

@@ -33,7 +33,8 @@ _UNITS = {
     "ms": 1000,
     "us": 1,
 }
-_PART = r"(\d{1,20}(?:\.\d{1,20})?)\s*(ms|us|min|[wdhms])\s*"
+# The capitals are as pandas has them. Its M is a month, so that is refused.
+_PART = r"(\d{1,20}(?:\.\d{1,20})?)\s*(ms|us|min|[wdhmsWD])\s*"
 
 
 def microseconds(duration: object, role: str) -> int:
@@ -48,7 +49,9 @@ def microseconds(duration: object, role: str) -> int:
         length = check_number(duration, role) * SECOND
     elif re.fullmatch(f"(?:{_PART})+", duration.strip()):
         parts = re.findall(_PART, duration)
-        length = sum(Fraction(amount) * _UNITS[unit.replace("min", "m")] for amount, unit in parts)
+        length = sum(
+            Fraction(amount) * _UNITS[unit.replace("min", "m").lower()] for amount, unit in parts
+        )
     else:
         raise InputError(
             f"{role} must be a duration such as 30s, 5m, 1h30m, 7d or 2w, not {quoted(duration)}"

@@ -32,6 +32,11 @@ _FIRST_MONDAY = 4 * _DAY
 _MONTH = 2_629_746 * SECOND  # on average
 _MOST_MONTHS = 1200
 _MONTHS = re.compile(r"(\d{1,9})\s*(mo|y)")
+_OF_PANDAS = {"h": "1h", "D": "1d", "W": "1w"} | {
+    unit + anchor: span
+    for unit, span in (("M", "1mo"), ("Q", "3mo"), ("Y", "1y"))
+    for anchor in ("", "S", "E")
+}
 _RECENTLY = 1_735_689_600 * SECOND  # the start of 2025
 
 
@@ -193,6 +198,8 @@ def periods_of(every: Extent, zone: str | tzinfo | None = None) -> Periods:
     if isinstance(every, str) and "@" in every:
         every, _, zone = every.partition("@")
     zone = zone_named(zone)
+    if isinstance(every, str):
+        every = _OF_PANDAS.get(every, every)
     if isinstance(every, str) and (given := _MONTHS.fullmatch(every.strip())):
         if not 1 <= (months := int(given[1]) * (12 if given[2] == "y" else 1)) <= _MOST_MONTHS:
             raise InputError(f"{option('every')} must be from 1mo to 100y, not {quoted(every)}")

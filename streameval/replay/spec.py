@@ -66,6 +66,7 @@ class ReplaySpec(Spec):
 
 def replay_spec(logs: object, **keywords: Any) -> ReplaySpec:
     """Check a replay's options, each of which is a field of `ReplayOptions` or the `LOG_GROUPS`."""
+    _refuse_values_for_names(logs, keywords)
     keywords["logs"] = logs
     options = take(ReplayOptions, keywords)
     if has_challengers_log := options.challenger_from is not None:
@@ -102,6 +103,16 @@ def replay_spec(logs: object, **keywords: Any) -> ReplaySpec:
 def keeper_of(counting: CountSpec) -> Keeper[TrafficState]:
     """An empty keeper of the totals, which tells what their window needs."""
     return keeper_for(counting.total_window, TrafficState(), None)
+
+
+def _refuse_values_for_names(logs: Any, keywords: dict[str, Any]) -> None:
+    """scikit-learn takes ``df["fraud"]`` where a replay takes ``"fraud"``."""
+    shape: tuple[int, ...] = getattr(logs, "shape", ())
+    if len(shape) != 2 or shape[0] <= shape[1]:
+        return  # with so few rows, they may be as many names
+    for role in ROLES:
+        if getattr(keywords.get(role), "shape", ())[:1] == shape[:1]:
+            raise InputError(f"{option(role)} takes the name of a column, not its values")
 
 
 def _check_challengers_log(keywords: dict[str, Any]) -> None:

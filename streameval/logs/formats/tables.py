@@ -14,7 +14,14 @@ from streameval.logs.formats.limits import check_width
 from streameval.logs.settings import LogSettings
 from streameval.logs.values.arrays import field_at, from_values, to_text
 from streameval.logs.values.cells import Cells
-from streameval.logs.values.columns import Column, choose_columns, in_file, stored
+from streameval.logs.values.columns import (
+    WELL_KNOWN,
+    Column,
+    choose_columns,
+    folded,
+    in_file,
+    stored,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -50,7 +57,7 @@ class TableLayout:
         except InputError as error:
             raise in_file(file, error) from None
         columns = tuple(
-            column
+            _with_type(column, types[paths[column.index]]) if _is_segment(column) else column
             for column in columns
             if not (column.role == "feature" and column.found and column.constant is None)
             or _is_plain(types[paths[column.index]])
@@ -142,6 +149,9 @@ def _from_pandas(frame: "pd.DataFrame") -> pa.Table:
         for at, name in enumerate(frame.index.names)
         if name is not None and name not in frame.columns
     ]
+    has_time = any(folded(str(name)) in WELL_KNOWN["time"] for name in frame.columns)
+    if frame.index.name is None and frame.index.dtype.kind == "M" and not has_time:
+        levels.append(("time", frame.index.to_series()))
     columns = [*frame.items(), *levels]
     arrays = [_from_series(series) for _, series in columns]
     return pa.Table.from_arrays(arrays, [str(name) for name, _ in columns])
@@ -173,6 +183,19 @@ def sliced(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pa.Table]:
     for batch in batches:
         for start in range(0, len(batch), rows):
             yield pa.Table.from_batches([batch.slice(start, rows)])
+
+
+def _is_segment(column: Column) -> bool:
+    return column.role == "by" and column.constant is None and not column.inside
+
+
+def _with_type(column: Column, kind: pa.DataType) -> Column:
+    """Segments are read as text. A report's data frame gives them back the type noted here."""
+    if pa.types.is_dictionary(kind):
+        kind = kind.value_type
+    if pa.types.is_primitive(kind) or pa.types.is_decimal(kind):
+        return replace(column, stored_type=kind)
+    return column
 
 
 def _is_plain(kind: pa.DataType) -> bool:

@@ -112,7 +112,8 @@ def _expand(sources: object, query: str | None, role: str) -> list[LogSource]:
         if found := [source for each in sources for source in _expand(each, query, role)]:
             return found
         raise InputError("no log was given")
-    raise InputError(f"a log is a path or a data frame, not {quoted(sources)}")
+    hint = "; call its collect() first" if hasattr(sources, "collect") else ""
+    raise InputError(f"a log is a path or a data frame, not {quoted(sources)}{hint}")
 
 
 def _files(name: str) -> list[LogSource]:

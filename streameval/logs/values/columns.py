@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from streameval.accumulators.features import ALL_FEATURES, MAX_FEATURES
 from streameval.errors import InputError, listed, option, quoted
@@ -32,6 +32,7 @@ class Column:
     awaited: bool = False
     inside: tuple[str, ...] = ()
     constant: str | None = None
+    stored_type: object = field(default=None, compare=False, repr=False)  # Arrow's, for a segment
 
     @property
     def role(self) -> str:
