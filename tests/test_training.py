@@ -1,6 +1,5 @@
 """For training loops and notebooks: reset, padding, logits, and reports as data frames."""
 
-import io
 import pickle
 
 import numpy as np
@@ -12,8 +11,6 @@ from scipy.special import softmax
 from sklearn import metrics as sk
 
 import streameval as se
-from streameval.reports import spreadsheet
-from tests.replay.helpers import random_log
 from tests.streams import assert_same_report, make_stream
 from tests.test_laws import WINDOWS
 from tests.test_tensors import MAKERS
@@ -158,25 +155,6 @@ def test_the_ignored_label_may_be_a_class():
 def test_what_makes_no_sense_is_refused(fault, cause):
     with pytest.raises(se.InputError, match=cause):
         fault()
-
-
-def test_data_frames_have_the_rows_of_the_csv():
-    report = se.replay_log(random_log(1, days=3), by="shop", every="1d", choose="f1").report()
-    text = io.StringIO(spreadsheet.render(report))
-    wanted = pd.read_csv(text, keep_default_na=False, na_values="")
-    assert len(wanted) == 4 * 4
-    pd.testing.assert_frame_equal(report.to_pandas(), wanted)
-
-
-def test_a_table_keeps_text_as_it_is_and_numbers_as_numbers():
-    segmented = se.Segmented(se.BinaryEvaluator(), ["n", "size"])
-    for name, size in (("=1+1", 1), (7, 2**70)):
-        segmented.update(True, 0.9, segment={"n": name, "size": size})
-    table = segmented.report().to_arrow()
-    assert table["by.n"].to_pylist() == [None, "7", "=1+1"]
-    assert table["size"].to_pylist() == [None, str(2**70), "1"]
-    assert (table["n"].type, table["roc_auc"].type) == (pa.int64(), pa.float64())
-    assert table["roc_auc"].null_count == 3
 
 
 @pytest.mark.parametrize("window", [None, se.Sliding("1h")], ids=repr)

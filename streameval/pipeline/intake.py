@@ -148,16 +148,19 @@ class Intake:
     def describe(self, logs: Iterable[tuple[LogSettings, Iterable[Column]]]) -> ReadingSection:
         """Say how the logs were read."""
         described: list[UsedColumn] = []
+        types = {}
         for settings, columns in logs:
             roles = {"time": "label-time", "id": None} if settings.holds == "labels" else {}
             if settings.is_challengers:
                 roles = {own: name for name, own in CHALLENGER_ROLES.items()}
                 roles |= {"id": None, "label": None}
             for column in columns:
+                if column.stored_type is not None:
+                    types[column.name] = column.stored_type
                 if role := roles.get(column.role, column.option):
                     role = role.replace("_", "-")
                     described.append({"role": role, "name": column.name, "found": column.found})
-        return ReadingSection(described, self.vocabulary.negatives() or None)
+        return ReadingSection(described, self.vocabulary.negatives() or None, types or None)
 
     def doubts(self, board: Board) -> Iterator[str]:
         """Warnings that take the logs or the options. A board has its `cautions` besides."""

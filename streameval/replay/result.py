@@ -1,7 +1,7 @@
 """What a replay returns."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from streameval.accumulators.binary import BinaryState
 from streameval.errors import option
@@ -13,6 +13,9 @@ from streameval.pipeline.gates import Grouping, exemptions, judge
 from streameval.pipeline.outputs import Outputs, Totals
 from streameval.pipeline.rules import Rule
 from streameval.reports.report import Report
+
+if TYPE_CHECKING:
+    from streameval.reports.accessor import Plots
 
 
 class ReplayResult:
@@ -39,17 +42,29 @@ class ReplayResult:
         warnings: Sequence[str] = (),
         grouped: Grouping | None = None,
         min_n: int | None = None,
+        sides: Sequence[BinaryState] = (),
     ) -> None:
         self.evaluator = evaluator
         self.rows: dict[str, int] = dict(report.tallies.rows) if report.tallies else {}
         self.warnings = list(warnings)
         self.failures = judge(report, rules, grouped, min_n)
         self.warnings += exemptions(report)
-        self._report = report
+        self._report, self._sides = report, sides
 
     def report(self) -> Report:
         """The evaluator's report at the end of the log, with the periods and the row counts."""
         return self._report
+
+    def to_pandas(self) -> Any:
+        """Return the report as a data frame, with a row for the totals, each segment and period."""
+        return self._report.to_pandas()
+
+    @property
+    def plot(self) -> "Plots":
+        """Plotly figures, as in ``result.plot.over_time("recall")`` and ``result.plot.roc()``."""
+        from streameval.reports.accessor import Plots  # Plotly is slow to import
+
+        return Plots(self.evaluator, self._report, self._sides)
 
     def __repr__(self) -> str:
         return str(self._report)
@@ -77,6 +92,6 @@ def build_result(
     if outputs.save is not None and is_paired and not isinstance(totals, Comparison):
         warnings.append(f"the file of {option('save')} has the baseline only, and no comparison")
     impose(totals.overall if isinstance(totals, Segmented) else totals, report.cautions)
-    result = ReplayResult(totals, report, outputs.rules, warnings, grouped, outputs.min_n)
+    result = ReplayResult(totals, report, outputs.rules, warnings, grouped, outputs.min_n, sides)
     outputs.write(report, totals, sides)
     return result

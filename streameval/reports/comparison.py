@@ -8,7 +8,10 @@ from streameval.reports.contents import Contents, part_groups
 from streameval.reports.sections.comparison import ComparisonSection
 from streameval.reports.tables import Table, TextBlock, amount, number, signed
 
-SHOWN = ("accuracy", "precision", "recall", "specificity", "f1", "roc_auc", "log_loss", "brier")
+SHOWN = (
+    *("accuracy", "precision", "recall", "specificity", "f1"),
+    *("roc_auc", "average_precision", "log_loss", "brier"),
+)
 
 
 def many_tests(parts: int, kind: str) -> str:
@@ -28,11 +31,13 @@ def shown_keys(report: Contents, compared: ComparisonSection) -> list[str]:
 def p_value(value: float) -> str:
     """
     >>> p_value(0.02718), p_value(3.16e-06), p_value(0.0), p_value(1.0), p_value(math.nan)
-    ('0.027', '3.2e-06', '<1e-300', '1', '-')
+    ('0.027', '3e-06', '<1e-99', '1', '-')
     """
     if math.isnan(value):
         return "-"
-    return "<1e-300" if value < 1e-300 else f"{value:.2g}"
+    if value < 1e-99:
+        return "<1e-99"
+    return f"{value:.1g}" if value < 0.001 else f"{value:.2g}"
 
 
 def verdict(compared: ComparisonSection, shown: Sequence[str]) -> str:

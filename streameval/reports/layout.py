@@ -28,28 +28,30 @@ from streameval.reports.tables import (
 MAX_MATRIX_CLASSES = 20
 
 _AVERAGES = ("macro", "weighted", "micro", "samples", "macro_pr")
+_INTERVAL = f"{DEFAULT_LEVEL:.0%} interval"
 
 
 def lay_out(report: Contents, further: Iterable[TextBlock] = ()) -> list[TextBlock]:
-    """`further` blocks follow those of the periods."""
+    """Open with the main metrics and the parts. `further` blocks follow those of the parts."""
     cautioned = len(report.cautions)
     cautions = [f"Caution: {note}" for note in report.notes[:cautioned]]
     blocks: list[TextBlock] = [list(_summary(report)), cautions]
     is_measured = report.n or not report.estimates  # or else all would be dashes
-    if is_measured:
-        blocks += [*_metrics(report), _confusion(report.confusion)]
+    main, rest = _measured(report) if is_measured else ([], [])
+    blocks += main
     if report.estimates:
         blocks.append(report.estimates.table())
+    groups = list(part_groups(report))
     if classes := report.classes:
-        blocks += _part_tables("class", list(map(str, classes)), list(classes.values()))
-    if report.traffic:
-        blocks.append(report.traffic.rates_table())
-    for _, title, names, parts in part_groups(report):
+        groups.append(("class", "class", list(map(str, classes)), list(classes.values())))
+    for _, title, names, parts in sorted(groups, key=lambda group: group[0] == "period"):
         blocks += _part_tables(title, names, parts)
     blocks += further
     for section in sections_of(report):
         blocks += section.blocks()
-    blocks.append([*_reasons(report.undefined if is_measured else {}), *report.notes[cautioned:]])
+    if report.traffic:
+        blocks.append(report.traffic.rates_table())
+    blocks += [*rest, report.notes[cautioned:]]
     return [block for block in blocks if block]
 
 
@@ -94,7 +96,8 @@ def _part_tables(title: str, names: Sequence[str], parts: Sequence[Contents]) ->
 
 
 def _values(parts: Sequence[Contents], key: str) -> list[float]:
-    return [part.figure(key).value for part in parts]
+    """A metric's figure would have its interval worked out, which no table of parts shows."""
+    return [part.metrics[key] if key in part.metrics else part.figure(key).value for part in parts]
 
 
 def _table(title: str, names: Sequence[str], columns: dict[str, list[str]]) -> Table:
@@ -125,26 +128,50 @@ def _window(window: Data) -> str:
     return f"the last {window['span']}{dates}{late}"
 
 
-def _metrics(report: Contents) -> Iterator[Table]:
-    """One table of single figures, and one with a column for each average."""
-    single: list[list[str]] = []
-    averaged: dict[str, dict[str, str]] = {}
-    for key in report.metrics:
-        name, average = split_key(key)
+def _measured(report: Contents) -> tuple[list[TextBlock], list[TextBlock]]:
+    """Return the blocks of the main metrics, and of all the others. Each says what is undefined."""
+    wanted = dict.fromkeys(["accuracy", *headlines(report.task, report.metrics)])
+    main = [key for key in wanted if key in report.metrics]
+    single = [key for key in report.metrics if key not in wanted and not split_key(key)[1]]
+    why_main = {key: why for key, why in report.undefined.items() if key in main}
+    why_others = {key: why for key, why in report.undefined.items() if key not in main}
+    return [_metrics("metric", main, report), list(_reasons(why_main))], [
+        _confusion(report.confusion),
+        _metrics("other metrics", single, report),
+        _averages(report),
+        list(_reasons(why_others)),
+    ]
+
+
+def _metrics(title: str, keys: Sequence[str], report: Contents) -> TextBlock:
+    rows = []
+    for key in keys:
         value, interval, _ = report.figure(key)
-        low, high = report.bounds.get(key, UNDEFINED)
-        doubt = f"±{max(high - value, value - low):.1e}" if low < high else ""
+        rows.append([key, number(value), span(interval), _sketch_error(report, key)])
+    header = [title, "value", _INTERVAL, "sketch error"]
+    width = 4 if any(row[3] for row in rows) else 3
+    return Table(header[:width], [row[:width] for row in rows], "<><<"[:width]) if rows else []
+
+
+def _averages(report: Contents) -> TextBlock:
+    """A row for each metric, with a column for each average and the macro average's interval."""
+    cells: dict[str, dict[str, str]] = {}
+    macro_interval = f"{_INTERVAL} of macro"
+    for key, value in report.metrics.items():
+        name, average = split_key(key)
         if average:
-            averaged.setdefault(name, {})[average] = f"{number(value)} {doubt}".strip()
-        else:
-            single.append([key, number(value), span(interval), doubt])
-    header = ["metric", "value", f"{DEFAULT_LEVEL:.0%} interval", "sketch error"]
-    width = 4 if any(row[3] for row in single) else 3
-    yield Table(header[:width], [row[:width] for row in single], "<><<"[:width])
-    if averaged:
-        used = [name for name in _AVERAGES if any(name in row for row in averaged.values())]
-        rows = [[name, *(row.get(a, "") for a in used)] for name, row in averaged.items()]
-        yield Table(["metric", *used], rows, "<" * (1 + len(used)))
+            row = cells.setdefault(name, {})
+            row[average] = f"{number(value)} {_sketch_error(report, key)}".strip()
+            if average == "macro":
+                row[macro_interval] = span(report.figure(key).interval)
+    used = [c for c in (*_AVERAGES, macro_interval) if any(row.get(c) for row in cells.values())]
+    rows = [[name, *(row.get(column, "") for column in used)] for name, row in cells.items()]
+    return Table(["averages", *used], rows, "<" * (1 + len(used))) if rows else []
+
+
+def _sketch_error(report: Contents, key: str) -> str:
+    value, (low, high) = report.metrics[key], report.bounds.get(key, UNDEFINED)
+    return f"±{max(high - value, value - low):.1e}" if low < high else ""
 
 
 def _confusion(confusion: Data) -> TextBlock:

@@ -5,6 +5,9 @@ from html import escape
 
 from streameval.reports.tables import Table, TextBlock
 
+# A table of many periods would push all else out of sight.
+_SCROLLING = "max-height: 48em; width: fit-content; max-width: 100%; overflow: auto"
+
 
 def render(blocks: Iterable[TextBlock]) -> str:
     # These classes stop MathJax from reading a user's dollar signs as formulas.
@@ -16,7 +19,8 @@ def _block(block: TextBlock) -> str:
         return f"<p>{'<br>'.join(map(escape, block))}</p>"
     body = "".join(_row("td", row, block.align) for row in block.rows)
     head = _row("th", block.header, block.align)
-    return f"<table><thead>{head}</thead><tbody>{body}</tbody></table>"
+    table = f"<table><thead>{head}</thead><tbody>{body}</tbody></table>"
+    return f'<div style="{_SCROLLING}">{table}</div>'
 
 
 def _row(tag: str, cells: Sequence[str], align: str) -> str:

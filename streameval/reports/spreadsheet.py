@@ -1,12 +1,12 @@
-"""A report as CSV: a row for the totals, and for each segment, period and segment of a period."""
+"""A report as CSV."""
 
 import csv
 import io
+import math
 import re
-from collections.abc import Iterator
 
-from streameval.reports.contents import Contents, plain_values, sections_of, segment_of
-from streameval.reports.tables import CELLS, Data
+from streameval.reports.contents import Contents
+from streameval.reports.rows import Rows
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -24,48 +24,16 @@ def render(report: Contents) -> str:
     text = io.StringIO()
     # Quotes keep a cell whole in a spreadsheet that splits on semicolons.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    writer.writerows(map(_cell, row) for row in cells(report))
+    rows = Rows.of(report)
+    writer.writerow(map(_cell, rows.header))
+    columns = (map(_cell, values) for group in rows for values in group.values())
+    writer.writerows(zip(*columns, strict=True))
     return text.getvalue()
 
 
-def cells(report: Contents) -> Iterator[list[object]]:
-    """Yield the header and then each row, with the values in JSON's types."""
-    rows = list(_rows(report))
-    period = list(rows[-1][0])
-    by = list(dict.fromkeys(name for _, segment, _ in rows for name in segment))
-    figures = list(dict.fromkeys(key for *_, values in rows for key in values))
-    own = {*period, *figures}
-    yield [*period, *(f"by.{name}" if name in own else name for name in by), *figures]
-    for place, segment, values in rows:
-        yield [*map(place.get, period), *map(segment.get, by), *map(values.get, figures)]
-
-
-def _rows(report: Contents) -> Iterator[tuple[Data, Data, Data]]:
-    """Yield (period, segment, figures) for each row."""
-    for whole in (report, *(report.periods or ())):
-        place = whole.period.to_dict() if whole.period else {}
-        yield place, {}, _figures(whole, "all")
-        for part in whole.segments or ():
-            segment = segment_of(part)
-            scope = "overflow" if segment.overflow else "segment"
-            yield place, plain_values(segment.values), _figures(part, scope)
-
-
-def _figures(part: Contents, scope: str) -> Data:
-    figures: Data = {"scope": scope, "n": part.n}
-    if part.labelling:  # beside the size
-        figures |= part.labelling.csv_columns()
-    figures |= {cell: part.confusion[cell] for cell in CELLS if cell in part.confusion}
-    figures |= part.metrics
-    for section in sections_of(part):
-        figures |= section.csv_columns()
-    for name, one in (part.classes or {}).items():
-        if one.chosen:
-            figures |= one.chosen.csv_columns(f"chosen.{name}")
-    return plain_values(figures)
-
-
 def _cell(value: object) -> object:
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, str) and not _NEGATIVE_NUMBER.fullmatch(value):

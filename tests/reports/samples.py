@@ -4,6 +4,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 import numpy as np
+import pandas as pd
 
 import streameval as se
 from streameval.reports.sections.places import PeriodSection
@@ -29,6 +30,16 @@ def logits(size, prevalence=0.3, seed=0, gap=2.0):
 def probabilities(size, **settings):
     truths, scores = logits(size, **settings)
     return truths, sigmoid(scores)
+
+
+def frame(size=600, shops=3):
+    """A log of three weeks from a Monday, in which Europe's clocks change."""
+    truths, scores = probabilities(size)
+    rng = np.random.default_rng(3)
+    times = pd.date_range("2026-03-16", "2026-04-05T12:00", size, tz="UTC")
+    log = pd.DataFrame({"time": times, "label": truths, "score": scores})
+    log["shop"] = [f"s{number}" for number in rng.integers(shops, size=size)]
+    return log.assign(tier=rng.choice([2, 10], size))
 
 
 def binary(truths, scores=None, *, weight=1.0, y_pred=None, **settings):

@@ -77,6 +77,12 @@ def classes_section(whole: Report) -> Data:
     return {"id": "classes", "title": "Classes", "name": "Class", "size": "Support"} | section
 
 
+def worst_first(parts: Sequence[Report], key: str, whole: Report) -> list[int]:
+    """Return the places of some segments, with the most clearly worse than the whole first."""
+    entries = [_Entry("", part.n, part, None) for part in parts]
+    return list(map(int, np.argsort(_Column(key, entries, whole).evidence, kind="stable")))
+
+
 def _ranked(
     entries: Sequence[_Entry], preferred: Sequence[str], whole: Report | None, further: list[str]
 ) -> Data:

@@ -190,10 +190,12 @@ class Chart:
             "height": self.layout.get("height"),
             "margin": {"l": 64, "r": 32, "t": 100, "b": 56},
             "title": title,
-            "legend": LEGEND,
+            "legend": LEGEND | {"title": self.layout.get("legend", {}).get("title")},
         }
         if self.traces:
-            title["subtitle"] = {"text": "<br>".join(textwrap.wrap(self.note, 80))}
+            lines = textwrap.wrap(self.note, 80)
+            title["subtitle"] = {"text": "<br>".join(lines)}
+            layout["margin"]["t"] += 32 * max(len(lines) - 2, 0)  # the title is in its middle
         else:
             layout["xaxis"] = layout["yaxis"] = {"visible": False}
             layout["annotations"] = [{"text": self.note, "showarrow": False, "font": {"size": 14}}]

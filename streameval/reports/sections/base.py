@@ -37,6 +37,22 @@ class FigureKind(NamedTuple):
     metric: str | None = None
 
 
+def with_intervals(
+    values: Mapping[str, float], intervals: Mapping[str, Bounds], prefix: str = ""
+) -> Data:
+    """Follow each value with the ends of its interval, if it is of a kind that has one.
+
+    >>> with_intervals({"recall": 0.5, "ks": 0.3}, {"recall": (0.4, 0.6)})
+    {'recall': 0.5, 'recall.low': 0.4, 'recall.high': 0.6, 'ks': 0.3}
+    """
+    columns = {}
+    for name, value in values.items():
+        columns[key := prefix + name] = value
+        if name in intervals:
+            columns[f"{key}.low"], columns[f"{key}.high"] = intervals[name]
+    return columns
+
+
 class Section:
     """A dataclass that adds some keys to a report.
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from streameval.metrics.intervals import DEFAULT_LEVEL
 from streameval.metrics.names import ESTIMATED
 from streameval.metrics.ranking import UNDEFINED, Bounds
-from streameval.reports.sections.base import Figure, FigureKind, Section
-from streameval.reports.tables import HEADLINES, Data, Table, TextBlock, headlines, number, span
+from streameval.reports.sections.base import Figure, FigureKind, Section, with_intervals
+from streameval.reports.tables import Data, Table, TextBlock, headlines, number, span
 
 FROM_REFERENCE, FROM_LABELS = "reference", "labels"
 
@@ -66,12 +66,7 @@ class EstimatesSection(Section):
         return keys
 
     def csv_columns(self) -> Data:
-        columns = self._extent()
-        for name, value in self.metrics.items():
-            columns[key := ESTIMATED + name] = value
-            if name in HEADLINES[self.task] and name in self.intervals:
-                columns[f"{key}.low"], columns[f"{key}.high"] = self.intervals[name]
-        return columns
+        return self._extent() | with_intervals(self.metrics, self.intervals, ESTIMATED)
 
     def table(self) -> TextBlock:
         if not self.intervals:

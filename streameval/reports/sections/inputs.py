@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import TypedDict
+from dataclasses import dataclass, field
+from typing import Any, TypedDict
 
 from streameval.reports.sections.base import Section
 from streameval.reports.tables import Data, percentage
@@ -17,8 +17,14 @@ class UsedColumn(TypedDict):
 
 @dataclass
 class ReadingSection(Section):
+    """`segment_types` has Arrow's type for each column of segments that was not stored as text."""
+
     columns: list[UsedColumn]
     negative_values: list[str] | None = None
+    segment_types: dict[str, Any] | None = field(default=None, compare=False, repr=False)
+
+    def to_dict(self) -> Data:
+        return {key: value for key, value in super().to_dict().items() if key != "segment_types"}
 
     def summary_lines(self) -> Iterator[str]:
         features = [column["name"] for column in self.columns if column["role"] == "feature"]
