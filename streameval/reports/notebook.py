@@ -5,8 +5,8 @@ from html import escape
 
 from streameval.reports.tables import Table, TextBlock
 
-# A table of many periods would push all else out of sight.
-_SCROLLING = "max-height: 48em; width: fit-content; max-width: 100%; overflow: auto"
+_MOST_ROWS = 30  # a longer table would push all else out of sight, so it scrolls
+_SCROLLING = "max-height: 40em; width: fit-content; max-width: 100%; overflow: auto"
 
 
 def render(blocks: Iterable[TextBlock]) -> str:
@@ -20,7 +20,10 @@ def _block(block: TextBlock) -> str:
     body = "".join(_row("td", row, block.align) for row in block.rows)
     head = _row("th", block.header, block.align)
     table = f"<table><thead>{head}</thead><tbody>{body}</tbody></table>"
-    return f'<div style="{_SCROLLING}">{table}</div>'
+    if len(block.rows) <= _MOST_ROWS:
+        return table
+    hint = f"<p><small>Scroll the table for all its {len(block.rows):,} rows.</small></p>"
+    return f'<div style="{_SCROLLING}">{table}</div>{hint}'
 
 
 def _row(tag: str, cells: Sequence[str], align: str) -> str:

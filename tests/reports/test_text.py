@@ -51,6 +51,12 @@ def test_it_fits_a_terminal_and_loses_no_number(width):
         assert not Counter(re.findall(r"\d+", wide)) - Counter(re.findall(r"\d+", narrow))
 
 
+def test_in_a_notebook_a_long_table_scrolls_and_says_so():
+    html = se.replay_log(frame(), by="shop", every=15)._repr_html_()
+    assert html.count("overflow: auto") == html.count("all its 40 rows") == 1
+    assert "rows 586-600" in html
+
+
 def test_a_table_is_narrowed_before_it_is_continued():
     table = Table.of_numbers(["name", "a_long_one", "n"], [["猫", "0.5000", "12"]])
     narrowed = ["      a_long_", "name      one   n", "----  -------  --", "猫     0.5000  12"]
