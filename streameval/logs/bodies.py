@@ -120,6 +120,29 @@ class BodyReader:
         is_open = self._settings.task == "multiclass" and not self._settings.classes
         return is_open and bool(self._plan.of("score", "confidence") or self._lone_challenger)
 
+    @property
+    def time_style(self) -> TimeStyle:
+        return self._plan.time_style
+
+    def keys_by_role(self, keys: Sequence[str]) -> dict[str, list[str]] | None:
+        """Say which of a row's keys each role is read from, and so all that its meaning rests on.
+
+        It is None unless a score is one number that stands as it is, and any time is kept.
+        """
+        settings, columns = self._settings, self._plan.columns
+        if settings.task != "binary" or self._features or settings.decimal:
+            return None
+        if settings.softmax or settings.confidence or settings.classes_from:
+            return None
+        if settings.since is not None or settings.until is not None:
+            return None
+        if len(self._plan.of("id")) > 1 or any(stems(column.name) for column in columns):
+            return None
+        roles: dict[str, list[str]] = {}
+        for column in columns:
+            roles.setdefault(column.option, []).extend(self._keys_of(column, keys))
+        return roles
+
     def rows(self, body: bytes, form: BodyFormat, known: Iterable[Hashable] = ()) -> list[BodyRow]:
         """Raises `InputError` for a body that cannot be parsed. `known` are the classes so far."""
         if len(body) > MAX_ROWS and _rough_rows(body, form) > MAX_ROWS:

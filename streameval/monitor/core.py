@@ -2,9 +2,9 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from threading import RLock
 
 import numpy as np
@@ -19,14 +19,21 @@ from streameval.monitor.alerts.looks import Looks
 from streameval.monitor.alerts.manager import Alerts
 from streameval.monitor.changes import note_change
 from streameval.monitor.clock import Clock, SteadyClock
-from streameval.monitor.forgetting import Forgetting, check_scrubbed, take_left_for_alerts
-from streameval.monitor.lookup import describe, held_with, keys_as_held, keys_for
+from streameval.monitor.forgetting import (
+    Forgetting,
+    check_scrubbed,
+    take_left_for_alerts,
+    take_unseen,
+)
+from streameval.monitor.joining import changes_of
+from streameval.monitor.lookup import describe_held, keys_as_held, keys_for
 from streameval.monitor.opening import open_state
 from streameval.monitor.reference import with_reference
 from streameval.monitor.spec import MonitorSpec
 from streameval.monitor.state import MonitorState
 from streameval.monitor.store.archive import Archive
 from streameval.monitor.store.database import Database
+from streameval.monitor.store.deferred import Deferred, FeedRecords
 from streameval.monitor.store.digests import Digested
 from streameval.monitor.store.ledger import Ledger, empty_ledgers
 from streameval.monitor.store.receipts import Receipt, Receipts
@@ -36,6 +43,7 @@ from streameval.monitor.view import View
 from streameval.pipeline.board import Board
 from streameval.pipeline.events import Changes, Events, concatenated
 from streameval.pipeline.join.stream import JoinState, StreamJoin
+from streameval.pipeline.records import EventRecords
 from streameval.pipeline.selection import Moment
 from streameval.pipeline.spec import Feed
 from streameval.replay.baseline import with_baseline
@@ -93,7 +101,7 @@ class Core:
         self.undelivered: list[str] = []  # once closed, a line for each recipient that lacks some
         self._scores = 0.0  # of an event, on average over about the last full batch
         self.database = database = Database(spec.state)
-        self._archive = Archive(database)
+        self._archive, self._deferred = Archive(database), Deferred(database)
         self._tables = [WaitingTable(database, name) for name in TABLES]
         try:
             with database.transaction():
@@ -104,6 +112,9 @@ class Core:
                 self._archive.keep_baseline(self.board.baseline)
                 with database.parsing():
                     self.receipts = Receipts(database)
+                    for changes in take_unseen(database):
+                        self._alerts.take(changes)
+                        self._alerts.look(last=True)
                     for events in take_left_for_alerts(database):
                         self._alerts.withdraw(events)
                         self._alerts.look(last=True)
@@ -158,6 +169,7 @@ class Core:
         """Whether each id's prediction is still held, so that a repeat would meet it."""
         keys = self.keys_of(ids)
         with self._guard():
+            self._commit_deferred()
             found = self._join.predictions.find(Events(len(keys), keys)).events.ids
         return np.isin(keys, keys[:0] if found is None else found)
 
@@ -171,7 +183,8 @@ class Core:
         """
         self._follow_wall()
         is_empty = not (arrivals.size or arrivals.positions or arrivals.gaps or arrivals.receipts)
-        if is_empty and not self.outcomes.is_due(more=more, last=last):
+        is_due = self._deferred.is_due or (last and self._deferred)
+        if is_empty and not (is_due or self.outcomes.is_due(more=more, last=last)):
             return
         with self._commit(hurried=hurried):
             if arrivals.receipts:
@@ -192,11 +205,36 @@ class Core:
             without_ids = [part for part in parts if part.ids is None]
             parts[:] = [part for part in parts if part.ids is not None]
             if len(outcomes := concatenated(without_ids)):
-                self._record(self._changes(outcomes, Events()), hurried=hurried)
+                self._count(outcomes, Events(), self.wall(), hurried=hurried)
             predictions, labels = map(concatenated, arrivals.events.values())
             if len(predictions) or len(labels):
-                self._record(self._changes(predictions, labels), hurried=hurried)
+                self._count(predictions, labels, self.wall(), hurried=hurried)
             self._alerts.look(more=more, last=last)
+
+    def defer(self, parts: FeedRecords, receipts: Mapping[str, Receipt], *, is_known: bool) -> bool:
+        """Commit a few events of requests cheaply, to be counted within a second or at a read.
+
+        It does nothing, and returns False, if they need a full commit. That is when they may bring
+        a new segment, class or feature, which those that are `is_known` do not.
+        """
+        with self.lock:
+            board, index = self.board, self.board.encoder.segments
+            if not (board.counts["accepted"] and board.counts["read_once"]) or index.has_surplus:
+                return False
+            if not (is_known or self._archive.has_names_of(board)):
+                return False
+            if index.vacant and any(_segments_in(records) & index.vacant for _, records in parts):
+                return False
+            if not self._deferred.has_room_for(parts):
+                return False
+            with self._guard():
+                self._deferred.add(parts, receipts, self.wall())
+            self.receipts.deferred.update(receipts)
+            for feed, records in parts:
+                self._alerts.delivered(feed)
+                if feed == "predictions" and "labels" in (records.dtype.names or ()):
+                    self._alerts.delivered("labels")
+            return True
 
     def settle(self, wall: int, *, patient: bool = False) -> None:
         """Let time pass, which ends waits, up to a moment whose events have all been taken.
@@ -258,13 +296,14 @@ class Core:
         """Say what is held of an id, if anything."""
         keys = keys_for(id)
         with self._guard():
-            predictions = held_with(self._join.predictions, keys).events
-            return describe(self.board, predictions, held_with(self._join.early, keys).events)
+            self._commit_deferred()
+            return describe_held(self.board, self._join, keys)
 
     def forget(self, id: Id | None = None, *, from_: Moment = None, to: Moment = None) -> int:
         """Take an id, or a range of predictions, out of every figure and file. Returns how many."""
         with self.lock:
             self.check()
+            self._commit_deferred()
             request = Forgetting.of(self._join, self.board, id, from_, to)
             with self._commit():
                 count = request.run(
@@ -280,6 +319,7 @@ class Core:
     def view(self) -> Iterator[View]:
         with self.lock:
             self._follow_wall()
+            self._commit_deferred()
             self.catch_up()
             self._compare(now=True)
             wall, state = self.wall(), self.state
@@ -298,6 +338,7 @@ class Core:
                 started=self._started,
                 alerts=alerts,
                 alert_history=self._alerts.history(),
+                folder=self.database.folder,
             )
 
     def catch_up(self) -> None:
@@ -353,44 +394,25 @@ class Core:
     def _batch_size_at(self, scores: float) -> int:
         return min(BATCH_SIZE, 1 + int(_BATCH_BYTES // (_EVENT_BYTES + 8 * scores)))
 
-    def _changes(self, predictions: Events, labels: Events) -> Changes:
-        clock, wall = self.state.clock, self.wall()
+    def _count(self, predictions: Events, labels: Events, wall: int, *, hurried: bool) -> None:
         if predictions.scores is not None or predictions.has_challenger:
             share = len(predictions) / self._batch_size_at(max(predictions.width, self._scores))
             self._scores += min(share, 1) * (predictions.width - self._scores)
-        places = (~predictions.are_filtered).cumsum() - 1
-        predictions = replace(predictions, places=places + self.board.next_place)
-        self._note_arrival("predictions", predictions, wall)
-        index, segments = self.board.encoder.segments, predictions.segments
-        if index.vacant and segments is not None and not index.vacant.isdisjoint(segments.tolist()):
-            index.vacate(index.vacant.difference(segments.tolist()), index.freed)
-        if len(predictions) and predictions.ids is None:  # no label can come for these later
-            outcomes = predictions.where(predictions.labelled)
-            self._note_arrival("labels", outcomes, wall)
-            self._join.state.note_let_go(predictions)
-            self.state.lacks_ids = True
-            return Changes(predictions)
-        if predictions.labels is not None:
-            own = predictions.dates[predictions.labelled]
-            self._note_arrival("labels", Events(len(own), times=own), wall)
-        self._note_arrival("labels", labels, wall)
-        now = max((time for time in (clock.now, clock.latest) if time is not None), default=wall)
-        return self._join.take(predictions, labels, now, wall)
+        delivered = self._alerts.delivered
+        changes = changes_of(self.state, self._join, predictions, labels, wall, delivered)
+        self._record(changes, hurried=hurried)
 
-    def _note_arrival(self, feed: Feed, events: Events, wall: int) -> None:
-        if not len(events):
-            return
-        self._alerts.delivered(feed)
-        state, latest = self.state, events.latest
-        if (
-            latest is not None
-            and (reached := state.times.add(events.dates, self.board.spec.shortest_span))
-            is not None
-        ):
-            state.clock.saw(reached, wall)
-            latest = min(latest, reached)
-        latest = wall if latest is None else latest
-        state.latest[feed] = max(latest, state.latest.get(feed, latest))
+    def _commit_deferred(self) -> None:
+        if self._deferred:
+            with self._commit():
+                pass
+
+    def _count_deferred(self) -> None:
+        predictions, labels, receipts, wall = self._deferred.take()
+        if receipts:
+            self.receipts.put(receipts, wall)
+        self._count(predictions, labels, wall, hurried=False)
+        self._alerts.look(more=self.outcomes.may_grow)
 
     def _record(self, changes: Changes, *, hurried: bool = False) -> None:
         room = sys.maxsize if hurried else self.batch_size // _PUT_OFF
@@ -410,6 +432,8 @@ class Core:
     @contextmanager
     def _commit(self, *, hurried: bool = False) -> Iterator[None]:
         with self._guard(), ExitStack() as committing, self.database.transaction():
+            if self._deferred:
+                self._count_deferred()
             yield
             self._revision = self._alerts.revision
             self._archive.save_progress(self.state, self._alerts.save(self.database))
@@ -429,3 +453,9 @@ class Core:
                 known = isinstance(error, StateError)
                 self.failure = str(error) if known else f"the monitor stopped on {error!r}"
                 raise
+
+
+def _segments_in(records: EventRecords) -> set[int]:
+    if "segments" not in (records.dtype.names or ()):
+        return set()
+    return set(records["segments"].tolist())

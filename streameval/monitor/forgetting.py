@@ -22,7 +22,7 @@ from streameval.monitor.store.archive import Archive, empty_state
 from streameval.monitor.store.database import Database
 from streameval.monitor.store.waiting import TABLES, WaitingTable, holdings
 from streameval.pipeline.board import Board
-from streameval.pipeline.events import Events
+from streameval.pipeline.events import Changes, Events
 from streameval.pipeline.join.holding import Held
 from streameval.pipeline.join.stream import StreamJoin
 from streameval.pipeline.mistakes import clear_ids
@@ -30,6 +30,7 @@ from streameval.pipeline.selection import Moment, time_range
 from streameval.reports.report import iso_time
 
 _LEFT = "withdrawn/"  # before the numbers of the documents that the alerts have yet to see
+_UNSEEN = "unseen"
 
 
 @dataclass(frozen=True)
@@ -106,6 +107,7 @@ def forget_in(folder: str | os.PathLike[str], id_: Id | None, from_: Moment, to:
             alerts = archive.load(state)
             for table in tables:
                 table.load()
+            leave_unseen(database, archive.count_deferred(state, tables))
             join, wall = StreamJoin(state.board, *holdings(tables), archive.join), wall_time()
             request = Forgetting.of(join, state.board, id_, from_, to)
             for moves in join.adopt_settings():
@@ -120,6 +122,19 @@ def forget_in(folder: str | os.PathLike[str], id_: Id | None, from_: Moment, to:
             archive.save_progress(state, alerts)
         check_scrubbed(database.scrub())
     return count
+
+
+def leave_unseen(database: Database, changes: Changes) -> None:
+    """Keep what was counted before the alerts were there to take it."""
+    if any(map(len, changes)):
+        database.put(_UNSEEN, changes.to_bytes())
+
+
+def take_unseen(database: Database) -> Iterator[Changes]:
+    """Yield and delete what `leave_unseen` kept. It comes before all that was forgotten."""
+    for name in database.names(_UNSEEN):
+        yield Changes.from_bytes(database.get(name))
+        database.drop(name)
 
 
 def take_left_for_alerts(database: Database) -> Iterator[Events]:

@@ -15,7 +15,7 @@ from streameval.accumulators.state import Dump
 from streameval.errors import InputError
 from streameval.logs.values.arrays import from_bytes
 from streameval.monitor.store import legacy
-from streameval.monitor.store.archive import empty_state
+from streameval.monitor.store.archive import Archive, empty_state, joined_with_deferred
 from streameval.monitor.store.database import Database, read
 from streameval.monitor.store.digests import Digested
 from streameval.monitor.store.folder import FILE
@@ -24,6 +24,7 @@ from streameval.pipeline.board import Board
 from streameval.pipeline.board.eras import by_era
 from streameval.pipeline.events import ABSENT, NO_SEGMENT, ClassCodes, Events, concatenated
 from streameval.pipeline.join.holding import Held, Holding, Store
+from streameval.pipeline.join.stream import JoinState, StreamJoin
 from streameval.reports.report import iso_time
 
 
@@ -79,6 +80,13 @@ def describe(board: Board, predictions: Events, early_labels: Events) -> Dump | 
     return found
 
 
+def describe_held(board: Board, join: StreamJoin, keys: Events) -> Dump | None:
+    """Describe what a join holds under the keys of an id."""
+    return describe(
+        board, *(held_with(each, keys).events for each in (join.predictions, join.early))
+    )
+
+
 def check_is_state(folder: str | os.PathLike[str]) -> None:
     if not Path(folder, FILE).is_file():
         raise InputError(f"{folder} is not a monitor's state, a directory with {FILE} in it")
@@ -94,9 +102,14 @@ def look_up(folder: str | os.PathLike[str], id_: Id) -> Dump | None:
         return concatenated([events[_have(events, keys)] for events in parts])
 
     def described(database: Database) -> Dump | None:
-        board = empty_state(database).board
+        state, progress = empty_state(database), Archive(database).progress()
+        board = state.board
         with database.parsing():
-            board.restore(database.get_json("progress"))
+            state.restore(progress)
+            stored = JoinState(**progress["join"])
+            with joined_with_deferred(database, state, stored, keys) as (join, _):
+                if join is not None:
+                    return describe_held(board, join, keys)
             predictions, labels = (held(database, pair) for pair in zip(WAITING, KEPT, strict=True))
             return describe(board, predictions, labels)
 

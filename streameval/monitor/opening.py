@@ -7,6 +7,7 @@ from secrets import token_hex
 from streameval.accumulators.state import Dump
 from streameval.errors import StateError, option
 from streameval.monitor.alerts.manager import Alerts
+from streameval.monitor.forgetting import leave_unseen
 from streameval.monitor.losses import losses
 from streameval.monitor.revision import revise
 from streameval.monitor.spec import MonitorSpec, WatchSpec
@@ -53,6 +54,7 @@ def open_state(
             if not isinstance(spec, WatchSpec):  # a `Monitor` has no say in how logs are read
                 settings[READING] = stored.get(READING, settings[READING])
             opening.resume(settings, changed, alerts)
+    database.start_appending()
     state.origin = state.origin or token_hex(16)
     archive.save_progress(state, alerts.save(database))
     return changed
@@ -99,6 +101,7 @@ class _Opening:
             alerts.restore(stored_alerts, self.database)
         for table in self.tables:
             table.load()
+        leave_unseen(self.database, archive.count_deferred(state, self.tables))
         self._check_clock()
         if not changed:
             self.database.put_json("settings", settings)

@@ -353,10 +353,15 @@ class Recorder:
 
     def _write(self) -> None:
         try:
+            due = monotonic() + COMMIT_INTERVAL
             while self._refusal is None:
-                self._woken.wait(COMMIT_INTERVAL)
+                self._woken.wait(max(due - monotonic(), 0))
                 self._woken.clear()
-                self.flush(patient=True)
+                if self._posts is not None and not self.queued and monotonic() < due:
+                    self._posts.commit()  # a flush would count what that has deferred
+                else:
+                    self.flush(patient=True)
+                    due = monotonic() + COMMIT_INTERVAL
         except StateError as error:
             logging.getLogger("streameval").error("The monitor has stopped: %s", error)
         finally:  # without a writer, nothing would ever make room

@@ -4,7 +4,7 @@ import os
 import time
 from bisect import bisect_left
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -22,11 +22,13 @@ from streameval.logs.bodies import BodyFormat, BodyReader, BodyRow
 from streameval.logs.fields import texts
 from streameval.monitor.admission import admit_batch
 from streameval.monitor.core import Arrivals, Core
+from streameval.monitor.service.lane import Lane
 from streameval.monitor.store.database import encoded
-from streameval.monitor.store.receipts import Receipt
+from streameval.monitor.store.receipts import Receipt, digest_of
 from streameval.pipeline.events import Events, concatenated
 from streameval.pipeline.intake import Intake
 from streameval.pipeline.outputs import KeepRejected
+from streameval.pipeline.records import EventRecords
 from streameval.pipeline.selection import Moment
 from streameval.pipeline.spec import Feed
 from streameval.roles import CHALLENGER_ROLES, ROLES
@@ -38,6 +40,7 @@ MAX_WAITING_BYTES = 64 << 20
 _OVERHEAD = 4096  # bytes that a request takes besides its body
 _SMALL = 64 << 10  # a body of this size may overdraw the limit, so large ones cannot crowd it out
 _COMMIT_POSTS, _COMMIT_BYTES, _SHARED_BYTES = 2000, 8 << 20, 4 << 20
+_FEW_ROWS = 200  # of a commit; more are checked as columns, and counted at once
 _LONGEST_LINGER = 0.2  # seconds
 
 
@@ -65,9 +68,8 @@ class Post:
     def size(self) -> int:
         return len(self.body) + _OVERHEAD
 
-    @property
-    def receipt_key(self) -> str | None:
-        return self.key and f"{self.feed}/{self.key}"
+    def __post_init__(self) -> None:
+        self.receipt_key = self.key and digest_of(f"{self.feed}/{self.key}")
 
 
 class Writable(Protocol):
@@ -101,6 +103,8 @@ class Posts:
         self._intake_with = intake_with
         self._intake = intake_with(self._rejected.extend)
         self._reader = cache(self._new_reader)
+        self._lanes: dict[BodyReader, Lane] = {}
+        self._numbering: object = None  # of the segments, when the lanes were started
         self._queue, self._bytes, self._lock = deque[Post](), 0, Lock()
         self._expected, self._expected_by = 0, 0.0  # requests for the next commit
         self._gathered = Event()
@@ -124,7 +128,7 @@ class Posts:
 
     def renew_intake(self) -> None:
         """Take up the core's new board, after a recount. Only for the writer."""
-        self._intake = self._intake_with(self._rejected.extend)
+        self._intake, self._numbering = self._intake_with(self._rejected.extend), None
 
     def linger(self) -> None:
         """Give the callers that the last commit answered a moment to join the next one.
@@ -206,17 +210,42 @@ class Posts:
             if not post.answer.done():
                 reader = self._reader_of(post)
                 groups[post if reader.may_add_classes else reader].append(post)
-        arrivals, answers = Arrivals(), dict[Post, str]()
+        posts = [post for alike in groups.values() for post in alike]
+        are_few = 0 < sum(len(post.rows) for post in posts) <= _FEW_ROWS
+        if are_few and (parts := self._by_lane(groups.values())) is not None:
+            answers = {post: _answer(len(post.rows), ()) for post in posts}
+            if self._core.defer(parts, _receipts(answers), is_known=True):
+                return answers
+        arrivals, answers = Arrivals(), {}
         for alike in groups.values():
             for group, batches, broken in self._checked(alike):
-                answers |= self._admit(group, batches, broken, arrivals)
-        arrivals.receipts = {
-            key: Receipt.of(post.body, answer)
-            for post, answer in answers.items()
-            if (key := post.receipt_key)
-        }
+                answers |= self._admit(group, batches, broken, arrivals, teaches=are_few)
+        arrivals.receipts = _receipts(answers)
+        if are_few and not arrivals.counts:
+            parts = [(f, each.records()) for f, own in arrivals.events.items() for each in own]
+            if parts and self._core.defer(parts, arrivals.receipts, is_known=False):
+                return answers
         self._core.take(arrivals, more=self._core.outcomes.may_grow)
         return answers
+
+    def _by_lane(self, groups: Iterable[list[Post]]) -> list[tuple[Feed, EventRecords]] | None:
+        """Return the records of each group of requests, if all their rows are like known ones."""
+        parts, wall = [], self._core.wall()
+        for posts in groups:
+            rows = [row for post in posts for row in post.rows]
+            lane = self._lane_of(posts[0])
+            if not rows or (records := lane.records(rows, wall, self._core.spec.skew)) is None:
+                return None
+            parts.append((posts[0].feed, records))
+        return parts
+
+    def _lane_of(self, post: Post) -> Lane:
+        board, reader = self._core.board, self._reader_of(post)
+        if (numbering := (len(board.eras), board.counts["forgotten"])) != self._numbering:
+            self._lanes, self._numbering = {}, numbering
+        if reader not in self._lanes:
+            self._lanes[reader] = Lane(reader)
+        return self._lanes[reader]
 
     def _checked(
         self, posts: list[Post]
@@ -240,11 +269,17 @@ class Posts:
         batches: list[LogBatch],
         broken: list[Rejection],
         arrivals: Arrivals,
+        *,
+        teaches: bool,
     ) -> dict[Post, str]:
         feed = posts[0].feed
         self._intake.reject(broken, feed, arrivals.counts)
         stamps = _stamps(posts) if feed == "labels" and posts[0].is_from_client else []
+        objects = [row for post in posts for row in post.rows] if teaches else []
         for events in self._events(feed, batches, arrivals.counts):
+            is_whole = len(batches) == 1 and batches[0].wanted is None and events.clear_ids is None
+            if is_whole and len(events) == len(objects) and not posts[0].is_from_client:
+                self._lane_of(posts[0]).learn(objects, events.records())
             if stamps and (dates := events.label_times) is not None:
                 events = replace(events, arrived=np.where(np.isin(dates, stamps), dates, NO_TIME))
             arrivals.events[feed].append(events)
@@ -301,6 +336,14 @@ class Posts:
             if takes_challenger or name not in CHALLENGER_ROLES
         ]
         return BodyReader(settings, feed == "labels", roles, "$" if is_from_client else "")
+
+
+def _receipts(answers: dict[Post, str]) -> dict[str, Receipt]:
+    return {
+        key: Receipt.of(post.body, answer)
+        for post, answer in answers.items()
+        if (key := post.receipt_key)
+    }
 
 
 def _stamps(posts: list[Post]) -> list[int]:

@@ -2,7 +2,11 @@
 
 import os
 import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
+
+import numpy as np
 
 from streameval.accumulators.checks import SECOND
 from streameval.accumulators.state import Dump
@@ -10,16 +14,21 @@ from streameval.evaluators import savefile
 from streameval.evaluators.baseline import Baseline
 from streameval.evaluators.loading import from_bytes
 from streameval.evaluators.reference import Reference
+from streameval.monitor.joining import changes_of
 from streameval.monitor.state import MonitorState
 from streameval.monitor.store import legacy, snapshots
-from streameval.monitor.store.database import Database, read
+from streameval.monitor.store.database import Database, encoded, read
+from streameval.monitor.store.deferred import Deferred
 from streameval.monitor.store.folder import FILE
+from streameval.monitor.store.receipts import Receipts
 from streameval.monitor.store.settings import (
     empty_board,
 )
+from streameval.monitor.store.waiting import TABLES, WaitingTable, holdings
 from streameval.pipeline.board import Board
-from streameval.pipeline.events import Changes, concatenated
-from streameval.pipeline.join.stream import JoinState, moves_of
+from streameval.pipeline.board.scope import StoredSegments
+from streameval.pipeline.events import Changes, Events, concatenated
+from streameval.pipeline.join.stream import JoinState, StreamJoin, moves_of
 
 # A snapshot is taken once the journal has cost so many times as long as the last one did. That
 # bounds both the share of time spent on snapshots, and the time to start up after a kill.
@@ -28,6 +37,8 @@ _SHORT_JOURNAL, _QUICK_JOURNAL = 32, 3.0  # commits and seconds; one that is bot
 _OLD_JOURNAL = 86_400 * SECOND  # or that of a quiet monitor would grow for months
 _MOST_PENDING = 128  # commits
 _REPLAYED_SCORES = 100_000  # at a time
+_MANY_SEGMENTS, _MANY_CELLS = 8, 20_000  # of a period, and of all periods
+_APART = "has_segments_apart"
 
 
 class Archive:
@@ -40,6 +51,8 @@ class Archive:
         self._pending: list[Changes] = []
         self._journal_cost = self._snapshot_cost = 0.0
         self._journal_since: int | None = None  # by the wall clock, in this run
+        self._packed: dict[str, StoredSegments] = {}  # by their periods' names, as they are stored
+        self._names: str | None = None  # the encoder's dump, as it was last saved
 
     def create(self, settings: Dump) -> None:
         self._database.create()
@@ -48,6 +61,13 @@ class Archive:
     def settings(self) -> Dump:
         with self._database.parsing():
             return self._database.get_json("settings")
+
+    def progress(self) -> Dump:
+        """Return what `save_progress` last wrote. An earlier release kept the names in it."""
+        database = self._database
+        with database.parsing():
+            names = database.get_json("names") if database.names("names") else {}
+            return database.get_json("progress") | names
 
     def reference(self) -> Reference | None:
         with self._database.parsing():
@@ -77,7 +97,7 @@ class Archive:
         board, database, start = state.board, self._database, time.perf_counter()
         database.check_documents()
         with self._database.parsing():
-            progress = database.get_json("progress")
+            progress = self.progress()
             state.restore(progress)
             self.join = JoinState(**progress["join"])
             self._scopes = len(scopes := database.names("scope/*"))
@@ -85,6 +105,8 @@ class Archive:
                 raise ValueError("a window or a period is missing")
             for name in scopes:
                 dump = snapshots.decode(database.get(name))
+                if dump.get(_APART):
+                    dump["segments"] = self._stored_segments(name.removeprefix("scope/"))
                 board.restore_scope(name.removeprefix("scope/"), dump)
             if database.names("strays"):
                 board.strays.restore(database.get_json("strays"))
@@ -107,6 +129,7 @@ class Archive:
     def rewrite(self, board: Board, settings: Dump) -> None:
         self._database.put_json("settings", settings)
         self._database.drop("scope/*")
+        self._database.drop("segments/*")
         for scope in board.stored().values():
             scope.is_saved = False
         self.snapshot(board)
@@ -151,13 +174,14 @@ class Archive:
         if database.folder is None:
             return
         database.drop("journal/*")  # first, so that its pages are used again
-        for name in database.names("scope/period/*"):
-            if name.removeprefix("scope/") not in scopes:
+        for name in database.names("scope/period/*") + database.names("segments/*"):
+            if name.partition("/")[2] not in scopes:
                 database.drop(name)
         for name, scope in scopes.items():
             if not scope.is_saved:
-                database.put(f"scope/{name}", snapshots.encode(scope.dump()))
+                self._put_scope(name, scope.dump())
                 scope.is_saved = True
+        self._pack_away_periods(board)
         self._scopes = len(database.names("scope/*"))
         self._database.put_json("strays", board.strays.dump())
         self._entries, self._journal_cost, self._journal_since = 0, 0.0, None
@@ -169,7 +193,56 @@ class Archive:
                 self._database.put_json("alert_history", {"changes": history})
                 state.alert_history = history
             own = {"journal": self._entries, "scopes": self._scopes, "alerts": alerts}
-            self._database.put_json("progress", state.dump() | own | {"join": vars(self.join)})
+            names = state.board.encoder.dump()  # which are many, and seldom change
+            if (text := encoded(names)) != self._names:
+                self._database.put("names", text.encode())
+                self._names = text
+            rest = {key: value for key, value in state.dump().items() if key not in names}
+            self._database.put_json("progress", rest | own | {"join": vars(self.join)})
+
+    def has_names_of(self, board: Board) -> bool:
+        """Whether a restart would know all the segments, classes and features by their numbers."""
+        return self._database.folder is None or encoded(board.encoder.dump()) == self._names
+
+    def count_deferred(self, state: MonitorState, tables: Sequence[WaitingTable]) -> Changes:
+        """Count the events that the last run deferred, once the state and the tables are loaded."""
+        if not (deferred := Deferred.stored(self._database)):
+            return Changes()
+        predictions, labels, receipts, wall = deferred.take()
+        if receipts:
+            with self._database.parsing(), closing(Receipts(self._database)) as stored:
+                stored.put(receipts, wall)
+        join = StreamJoin(state.board, *holdings(tables), self.join)
+        changes = changes_of(state, join, predictions, labels, wall).without_ids()
+        self.record(state.board, changes, 0, wall)
+        return changes
+
+    def _put_scope(self, name: str, dump: Dump) -> None:
+        """Many segments of a period are stored apart, so that a start need not unpack them."""
+        self._packed.pop(name, None)
+        if name.startswith("period/") and len(dump["segments"]) >= _MANY_SEGMENTS:
+            self._database.put(f"segments/{name}", snapshots.encode({"all": dump.pop("segments")}))
+            dump[_APART] = True
+        else:
+            self._database.put(f"segments/{name}", b"")  # which deletes it
+        self._database.put(f"scope/{name}", snapshots.encode(dump))
+
+    def _stored_segments(self, name: str) -> StoredSegments:
+        """Read them now, to be unpacked whenever they are wanted."""
+        data = self._database.get(f"segments/{name}")
+        self._packed[name] = stored = lambda: snapshots.decode(data)["all"]
+        return stored
+
+    def _pack_away_periods(self, board: Board) -> None:
+        """Free the cells of a large board's past periods, just after a snapshot."""
+        self._packed = {name: self._packed[name] for name in self._packed.keys() & board.scopes()}
+        if len(board.total.numbers) * len(board.periods) < _MANY_CELLS:
+            return
+        apart = set(self._database.names("segments/*"))
+        busy = [board.periods[p] for p in sorted(board.periods, key=lambda p: p.start)[-2:]]
+        for name, scope in board.scopes().items():
+            if f"segments/{name}" in apart and scope not in busy:
+                scope.keep_stored(self._packed.get(name) or self._stored_segments(name))
 
     def _is_snapshot_due(self, age: int) -> bool:
         if self._entries < _SHORT_JOURNAL and self._journal_cost < _QUICK_JOURNAL:
@@ -205,12 +278,39 @@ def empty_state(database: Database) -> MonitorState:
 def state_in(database: Database) -> MonitorState:
     state, archive = empty_state(database), Archive(database)
     archive.load(state)
+    with joined_with_deferred(database, state, archive.join, Events()) as (_, changes):
+        if any(map(len, changes)):
+            state.board.apply(changes)
     are_pending = state.settings["missing"] is not None
     if archive.join.are_pending != are_pending:  # as in a state of an earlier release
         with database.parsing():
             for waiting in legacy.held_in(database, "predictions"):
                 state.board.apply(moves_of(waiting, are_pending=are_pending))
     return state
+
+
+@contextmanager
+def joined_with_deferred(
+    database: Database, state: MonitorState, join_state: JoinState, wanted: Events
+) -> Iterator[tuple[StreamJoin | None, Changes]]:
+    """For a reader, join any deferred events in memory, and yield that join and its changes.
+
+    It holds copies of the events that have their ids, or the `wanted` ones.
+    """
+    if not (deferred := Deferred.stored(database)):
+        yield None, Changes()
+        return
+    predictions, labels, _, wall = deferred.take()
+    ids = [each.ids for each in (predictions, labels, wanted) if each.ids is not None]
+    with closing(Database(None)) as scratch:
+        scratch.create()
+        copies = [WaitingTable(scratch, name) for name in TABLES]
+        for name, copy in zip(TABLES, copies, strict=True):
+            copy.create(expires=False)
+            for events in WaitingTable(database, name).search(np.concatenate(ids)) if ids else ():
+                copy.put(events)
+        join = StreamJoin(state.board, *holdings(copies), join_state)
+        yield join, changes_of(state, join, predictions, labels, wall).without_ids()
 
 
 def stored_reference(folder: str | os.PathLike[str]) -> Reference | None:

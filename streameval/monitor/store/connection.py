@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import RLock
+from typing import Any
 
 from streameval.monitor.store import locks
 
@@ -32,6 +33,10 @@ class Connection:
         """No cursor may outlive the block, which must not open or close a connection."""
         with self._lock:
             yield self._sqlite
+
+    def rows(self, statement: str, values: Any) -> list[Any]:
+        with self._lock:
+            return self._sqlite.execute(statement, values).fetchall()
 
     def script(self, statements: str) -> None:
         with self._lock:

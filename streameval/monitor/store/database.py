@@ -28,6 +28,7 @@ _SPARE_PAGES = 64
 _SCRUBBED_IN_MEMORY = 64 << 20
 _SHARED, _IMMUTABLE = "mode=ro", "mode=ro&immutable=1"
 _UNSHARED = "mode=ro&vfs=" + ("win32-none" if os.name == "nt" else "unix-none")
+_ENCODER = json.JSONEncoder(separators=(",", ":"), check_circular=False)
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
@@ -61,12 +62,12 @@ class Database:
             self._opened = opened.pop_all()
 
     def rows(self, statement: str, /, *values: object, **named: object) -> list[Any]:
-        with self._connection.using() as sqlite:
-            return sqlite.execute(statement, named or values).fetchall()
+        return self._connection.rows(statement, named or values)
 
     def run(self, statement: str, /, *values: object, **named: object) -> Any:
         """The first value of the first row, if there is one."""
-        return next(iter(self.rows(statement, *values, **named)), [None])[0]
+        rows = self._connection.rows(statement, named or values)
+        return rows[0][0] if rows else None
 
     def run_each(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
         with self._connection.using() as sqlite:
@@ -86,8 +87,38 @@ class Database:
                 with self._connection.using() as sqlite:
                     sqlite.rollback()
                 raise
-            if self.folder is not None and self._log is not None:
-                self._confirm(self.folder, self._log)
+            if self._log is not None:
+                self._confirm(self._log)
+
+    def append(self, data: bytes) -> None:
+        """Commit one small entry, outside any transaction. The next one must `start_appending`.
+
+        Its table has no index, so it writes a single page.
+        """
+        assert self._log is not None
+        with self.explaining():
+            entry = self._commits + 1, zlib.crc32(data), data
+            self._connection.rows("INSERT INTO deferred VALUES (?, ?, ?)", entry)
+            self._confirm(self._log)
+
+    def appended(self) -> list[bytes]:
+        """Return the entries that have followed the last transaction."""
+        if not self.run("SELECT 1 FROM sqlite_master WHERE name = 'deferred'"):
+            return []
+        rows = self.rows("SELECT number, checksum, CAST(data AS BLOB) FROM deferred ORDER BY 1")
+        first = int(self.get("commits")) + 1 if rows else 0
+        for place, (number, checksum, data) in enumerate(rows, first):
+            if (number, checksum) != (place, zlib.crc32(data or b"")):
+                raise self.damaged("one of its deferred events is missing or fails its checksum")
+        return [data for *_, data in rows]
+
+    def start_appending(self) -> None:
+        """Make an empty table for `append`, in a transaction."""
+        self.run(
+            "CREATE TABLE IF NOT EXISTS deferred "
+            "(number INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, data BLOB NOT NULL)"
+        )
+        self.run("DELETE FROM deferred")
 
     def create(self) -> None:
         self.run(f"PRAGMA application_id = {APPLICATION}")
@@ -229,9 +260,9 @@ class Database:
         self.run("PRAGMA user_version")  # a read opens the log
         pins = files.pin_log(folder, pinned)
         self._check_commits(files.read_receipt(folder))
-        self._log_path = files.beside(folder, LOG)
+        self._log_path, self._receipt_path = files.beside(folder, LOG), folder / RECEIPT
         self._log = self._log_path.stat()
-        opened.callback((folder / RECEIPT).unlink, missing_ok=True)
+        opened.callback(self._receipt_path.unlink, missing_ok=True)
         for pin in pins:  # only a log that is whole may be folded into the database on closing
             opened.callback(pin.release)
 
@@ -262,20 +293,23 @@ class Database:
 
     def _check_commits(self, receipt: int) -> None:
         if not self.is_new and self.names("commits"):
-            self._commits = int(self.get("commits"))
+            self._commits = int(self.get("commits")) + len(self.appended())
         if self._commits < receipt:
             raise StateError(
                 f"{self.name} is damaged: it has {self._commits:,} of its {receipt:,} commits; "
                 f"restore a backup, or delete the file {RECEIPT} to carry on without the rest"
             )
 
-    def _confirm(self, folder: Path, log: os.stat_result) -> None:
+    def _confirm(self, log: os.stat_result) -> None:
         """A commit to a log that has been deleted would end with the process."""
-        path = self._log_path
-        if not (path.exists() and os.path.samestat(log, path.stat())):
+        try:
+            is_there = os.path.samestat(log, self._log_path.stat())
+        except (FileNotFoundError, NotADirectoryError):
+            is_there = False
+        if not is_there:
             raise StateError(f"{self.name} was moved or deleted while in use: {LOG} is gone")
         self._commits += 1
-        files.write_receipt(folder, self._commits)
+        files.write_receipt(self._receipt_path, self._commits)
 
     def _check_format(self) -> None:
         query = "SELECT (SELECT count(*) FROM sqlite_master), * FROM pragma_user_version"
@@ -302,7 +336,7 @@ class Database:
 
 
 def encoded(value: object) -> str:
-    return json.dumps(value, separators=(",", ":"), check_circular=False)
+    return _ENCODER.encode(value)
 
 
 def read(folder: str | os.PathLike[str], reader: Callable[[Database], T]) -> T:

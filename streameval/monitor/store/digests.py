@@ -27,6 +27,11 @@ class Digested(NamedTuple):
         return cls(ids, digests(canonical), None if canonical is ids else digests(ids))
 
 
+def digest(id_: bytes) -> bytes:
+    """Hash one id as `digests` does."""
+    return blake2s(id_).digest()[:16]
+
+
 def digests(ids: Sequence[bytes] | pa.Array) -> NDArray[np.void]:
     """Hash UTF-8 texts, or a string array without nulls, to the first half of BLAKE2s-256."""
     if isinstance(ids, pa.Array):

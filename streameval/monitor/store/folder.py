@@ -16,6 +16,7 @@ LOG, INDEX, DRAFT = f"{FILE}-wal", f"{FILE}-shm", f"{FILE}.new"
 PAGE = 8192
 
 _RECEIPT = struct.Struct("<8sI")
+_WRITING = os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0)
 
 
 def claim(folder: Path, opened: ExitStack) -> bool:
@@ -87,16 +88,18 @@ def pin_log(folder: Path, opened: ExitStack) -> list[locks.FileLock]:
     return [database, index]
 
 
-def write_receipt(folder: Path, commits: int) -> None:
+def write_receipt(path: Path, commits: int) -> None:
     """SQLite reads a damaged log up to the damage, in silence. This tells how far it should go.
 
     It is written after the commit, so it may lag but never lead, and needs no sync.
     """
     number = commits.to_bytes(8, "little")
-    with suppress(OSError), ExitStack() as opened:
-        flags = os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0)
-        opened.callback(os.close, descriptor := os.open(folder / RECEIPT, flags, 0o600))
-        os.write(descriptor, _RECEIPT.pack(number, zlib.crc32(number)))
+    with suppress(OSError):
+        descriptor = os.open(path, _WRITING, 0o600)
+        try:
+            os.write(descriptor, _RECEIPT.pack(number, zlib.crc32(number)))
+        finally:
+            os.close(descriptor)
 
 
 def read_receipt(folder: Path) -> int:

@@ -53,6 +53,14 @@ class KeyIndex:
         if self._stale > max(len(self) // 2, _FEW):
             self._rewrite()
 
+    def has(self, key: int) -> bool:
+        """Whether `find` would find one key, which this tells far more quickly."""
+        wanted = np.uint64(key << 32)
+        for run in (*self._runs, self._filed):
+            if (place := run.searchsorted(wanted)) < len(run) and run.item(place) >> 32 == key:
+                return True
+        return False
+
     def find(self, keys: Keys) -> tuple[Keys, Ints]:
         """Those of the keys that were added, and their blocks, both sorted. Some may have gone."""
         wanted: SortedRun = distinct(keys).astype(np.uint64) << np.uint64(32)

@@ -19,6 +19,7 @@ TABLE = """CREATE TABLE receipts (number INTEGER PRIMARY KEY, key TEXT NOT NULL,
 time INTEGER NOT NULL, checksum INTEGER NOT NULL, answer TEXT NOT NULL)"""
 
 _SCANNED = 50_000  # rows at a time
+_FEW = 8  # keys, which are quicker to look for one by one
 
 
 class Receipt(NamedTuple):
@@ -47,10 +48,16 @@ class Receipts:
     """The table is made by the first request that needs it.
 
     With an index of SQLite's, each request would add a page of it to the commit.
+
+    Attributes
+    ----------
+    deferred
+        Those that are stored with deferred events, and come first in the next `put`.
     """
 
     def __init__(self, database: Database) -> None:
         self._database, self._index, self._last = database, KeyIndex(database.folder), 0
+        self.deferred: dict[str, Receipt] = {}
         self._exists = bool(database.run("SELECT 1 FROM sqlite_master WHERE name = 'receipts'"))
         query = (
             "SELECT json_group_array(CAST(key AS TEXT)), json_group_array(number) "
@@ -63,22 +70,23 @@ class Receipts:
             self._note(keys, rows)
 
     def find(self, keys: Sequence[str], now: int) -> dict[str, Receipt]:
-        """Those with these keys."""
-        given = {digest_of(key): key for key in keys}
-        if not (keys and len(rows := self._index.find(_hashes(given))[1])):
-            return {}
+        """Those with these keys, each of which is the `digest_of` a request's."""
+        known = {key: self.deferred[key] for key in keys if key in self.deferred}
+        if len(keys) <= _FEW and not any(self._index.has(_hash(key)) for key in keys):
+            return known
+        rows = self._index.find(_hashes(keys))[1]
         query = (
             "SELECT held.key, checksum, answer FROM json_each(?) AS given "
             "CROSS JOIN receipts AS held ON held.rowid = given.value WHERE time >= ?"
         )
         with self._database.explaining():
             found = self._database.rows(query, encoded(rows.tolist()), now - KEPT_FOR)
-        return {given[key]: Receipt(*fields) for key, *fields in found if key in given}
+        return {key: Receipt(*fields) for key, *fields in found} | known
 
     def put(self, receipts: Mapping[str, Receipt], now: int) -> None:
         """Inside the transaction of their events. It drops more old ones than it adds."""
         run = self._database.run
-        receipts = {digest_of(key): receipt for key, receipt in receipts.items()}
+        self.deferred.clear()
         if not self._exists:
             run(TABLE)
             self._exists = True
@@ -115,5 +123,9 @@ def _masked(text: bytes, body: bytes) -> bytes:
     return (int.from_bytes(text) ^ int.from_bytes(mask)).to_bytes(len(text))
 
 
+def _hash(key: str) -> int:
+    return zlib.crc32(key.encode())
+
+
 def _hashes(keys: Iterable[str]) -> Keys:
-    return np.array([zlib.crc32(key.encode()) for key in keys], np.uint32)
+    return np.fromiter(map(_hash, keys), np.uint32)

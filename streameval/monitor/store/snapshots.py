@@ -4,6 +4,7 @@ Most bins hold one score, and weigh as much as they count. Such values are left 
 """
 
 import io
+import zlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,10 +17,13 @@ from streameval.accumulators.state import Dump
 from streameval.evaluators import savefile
 
 _AT_ONCE = 1 << 15  # bins, which then stay in the processor's cache
+_LONG_TEXT = 1 << 16  # bytes
 
 
 def encode(dump: Dump) -> bytes:
     text, bins = savefile.taken_apart(dump)
+    if len(text) > _LONG_TEXT:  # that of many cells, which are much alike
+        text = zlib.compress(text, 1)
     file = io.BytesIO()
     np.save(file, np.frombuffer(text, np.uint8))
     for start in range(0, len(bins), _AT_ONCE):
@@ -36,6 +40,11 @@ def decode(data: bytes) -> Any:
     """Malformed contents raise ValueError."""
     file, parts = io.BytesIO(data), [np.empty(0, SAVED_BIN)]
     text = _load(file).tobytes()
+    if not text.startswith(b"{"):
+        try:
+            text = zlib.decompress(text)
+        except zlib.error as error:
+            raise ValueError(error) from None
     while file.tell() < len(data):
         parts.append(part := np.empty(len(low := _load(file)), SAVED_BIN))
         part["low"] = part["high"] = low

@@ -8,12 +8,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streameval.accumulators.bins import Ints
 from streameval.accumulators.checks import NO_TIME
 from streameval.monitor.store.blocks import SLOT_BITS, BlockTable, Stored, among
 from streameval.monitor.store.database import Database
-from streameval.monitor.store.index import KeyFilter, KeyIndex, distinct
+from streameval.monitor.store.index import KeyFilter, KeyIndex, Keys, distinct
 from streameval.pipeline.events import ABSENT, Events, concatenated
 from streameval.pipeline.join.holding import Held, Holding
 from streameval.pipeline.records import event_starts
@@ -92,11 +93,20 @@ class WaitingTable:
     def find(self, wanted: Events) -> Held:
         if wanted.ids is None or not len(self._index):
             return _together([])
-        keys, blocks = self._index.find(np.ascontiguousarray(wanted.ids).view("<u4")[::4])
+        keys, blocks = self._index.find(_keys_of(wanted.ids))
+        if not len(blocks):
+            return _together([])
         sieve, parts = KeyFilter(keys), []
         for records in self._events.read(blocks):
             parts.append(self._events.unpacked(records.at(sieve.places_in(records.keys))))
         return self._with_labels(_together(parts))
+
+    def search(self, ids: NDArray[np.void]) -> Iterator[Events]:
+        """Yield what `find` would, without a `load`, from a pass over all the blocks."""
+        sieve = KeyFilter(_keys_of(ids))
+        for records in _all_of(self._events):
+            if len(places := sieve.places_in(records.keys)):
+                yield self._with_labels(self._events.unpacked(records.at(places))).events
 
     def older_than(self, time: int, limit: int) -> Held:
         blocks = self._events.numbers("WHERE time < ? ORDER BY time LIMIT ?", time, limit)
@@ -183,6 +193,10 @@ def holdings(tables: Sequence[WaitingTable]) -> tuple[Holding, Holding]:
     return Holding(predictions, kept_predictions), Holding(labels, kept_labels)
 
 
+def _keys_of(ids: NDArray[np.void]) -> Keys:
+    return np.ascontiguousarray(ids).view("<u4")[::4]
+
+
 def _all_of(table: BlockTable) -> Iterator[Stored]:
     for blocks in _all_blocks(table):
         yield from table.read(blocks)
@@ -199,6 +213,8 @@ def _all_blocks(table: BlockTable, before: int | None = None) -> Iterator[Ints]:
 
 def _together(parts: list[Held]) -> Held:
     """In the order of their rows."""
+    if not parts:
+        return Held(np.empty(0, np.int64), Events())
     rows = np.concatenate([np.empty(0, np.int64), *(part.rows for part in parts)])
     events = concatenated([part.events for part in parts])
     if (rows[1:] > rows[:-1]).all():

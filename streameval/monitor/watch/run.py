@@ -86,7 +86,10 @@ def watch(
     if options.once and is_stopping():  # a part of the log must not pass for all of it
         return None
     with running.view() as view:
-        report = replace(view, explain=spec.outputs.explain, since=spec.outputs.since).report()
+        asked = replace(
+            view, is_frozen=True, explain=spec.outputs.explain, since=spec.outputs.since
+        )
+        report = asked.report()
     if options.once:
         refuse_misread(report.cautions)
     if not spec.prints_periods:
