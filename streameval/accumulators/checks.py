@@ -32,6 +32,7 @@ SECOND = 1_000_000
 NO_TIME = -(1 << 63)  # among microseconds from 1970
 EARLIEST, LATEST = -62_135_596_800.0, 253_402_300_799.0  # the years 1 to 9999, in epoch seconds
 
+_NAIVE_EPOCH = EPOCH.replace(tzinfo=None)
 _FLOAT32_SLACK = 1e-6  # some eight of its steps at 1
 _PLAIN_LABELS: dict[Hashable, bool] = {1: True, 0: False, -1: False}
 _CACHED_ROLES = {"y_true": 0, "y_pred": 1}
@@ -125,13 +126,16 @@ def check_time(value: object) -> int:
     """A time as whole microseconds since the epoch."""
     if type(value) is float and EARLIEST <= value <= LATEST:
         return round(value * SECOND)
+    if type(value) is datetime:
+        return _microseconds(value)
     if isinstance(value := scalar_of(value), np.datetime64):
-        value = value.astype("datetime64[us]").item() or math.nan  # NaT gives None
+        if np.isnat(value):
+            raise InputError("time must be a datetime or epoch seconds, not NaT")
+        value = value.astype("datetime64[us]").item()
         value = value / SECOND if isinstance(value, int) else value  # beyond datetime's years
     if isinstance(value, date) and value == value:  # pandas' NaT is a date too
         moment = value if isinstance(value, datetime) else datetime.fromordinal(value.toordinal())
-        moment = moment.replace(tzinfo=UTC) if moment.utcoffset() is None else moment
-        return (moment - EPOCH) // MICROSECOND
+        return _microseconds(moment)
     try:
         seconds = check_number(value, "time")
     except InputError:
@@ -141,6 +145,11 @@ def check_time(value: object) -> int:
             f"time {quoted(value)} is outside the years 1 to 9999; a number counts epoch seconds"
         )
     return round(seconds * SECOND)
+
+
+def _microseconds(moment: datetime) -> int:
+    """Count from the epoch. A time without a zone is in UTC."""
+    return (moment - (_NAIVE_EPOCH if moment.utcoffset() is None else EPOCH)) // MICROSECOND
 
 
 def is_missing(value: object) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Hashable, Iterable, KeysView, Sequence, Set
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from streameval.accumulators.binary import require_output
 from streameval.accumulators.bins import Floats
 from streameval.accumulators.canonical import loose_text
 from streameval.accumulators.matrices import (
+    columns_of_dicts,
     is_unnamed,
     named_columns,
     named_values,
@@ -341,6 +343,9 @@ class ClassReader:
             return self.declared, np.empty((0, len(self.declared)))
         if isinstance(rows, np.ndarray):
             return self._complete(self._row_names(rows.shape[1]), columns.check_scores(rows, 2))
+        if (by_name := columns_of_dicts(rows)) is not None:
+            with suppress(InputError):  # the rows then say which one is at fault
+                return self._matrix(by_name)
         checked = [columns.checked_at(i, self.scores, row) for i, row in enumerate(rows)]
         places = {name: 0 for names, _ in checked for name in names}
         check_class_count(places.keys())

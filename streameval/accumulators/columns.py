@@ -4,14 +4,20 @@ Each function screens a whole column at once, and leaves the verdict on a suspec
 wording, to `checks`.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, Set, Sized
-from typing import Any, NamedTuple, TypeVar, cast
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Set, Sized
+from contextlib import suppress
+from datetime import date
+from itertools import count
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streameval.accumulators import checks, parallel
 from streameval.accumulators.bins import Bools, Floats, Ints
+from streameval.accumulators.foreign import Coded as Coded
+from streameval.accumulators.foreign import as_objects, own_codes, to_numpy
 from streameval.accumulators.given_labels import GivenLabels
 from streameval.accumulators.tensors import from_tensor
 from streameval.errors import InputError, quoted
@@ -19,20 +25,14 @@ from streameval.errors import InputError, quoted
 T = TypeVar("T")
 
 _CACHED = 1 << 18  # values that two passes can share in the processor's cache
-_SMALL_CODE = 1 << 12
-
-
-class Coded(NamedTuple):
-    """A column of names, as positions in a list of them."""
-
-    codes: NDArray[np.integer]
-    names: Sequence[Hashable]
+_OBJECTS = (str, bytes, date, dict, set, frozenset)  # numpy makes no numbers of these
+_SMALL_NUMBER = 1 << 31
 
 
 def is_single(value: object) -> bool:
     """Whether `value` is one value rather than a column of them."""
-    if type(value) is list:
-        return False
+    if type(value) is list or type(value) is float:
+        return type(value) is float
     if isinstance(dimensions := getattr(value, "ndim", None), int):
         return dimensions == 0
     return isinstance(value, str | bytes) or not isinstance(value, Sized | Iterator)
@@ -50,26 +50,34 @@ def several(values: T | Iterable[T] | None) -> tuple[T, ...]:
 
 def as_array(values: Any, role: str, dimensions: int = 1) -> NDArray[Any]:
     """`values` as an array, in which numbers stay numbers and nothing masked counts as data."""
-    if is_single(values) or isinstance(values, Mapping | Set):
-        raise InputError(f"{role} must have an entry for each sample, not be {quoted(values)}")
-    if hasattr(values, "mask") and np.ma.isMaskedArray(values) and np.ma.is_masked(values):
-        raise InputError(f"{role} has masked values; leave those samples out")
-    if not isinstance(values, np.ndarray):
-        values = from_tensor(values)
-    if not hasattr(values, "__array__"):
-        values = list(values)
-    try:
-        array = np.asarray(values)
-        if array.dtype.kind in "USc" and isinstance(values, list):
-            array = np.array(values, object)
-    except (RuntimeError, TypeError, ValueError):  # ragged, or tensors that numpy cannot read
-        array = np.fromiter(values, object, len(values))
+    array: NDArray[Any] = values
+    if type(values) is not np.ndarray or not values.ndim:
+        array = _converted(values, role)
     if dimensions == 1 and array.shape[1:] == (1,):
         return array[:, 0]
     if array.ndim != dimensions:
         wanted = "one value" if dimensions == 1 else "one row of equal length"
         raise InputError(f"{role} must have {wanted} for each sample, but has shape {array.shape}")
     return array
+
+
+def _converted(values: Any, role: str) -> NDArray[Any]:
+    if is_single(values) or isinstance(values, Mapping | Set):
+        raise InputError(f"{role} must have an entry for each sample, not be {quoted(values)}")
+    if isinstance(values, np.ndarray):
+        if hasattr(values, "mask") and np.ma.is_masked(values):
+            raise InputError(f"{role} has masked values; leave those samples out")
+        return np.asarray(values)
+    values = from_tensor(values)
+    if type(values) is not list and not hasattr(values, "__array__"):
+        values = list(values)
+    with suppress(RuntimeError, TypeError, ValueError):  # ragged, or tensors that numpy cannot read
+        if not isinstance(values, list):
+            return to_numpy(values)
+        if not (values and isinstance(values[0], _OBJECTS)):
+            array = np.asarray(values)
+            return np.array(values, object) if array.dtype.kind in "USc" else array
+    return np.fromiter(values, object, len(values))
 
 
 def checked_at(row: int, check: Callable[..., T], *arguments: object) -> T:
@@ -90,18 +98,9 @@ def common_length(**columns: Sized | None) -> int:
 
 def coded(values: object, role: str, check: Callable[[object, str], Hashable]) -> Coded:
     """The distinct values of a column in order of appearance, each passed through `check` once."""
-    if isinstance(values, Coded):
-        codes, names = values
-    else:
-        array = as_array(values, role)
-        if (
-            array.dtype.kind in "iu"
-            and len(array)
-            and 0 <= array.min() <= array.max() < _SMALL_CODE
-        ):
-            codes, names = array.astype(np.intp, copy=False), range(array.max() + 1)
-        else:
-            codes, names = _coded_by_hash(array)
+    if not isinstance(values, Coded):
+        values = own_codes(values) or _numbered(as_array(values, role))
+    codes, names = values
     first_rows = np.full(len(names), len(codes))
     first_rows[codes[::-1]] = np.arange(len(codes) - 1, -1, -1)  # the last write stands
     positions: dict[Hashable, int] = {}
@@ -112,13 +111,21 @@ def coded(values: object, role: str, check: Callable[[object, str], Hashable]) -
     return Coded(recoded[codes], list(positions))
 
 
-def _coded_by_hash(array: NDArray[np.generic]) -> Coded:
-    items = (array.astype("datetime64[us]") if array.dtype.kind == "M" else array).tolist()
+def _numbered(array: NDArray[Any]) -> Coded:
+    """Whole numbers that lie close together count from the least. Other values are hashed."""
+    if array.dtype.kind in "biuf" and len(array):
+        least, most = array.min().item(), array.max().item()
+        if -_SMALL_NUMBER < least <= most < min(least + len(array), _SMALL_NUMBER):
+            codes = array.astype(np.intp, copy=False)
+            if array.dtype.kind != "f" or (codes == array).all():
+                names = np.arange(int(least), int(most) + 1).astype(array.dtype).tolist()
+                return Coded(codes - int(least) if least else codes, names)
+    items = as_objects(array)
+    positions: defaultdict[Hashable, int] = defaultdict(count().__next__)
     try:
-        positions = {item: position for position, item in enumerate(dict.fromkeys(items))}
+        codes = np.fromiter(map(positions.__getitem__, items), np.intp, len(items))
     except TypeError:  # each is left to the check
         return Coded(np.arange(len(items)), items)
-    codes = np.fromiter(map(positions.__getitem__, items), np.intp, len(items))
     return Coded(codes, list(positions))
 
 
@@ -139,7 +146,7 @@ def plain_truths(array: NDArray[Any], given: GivenLabels, role: str) -> Bools | 
 
 
 def check_labels(values: object, labels: checks.BinaryLabels, role: str) -> Bools:
-    if not isinstance(values, Coded):
+    if not isinstance(values := own_codes(values) or values, Coded):
         values = as_array(values, role)
         truths = plain_truths(values, labels.given, role) if labels.positive is None else None
         if truths is not None:
@@ -150,16 +157,20 @@ def check_labels(values: object, labels: checks.BinaryLabels, role: str) -> Bool
 
 def _within(array: NDArray[Any], least: float, most: float) -> bool:
     """False for any NaN too."""
+    if array.size <= _CACHED:
+        return not array.size or bool(least <= array.min() and array.max() <= most)
     step = max(_CACHED * len(array) // max(array.size, 1), 1)
 
     def check(rows: slice) -> bool:
         parts = (array[start : start + step] for start in range(rows.start, rows.stop, step))
         return all(least <= part.min() and part.max() <= most for part in parts)
 
-    return not array.size or all(parallel.in_parts(check, len(array)))
+    return all(parallel.in_parts(check, len(array)))
 
 
 def _check_each(array: NDArray[np.generic], check: Callable[[object], T]) -> list[T]:
+    with suppress(InputError):
+        return list(map(check, array.flat))
     width = array.size // max(len(array), 1)
     return [checked_at(place // width, check, value) for place, value in enumerate(array.flat)]
 

@@ -1,6 +1,8 @@
 """How multilabel samples are checked."""
 
 from collections.abc import Hashable, Iterable, Set
+from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,13 @@ from streameval.accumulators import checks, columns
 from streameval.accumulators.binary import require_output
 from streameval.accumulators.bins import Bools, Floats
 from streameval.accumulators.given_labels import GivenLabels
-from streameval.accumulators.matrices import named_columns, named_values, rows_of, score_matrix
+from streameval.accumulators.matrices import (
+    columns_of_dicts,
+    named_columns,
+    named_values,
+    rows_of,
+    score_matrix,
+)
 from streameval.accumulators.state import Batch, Sample
 from streameval.accumulators.tensors import row_of
 from streameval.errors import InputError, listed, quoted
@@ -116,8 +124,29 @@ class LabelSetReader:
             if truths is not None:
                 self._check_width(rows.shape[1], role)
                 return truths
+        with suppress(InputError):  # the rows then say which one is at fault
+            if (by_name := columns_of_dicts(rows)) is not None:
+                return self._indicator_matrix(by_name, role)
+            if (truths := self._of_names(rows, role)) is not None:
+                return truths
         checked = [columns.checked_at(i, self.indicators, row, role) for i, row in enumerate(rows)]
         return np.array(checked, bool).reshape(-1, len(self.labels))
+
+    def _of_names(self, rows: Any, role: str) -> Bools | None:
+        """Read rows that all name their labels, checking each name once."""
+        kinds = set(map(type, rows))
+        are_lists = self._has_text_names and kinds <= {list, tuple}
+        if not (are_lists or kinds <= {set, frozenset}):
+            return None
+        names = list(chain.from_iterable(rows))
+        if are_lists and set(map(type, names)) != {str}:
+            return None
+        codes, found = columns.coded(np.fromiter(names, object), role, checks.check_name)
+        places = {name: place for place, name in enumerate(self.labels)}
+        chosen = np.array([places[name] for name in self._check_known(found, role)], np.intp)
+        truths = np.zeros((len(rows), len(self.labels)), np.bool_)
+        truths[np.arange(len(rows)).repeat(list(map(len, rows))), chosen[codes]] = True
+        return truths
 
     def _score_matrix(self, values: object) -> Floats:
         if (by_name := self._columns(values, "score")) is not None:
@@ -126,6 +155,9 @@ class LabelSetReader:
         if isinstance(rows, np.ndarray):
             self._check_width(rows.shape[1], "score")
             return columns.check_scores(rows, 2)
+        if (by_name := columns_of_dicts(rows)) is not None:
+            with suppress(InputError):
+                return self._score_matrix(by_name)
         checked = [columns.checked_at(i, self.scores, row) for i, row in enumerate(rows)]
         return np.array(checked, float).reshape(-1, len(self.labels))
 

@@ -1,6 +1,9 @@
 """The forms that a value per class can come in: rows, dicts, matrices and data frames."""
 
 from collections.abc import Collection, Hashable, Iterator, Mapping, Set
+from contextlib import suppress
+from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -45,6 +48,20 @@ def named_columns(table: Any, expected: Collection[Hashable] = ()) -> dict[Hasha
     return {name: table[name] for name in names}
 
 
+def columns_of_dicts(rows: object) -> dict[Hashable, object] | None:
+    """Turn a list of dicts that all have plain numbers under the same names into columns."""
+    if type(rows) is not list or set(map(type, rows)) != {dict}:
+        return None
+    names = list(rows[0])
+    if len(names) < 2 or set(map(len, rows)) != {len(names)}:
+        return None
+    with suppress(KeyError, RuntimeError, TypeError, ValueError):
+        numbers = np.array(list(chain.from_iterable(map(itemgetter(*names), rows))))
+        if numbers.ndim == 1 and numbers.dtype.kind in "biuf":
+            return dict(zip(names, numbers.reshape(len(rows), -1).T, strict=True))
+    return None
+
+
 def score_matrix(by_name: Mapping[Hashable, object]) -> Floats:
     scores = [columns.check_scores(column) for column in by_name.values()]
     columns.common_length(**dict(zip(map(quoted, by_name), scores, strict=True)))
@@ -53,6 +70,8 @@ def score_matrix(by_name: Mapping[Hashable, object]) -> Floats:
 
 def rows_of(values: Any, role: str) -> NDArray[Any] | list[object]:
     """A matrix if `values` is unnamed rows of equal length; otherwise a list of its rows."""
+    if type(values) is np.ndarray and values.ndim == 2:
+        return values
     if hasattr(values, "to_pylist") or hasattr(values, "to_list"):  # a column of lists or structs
         values = values.to_pylist() if hasattr(values, "to_pylist") else values.to_list()
     elif isinstance(values, Iterator):

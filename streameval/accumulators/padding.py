@@ -8,6 +8,7 @@ import numpy as np
 
 from streameval.accumulators import checks, columns
 from streameval.accumulators.bins import Bools
+from streameval.accumulators.foreign import to_numpy
 from streameval.accumulators.matrices import named_columns
 from streameval.accumulators.tensors import from_tensor
 from streameval.errors import InputError, quoted
@@ -48,5 +49,6 @@ def _rows(values: Any, kept: Bools, role: str, classes: Collection[Hashable]) ->
     values = list(values) if isinstance(values, Iterator) else values
     columns.common_length(y_true=kept, **{role: values})
     if hasattr(values, "__array__"):
-        return np.asanyarray(from_tensor(values))[kept]
+        values = from_tensor(values)
+        return (values if isinstance(values, np.ndarray) else to_numpy(values))[kept]
     return list(compress(values, kept))

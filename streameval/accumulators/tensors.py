@@ -9,9 +9,9 @@ from streameval.errors import InputError
 
 def from_tensor(value: Any) -> Any:
     """A torch tensor or a SciPy sparse matrix as a numpy array; anything else as it is."""
-    if hasattr(value, "toarray"):
+    if hasattr(kind := type(value), "toarray"):
         return value.toarray()
-    if not (hasattr(value, "requires_grad") and hasattr(value, "is_floating_point")):
+    if not (hasattr(kind, "is_floating_point") and hasattr(value, "requires_grad")):
         return value
     try:
         tensor = value.detach().cpu()

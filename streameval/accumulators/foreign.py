@@ -1,0 +1,99 @@
+"""Columns of pandas, polars and Arrow, read without making a Python object of each value.
+
+An attribute is looked for on a column's type, since pandas takes microseconds to say that a series
+lacks one.
+"""
+
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+_FEW = 128  # values, which cost less as objects than a call to Arrow does
+_LIBRARIES = ("pandas", "polars", "pyarrow")
+_ARROW_TEXTS = ("string", "large_string", "string_view")
+_POLARS_TEXTS = ("String", "Categorical", "Enum")
+
+
+class Coded(NamedTuple):
+    """A column of names, as positions in a list of them."""
+
+    codes: NDArray[np.integer]
+    names: Sequence[Hashable]
+
+
+def to_numpy(column: Any) -> NDArray[Any]:
+    """Convert whatever has `__array__`. Times with a zone become numpy's, in UTC."""
+    column = _unwrapped(column)
+    dtype = getattr(column, "dtype", None)
+    if hasattr(dtype, "pyarrow_dtype") and column.dtype.kind == "M":
+        column = column.__arrow_array__()
+    elif hasattr(dtype, "tz"):
+        return np.asarray(column.__array__(column.dtype.base))
+    return np.asarray(column.__array__())
+
+
+def as_objects(array: NDArray[Any]) -> list[Any]:
+    """List an array's values. Nanoseconds would become integers, so times are rounded first."""
+    if array.dtype.kind == "M":
+        array = array.astype("datetime64[us]")
+    objects: list[Any] = array.tolist()
+    return objects
+
+
+def own_codes(column: Any) -> Coded | None:
+    """Have a categorical or a column of text numbered by its own library, if that is quicker.
+
+    The names may repeat, or not occur. The last stands for a missing value.
+    """
+    if type(column).__module__.partition(".")[0] not in _LIBRARIES:
+        return None
+    if not hasattr(type(column), "__array__") or len(column) < _FEW:
+        return None
+    column = _unwrapped(column)
+    dtype = getattr(column, "dtype", None)
+    if hasattr(type(column), "categories"):
+        return _of_categorical(column)
+    if getattr(dtype, "storage", None) == "pyarrow":
+        return _of_arrow(column.__arrow_array__(), column.dtype.na_value)
+    if type(dtype).__name__ in _POLARS_TEXTS:
+        return _of_arrow(column.to_arrow(), None)
+    if hasattr(type(column), "dictionary_encode"):
+        return _of_arrow(column, None)
+    return None
+
+
+def _unwrapped(column: Any) -> Any:
+    """Take the values of a pandas series or index, which are quicker to reach without it."""
+    if hasattr(type(column), "array") and not hasattr(type(column), "levels"):
+        return column.array
+    return column
+
+
+def _of_categorical(column: Any) -> Coded | None:
+    if len(column.categories) > len(column):
+        return None
+    names = [*as_objects(to_numpy(column.categories)), np.nan]
+    codes = column.codes.astype(np.intp)
+    codes[codes < 0] = len(names) - 1
+    return Coded(codes, names)
+
+
+def _of_arrow(column: Any, missing: Hashable) -> Coded | None:
+    is_encoded = hasattr(column.type, "index_type")
+    if str(column.type.value_type if is_encoded else column.type) not in _ARROW_TEXTS:
+        return None
+    with suppress(NotImplementedError, ValueError):  # some dictionaries cannot be joined
+        if not is_encoded:
+            column = column.dictionary_encode()
+        if hasattr(column, "chunks"):
+            column = column.combine_chunks()
+        if (count := len(column.dictionary)) > len(column):
+            return None
+        codes = column.indices
+        if codes.null_count:
+            codes = codes.cast("int64").fill_null(count)
+        return Coded(codes.to_numpy().astype(np.intp), [*column.dictionary.to_pylist(), missing])
+    return None
