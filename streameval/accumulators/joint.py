@@ -28,11 +28,15 @@ class JointSketch(JointCore):
     def bins(self) -> BinTable:
         """By the first key, and then the second."""
         table = self.table()
-        order = table["keys"][:, 0].argsort()
-        table = table.take(order)
-        if (table["keys"][1:, 0] == table["keys"][:-1, 0]).any():
-            return table.take(np.lexsort(table["keys"].T[::-1]))
-        return table
+        firsts, seconds = table["keys"].T
+        order = firsts.argsort()
+        firsts = firsts[order]
+        if len(ties := (firsts[1:] == firsts[:-1]).nonzero()[0]):  # mostly few, so sort only those
+            is_tied = np.zeros(len(table), np.bool_)
+            is_tied[ties] = is_tied[ties + 1] = True
+            tied = order[is_tied]
+            order[is_tied] = tied[np.lexsort((seconds[tied], firsts[is_tied]))]
+        return np.asarray(table.take(order))
 
     def thin(self) -> None:
         """Keep half of `max_bins`, and sieve later pairs as finely."""

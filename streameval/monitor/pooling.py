@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import combinations
 from pathlib import Path
 
@@ -56,7 +57,7 @@ def pool_states(folders: Sequence[str], part: ShowOptions, outputs: Outputs) -> 
     if part.every is not None:
         regroup(view.board, periods_of(part.every, zone))
     return build_result(
-        widened_totals(view.board),
+        partial(widened_totals, view.board),
         view.report(),
         outputs,
         view.grouped,

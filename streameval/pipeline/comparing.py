@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import partial
 
 from streameval.errors import listed, option
 from streameval.logs.fields import texts
@@ -10,7 +9,7 @@ from streameval.metrics.differences.contrast import Contrast, PairedContrast, Un
 from streameval.pipeline.board import Board, Scope
 from streameval.pipeline.board.compared import BaselineArm, CandidateArm, Pairs
 from streameval.pipeline.counting import CountSpec
-from streameval.pipeline.dependence import difference_effect
+from streameval.pipeline.dependence import difference_effects
 from streameval.reports.comparison import many_tests
 from streameval.reports.report import Report
 from streameval.reports.sections.comparison import ComparisonSection
@@ -21,8 +20,9 @@ _RARE_FATES = ("ambiguous", "filtered")
 
 def contrast_in(board: Board, scope: Scope, segment: int | None = None) -> Contrast | None:
     """Of a cell, if the board compares anything. For no `segment`, the whole of the scope."""
-    if (contrast := _contrast_of_states(board, scope, segment)) is not None:
-        contrast.design_effect = partial(difference_effect, board, scope, segment)
+    contrast = _contrast_of_states(board, scope, segment)
+    if contrast is not None and (effect_of := difference_effects(board, scope, segment)):
+        contrast.design_effect = effect_of
     return contrast
 
 
@@ -52,11 +52,18 @@ def describe_comparison(
     segment: int | None,
     metrics: Sequence[str],
     brief: Sequence[str] = (),
+    *,
+    is_frozen: bool = False,
 ) -> None:
+    """If the board `is_frozen`, a metric is tested only once it is read."""
     if (contrast := contrast_in(board, scope, segment)) is None:
         return
     spec = board.spec
-    compared = ComparisonSection.of(contrast, metrics, anytime=spec.is_anytime, only=brief)
+    reads_totals = scope is board.total and board.baseline is not None  # which may yet change
+    lazily = is_frozen and not reads_totals
+    compared = ComparisonSection.of(
+        contrast, metrics, anytime=spec.is_anytime, only=brief, lazily=lazily
+    )
     if contrast.is_paired:
         # In a window of rows the pairs are the last so many, like a segment's rows.
         compared.baseline_only = max(report.n - compared.n, 0)

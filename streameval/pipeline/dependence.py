@@ -4,8 +4,7 @@ A part, such as a segment or a day, often has too few outcomes to show its burst
 design effect of its whole, unless its own outcomes rule that out.
 """
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -65,23 +64,30 @@ def design_effect(
     return effect
 
 
-def difference_effect(board: Board, scope: Scope, segment: int | None, metric: str) -> float:
-    """Return the design effect of a difference between two models in a cell."""
+def difference_effects(
+    board: Board, scope: Scope, segment: int | None
+) -> Callable[[str], float] | None:
+    """Return what gives the design effect of each difference between two models in a cell.
+
+    It is None if they are all 1.
+    """
     effects = larger_effects(_of_cell(board, scope, segment, _OF_OUTCOMES), _of_baseline(board))
     disputes = _of_cell(board, scope, segment, _OF_DISPUTES)
-    # Among disputes, each share but these is of one class, or of one model's flags.
-    shares = (metric,) if metric in BOTH_CLASSES else ("accuracy", *BOTH_CLASSES)
-    disputed = (disputes.get(share, 1.0) for share in shares)
-    return max(effect_on(effects, metric, board.task.name), *disputed)
+
+    def effect_of(metric: str) -> float:
+        # Among disputes, each share but these is of one class, or of one model's flags.
+        shares = (metric,) if metric in BOTH_CLASSES else ("accuracy", *BOTH_CLASSES)
+        disputed = (disputes.get(share, 1.0) for share in shares)
+        return max(effect_on(effects, metric, board.task.name), *disputed)
+
+    return effect_of if effects or disputes else None
 
 
 def describe_dependence(report: Report, board: Board, scope: Scope, segment: int | None) -> None:
     """Widen the intervals in a cell's report, and say by how much. Its comparison is so already."""
-    widen(report, effects := _of_cell(board, scope, segment, _OF_OUTCOMES), report.task)
-    if report.comparison is None:
-        return
-    if effects or _of_baseline(board) or _of_cell(board, scope, segment, _OF_DISPUTES):
-        enter_difference_effects(report, partial(difference_effect, board, scope, segment))
+    widen(report, _of_cell(board, scope, segment, _OF_OUTCOMES), report.task)
+    if report.comparison and (effect_of := difference_effects(board, scope, segment)):
+        enter_difference_effects(report, effect_of)
 
 
 def may_take_long(cell: Cell) -> bool:
@@ -173,7 +179,7 @@ def _measured(state: RunState | ClusterState, *, always_size: bool) -> _Measure:
 
 def _by_time(state: RunState, least: float, *, always_size: bool = True) -> list[Scatter]:
     slots = state.slots()
-    hits, sizes = _HITS_AND_SIZES @ slots.counts.T
+    hits, sizes = _HITS_AND_SIZES @ slots.counts.T.astype(np.float64)
     return between_runs(hits, sizes, slots.opens_stretch, least, always_size=always_size)
 
 

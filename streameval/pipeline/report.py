@@ -345,8 +345,9 @@ class Reporter:
         self._describe_states(report, cell, details=details)
         if estimation := self.board.estimation(scope, segment):
             estimation.enter(report, cell.traffic.n, cell.outcomes.current(), self.metrics)
+        only = brief or self.compared
         describe_comparison(
-            report, self.board, scope, segment, self.metrics, brief or self.compared
+            report, self.board, scope, segment, self.metrics, only, is_frozen=self.is_frozen
         )
         if self.board.timing.follows_labels:
             coverage = report.figure("coverage").value

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 
 import pyarrow as pa
@@ -58,7 +59,7 @@ def replay(spec: ReplaySpec) -> ReplayResult:
     report = reporter.report()
     report.reading = logs.describe()
     return build_result(
-        widened_totals(board),
+        partial(widened_totals, board),
         report,
         outputs,
         reporter.grouped,

@@ -1,9 +1,11 @@
 """What a replay returns."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from streameval.accumulators.binary import BinaryState
+from streameval.accumulators.sketch import Sketch
 from streameval.errors import option
 from streameval.evaluators.comparison import Comparison
 from streameval.evaluators.segmented import Segmented
@@ -23,8 +25,6 @@ class ReplayResult:
 
     Attributes
     ----------
-    evaluator
-        It holds the totals, or the closing window; a `Segmented` if `by` was given.
     rows
         How many rows were read, and the counts that add up to that: used, unlabelled, rejected,
         and in a join duplicate.
@@ -36,7 +36,7 @@ class ReplayResult:
 
     def __init__(
         self,
-        evaluator: Any,
+        evaluator: Callable[[], Any],
         report: Report,
         rules: Iterable[Rule],
         warnings: Sequence[str] = (),
@@ -44,12 +44,17 @@ class ReplayResult:
         min_n: int | None = None,
         sides: Sequence[BinaryState] = (),
     ) -> None:
-        self.evaluator = evaluator
+        self._make_evaluator = evaluator
         self.rows: dict[str, int] = dict(report.tallies.rows) if report.tallies else {}
         self.warnings = list(warnings)
         self.failures = judge(report, rules, grouped, min_n)
         self.warnings += exemptions(report)
         self._report, self._sides = report, sides
+
+    @cached_property
+    def evaluator(self) -> Any:
+        """It holds the totals, or the closing window; a `Segmented` if `by` was given."""
+        return self._make_evaluator()
 
     def report(self) -> Report:
         """The evaluator's report at the end of the log, with the periods and the row counts."""
@@ -66,6 +71,17 @@ class ReplayResult:
 
         return Plots(self.evaluator, self._report, self._sides)
 
+    def __getstate__(self) -> dict[str, Any]:
+        sides = [(side.threshold, side.sketch.max_bins, side.dump()) for side in self._sides]
+        return vars(self) | {"evaluator": self.evaluator, "_make_evaluator": None, "_sides": sides}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        sides = []
+        for threshold, max_bins, dump in state.get("_sides", ()):
+            sides.append(side := BinaryState(threshold, Sketch(max_bins)))
+            side.restore(dump)
+        vars(self).update(state, _sides=sides)
+
     def __repr__(self) -> str:
         return str(self._report)
 
@@ -74,7 +90,7 @@ class ReplayResult:
 
 
 def build_result(
-    totals: Totals,
+    totals: Totals | Callable[[], Totals],
     report: Report,
     outputs: Outputs,
     grouped: Grouping,
@@ -85,13 +101,20 @@ def build_result(
     """Hold a report to its gates, and write the files.
 
     Its cautions join the `warnings`, except those that the user has been `told` already.
-    `sides` are the states of the two models that it compares, for the page.
+    `sides` are the states of the two models that it compares, for the page. The `totals` may be
+    a function that builds them, which is called only if they are used.
     """
     warnings = [*warnings, *drop_told(report.cautions, [*warnings, *told]).values()]
     is_paired = report.comparison and report.comparison.paired
     if outputs.save is not None and is_paired and not isinstance(totals, Comparison):
         warnings.append(f"the file of {option('save')} has the baseline only, and no comparison")
-    impose(totals.overall if isinstance(totals, Segmented) else totals, report.cautions)
-    result = ReplayResult(totals, report, outputs.rules, warnings, grouped, outputs.min_n, sides)
-    outputs.write(report, totals, sides)
+
+    def evaluator() -> Totals:
+        built = totals() if callable(totals) else totals
+        impose(built.overall if isinstance(built, Segmented) else built, report.cautions)
+        return built
+
+    result = ReplayResult(evaluator, report, outputs.rules, warnings, grouped, outputs.min_n, sides)
+    if outputs.save is not None or outputs.html is not None:
+        outputs.write(report, result.evaluator, sides)
     return result

@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import Any, Self, TypeVar, get_args
 
 from streameval.metrics.ranking import UNDEFINED, Bounds
-from streameval.reports.deferring import Deferrable, all_fields, in_passing
+from streameval.reports.deferring import all_fields, in_passing, make_deferrable
 from streameval.reports.sections.base import Figure, FigureKind, Section
 from streameval.reports.sections.chosen import ChosenSection
 from streameval.reports.sections.comparison import ComparisonSection
@@ -110,8 +110,9 @@ class Contents:
         return all_fields(self)
 
 
-for _name in ("intervals", "bounds", "confusion", "classes", "segments", "dependence", "estimates"):
-    setattr(Contents, _name, Deferrable(_name))
+make_deferrable(
+    Contents, ["intervals", "confusion", "classes", "segments", "dependence", "estimates"]
+)
 
 
 C = TypeVar("C", bound=Contents)

@@ -7,7 +7,7 @@ in memory at a time.
 
 import pickle
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequence
 from contextvars import copy_context
 from functools import partial
 from typing import Any, TypeVar
@@ -18,7 +18,7 @@ Fields = dict[str, Any]
 _MAKERS = "_makers"  # for each deferred field, a function that gives it and those deferred with it
 
 
-class Deferrable:
+class _Deferrable:
     """Stands in a class for a field, and is asked only by an instance that lacks that field."""
 
     def __init__(self, name: str) -> None:
@@ -34,6 +34,46 @@ class Deferrable:
             # A maker holds on to all that it reads. Copies share the dict, so it is replaced.
             fields[_MAKERS] = {n: each for n, each in fields[_MAKERS].items() if each is not make}
         return fields.get(self._name)
+
+
+def make_deferrable(kind: type, names: Iterable[str]) -> None:
+    """Let these fields of a dataclass be deferred. Its `__getstate__` must return `all_fields`."""
+    for name in names:
+        setattr(kind, name, _Deferrable(name))
+
+
+class LazyDict(MutableMapping[str, T]):
+    """Each value is computed when it is first read."""
+
+    def __init__(self, keys: Iterable[str], compute: Callable[[str], T]) -> None:
+        self._values: dict[str, T | None] = dict.fromkeys(keys)
+        self._compute = compute
+
+    def __getitem__(self, key: str) -> T:
+        if (value := self._values[key]) is None:
+            value = self._values[key] = self._compute(key)
+        return value
+
+    def __setitem__(self, key: str, value: T) -> None:
+        self._values[key] = value
+
+    def __delitem__(self, key: str) -> None:
+        del self._values[key]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._values
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return dict, (list(self.items()),)
 
 
 def defer(report: T, names: Sequence[str], step: Callable[[T], object]) -> None:

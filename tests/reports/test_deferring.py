@@ -3,6 +3,7 @@
 import copy
 import json
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,7 @@ import pytest
 
 from streameval import replay_log
 from streameval.pipeline import report as reporting
+from streameval.replay import driver
 from streameval.reports import spreadsheet
 from streameval.reports.json_text import json_pieces
 
@@ -39,6 +41,8 @@ OPTIONS = [
     {},
     {"max_segments": 2},
     {"challenger": "other"},
+    {"challenger": "other", "threshold": 0.99, "weight": "score"},
+    {"baseline": LOG},
     {"reference": LOG},
     {"task": "multiclass", "label": "kind", "prediction": "guess"},
 ]
@@ -50,7 +54,7 @@ def test_every_reader_sees_what_an_eager_report_has(options, monkeypatch):
         return replay_log(LOG, by="shop", every="1d", **options)
 
     with monkeypatch.context() as eager:
-        eager.setattr(reporting, "defer", lambda report, names, step: step(report))
+        eager.setattr(driver, "replace", lambda it, is_frozen, **fields: replace(it, **fields))
         expected = result().report()
     monkeypatch.setattr(reporting, "_MOST_CLASSES", 5)
     report, text = result().report(), json.dumps(expected.to_dict())
@@ -63,8 +67,14 @@ def test_every_reader_sees_what_an_eager_report_has(options, monkeypatch):
     assert spreadsheet.render(report) == spreadsheet.render(expected)
 
 
+def test_a_result_pickles_with_its_evaluator():
+    result = pickle.loads(pickle.dumps(replay_log(LOG, by="shop", challenger="other")))
+    assert result.evaluator.overall.roc_auc() == result.report().metrics["roc_auc"]
+    assert result.plot.roc() == replay_log(LOG, by="shop", challenger="other").plot.roc()
+
+
 def test_a_report_stays_as_it_was_when_its_evaluator_goes_on():
-    first, second = (replay_log(LOG, by="shop", every="1d") for _ in range(2))
+    first, second = (replay_log(LOG, by="shop", every="1d", baseline=LOG) for _ in range(2))
     second.evaluator.update_many([True] * 2000, [0.0] * 2000, segment={"shop": ["a"] * 2000})
     assert second.report().segments[0].dependence.design_effect > 1
     assert second.report().to_dict() == first.report().to_dict()

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -62,24 +63,22 @@ def concluded(
     found: Evidence, direction: int, most: float, level: float, anytime: bool
 ) -> MetricDiff:
     """`most` is the greatest difference that the metric allows."""
-    value, z = found.candidate - found.baseline, z_score(level)
-
-    def within(reach: float) -> Bounds:
-        return max(value - reach, -most), min(value + reach, most)
-
-    interval = within(z * found.error)
+    value, reach = found.candidate - found.baseline, z_score(level) * found.error
+    interval = max(value - reach, -most), min(value + reach, most)
     if math.isnan(value) or found.exact_p is None:
         distance = abs(value) / found.error if found.error else value and value * math.inf
         p_value = math.erfc(abs(distance) / math.sqrt(2))
     elif (p_value := found.exact_p) >= 1 - level:  # the exact test has the last word
         interval = min(interval[0], 0.0), max(interval[1], 0.0)
-    always = within(_robbins(found.size, 1 - level) * found.anytime_error)
+    reach = _robbins(found.size, 1 - level) * found.anytime_error
+    always = max(value - reach, -most), min(value + reach, most)
     low, high = always if anytime else interval
     gain = direction * ((low > 0) - (high < 0))
     verdict: Verdict = "better" if gain > 0 else "worse" if gain < 0 else "undecided"
     return MetricDiff(found.baseline, found.candidate, value, interval, p_value, always, verdict)
 
 
+@lru_cache(4)  # the metrics of one comparison have the same size
 def _robbins(size: float, alpha: float) -> float:
     """How many standard errors the boundary of Robbins' normal mixture is from the estimate.
 
@@ -105,5 +104,5 @@ def sign_test(gains: int, losses: int) -> float:
     ways = math.lgamma(size + 1) - math.lgamma(fewer + 1) - math.lgamma(size - fewer + 1)
     # Terms more than ten standard deviations further out add nothing.
     heads = fewer - np.arange(min(fewer, 5 * math.isqrt(size) + 50), dtype=float)
-    tail = 1 + float(np.cumprod(heads / (size - heads + 1)).sum())
+    tail = 1 + float((heads / (size + 1 - heads)).cumprod().sum())
     return min(math.exp(ways - (size - 1) * math.log(2)) * tail, 1.0)

@@ -1,14 +1,17 @@
 """The differences between a candidate and its baseline."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, MutableMapping, Sequence
 from dataclasses import dataclass, field
+from dataclasses import fields as dataclass_fields
+from functools import partial
 from typing import Self
 
 from streameval.metrics.differences.contrast import DIFF, Contrast, compared_keys
 from streameval.metrics.differences.inference import LEAST_EVIDENCE, MetricDiff
 from streameval.metrics.intervals import DEFAULT_LEVEL
 from streameval.metrics.ranking import Bounds
+from streameval.reports.deferring import LazyDict, all_fields, defer, make_deferrable
 from streameval.reports.sections.base import Figure, FigureKind, Section
 from streameval.reports.tables import Data, signed, span
 
@@ -35,7 +38,7 @@ class ComparisonSection(Section):
     n: int
     baseline_n: int | None = None
     anytime: bool
-    metrics: dict[str, MetricDiff]
+    metrics: MutableMapping[str, MetricDiff]
     undefined: dict[str, str]
     baseline_only: int | None = None
     baseline_name: str | None = None
@@ -47,24 +50,32 @@ class ComparisonSection(Section):
 
     @classmethod
     def of(
-        cls, contrast: Contrast, further: Iterable[str], *, anytime: bool, only: Sequence[str] = ()
+        cls,
+        contrast: Contrast,
+        further: Iterable[str],
+        *,
+        anytime: bool,
+        only: Sequence[str] = (),
+        lazily: bool = False,
     ) -> Self:
-        """Test the usual metrics and the `further` ones, or `only` some of those."""
+        """Test the usual metrics and the `further` ones, or `only` some of those.
+
+        If the contrast's states will not change, each can be tested `lazily`, when it is read.
+        """
         keys = [key for key in compared_keys(contrast.task, further) if key in only or not only]
-        baseline_n, n = contrast.sizes
+        (baseline_n, n), diff = contrast.sizes, partial(contrast.diff, anytime=anytime)
         section = cls(
             paired=contrast.is_paired,
             n=n,
             baseline_n=None if contrast.is_paired else baseline_n,
             anytime=anytime,
-            metrics={key: contrast.diff(key, anytime=anytime) for key in keys},
+            metrics=LazyDict(keys, diff) if lazily else {key: diff(key) for key in keys},
             undefined={},
         )
-        for key, diff in section.metrics.items():
-            if math.isnan(diff.interval[0]):
-                section.undefined[key] = contrast.why_undefined(key)
-            elif math.isnan(section.interval(key)[0]):
-                section.undefined[key] = _TOO_EARLY
+        if lazily:
+            defer(section, ["undefined"], partial(cls._find_undefined, contrast=contrast))
+        else:
+            section._find_undefined(contrast)
         return section
 
     @classmethod
@@ -113,7 +124,8 @@ class ComparisonSection(Section):
         return Figure(self.metrics[name].value, self.interval(name), self.undefined.get(name))
 
     def to_dict(self) -> Data:
-        fields = super().to_dict()["comparison"]
+        named = ((each.name, getattr(self, each.name)) for each in dataclass_fields(self))
+        fields = {name: value for name, value in named if value is not None}
         fields |= {f"{role}_threshold": value for role, value in fields.pop("thresholds").items()}
         fields["metrics"] = {
             key: {"diff" if name == "value" else name: value for name, value in vars(diff).items()}
@@ -131,3 +143,17 @@ class ComparisonSection(Section):
             for detail in ("baseline", "candidate", "p_value", "verdict"):
                 columns[f"{key}.{detail}"] = getattr(diff, detail)
         return columns
+
+    def __getstate__(self) -> Data:
+        return all_fields(self)
+
+    def _find_undefined(self, contrast: Contrast) -> None:
+        self.undefined = {}
+        for key, diff in self.metrics.items():
+            if math.isnan(diff.interval[0]):
+                self.undefined[key] = contrast.why_undefined(key)
+            elif math.isnan(self.interval(key)[0]):
+                self.undefined[key] = _TOO_EARLY
+
+
+make_deferrable(ComparisonSection, ["undefined"])
