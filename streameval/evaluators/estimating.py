@@ -14,7 +14,7 @@ from streameval.evaluators.reference import (
     ScoredState,
     sketches_of,
 )
-from streameval.metrics.drift import Distribution, Shift
+from streameval.metrics.drift import Distribution, ScoreShift
 from streameval.metrics.estimates import (
     ClassEstimate,
     Estimate,
@@ -201,13 +201,13 @@ class Estimation:
         )
 
     @cached_property
-    def _shifts(self) -> dict[str, Shift]:
+    def _shifts(self) -> dict[str, ScoreShift]:
         """A segment may always have differed from the whole, so only its own past will do."""
         classes = self._reference.whole
         if self._own is not None:
             classes = {n: c for n, c in self._own.items() if c.scores.count >= ENOUGH_SCORES}
         return {
-            name: Shift(Distribution(sketch), classes[name].distribution)
+            name: ScoreShift(Distribution(sketch), classes[name].distribution)
             for name, sketch in self._sketches.items()
             if name in classes
         }

@@ -131,7 +131,7 @@ def _distinct(values: Floats) -> Floats:
     return np.array(sorted(set(values.tolist())), np.float64)
 
 
-class Shift:
+class ScoreShift:
     """Some scores beside a reference's, in the bins of the PSI.
 
     The `edges` are the reference's deciles. A heavy tie is also parted from the scores under it, if
