@@ -20,7 +20,7 @@ from streameval.accumulators.columns import is_single
 from streameval.accumulators.features import check_features
 from streameval.accumulators.zones import in_zone, zone_named
 from streameval.errors import InputError, quoted
-from streameval.event_logger import EventArguments, EventLogger, Further, checked_rows
+from streameval.event_logger import Bulk, EventLogger, Further, checked_rows
 from streameval.roles import ROLES, Role, cluster_text
 from streameval.sending import STAMPED, TOKEN, Endpoint, Sender, WireEvent
 
@@ -134,10 +134,10 @@ class _Wire:
             event[STAMPED] = True
         self._put(event)
 
-    def log_many(self, feed: str, rows: list[EventArguments]) -> None:
+    def log_many(self, bulk: Bulk) -> None:
         events: list[WireEvent] = []
         held = _Wire(events.append, events.extend, self._zone)
-        checked_rows(held.log_label if feed == "labels" else held.log_prediction, rows)
+        checked_rows(held.log_label if bulk.feed == "labels" else held.log_prediction, bulk.rows())
         self._put_many(events)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from itertools import repeat
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 from streameval.accumulators.checks import Id, Number, Time
 from streameval.accumulators.columns import as_array, checked_at, common_length, is_single
@@ -14,7 +14,39 @@ Further = dict[str, object]
 """The values that a call gave for further roles, by their names. The sink may keep the dict."""
 Checked = TypeVar("Checked")
 
+_USUAL_ROLES = {"score": "score", "prediction": "y_pred", "by": "segment", "time": "time"}
 _SHARED_ROLES = (*NUMBER_ROLES, "feature")
+
+
+class Bulk(NamedTuple):
+    """The columns of a call with arrays, as they were given, by their roles.
+
+    One weight, cluster, time or value of a segment or a feature serves all the rows.
+    """
+
+    feed: Literal["predictions", "labels"]
+    ids: object
+    columns: dict[str, Any]
+
+    def rows(self) -> list[EventArguments]:
+        """Split the columns into the arguments of single calls.
+
+        >>> Bulk("predictions", [1, 2], {"score": [0.9, 0.2], "weight": 2}).rows()[1]
+        (2, 0.2, None, None, None, {'weight': 2})
+        """
+        ids, given = self.ids, self.columns
+        if self.feed == "labels":
+            return _rows(ids, {"y_true": given["label"], "time": given.get("time")}, ["time"])
+        usual = {keyword: given.get(role) for role, keyword in _USUAL_ROLES.items()}
+        further = {role: str(ROLES[role].keyword) for role in given if role not in _USUAL_ROLES}
+        shared = ["segment", "time", *(further[role] for role in further if role in _SHARED_ROLES)]
+        shared += [keyword for keyword, values in usual.items() if values is None]
+        rows = _rows(ids, usual | {further[role]: given[role] for role in further}, shared)
+        if not further:
+            none: Further = {}
+            return [(*row, none) for row in rows]
+        cut = 1 + len(usual)
+        return [(*row[:cut], _given(zip(further, row[cut:], strict=True))) for row in rows]
 
 
 class EventSink(Protocol):
@@ -26,8 +58,8 @@ class EventSink(Protocol):
 
     def log_label(self, id: Id, y_true: object, time: Time | None) -> None: ...
 
-    def log_many(self, feed: Literal["predictions", "labels"], rows: list[EventArguments]) -> None:
-        """Each row has the arguments of one call. If one is bad, none is queued."""
+    def log_many(self, bulk: Bulk) -> None:
+        """Queue all the events, or none if one is bad."""
 
 
 class EventLogger:
@@ -86,45 +118,26 @@ class EventLogger:
         features: object = None,
     ) -> None:
         """Note many predictions, given as for an `update_many`. If one is bad, none is noted."""
-        further = {
+        columns = {
+            "score": score,
+            "prediction": y_pred,
+            "by": segment,
+            "time": time,
             "weight": weight,
             "challenger": challenger,
             "challenger_prediction": challenger_pred,
             "cluster": cluster,
             "feature": features,
         }
-        rows = _prediction_rows(ids, score, y_pred, segment, time, further)
-        self._recorder.log_many("predictions", rows)
+        self._recorder.log_many(Bulk("predictions", ids, _given(columns.items())))
 
     def log_labels(self, ids: object, y_true: object, *, time: object = None) -> None:
         """Note many labels. If one is bad, none is noted."""
-        self._recorder.log_many("labels", _rows(ids, {"y_true": y_true, "time": time}, ["time"]))
+        self._recorder.log_many(Bulk("labels", ids, {"label": y_true, "time": time}))
 
 
 def checked_rows(check: Callable[..., Checked], rows: Sequence[EventArguments]) -> list[Checked]:
     return [checked_at(place, check, *row) for place, row in enumerate(rows)]
-
-
-def _prediction_rows(
-    ids: object, score: object, y_pred: object, segment: object, time: object, further: Further
-) -> list[EventArguments]:
-    """Split columns into rows, each of which ends with a dict of its `further` values.
-
-    One weight, cluster, time or value of a segment or a feature serves all the rows.
-
-    >>> _prediction_rows([1, 2], [0.9, 0.2], None, {"os": "mac"}, None, {"weight": 2})[1]
-    (2, 0.2, None, {'os': 'mac'}, None, {'weight': 2})
-    """
-    further = _given(further.items())
-    usual = {"score": score, "y_pred": y_pred, "segment": segment, "time": time}
-    keywords = {role: str(ROLES[role].keyword) for role in further}
-    shared = ["segment", "time", *(keywords[role] for role in further if role in _SHARED_ROLES)]
-    shared += [keyword for keyword, values in usual.items() if values is None]
-    rows = _rows(ids, usual | {keywords[role]: further[role] for role in further}, shared)
-    if not further:
-        return [(*row, further) for row in rows]
-    cut = 1 + len(usual)
-    return [(*row[:cut], _given(zip(further, row[cut:], strict=True))) for row in rows]
 
 
 def _given(values: Iterable[tuple[str, object]]) -> Further:
@@ -133,7 +146,7 @@ def _given(values: Iterable[tuple[str, object]]) -> Further:
 
 def _rows(ids: object, given: Mapping[str, object], shared: Sequence[str]) -> list[EventArguments]:
     # numpy would round large integers in a list that also has a float or a negative one.
-    columns = {"ids": list(ids) if isinstance(ids, list | tuple) else _entries(ids, "ids")}
+    columns = {"ids": list(ids) if isinstance(ids, list | tuple) else entries_of(ids, "ids")}
     for role, values in given.items():
         columns[role] = _column(values, role, len(columns["ids"]), role in shared)
     repeated = [role for role in shared if is_single(given[role])]
@@ -145,7 +158,7 @@ def _column(values: object, role: str, size: int, may_be_single: bool) -> list[o
     if may_be_single and is_single(values):
         return [values] * size
     if (named := named_columns(values)) is None:
-        return _entries(values, role)
+        return entries_of(values, role)
     parts: dict[Hashable, list[object]] = {
         name: _column(each, role, size, may_be_single) for name, each in named.items()
     }
@@ -156,7 +169,8 @@ def _column(values: object, role: str, size: int, may_be_single: bool) -> list[o
     return list(map(dict, map(zip, repeat(tuple(parts)), rows)))
 
 
-def _entries(values: Any, role: str) -> list[object]:
+def entries_of(values: Any, role: str) -> list[object]:
+    """Return what a single call would be given for each row of a column."""
     if getattr(values, "shape", ())[1:] == (1,):
         return list(as_array(values, role).tolist())
     if getattr(getattr(values, "dtype", None), "kind", "") == "M":  # or nanoseconds become integers

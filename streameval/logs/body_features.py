@@ -1,7 +1,7 @@
 """Take the features from the rows of a request, or from those of calls."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import reduce
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, reduce
 from itertools import chain, repeat
 from typing import Any, cast
 
@@ -18,11 +18,24 @@ FEATURES = "features"
 MAX_VALUES = 16_000_000
 
 
-def columns_in(
-    rows: Sequence[Mapping[str, object]], names: Iterable[str]
-) -> dict[str, FeatureColumn]:
-    """Code these keys of some rows."""
-    return {name: feature_of(_values(rows, name)) for name in names}
+class FeatureDicts(Mapping[str, list[object]]):
+    """Some rows of features, as columns. A row that lacks one has None there."""
+
+    def __init__(self, rows: Sequence[Mapping[str, object]]) -> None:
+        self._rows = rows
+
+    def __getitem__(self, name: str) -> list[object]:
+        return _values(self._rows, name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return keys_in(self._rows)
 
 
 def keys_in(rows: Iterable[Mapping[str, object]]) -> list[str]:

@@ -16,10 +16,11 @@ from streameval.errors import InputError, StateError, option
 from streameval.evaluators.segment_keys import OVERFLOW
 from streameval.monitor.changes import note_change
 from streameval.monitor.clock import wall_time
-from streameval.monitor.lookup import check_is_state, held_with, id_bytes, keys_for
+from streameval.monitor.lookup import check_is_state, held_with, keys_for
 from streameval.monitor.state import MonitorState
 from streameval.monitor.store.archive import Archive, empty_state
 from streameval.monitor.store.database import Database
+from streameval.monitor.store.digests import id_bytes
 from streameval.monitor.store.waiting import TABLES, WaitingTable, holdings
 from streameval.pipeline.board import Board
 from streameval.pipeline.events import Changes, Events

@@ -5,19 +5,17 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from streameval.accumulators.bins import Bools
-from streameval.accumulators.checks import Id, check_id
+from streameval.accumulators.checks import Id
 from streameval.accumulators.sparse import as_sparse
 from streameval.accumulators.state import Dump
 from streameval.errors import InputError
-from streameval.logs.values.arrays import from_bytes
 from streameval.monitor.store import legacy
 from streameval.monitor.store.archive import Archive, empty_state, joined_with_deferred
 from streameval.monitor.store.database import Database, read
-from streameval.monitor.store.digests import Digested
+from streameval.monitor.store.digests import Digested, id_array, id_bytes
 from streameval.monitor.store.folder import FILE
 from streameval.monitor.store.waiting import KEPT, WAITING
 from streameval.pipeline.board import Board
@@ -28,16 +26,9 @@ from streameval.pipeline.join.stream import JoinState, StreamJoin
 from streameval.reports.report import iso_time
 
 
-def id_bytes(id_: Id) -> bytes:
-    return check_id(id_).encode("utf-8", "surrogatepass")
-
-
 def keys_for(id_: Id) -> Events:
     """An event for each digest under which an id may be held."""
-    text = id_bytes(id_)
-    _, canonical, spelled = Digested.of(
-        from_bytes(text, np.array([0, len(text)])).view(pa.string())
-    )
+    _, canonical, spelled = Digested.of(id_array([id_bytes(id_)]))
     keys = canonical if spelled is None else np.append(canonical, spelled)
     return Events(len(keys), keys)
 

@@ -15,7 +15,7 @@ from streameval.monitor.core import Core
 from streameval.monitor.forgetting import forget_in
 from streameval.monitor.lookup import look_up
 from streameval.monitor.service.caps import CappedIntake
-from streameval.monitor.service.lane import Lane
+from streameval.monitor.service.lane import RowLane
 from streameval.monitor.service.posts import Post, Posts
 from streameval.monitor.spec import serve_spec
 from streameval.monitor.store.archive import read_state
@@ -88,14 +88,14 @@ def request(rng, dates_labels):
 
 @pytest.mark.parametrize("options", [{}, {"where": ["shop!=b"], "missing": "0", "wait": "1h"}])
 def test_the_lane_and_deferring_change_no_answer_and_no_figure(tmp_path, monkeypatch, options):
-    rng, results, taken, records = random.Random(len(options)), [], [], Lane.records
+    rng, results, taken, records = random.Random(len(options)), [], [], RowLane.records
     requests = [request(rng, dates_labels=bool(options)) for _ in range(100)]
 
     def noted(*arguments):
         taken.append(records(*arguments))
         return taken[-1]
 
-    monkeypatch.setattr(Lane, "records", noted)
+    monkeypatch.setattr(RowLane, "records", noted)
     for few in (200, 0):
         monkeypatch.setattr("streameval.monitor.service.posts._FEW_ROWS", few)
         with served(None, no_state=True, by=["shop"], **options) as server:

@@ -3,7 +3,7 @@
 import logging
 import math
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -17,7 +17,6 @@ from streameval.accumulators.binary import require_output
 from streameval.accumulators.checks import (
     Id,
     Time,
-    check_id,
     is_missing,
 )
 from streameval.accumulators.classes import ClassConstraints
@@ -28,14 +27,16 @@ from streameval.accumulators.state import Dump
 from streameval.accumulators.zones import in_zone
 from streameval.errors import InputError, StateError
 from streameval.evaluators.segment_keys import Key, SegmentKeys
-from streameval.event_logger import EventArguments, Further, checked_rows
+from streameval.event_logger import Bulk, Further, checked_rows
 from streameval.exits import at_exit, cover_all_exits
+from streameval.monitor.calls.bulk import BulkReader, telling_events
 from streameval.monitor.calls.inbox import Inbox
 from streameval.monitor.calls.turns import Turns
 from streameval.monitor.core import Arrivals, Core
 from streameval.monitor.service.caps import CappedIntake
 from streameval.monitor.service.posts import Post, Posts
 from streameval.monitor.store.backup import back_up
+from streameval.monitor.store.digests import id_bytes
 from streameval.monitor.view import View
 from streameval.pipeline.cautions import REFUSED_CLASS
 from streameval.pipeline.intake import REJECTED
@@ -75,9 +76,10 @@ class Recorder:
         self._checks: dict[str, Callable[[object], object]] = {
             **{role: numbers.check for role, numbers in NUMBER_ROLES.items()},
             **{role: partial(self._checked_challenger, role) for role in CHALLENGER_ROLES},
-            "feature": check_features,
         }
+        self._feature_names: tuple[object, ...] = ()
         self._key_of = SegmentKeys(spec.by).of_sample if spec.by else _no_segment
+        self._bulk_reader = BulkReader(spec, task, self._checked_time)
         self._has_classes, self._classes = task.name == "multiclass", core.board.encoder.classes
         if self._has_classes:
             self._classes.admit(self._demands(None, spec.missing_label(task)))
@@ -127,28 +129,32 @@ class Recorder:
         if self.queued >= self._crowd:
             self._wait_for_room()
 
-    def log_many(self, feed: Feed, rows: Sequence[EventArguments]) -> None:
+    def log_many(self, bulk: Bulk) -> None:
         """All of them, or none if one is bad."""
-        is_label, noted = feed == "labels", self._given.size
+        noted = self._given.size
+        if (columns := self._bulk_reader.read(bulk)) is None:
+            self._given.truncate(noted)
+            rows = bulk.rows()
+            count = len(rows)
+        else:
+            count = len(columns.ids)
         try:
-            events = checked_rows(self._label if is_label else self._prediction, rows)
-            with self._lock:
-                before = self._classes.constraints, self.queued
-                try:
-                    for fields in events:
-                        if is_label:
-                            self._admit("label", None, fields[2])
-                        else:
-                            self._admit("prediction", *fields[3:])
-                except InputError:
-                    self._classes.constraints, self.queued = before
-                    raise
-                getattr(self._inbox, feed).extend(chain.from_iterable(events))
-            if is_label:
-                self._last_label = monotonic()
+            if columns is not None:
+                with self._admitting(bulk.feed, telling_events(columns), count):
+                    self._inbox.add_columns(columns)
+            elif bulk.feed == "labels":
+                events = checked_rows(self._label, rows)
+                with self._admitting(bulk.feed, ((None, each[2]) for each in events), count):
+                    self._inbox.labels += chain.from_iterable(events)
+            else:
+                events = checked_rows(self._prediction, rows)
+                with self._admitting(bulk.feed, (each[3:6] for each in events), count):
+                    self._inbox.predictions += chain.from_iterable(events)
         except InputError:
-            self._reject(REJECTED[feed], noted, len(rows))
+            self._reject(REJECTED[bulk.feed], noted, count)
             raise
+        if bulk.feed == "labels":
+            self._last_label = monotonic()
         if self.queued >= self._crowd:
             self._wait_for_room()
 
@@ -253,8 +259,12 @@ class Recorder:
     def _prediction(
         self, id: Id, score: object, y_pred: object, segment: Any, time: Any, further: Further
     ) -> tuple[object, ...]:
-        for role in further:
-            further[role] = self._checks[role](further[role])
+        features = None
+        if further:
+            if "feature" in further:
+                features = self._checked_features(further.pop("feature"))
+            for role in further:
+                further[role] = self._checks[role](further[role])
         if score is None:
             require_output(score, y_pred)
         else:
@@ -267,7 +277,14 @@ class Recorder:
         moment = self._wall() if time is None else self._checked_time(time)
         key = self._key_of(segment)
         key = self._inbox.keys.setdefault(key, key)
-        return _as_bytes(id), moment, key, score, y_pred, further or None
+        return id_bytes(id), moment, key, score, y_pred, further or None, features
+
+    def _checked_features(self, features: object) -> tuple[object, ...]:
+        """Return their names, which calls share as far as they can, and then each value."""
+        checked, known = check_features(features), self._feature_names
+        if (names := tuple(checked)) != known:
+            self._feature_names = known = names
+        return known, *checked.values()
 
     def _checked_challenger(self, role: str, value: object) -> object:
         if not self._takes_challenger:
@@ -285,43 +302,63 @@ class Recorder:
         except InputError:
             self._note_refused("label", y_true)
             raise
-        moment = self._wall() if time is None else self._checked_time(time)
-        return _as_bytes(id), moment, label, time is None
+        moment = self._checked_time(time)
+        return id_bytes(id), moment, label, time is None
 
     def _note_refused(self, role: str, value: object) -> None:
         if not (is_single(value) and is_missing(value)):
             with self._lock:
                 self._inbox.rejected[REFUSED_CLASS[role]] += 1
 
-    def _checked_time(self, time: Time) -> int:
+    def _checked_time(self, time: Time | None) -> int:
+        if time is None:
+            return self._wall()
         moment = in_zone(self._zone, time, wall := self._wall())
         if moment > wall + self._skew:
             raise InputError(f"time {iso_time(moment)} is {why_future(moment, wall, self._skew)}")
         return moment
+
+    @contextmanager
+    def _admitting(self, feed: Feed, events: Iterable[Any], count: int) -> Iterator[None]:
+        """Count so many into the queue, and hold the lock. `events` have all their classes."""
+        with self._lock:
+            if self._refusal is not None:
+                raise StateError(self._refusal)
+            before = self._classes.constraints
+            try:
+                for event in events if self._has_classes else ():
+                    self._admit_classes(feed.removesuffix("s"), *event)
+            except InputError:
+                self._classes.constraints = before
+                raise
+            yield
+            self.queued += count
+            if self.queued >= self._capacity // 2:
+                self._woken.set()
 
     def _admit(self, role: str, score: Any, label: object, further: Any = None) -> None:
         """Count an event into the queue, under the lock."""
         if self._refusal is not None:
             raise StateError(self._refusal)
         if self._has_classes:
-            theirs = further or {}
-            scored, _ = theirs.get("challenger", ((), ()))
-            decision = theirs.get("challenger_prediction")
-            demands, known = (
-                self._demands(score, label, decision, *scored),
-                self._classes.constraints,
-            )
-            try:
-                if self._spellings is not None and (new := demands.classes - known.classes):
-                    known.joined(demands)  # whose reasons are the more telling
-                    self._spellings.admit(new, known.classes, score[0] if score else ())
-                self._classes.admit(demands)
-            except InputError:
-                self._inbox.rejected[REFUSED_CLASS[role]] += 1
-                raise
+            self._admit_classes(role, score, label, further)
         self.queued += 1
         if self.queued == self._capacity // 2:  # callers wait only if the other half fills too
             self._woken.set()
+
+    def _admit_classes(self, role: str, score: Any, label: object, further: Any = None) -> None:
+        theirs = further or {}
+        scored, _ = theirs.get("challenger", ((), ()))
+        demands = self._demands(score, label, theirs.get("challenger_prediction"), *scored)
+        known = self._classes.constraints
+        try:
+            if self._spellings is not None and (new := demands.classes - known.classes):
+                known.joined(demands)  # whose reasons are the more telling
+                self._spellings.admit(new, known.classes, score[0] if score else ())
+            self._classes.admit(demands)
+        except InputError:
+            self._inbox.rejected[REFUSED_CLASS[role]] += 1
+            raise
 
     def _demands(self, score: Any, *classes: object) -> ClassConstraints:
         names, scores = score or ((), ())
@@ -376,10 +413,6 @@ class Recorder:
         self._forked, self._lock = True, Lock()
         self._has_room = Condition(self._lock)
         self._refusal = "the monitor belongs to the parent process; create one after the fork"
-
-
-def _as_bytes(id_: object) -> bytes:
-    return check_id(id_).encode("utf-8", "surrogatepass")
 
 
 def _no_segment(segment: object) -> Key:

@@ -35,7 +35,7 @@ class _Shape(NamedTuple):
     records: dict[Hashable, EventRecords]  # one for each set of the fixed values
 
 
-class Lane:
+class RowLane:
     """For the rows of one reader, while segments keep their numbers."""
 
     def __init__(self, reader: BodyReader) -> None:

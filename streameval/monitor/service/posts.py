@@ -22,7 +22,7 @@ from streameval.logs.bodies import BodyFormat, BodyReader, BodyRow
 from streameval.logs.fields import texts
 from streameval.monitor.admission import admit_batch
 from streameval.monitor.core import Arrivals, Core
-from streameval.monitor.service.lane import Lane
+from streameval.monitor.service.lane import RowLane
 from streameval.monitor.store.database import encoded
 from streameval.monitor.store.receipts import Receipt, digest_of
 from streameval.pipeline.events import Events, concatenated
@@ -103,7 +103,7 @@ class Posts:
         self._intake_with = intake_with
         self._intake = intake_with(self._rejected.extend)
         self._reader = cache(self._new_reader)
-        self._lanes: dict[BodyReader, Lane] = {}
+        self._lanes: dict[BodyReader, RowLane] = {}
         self._numbering: object = None  # of the segments, when the lanes were started
         self._queue, self._bytes, self._lock = deque[Post](), 0, Lock()
         self._expected, self._expected_by = 0, 0.0  # requests for the next commit
@@ -239,12 +239,12 @@ class Posts:
             parts.append((posts[0].feed, records))
         return parts
 
-    def _lane_of(self, post: Post) -> Lane:
+    def _lane_of(self, post: Post) -> RowLane:
         board, reader = self._core.board, self._reader_of(post)
         if (numbering := (len(board.eras), board.counts["forgotten"])) != self._numbering:
             self._lanes, self._numbering = {}, numbering
         if reader not in self._lanes:
-            self._lanes[reader] = Lane(reader)
+            self._lanes[reader] = RowLane(reader)
         return self._lanes[reader]
 
     def _checked(

@@ -221,7 +221,8 @@ class Archive:
         """Many segments of a period are stored apart, so that a start need not unpack them."""
         self._packed.pop(name, None)
         if name.startswith("period/") and len(dump["segments"]) >= _MANY_SEGMENTS:
-            self._database.put(f"segments/{name}", snapshots.encode({"all": dump.pop("segments")}))
+            packed = snapshots.encode({"all": dump.pop("segments")}, has_many_cells=True)
+            self._database.put(f"segments/{name}", packed)
             dump[_APART] = True
         else:
             self._database.put(f"segments/{name}", b"")  # which deletes it

@@ -8,6 +8,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from streameval.accumulators.checks import check_id
+from streameval.logs.values.arrays import from_bytes
 from streameval.logs.values.ids import canonical_ids
 
 
@@ -25,6 +27,17 @@ class Digested(NamedTuple):
     def of(cls, ids: pa.Array) -> Self:
         canonical = canonical_ids(ids)
         return cls(ids, digests(canonical), None if canonical is ids else digests(ids))
+
+
+def id_array(ids: Sequence[bytes]) -> pa.Array:
+    """Put the bytes of checked ids end to end."""
+    offsets = np.append(0, np.cumsum(np.fromiter(map(len, ids), np.intp, len(ids))))
+    return from_bytes(b"".join(ids), offsets).view(pa.string())
+
+
+def id_bytes(id_: object) -> bytes:
+    """Check an id, and return its text in UTF-8."""
+    return check_id(id_).encode("utf-8", "surrogatepass")
 
 
 def digest(id_: bytes) -> bytes:

@@ -17,12 +17,11 @@ from streameval.accumulators.state import Dump
 from streameval.evaluators import savefile
 
 _AT_ONCE = 1 << 15  # bins, which then stay in the processor's cache
-_LONG_TEXT = 1 << 16  # bytes
 
 
-def encode(dump: Dump) -> bytes:
+def encode(dump: Dump, *, has_many_cells: bool = False) -> bytes:
     text, bins = savefile.taken_apart(dump)
-    if len(text) > _LONG_TEXT:  # that of many cells, which are much alike
+    if has_many_cells:  # whose texts are much alike
         text = zlib.compress(text, 1)
     file = io.BytesIO()
     np.save(file, np.frombuffer(text, np.uint8))
