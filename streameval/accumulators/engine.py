@@ -12,12 +12,18 @@ ENGINE = "compiled" if COMPILED else "pure Python"
 
 if TYPE_CHECKING or not COMPILED:
     from streameval.accumulators.pure.fronts import BinaryFront as BinaryFront
-    from streameval.accumulators.pure.fronts import BinaryLane as BinaryLane
-    from streameval.accumulators.pure.fronts import ClassFront as ClassFront
-    from streameval.accumulators.pure.fronts import ClassLane as ClassLane
+    from streameval.accumulators.pure.fronts import Front as Front
     from streameval.accumulators.pure.fronts import PairFront as PairFront
-    from streameval.accumulators.pure.fronts import PairLane as PairLane
+    from streameval.accumulators.pure.fronts import SegmentFront as SegmentFront
+    from streameval.accumulators.pure.fronts import WatchedLock as WatchedLock
     from streameval.accumulators.pure.joint import JointCore as JointCore
+    from streameval.accumulators.pure.lanes import BinaryParser as BinaryParser
+    from streameval.accumulators.pure.lanes import ClassParser as ClassParser
+    from streameval.accumulators.pure.lanes import LabelSetParser as LabelSetParser
+    from streameval.accumulators.pure.lanes import Lane as Lane
+    from streameval.accumulators.pure.lanes import PairParser as PairParser
+    from streameval.accumulators.pure.lanes import Parser as Parser
+    from streameval.accumulators.pure.lanes import SharedInt as SharedInt
     from streameval.accumulators.pure.overlap import overlap as overlap
     from streameval.accumulators.pure.sketch import SketchCore as SketchCore
     from streameval.accumulators.pure.summary import find_ranges as find_ranges

@@ -83,6 +83,10 @@ class GivenLabels:
         self._notes = self._notes[:size]
         self.size = len(self._notes)
 
+    def of_column(self, column: str) -> Meanings:
+        """Return the column's values, which follow any further notes."""
+        return self._columns.setdefault(column, {})
+
     def columns(self) -> dict[str, Meanings]:
         columns = sorted(self._columns.copy().items())
         return {column: seen.copy() for column, seen in columns if seen}

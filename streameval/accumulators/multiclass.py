@@ -129,16 +129,25 @@ class MulticlassState(State):
     def fresh(self, max_bins: int | None) -> Self:
         return type(self)(self.declared, max_bins)
 
+    def make_room(self, sample: Sample) -> Route:
+        """Start any cell or class that a sample is the first in. It must then be added."""
+        truth, names, _, prediction, _ = sample
+        route = self._route(truth, prediction)
+        for name in names:
+            if name not in self.classes:
+                self._class(name)
+        return route
+
     def add(self, sample: Sample) -> None:
-        truth, names, _, prediction, weight = sample
+        _, names, _, _, weight = sample
         if not weight:
             self.weightless.add(0.0)
             return
-        for tally in self._route(truth, prediction):
+        for tally in self.make_room(sample):
             tally.add(weight)
         if names:
             for name in names:
-                self._class(name).named.add(0.0)
+                self.classes[name].named.add(0.0)
             for sketch, is_true, score in self._spread(sample):
                 sketch.add(is_true, score, weight)
             self.scored.add(weight)

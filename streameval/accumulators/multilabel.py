@@ -35,7 +35,8 @@ def row_rankings(truths: Bools, scores: Floats) -> tuple[Floats, Floats]:
     wins = (truths * (width - (first + last) / 2)).sum(1) - positives * (positives + 1) / 2
     with np.errstate(invalid="ignore"):
         auc = wins / (positives * (width - positives))
-        return auc, (truths * found / (last + 1)).sum(1) / positives
+        # A running sum rounds as the compiled lane's does.
+        return auc, (truths * found / (last + 1)).cumsum(1)[:, -1] / positives
 
 
 class MultilabelState(State):

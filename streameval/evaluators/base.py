@@ -10,15 +10,16 @@ from streameval.accumulators.binary import BinaryReader
 from streameval.accumulators.bins import Ints
 from streameval.accumulators.checks import Time
 from streameval.accumulators.classes import ClassReader
-from streameval.accumulators.engine import COMPILED, BinaryLane, ClassLane, PairLane
+from streameval.accumulators.engine import COMPILED, Lane, Parser
 from streameval.accumulators.given_labels import GivenLabels, Tentative
 from streameval.accumulators.labelsets import LabelSetReader
 from streameval.accumulators.padding import check_ignored, without_padding
+from streameval.accumulators.pure.lanes import FIRST_TICK, LAST_TICK
 from streameval.accumulators.state import Batch, Dump, Sample
 from streameval.errors import InputError, quoted
 from streameval.evaluators.doubting import Doubting
 from streameval.evaluators.keepers import Keeper, keeper_for
-from streameval.evaluators.keepers.base import FastPath, S
+from streameval.evaluators.keepers.base import S
 from streameval.evaluators.storable import Storable
 from streameval.evaluators.strays import Counter, TimedSample, strays_for, why_time_is_open
 from streameval.evaluators.windows import Window, window_from, window_settings
@@ -34,7 +35,6 @@ if TYPE_CHECKING:
     from streameval.reports.accessor import Plots
 
 T = TypeVar("T")
-Lane = BinaryLane | ClassLane | PairLane
 
 _NO_CAUTIONS: Cautions = {}  # shared, and never changed
 
@@ -73,6 +73,7 @@ class Evaluator(Storable, Plottable, Doubting, Generic[S]):
         self._given = GivenLabels()
         self._lock = RLock()
         self._lane: Lane | None = None
+        self._parser: Parser | None = None
         self._vouched: Keeper[S] | None = None  # see `UnlockedReader`
 
     @property
@@ -133,7 +134,7 @@ class Evaluator(Storable, Plottable, Doubting, Generic[S]):
         """Forget every sample, and the time of a window. The settings stay."""
         new = self.empty_copy()
         with self._lock:
-            self._lane = self._vouched = None
+            self._lane = self._parser = self._vouched = None
             self._keeper, self._reader, self._given = new._keeper, new._reader, new._given
             self._strays, self._imposed = new._strays, _NO_CAUTIONS
             self._effects = NO_EFFECTS
@@ -201,8 +202,12 @@ class Evaluator(Storable, Plottable, Doubting, Generic[S]):
     @abstractmethod
     def _task_settings(self) -> Dump: ...
 
-    def _next_lane(self, latest: Sample | None = None) -> Lane | None:
-        return None
+    @abstractmethod
+    def _new_parser(self) -> Parser | None: ...
+
+    def _follows(self, whole: Self) -> bool:
+        """Whether a segment may take, unseen, any sample that the whole's parser does."""
+        return True
 
     def _admit(self, samples: Sample | Batch) -> None:
         """Refuse samples that are sound in themselves but cannot join those already counted."""
@@ -221,11 +226,21 @@ class Evaluator(Storable, Plottable, Doubting, Generic[S]):
         except InputError:
             self._given.truncate(noted)
             raise
+        if self._given.size > noted:  # a new label may bring a caution
+            self._change(self._take, sample, moment)
+        else:
+            self._take(sample, moment)
+
+    def _take(self, sample: Sample, time: int | None) -> None:
+        """Count a checked sample unless it is a stray, and leave a lane open for the next."""
         with self._lock:
             strays = self._strays
-            if strays is None or strays.admits(sample, moment, None, self._keeper, self):
-                self._add(sample, moment)
-            self._lane = self._next_lane(sample)
+            if strays is None or strays.admits(sample, time, None, self._keeper, self):
+                self._add(sample, time)
+            else:
+                self._lane = None
+            if self._lane is None:
+                self._lane = self._next_lane()
 
     def _revert_checked(
         self, y_true: object, score: object, y_pred: object, weight: object, time: object
@@ -312,7 +327,11 @@ class Evaluator(Storable, Plottable, Doubting, Generic[S]):
             raise InputError("cannot merge: an evaluator counts at most 2**62 samples")
 
     def _add(self, sample: Sample, time: int | None) -> None:
-        self._change(self._keeper.add, sample, time)
+        with self._lock:
+            self._vouched = None
+            if self._lane is None or not self._lane.add(sample, time):
+                self._lane = None
+                self._keeper.add(sample, time)
 
     def _count(self, entry: TimedSample) -> None:
         self._add(entry.sample, entry.time)
@@ -322,10 +341,26 @@ class Evaluator(Storable, Plottable, Doubting, Generic[S]):
             self._lane = None
             self._keeper = keeper_for(self._window, self._empty_state(), self._max_bins)
 
-    def _fast_path(self) -> FastPath | None:
-        """Where the compiled front may add samples by itself, if anywhere."""
-        is_open = COMPILED and not (self._strays and self._strays.is_watching)
-        return self._keeper.fast_path() if is_open else None
+    def _next_lane(self) -> Lane | None:
+        if self._strays is None:
+            return self._lane_between(FIRST_TICK, LAST_TICK)
+        return None if self._strays.is_watching else self._lane_between(*self._strays.plain_times)
+
+    def _lane_between(self, earliest: int, latest: int) -> Lane | None:
+        if not COMPILED or (path := self._keeper.fast_path()) is None:
+            return None
+        if self._parser is None:
+            self._parser = self._new_parser()
+        return None if self._parser is None else Lane(self._parser, path, earliest, latest)
+
+    def _open_beside(self, whole: Self) -> None:
+        """Give a segment a lane for the samples that the whole has parsed and found no strays."""
+        with self._lock:
+            if self._parser is not whole._parser or whole._parser is None:
+                self._lane = None
+                self._parser = whole._parser if self._follows(whole) else None
+            if self._lane is None and self._parser is not None:
+                self._lane = self._lane_between(FIRST_TICK, LAST_TICK)
 
     def _remove(self, sample: Sample, time: int | None) -> None:
         self._change(self._keeper.remove, sample, time)

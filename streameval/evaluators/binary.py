@@ -8,16 +8,13 @@ from streameval.accumulators.checks import (
     DEFAULT_MAX_BINS,
     DEFAULT_THRESHOLD,
     check_threshold,
-    check_time,
 )
-from streameval.accumulators.engine import BinaryFront, BinaryLane
+from streameval.accumulators.engine import BinaryFront, BinaryParser, Lane
 from streameval.accumulators.padding import check_not_positive
 from streameval.accumulators.sketch import Sketch
-from streameval.accumulators.state import Dump, Sample
+from streameval.accumulators.state import Dump
 from streameval.evaluators.base import Evaluator
 from streameval.evaluators.binary_queries import BinaryQueries
-from streameval.evaluators.keepers.last import LastKeeper
-from streameval.evaluators.keepers.sliding import SlidingKeeper
 from streameval.evaluators.windows import Window
 from streameval.reports.cautions import POOR_AUC, has_low_score, may_be_confidence
 from streameval.reports.withholding import Trust, check_trust, keeps_spellings
@@ -104,7 +101,7 @@ class BinaryEvaluator(BinaryFront, Evaluator[BinaryState], BinaryQueries):
         """For the compiled front, which answers by itself once the scores are known to be sound."""
         with self._lock:
             value = BinaryQueries.roc_auc(self)
-            self._lane = self._lane and self._next_lane()
+            self._sound_auc = self._least_sound_auc()
             return value
 
     def _is_plainly_sound(self, state: BinaryState) -> bool:
@@ -117,34 +114,22 @@ class BinaryEvaluator(BinaryFront, Evaluator[BinaryState], BinaryQueries):
                 return False
         return not (state.lacks_threshold or self._given.doubt(self._reader.positive))
 
-    def _fall_behind(self) -> None:
-        """The compiled front calls this once a `Last` has turned over twice with no query."""
-        assert isinstance(self._keeper, LastKeeper)
-        self._change(self._keeper.fall_behind)
+    def _lane_between(self, earliest: int, latest: int) -> Lane | None:
+        self._sound_auc = self._least_sound_auc()
+        return super()._lane_between(earliest, latest)
 
-    def _turn_to(self, time: float) -> None:
-        """The compiled front calls this for an ordinary sample that is past the lane's pane."""
-        assert isinstance(self._keeper, SlidingKeeper)
-        with self._lock:
-            self._lane = None
-            if self._strays and (moment := check_time(time)) <= self._strays.plain_until:
-                self._keeper.pane_at(moment)
-                self._lane = self._next_lane()
+    def _least_sound_auc(self) -> float:
+        """From this up, no caution can withhold the AUC while the lane stays open."""
+        is_doubted = self._imposed or self._whole or self._keeper.is_outnumbered
+        if is_doubted or self._given.doubt(self._reader.positive):
+            return math.inf
+        if self._has_low_score:
+            return 0.0
+        state = self._keeper.state
+        return math.inf if state.tallies[DECIDED].count == state.counted else POOR_AUC
 
-    def _next_lane(self, latest: Sample | None = None) -> BinaryLane | None:
-        fast_path = self._fast_path()
-        truths, decisions = self._reader.known
-        if fast_path:
-            is_doubted = self._imposed or self._whole or self._keeper.is_outnumbered
-            if is_doubted or self._given.doubt(self._reader.positive):
-                self._sound_auc = math.inf
-            elif self._has_low_score:
-                self._sound_auc = 0.0
-            else:
-                state = self._keeper.state
-                is_decided = state.tallies[DECIDED].count == state.counted
-                self._sound_auc = math.inf if is_decided else POOR_AUC
-        return fast_path and BinaryLane(self._threshold, truths, decisions, *fast_path)
+    def _new_parser(self) -> BinaryParser:
+        return BinaryParser(self._threshold, *self._reader.known)
 
     def _empty_state(self) -> BinaryState:
         return BinaryState(self._threshold, Sketch(self._max_bins))

@@ -12,10 +12,10 @@ from streameval.accumulators.checks import (
     Time,
     check_threshold,
 )
-from streameval.accumulators.engine import BinaryLane, PairFront, PairLane
+from streameval.accumulators.engine import BinaryParser, PairFront, PairParser
 from streameval.accumulators.padding import check_not_positive
 from streameval.accumulators.paired import PairedState, PairReader
-from streameval.accumulators.state import Dump, Sample, State
+from streameval.accumulators.state import Dump
 from streameval.evaluators.base import Evaluator
 from streameval.evaluators.baseline import check_alike, overall_of
 from streameval.evaluators.binary import BinaryEvaluator
@@ -193,20 +193,8 @@ class Comparison(PairFront, Evaluator[PairedState]):
         own = self._label_cautions(state) | of_state(state.baseline)
         return own | of_candidate(*state.sides, "candidate_threshold")
 
-    def _next_lane(self, latest: Sample | None = None) -> PairLane | None:
-        path = self._fast_path()
-        if path is None or path.recent is not None:
-            return None
-        truths, decisions = self._reader.known
-
-        def lane(place: int) -> BinaryLane:
-            def side(state: State | None) -> State | None:
-                return state.sides[place] if isinstance(state, PairedState) else None
-
-            own = path._replace(state=side(path.state), pane=side(path.pane))
-            return BinaryLane(self._thresholds[place], truths, decisions, *own)
-
-        return PairLane(lane(0), lane(1), path.state, path.pane)
+    def _new_parser(self) -> PairParser:
+        return PairParser(*(BinaryParser(at, *self._reader.known) for at in self._thresholds))
 
     def _empty_state(self) -> PairedState:
         return PairedState(self._thresholds, self._max_bins)

@@ -1,9 +1,9 @@
 """The evaluator of a task in which each sample has one of several classes."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from streameval.accumulators.bins import Floats
 from streameval.accumulators.checks import DEFAULT_MAX_BINS, check_whole
@@ -14,10 +14,10 @@ from streameval.accumulators.classes import (
     check_names,
     classes_of,
 )
-from streameval.accumulators.engine import ClassFront, ClassLane
+from streameval.accumulators.engine import ClassParser, Front
 from streameval.accumulators.given_labels import NO_PREDICTION
 from streameval.accumulators.multiclass import MulticlassState
-from streameval.accumulators.name_order import by_precedence, in_name_order
+from streameval.accumulators.name_order import in_name_order
 from streameval.accumulators.spellings import Spellings
 from streameval.accumulators.state import Batch, Dump, Sample
 from streameval.errors import InputError, quoted
@@ -35,7 +35,7 @@ class ConfusionMatrix(NamedTuple):
     matrix: Floats
 
 
-class MulticlassEvaluator(ClassFront, AveragedEvaluator[MulticlassState]):
+class MulticlassEvaluator(Front, AveragedEvaluator[MulticlassState]):
     """Metrics of a multiclass classifier, one sample at a time.
 
     Parameters
@@ -126,26 +126,43 @@ class MulticlassEvaluator(ClassFront, AveragedEvaluator[MulticlassState]):
         """The calibration error of the predicted class's score: deep learning's ECE."""
         return self._figure(Figures.TOP_SCORE, top_scores.ece_top, bins)
 
-    def _next_lane(self, latest: Sample | None = None) -> ClassLane | None:
-        fast_path = self._fast_path()
-        if fast_path is None or fast_path.state is None or fast_path.pane is not None:
+    def reset(self) -> None:
+        """Forget every sample, and the time of a window. The settings stay."""
+        with self._lock:
+            super().reset()
+            self._constraints, self._spellings = None, Spellings()
+
+    def _new_parser(self) -> ClassParser | None:
+        if self._constraints is None:
             return None
-        state = self._keeper.state
-        names: Sequence[Hashable] = latest[1] if latest and latest[-1] and not self.softmax else ()
-        is_whole = len(names) == len(state.classes) and not state.unlisted.count
-        names = names if is_whole and fast_path.recent is None else ()
-        classes = [state.classes[name] for name in names]
-        return ClassLane(
-            state.routes,
-            tuple(names),
-            by_precedence(names, state.declared) if names else (),
-            [one.sketch for one in classes],
-            state.scored,
-            [one.named for one in classes],
-            state.top.ranks,
-            state.top.confidence,
-            fast_path.recent,
-        )
+        classes, fewest_named, outside = self._constraints
+        declared = self._reader.declared
+        names = declared or in_name_order(classes)
+        labels = list(filter(self._is_plain_label, names))
+        return ClassParser(names, labels, bool(declared), self.softmax, fewest_named, outside)
+
+    def _is_plain_label(self, name: Hashable) -> bool:
+        try:
+            self._reader.name(name, "y_true")
+        except InputError:
+            return False
+        return not self._is_padding(name)
+
+    def _follows(self, whole: Self) -> bool:
+        """A segment whose samples outlast the whole's has constraints of its own."""
+        own, theirs = self._constraints, whole._constraints
+        if own is None or theirs is None:
+            return own is None
+        with suppress(InputError):
+            if theirs.joined(own) == theirs:
+                self._spellings.note(theirs.classes - own.classes)
+                self._constraints = theirs
+        return self._constraints is theirs
+
+    def _constrain(self, constraints: ClassConstraints) -> None:
+        if constraints != self._constraints:
+            with self._lock:
+                self._constraints, self._lane, self._parser = constraints, None, None
 
     def _admit(self, samples: Sample | Batch) -> None:
         if isinstance(samples, Batch):
@@ -154,10 +171,10 @@ class MulticlassEvaluator(ClassFront, AveragedEvaluator[MulticlassState]):
             constraints = ClassConstraints.of_sample(samples)
         if self._constraints is not None:
             with suppress(InputError):  # it may clash only with samples that have left
-                self._constraints = self._joined(self._constraints, constraints, samples)
+                self._constrain(self._joined(self._constraints, constraints, samples))
                 return
         self._spellings.note((held := self._ask(ClassConstraints.of_state)).classes)
-        self._constraints = self._joined(held, constraints, samples)
+        self._constrain(self._joined(held, constraints, samples))
 
     def _joined(
         self, held: ClassConstraints, new: ClassConstraints, samples: Sample | Batch

@@ -5,9 +5,9 @@ from typing import Any
 
 from streameval.accumulators.checks import DEFAULT_MAX_BINS, DEFAULT_THRESHOLD
 from streameval.accumulators.classes import check_names
+from streameval.accumulators.engine import Front, LabelSetParser
 from streameval.accumulators.labelsets import LabelSetReader
 from streameval.accumulators.multilabel import MultilabelState
-from streameval.accumulators.pure.fronts import Front
 from streameval.accumulators.state import Dump
 from streameval.evaluators.averaged import AveragedEvaluator
 from streameval.evaluators.windows import Window
@@ -16,7 +16,7 @@ from streameval.metrics.table import Average
 from streameval.reports.withholding import Figures, Trust
 
 
-class MultilabelEvaluator(Front[object], AveragedEvaluator[MultilabelState]):
+class MultilabelEvaluator(Front, AveragedEvaluator[MultilabelState]):
     """Metrics of a multilabel classifier, one sample at a time.
 
     Parameters
@@ -50,7 +50,7 @@ class MultilabelEvaluator(Front[object], AveragedEvaluator[MultilabelState]):
     ) -> None:
         self._reader: LabelSetReader = LabelSetReader(check_names(labels, "labels"))
         self._thresholds = self._reader.thresholds(threshold)
-        super().__init__(window, max_bins, None, trust)
+        AveragedEvaluator.__init__(self, window, max_bins, None, trust)
         self._given = self._reader.given
 
     @property
@@ -89,6 +89,10 @@ class MultilabelEvaluator(Front[object], AveragedEvaluator[MultilabelState]):
     def brier(self, average: Average = "macro") -> float:
         """The mean squared difference between the score and the truth."""
         return self._averaged("brier", average)
+
+    def _new_parser(self) -> LabelSetParser:
+        truths, decisions = map(self._given.of_column, ("y_true", "y_pred"))
+        return LabelSetParser(self._thresholds, truths, decisions)
 
     def _empty_state(self) -> MultilabelState:
         return MultilabelState(self._thresholds, self._max_bins)

@@ -2,14 +2,14 @@
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from threading import RLock
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
 from streameval.accumulators.canonical import segment_text
-from streameval.accumulators.checks import Number, Time, check_time, check_whole
+from streameval.accumulators.checks import Time, check_time, check_whole
 from streameval.accumulators.columns import groups
+from streameval.accumulators.engine import SegmentFront, WatchedLock
 from streameval.accumulators.given_labels import Tentative
 from streameval.accumulators.state import Dump, Sample
 from streameval.errors import InputError, NotFoundError, option, quoted
@@ -35,13 +35,14 @@ from streameval.reports.withholding import withhold
 E = TypeVar("E", bound=Evaluator[Any])
 
 _ANY_TRUST = {"trust": None}
+_MOST_UNLISTED_HOMES = 20_000
 
 TASKS: dict[str, type[Evaluator[Any]]] = {
     kind.task: kind for kind in (BinaryEvaluator, MulticlassEvaluator, MultilabelEvaluator)
 }
 
 
-class Segmented(Storable, Plottable, Generic[E]):
+class Segmented(SegmentFront, Storable, Plottable, Generic[E]):
     """Metrics for each combination of values in the `by` columns.
 
     Parameters
@@ -70,7 +71,7 @@ class Segmented(Storable, Plottable, Generic[E]):
             raise InputError("the evaluator has samples of no known segment; pass its empty_copy()")
         self._keys = SegmentKeys(by)
         self._hold(evaluator.empty_copy(), (), check_whole(max_segments, option("max_segments"), 1))
-        self._lock = RLock()
+        self._lock, self._columns = WatchedLock(), self._keys.columns
 
     @property
     def by(self) -> list[str]:
@@ -93,32 +94,6 @@ class Segmented(Storable, Plottable, Generic[E]):
     def overflow(self) -> E | None:
         """The evaluator of the samples past `max_segments`, if there have been any."""
         return self._home(OVERFLOW) if OVERFLOW in self._segments.parts else None
-
-    def update(
-        self,
-        y_true: object,
-        score: object = None,
-        *,
-        segment: Mapping[str, object],
-        y_pred: object = None,
-        weight: Number = 1.0,
-        time: Time | None = None,
-    ) -> None:
-        """Count one sample. `segment` has a value for each `by` column; None and NaN are blank."""
-        if self._overall._is_padding(y_true):
-            return
-        key, overall = self._keys.of_sample(segment), self._overall
-        with Tentative(overall._given), self._lock:
-            sample = overall._reader.sample(y_true, score, y_pred, weight)
-            moment, strays = overall._time(time), overall._strays
-            if key not in self._index:
-                self._check_spellings([key])
-            for evaluator in (overall, *self._outlasting(key)):
-                evaluator._admit(sample)
-            if strays is None or strays.admits(sample, moment, key, overall._keeper, self):
-                self._add(sample, moment, key)
-            else:
-                overall._lane = None
 
     def update_many(
         self,
@@ -161,34 +136,6 @@ class Segmented(Storable, Plottable, Generic[E]):
                     homes[code] if code < len(homes) else self._caught_up(homes[code % len(homes)])
                 )
                 home._add_many(batch[rows], None if times is None else times[rows])
-
-    def revert(
-        self,
-        y_true: object,
-        score: object = None,
-        *,
-        segment: Mapping[str, object],
-        y_pred: object = None,
-        weight: Number = 1.0,
-        time: Time | None = None,
-    ) -> None:
-        """Undo an `update` that had the same arguments."""
-        if self._overall._is_padding(y_true):
-            return
-        key, overall = self._keys.of_sample(segment), self._overall
-        overall._check_order_free("revert")
-        with Tentative(overall._given), self._lock:
-            sample = overall._reader.sample(y_true, score, y_pred, weight)
-            moment = overall._time(time)
-            if overall._strays is not None and overall._strays.withdraw(sample, moment, key):
-                return
-            home = self._caught_up(
-                self._segments.parts.get(self._index.find(key)) or overall.empty_copy()
-            )
-            for evaluator in (home, overall):
-                evaluator._check_holds(sample, moment)
-            for evaluator in (home, overall):
-                evaluator._remove(sample, moment)
 
     def advance(self, time: Time) -> None:
         """Age a time window to `time` without a sample, in every segment."""
@@ -253,16 +200,93 @@ class Segmented(Storable, Plottable, Generic[E]):
     def __repr__(self) -> str:
         return f"<Segmented by {self.by}: {len(self._index.keys):,} segments of {self._overall!r}>"
 
+    def _update_checked(
+        self,
+        y_true: object,
+        score: object,
+        segment: object,
+        y_pred: object,
+        weight: object,
+        time: object,
+    ) -> None:
+        if self._overall._is_padding(y_true):
+            return
+        key, overall = self._keys.of_sample(segment), self._overall
+        noted = overall._given.size
+        with Tentative(overall._given), self._lock:
+            sample = overall._reader.sample(y_true, score, y_pred, weight)
+            moment, strays = overall._time(time), overall._strays
+            if key not in self._index:
+                self._check_spellings([key])
+            for evaluator in (overall, *self._outlasting(key)):
+                evaluator._admit(sample)
+            with overall._lock:
+                is_due = strays is None or strays.admits(sample, moment, key, overall._keeper, self)
+                if overall._given.size > noted or not is_due:
+                    overall._lane = None
+            if is_due:
+                home = self._segments.part(self._index.number(key))
+                self._take(home, sample, moment)
+                self._note_home(key, home)
+
+    def _revert_checked(
+        self,
+        y_true: object,
+        score: object,
+        segment: object,
+        y_pred: object,
+        weight: object,
+        time: object,
+    ) -> None:
+        if self._overall._is_padding(y_true):
+            return
+        key, overall = self._keys.of_sample(segment), self._overall
+        overall._check_order_free("revert")
+        with Tentative(overall._given), self._lock:
+            sample = overall._reader.sample(y_true, score, y_pred, weight)
+            moment = overall._time(time)
+            if overall._strays is not None and overall._strays.withdraw(sample, moment, key):
+                return
+            home = self._caught_up(
+                self._segments.parts.get(self._index.find(key)) or overall.empty_copy()
+            )
+            for evaluator in (home, overall):
+                evaluator._check_holds(sample, moment)
+            for evaluator in (home, overall):
+                evaluator._remove(sample, moment)
+            self._open_lanes(home)
+
+    def _take(self, home: E, sample: Sample, time: int | None) -> None:
+        """Count a checked sample that is no stray, and leave lanes open for the next."""
+        with self._lock:
+            self._caught_up(home)._add(sample, time)
+            self._overall._add(sample, time)
+            self._open_lanes(home)
+
+    def _open_lanes(self, home: E) -> None:
+        with (overall := self._overall)._lock:
+            if overall._lane is None:
+                overall._lane = overall._next_lane()
+        home._open_beside(overall)
+
+    def _note_home(self, key: Key, home: E) -> None:
+        """Let the front find a segment. The keys of the overflow may be endless."""
+        if key not in self._index:
+            if len(self._unlisted) >= _MOST_UNLISTED_HOMES:
+                return
+            self._unlisted.add(key)
+        homes = self._homes
+        for value in key[:-1]:
+            homes = homes.setdefault(value, {})
+        homes[key[-1]] = home
+
     def _check_spellings(self, keys: Sequence[Key]) -> None:
         if keys and "segments" not in self._overall.trust and (why := self._index.why_alike(keys)):
             raise InputError(why)
 
-    def _add(self, sample: Sample, time: int | None, key: Key) -> None:
-        self._home(self._index.number(key))._add(sample, time)
-        self._overall._add(sample, time)
-
     def _count(self, entry: TimedSample) -> None:
-        self._add(entry.sample, entry.time, entry.key)
+        self._home(self._index.number(entry.key))._add(entry.sample, entry.time)
+        self._overall._add(entry.sample, entry.time)
 
     def _restart(self) -> None:
         for evaluator in (self._overall, *self._segments.parts.values()):
@@ -270,13 +294,15 @@ class Segmented(Storable, Plottable, Generic[E]):
 
     def _caught_up(self, evaluator: E) -> E:
         """A segment's time moves only when it is used, so an idle one costs nothing."""
-        evaluator._advance(self._overall._keeper.now)
+        if (now := self._overall._keeper.now) != evaluator._keeper.now:
+            evaluator._advance(now)
         return evaluator
 
     def _hold(self, overall: E, items: Iterable[tuple[Key | None, E]], max_segments: int) -> None:
         self._overall = overall
         self._segments = Segments.of(self.by, partial(_pool, overall), items, max_segments)
         self._index = self._segments.index
+        self._homes, self._unlisted = {}, set[Key]()
         for part in self._segments.parts.values():
             if part is not overall:
                 part._whole = overall._whole or overall
@@ -310,6 +336,7 @@ class Segmented(Storable, Plottable, Generic[E]):
 
     def _absorb(self, other: Self) -> None:
         with other._lock, self._lock:
+            self._homes = {}
             numbers = self._index.absorb(other._index)
             for number in other._segments.parts:
                 self._home(numbers[number])._absorb(other._home(number))

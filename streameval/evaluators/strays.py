@@ -77,6 +77,11 @@ class StraySamples:
         """Whether it must see every sample: the first may be a stray, or the newest may be none."""
         return self._first is not None or bool(self.unanswered) or not self.jumps.is_settled
 
+    @property
+    def plain_times(self) -> tuple[int, int]:
+        """The first and the last time at which a sample is counted without a look."""
+        return self._plain_from, self.plain_until
+
     def admits(
         self, sample: Sample, time: int | None, key: object, keeper: Keeper[Any], counter: Counter
     ) -> bool:

@@ -8,13 +8,23 @@ C compiler inline from the front down to the tree.
 
 cimport cython
 from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndSize
+from cpython.datetime cimport (
+    date, date_day, date_month, date_year, datetime, datetime_hour, datetime_microsecond,
+    datetime_minute, datetime_second, datetime_tzinfo, import_datetime, timedelta_days,
+    timedelta_microseconds, timedelta_seconds,
+)
 from cpython.float cimport PyFloat_AS_DOUBLE, PyFloat_Check
-from cpython.long cimport PyLong_CheckExact
+from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc, PyMem_Realloc
-from cpython.tuple cimport PyTuple_GET_ITEM as AT
+from cpython.object cimport Py_TYPE, PyObject
+from cpython.ref cimport Py_INCREF
+from cpython.sequence cimport PySequence_Fast_GET_ITEM, PySequence_Fast_GET_SIZE, PySequence_GetItem
+from cpython.tuple cimport PyTuple_GET_ITEM as AT, PyTuple_New, PyTuple_SET_ITEM
 from libc.float cimport DBL_EPSILON
-from libc.math cimport NAN, fabs, log, sqrt
-from libc.stdint cimport UINT64_MAX, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.math cimport INFINITY, NAN, fabs, isnan, log, pow, rint, sqrt
+from libc.stdint cimport (
+    INT64_MAX, UINT64_MAX, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
+)
 from libc.string cimport memcpy, memset
 
 import numpy as np
@@ -40,8 +50,13 @@ include "sketch.pxi"
 include "summary.pxi"
 include "wilson.pxi"
 include "overlap.pxi"
-include "fronts.pxi"
-include "binary_front.pxi"
-include "class_front.pxi"
 include "joint.pxi"
-include "pair_front.pxi"
+include "values.pxi"
+include "times.pxi"
+include "lane.pxi"
+include "binary_lane.pxi"
+include "class_lane.pxi"
+include "label_lane.pxi"
+include "pair_lane.pxi"
+include "fronts.pxi"
+include "segment_front.pxi"

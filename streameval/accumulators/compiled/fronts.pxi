@@ -1,36 +1,158 @@
-# What the twins of pure/fronts.py share. Anything that could run Python code (a label's hash, a
-# conversion) comes before the first change, and anything unusual takes the checked route.
+# The twins of the evaluators' fronts in pure/fronts.py.
 
-from streameval.accumulators import checks as _checks
+cdef class Front:
+    cdef Lane lane
+    cdef public Parser _parser
 
-cdef double MAX_SCORE = _checks.MAX_SCORE
-cdef double MIN_WEIGHT = _checks.MIN_WEIGHT, MAX_WEIGHT = _checks.MAX_WEIGHT
-cdef double EARLIEST = _checks.EARLIEST, LATEST = _checks.LATEST
-cdef object FLOAT32 = np.float32, INT64 = np.int64
+    @property
+    def _lane(self):
+        return self.lane
+
+    @_lane.setter
+    def _lane(self, Lane lane):
+        self.lane = lane
+
+    def update(self, y_true, score=None, *, y_pred=None, weight=1.0, time=None):
+        """Count one sample, with its score, the decision that was made, or both. O(log bins).
+
+        Scores of several classes are a dict or a row. Several labels are a set, dict or row.
+        """
+        if not (score is None and time is None and self.add_decided(y_true, y_pred, weight)):
+            self.count(y_true, score, y_pred, weight, time)
+
+    def revert(self, y_true, score=None, *, y_pred=None, weight=1.0, time=None):
+        """Undo an `update` that had the same arguments."""
+        cdef Lane lane = self.lane
+        cdef Sample sample = None
+        if lane is not None and lane.moment_of(time) != ODD_TIME:
+            sample = lane.parser.parse(y_true, score, y_pred, weight)
+        if sample is not None and plainly_reverts(lane, sample) and lane is self.lane:
+            lane.state.remove(sample)
+        else:
+            self._revert_checked(y_true, score, y_pred, weight, time)
+
+    @cython.final
+    cdef int count(self, y_true, score, y_pred, weight, time) except -1:
+        cdef Lane lane = self.lane
+        cdef Sample sample
+        cdef int64_t moment = ODD_TIME if lane is None else lane.moment_of(time)
+        if moment != ODD_TIME:
+            sample = lane.parser.parse(y_true, score, y_pred, weight)
+            if sample is not None:
+                return self.deliver(lane, sample, moment)
+        self._update_checked(y_true, score, y_pred, weight, time)
+        return 0
+
+    @cython.final
+    cdef inline int deliver(self, Lane lane, Sample sample, int64_t moment) except -1:
+        """Count a sample from the lane's parser, even if the lane has been closed since."""
+        if lane.prepare(sample, moment, False) and lane is self.lane:
+            return lane.commit(sample, moment)
+        self._take(lane.parser.fields_of(sample), moment if lane.needs_time else None)
+        return 0
+
+    @cython.final
+    cdef inline bint add_decided(self, y_true, y_pred, weight) except -1:
+        """Add to a cell of a multiclass matrix without a window, or say no. It spares a Sample."""
+        cdef Lane lane = self.lane
+        cdef double amount = number_of(weight)
+        if not (
+            lane is not None and lane.windowing == WHOLE_STREAM and type(lane.state) is ClassTarget
+            and MIN_WEIGHT <= amount <= MAX_WEIGHT
+        ):
+            return False
+        y_true, y_pred = name_of(y_true), name_of(y_pred)
+        if not (is_plain_name(y_true) and is_plain_name(y_pred)):
+            return False
+        cdef tuple route = (<ClassTarget>lane.state).route(y_true, y_pred)
+        if route is None or lane is not self.lane:
+            return False
+        add_along(route, amount)
+        return True
 
 
-cdef inline double number_of(value) noexcept:
-    """A plain number as a double. Anything else is NaN, which fails every range check."""
-    if PyFloat_Check(value):
-        return PyFloat_AS_DOUBLE(value)
-    return other_number_of(value)
+cdef inline bint plainly_reverts(Lane lane, Sample sample) except -1:
+    if lane.windowing != WHOLE_STREAM or lane.state is None:
+        return False
+    return lane.state.releases(sample) and lane.state.holds(sample)
 
 
-cdef double other_number_of(value) noexcept:
-    if PyLong_CheckExact(value) or type(value) is FLOAT32 or type(value) is INT64:
-        try:
-            return <double>value
-        except OverflowError:
-            pass
-    return NAN
+cdef class BinaryFront(Front):
+    cdef public double _sound_auc  # from this up, no caution can withhold the lane's AUC
+
+    def update(self, y_true, score=None, *, y_pred=None, weight=1.0, time=None):
+        """Count one sample, with its score, the decision that was made, or both. O(log bins)."""
+        if not self.add_plain(y_true, score, y_pred, weight, time):
+            self.count(y_true, score, y_pred, weight, time)
+
+    @cython.final
+    cdef inline bint add_plain(self, y_true, score, y_pred, weight, time) except -1:
+        """Add to the whole stream or to the newest pane, or say no. It spares a Sample."""
+        cdef Lane lane = self.lane
+        cdef Case case
+        cdef double amount = number_of(weight)
+        cdef int64_t moment
+        if lane is None or type(lane.parser) is not BinaryParser:
+            return False
+        if lane.windowing == PANES and lane.newest is not None:
+            moment = lane.moment_of(time)
+            if moment < lane.newest_start or not lane.reaches(moment):
+                return False
+        elif lane.windowing != WHOLE_STREAM or time is not None:
+            return False
+        if not (
+            MIN_WEIGHT <= amount <= MAX_WEIGHT
+            and (<BinaryParser>lane.parser).parse_case(&case, y_true, score, y_pred)
+            and lane is self.lane
+        ):
+            return False
+        if lane.newest is not None:
+            (<BinaryTarget>lane.newest).add_case(&case, amount)
+        if lane.state is not None:
+            (<BinaryTarget>lane.state).add_case(&case, amount)
+        return True
+
+    @cython.binding(False)
+    def roc_auc(self):
+        """roc_auc($self)\n--\n
+The chance that a positive outscores a negative, where a tie counts half. O(1)."""
+        cdef double auc
+        if self.lane is not None and type(self.lane.state) is BinaryTarget and self.is_precise():
+            auc = (<BinaryTarget>self.lane.state).sketch.running_auc()
+            if not auc < self._sound_auc:
+                return auc
+        return self._roc_auc_checked()
+
+    @cython.final
+    cdef inline bint is_precise(self) noexcept:
+        """Note a query, and say whether the lane's state can answer it without being rebuilt."""
+        if self.lane.windowing == RECENT:
+            self.lane.unasked.value = 0
+        elif self.lane.windowing != PANES:
+            return True
+        return not (<BinaryTarget>self.lane.state).is_imprecise()
 
 
-cdef inline bint is_plain_name(name) noexcept:
-    return type(name) is str or type(name) is int or type(name) is bool
+def update_by_key(self, y_true, y_pred, w=1.0, *, time=None):
+    """Count one sample. A window by time needs `time`."""
+    cdef BinaryFront front = <BinaryFront?>self.evaluator
+    score = looked_up(<dict>y_pred, self.pos_val) if type(y_pred) is dict else y_pred
+    if not (PyFloat_Check(score) and (0.0 <= PyFloat_AS_DOUBLE(score) <= 1.0 or not self._is_loss)):
+        self._update_any(y_true, y_pred, w, time=time)
+    elif not front.add_plain(y_true, score, None, w, time):
+        front.count(y_true, score, None, w, time)
 
 
-cdef inline object looked_up(dict table, key):
-    try:
-        return table.get(key)
-    except TypeError:  # not hashable
-        return None
+cdef tuple NO_DECISIONS = (None, None)
+
+
+cdef class PairFront(Front):
+    def update(
+        self, y_true, baseline=None, candidate=None, *,
+        y_pred=None, candidate_pred=None, weight=1.0, time=None,
+    ):
+        """Count one case, with each model's score, the decision that it made, or both."""
+        cdef tuple decisions = NO_DECISIONS
+        if y_pred is not None or candidate_pred is not None:
+            decisions = y_pred, candidate_pred
+        self.count(y_true, (baseline, candidate), decisions, weight, time)

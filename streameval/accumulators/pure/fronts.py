@@ -1,64 +1,30 @@
 """The per-sample methods of the evaluators, which inherit them from the engine.
 
-Here they only pass the call on. The compiled ones first try a *lane*: the accumulators that the
-next ordinary sample goes to, as the evaluator last named them. A sample that is bad or in any way
-unusual takes the checked route on both engines, so every rule and message exists once.
+Here they only pass the call on to the checked route. The compiled ones first try the lane. They
+give `_take` any ordinary sample that needs the lock, as for a new pane or a new cell of a matrix.
 """
 
-from collections import deque
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any, Generic, TypeVar
 
 from streameval.accumulators.checks import Number, Time
-from streameval.accumulators.pure.tally import Tally
-from streameval.accumulators.state import Sample, State
-
-if TYPE_CHECKING:
-    from streameval.accumulators.pure.sketch import SketchCore  # slow to import
+from streameval.accumulators.pure.lanes import Lane, Parser
 
 Score = TypeVar("Score")
 
-
-class BinaryLane(NamedTuple):
-    """Where a binary sample goes."""
-
-    threshold: float
-    truths: Mapping[Hashable, bool]  # values of y_true that passed the checks, and what they mean
-    decisions: Mapping[Hashable, bool]  # those of y_pred
-    state: State | None  # the BinaryState that queries read, if it is being kept up
-    pane: State | None  # a second BinaryState to add to, which makes a time necessary
-    earliest: float
-    latest: float
-    recent: deque[Sample] | None  # the samples in `state`, if the oldest must leave when it is full
+WatchedLock = threading.RLock
+"""A lock of which the compiled engine can tell at no cost whether it is held."""
 
 
-class ClassLane(NamedTuple):
-    """Where a multiclass sample goes."""
-
-    routes: Mapping[Hashable, Mapping[Hashable, tuple[Tally, ...]]]  # by true, then predicted class
-    names: tuple[Hashable, ...]  # every class, in the order that scores come in
-    by_precedence: Sequence[int]  # positions in `names`; the first wins a tie
-    sketches: Sequence["SketchCore"]
-    scored: Tally
-    named: Sequence[Tally]
-    ranks: Mapping[int, Tally]  # these two are the parts of a TopScores
-    confidence: "SketchCore"
-    recent: deque[Sample] | None  # as in BinaryLane; such a lane has no `names`
-
-
-class PairLane(NamedTuple):
-    """Where the scores of two models go."""
-
-    baseline: BinaryLane
-    candidate: BinaryLane
-    state: State | None  # the PairedStates that those two are of
-    pane: State | None
-
-
-class PairFront:
-    _lane: BinaryLane | ClassLane | PairLane | None
+class _Laned:
+    _lane: Lane | None
+    _parser: Parser | None
     _update_checked: Callable[..., None]
+    _revert_checked: Callable[..., None]
 
+
+class PairFront(_Laned):
     def update(
         self,
         y_true: object,
@@ -74,11 +40,7 @@ class PairFront:
         self._update_checked(y_true, (baseline, candidate), (y_pred, candidate_pred), weight, time)
 
 
-class Front(Generic[Score]):
-    _lane: BinaryLane | ClassLane | PairLane | None
-    _update_checked: Callable[..., None]
-    _revert_checked: Callable[..., None]
-
+class ScoreFront(_Laned, Generic[Score]):
     def update(
         self,
         y_true: object,
@@ -107,5 +69,41 @@ class Front(Generic[Score]):
         self._revert_checked(y_true, score, y_pred, weight, time)
 
 
-BinaryFront = Front[Number]
-ClassFront = Front[object]
+BinaryFront = ScoreFront[Number]
+Front = ScoreFront[object]
+
+
+class SegmentFront:
+    """The compiled one uses the lanes of a segment and of `_overall` while `_lock` is free."""
+
+    _lock: WatchedLock
+    _columns: tuple[str, ...]
+    _homes: dict[Any, Any]  # evaluators that share the whole's parser, by each column in turn
+    _update_checked: Callable[..., None]
+    _revert_checked: Callable[..., None]
+
+    def update(
+        self,
+        y_true: object,
+        score: object = None,
+        *,
+        segment: Mapping[str, object],
+        y_pred: object = None,
+        weight: Number = 1.0,
+        time: Time | None = None,
+    ) -> None:
+        """Count one sample. `segment` has a value for each `by` column; None and NaN are blank."""
+        self._update_checked(y_true, score, segment, y_pred, weight, time)
+
+    def revert(
+        self,
+        y_true: object,
+        score: object = None,
+        *,
+        segment: Mapping[str, object],
+        y_pred: object = None,
+        weight: Number = 1.0,
+        time: Time | None = None,
+    ) -> None:
+        """Undo an `update` that had the same arguments."""
+        self._revert_checked(y_true, score, segment, y_pred, weight, time)

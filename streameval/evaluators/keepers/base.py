@@ -1,26 +1,15 @@
 """The keeper of a whole stream, which the windows' keepers refine."""
 
-from collections import deque
-from typing import Generic, NamedTuple, Self, TypeVar
+from typing import Generic, Self, TypeVar
 
 import numpy as np
 
 from streameval.accumulators.bins import Bools, Ints
-from streameval.accumulators.checks import EARLIEST, LATEST
+from streameval.accumulators.pure.lanes import FastPath
 from streameval.accumulators.state import Dump, Sample, State, StateBatch
 from streameval.errors import InputError
 
 S = TypeVar("S", bound=State)
-
-
-class FastPath(NamedTuple):
-    """How the next samples can be added without the keeper. See `BinaryLane`."""
-
-    state: State | None
-    pane: State | None = None
-    earliest: float = EARLIEST
-    latest: float = LATEST
-    recent: deque[Sample] | None = None
 
 
 class Keeper(Generic[S]):

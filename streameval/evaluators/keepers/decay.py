@@ -12,7 +12,10 @@ from typing import Self
 import numpy as np
 
 from streameval.accumulators.bins import Ints
+from streameval.accumulators.checks import NO_TIME
 from streameval.accumulators.columns import groups
+from streameval.accumulators.engine import SharedInt
+from streameval.accumulators.pure.lanes import Fading, FastPath
 from streameval.accumulators.state import Dump, Sample, StateBatch
 from streameval.evaluators.keepers.base import Keeper, S, saved_whole
 from streameval.evaluators.latest_times import DAY
@@ -23,6 +26,7 @@ _HALF_LIVES_IN_AN_ERA = 128
 _FADED = 20  # half-lives, which leave a millionth
 _LEAST_WEIGHT = sys.float_info.min  # for a very late sample, which must not turn weightless
 _LONGEST_ERA = 1 << 58  # ticks, so that differences fit in 64 bits
+_EXACT_TICKS = 1 << 53  # as many as a float tells apart
 
 
 class DecayKeeper(Keeper[S]):
@@ -34,9 +38,9 @@ class DecayKeeper(Keeper[S]):
         self._half_life = window._half_life
         self._era = min(int(_HALF_LIVES_IN_AN_ERA * window._half_life), _LONGEST_ERA)
         self._era_start: int | None = None  # where a stored weight equals the given one
-        self._tick: int | None = None  # the latest
+        self._latest = SharedInt(NO_TIME)
         self._horizon = min(max(int(_FADED * window._half_life), DAY), _LONGEST_ERA)
-        self._recent = 0  # samples within the horizon, since time last jumped past it
+        self._recent = SharedInt()  # samples within the horizon, since time last jumped past it
 
     @property
     def now(self) -> int | None:
@@ -44,15 +48,19 @@ class DecayKeeper(Keeper[S]):
 
     @property
     def is_outnumbered(self) -> bool:
-        return self.behind > self._recent
+        return self.behind > self._recent.value
 
     def current(self) -> S:
         if self._tick is not None and self._era_start is not None:
             self.state.unit = self._growth(self._era_start - self._tick)
         return self.state
 
-    def fast_path(self) -> None:
-        return None
+    def fast_path(self) -> FastPath | None:
+        if (start := self._era_start) is None or self.behind or self._half_life > _EXACT_TICKS:
+            return None
+        fading = Fading(self._latest, self._recent, start, self._half_life, self._horizon)
+        earliest, end = start - _EXACT_TICKS, start + min(self._era, _EXACT_TICKS)
+        return FastPath(self.state, self.needs_time, earliest, end - 1, fading=fading)
 
     def facts(self) -> dict[str, object]:
         return {"end": iso_time(self._tick)} if self.needs_time else {}
@@ -67,7 +75,8 @@ class DecayKeeper(Keeper[S]):
         if self.needs_time and tick < (self._tick or 0) - self._horizon:
             self.behind += 1
         else:
-            self.behind, self._recent = 0, self._recent + 1
+            self.behind = 0
+            self._recent.value += 1
         if sample[-1]:
             self._enter_era_of(tick)
         self.state.add(self._grown(sample, tick))
@@ -78,7 +87,7 @@ class DecayKeeper(Keeper[S]):
         self._reach(latest := int(times.max()))
         if self.needs_time:
             recent = np.flatnonzero(times >= max(latest, self._tick or latest) - self._horizon)
-            self._recent += len(recent)
+            self._recent.value += len(recent)
             self.behind = (
                 len(times) - 1 - int(recent[-1]) if len(recent) else self.behind + len(times)
             )
@@ -105,14 +114,16 @@ class DecayKeeper(Keeper[S]):
         if other._tick is not None:
             self._reach(other._tick)
             if other._tick >= (self._tick or 0) - self._horizon:
-                self._recent += other._recent
+                self._recent.value += other._recent.value
                 self.behind += other.behind
         if other._era_start is not None:
             factor = self._growth(other._era_start - self._enter_era_of(other._era_start))
             self.state.absorb(other.state, factor)
 
     def dump(self) -> Dump:
-        doubt = {"behind": self.behind, "recent": self._recent} if self.is_outnumbered else {}
+        doubt = {}
+        if self.is_outnumbered:
+            doubt = {"behind": self.behind, "recent": self._recent.value}
         return {"tick": self._tick, "era_start": self._era_start, **doubt, **super().dump()}
 
     def restore(self, dump: Dump) -> None:
@@ -123,7 +134,11 @@ class DecayKeeper(Keeper[S]):
         if dump["tick"] is not None:
             self._reach(saved_whole(dump["tick"]))
         self.behind = saved_whole(dump.get("behind", 0))
-        self._recent = saved_whole(dump.get("recent", self.state.n))
+        self._recent.value = saved_whole(dump.get("recent", self.state.n))
+
+    @property
+    def _tick(self) -> int | None:
+        return None if (latest := self._latest.value) == NO_TIME else latest
 
     def _growth(self, ticks: int) -> float:
         return float(2.0 ** (ticks / self._half_life))
@@ -134,9 +149,10 @@ class DecayKeeper(Keeper[S]):
         return (*sample[:-1], max(sample[-1] * self._growth(tick - self._era_start), _LEAST_WEIGHT))
 
     def _reach(self, tick: int) -> None:
-        if self._tick is not None and tick > self._tick + self._horizon:
-            self.behind = self._recent = 0
-        self._tick = tick if self._tick is None else max(self._tick, tick)
+        latest = self._latest.value
+        if latest != NO_TIME and tick > latest + self._horizon:
+            self.behind = self._recent.value = 0
+        self._latest.value = max(latest, tick)
 
     def _enter_era_of(self, tick: int) -> int:
         """Move on to that era if it is a later one, and return the start of the one in force."""

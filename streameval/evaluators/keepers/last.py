@@ -4,8 +4,10 @@ from collections import deque
 from typing import Self
 
 from streameval.accumulators.bins import Ints
+from streameval.accumulators.engine import SharedInt
+from streameval.accumulators.pure.lanes import FastPath, Recent
 from streameval.accumulators.state import Dump, Sample, StateBatch
-from streameval.evaluators.keepers.base import FastPath, Keeper, S
+from streameval.evaluators.keepers.base import Keeper, S
 from streameval.evaluators.windows import Last
 
 
@@ -19,12 +21,14 @@ class LastKeeper(Keeper[S]):
         self._size = window.n
         self._recent: deque[Sample] = deque(maxlen=window.n)
         self._behind = True  # whether the state is left alone until somebody asks for it
+        self._unasked = SharedInt()  # how many samples have left it since somebody did
 
     @property
     def n(self) -> int:
         return len(self._recent)
 
     def current(self) -> S:
+        self._unasked.value = 0
         if self._behind or self.state.imprecise:
             state = self.state.fresh(None)
             for sample in self._recent:
@@ -32,17 +36,17 @@ class LastKeeper(Keeper[S]):
             self.state, self._behind = state, False
         return self.state
 
-    def fall_behind(self) -> None:
-        """Only keep the samples until the next query, which is cheaper if that is far off."""
-        self._behind = True
-
     def fast_path(self) -> FastPath:
-        return FastPath(None if self._behind else self.state, recent=self._recent)
+        state = None if self._behind else self.state
+        return FastPath(state, recent=Recent(self._recent, self._unasked))
 
     def add(self, sample: Sample, time: int | None) -> None:
+        if self._unasked.value > 2 * self._size:  # the next query may be far off
+            self._behind = True
         if not self._behind:
             if len(self._recent) == self._size:
                 self.state.remove(self._recent[0])
+                self._unasked.value += 1
             self.state.add(sample)
         self._recent.append(sample)
 

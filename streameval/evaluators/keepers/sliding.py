@@ -8,12 +8,12 @@ import numpy as np
 
 from streameval.accumulators.binary import BinaryState
 from streameval.accumulators.bins import Bools, Ints
-from streameval.accumulators.checks import SECOND
 from streameval.accumulators.columns import groups
+from streameval.accumulators.pure.lanes import FastPath, Panes
 from streameval.accumulators.sketch import Sketch, fewest_overfilling
 from streameval.accumulators.state import Dump, Sample, StateBatch
 from streameval.accumulators.tallies import FAINT
-from streameval.evaluators.keepers.base import FastPath, Keeper, S, saved_whole
+from streameval.evaluators.keepers.base import Keeper, S, saved_whole
 from streameval.evaluators.windows import Sliding
 from streameval.reports.report import iso_time
 
@@ -74,15 +74,13 @@ class SlidingKeeper(Keeper[S]):
         return list(self._panes.values())
 
     def fast_path(self) -> FastPath | None:
-        if (pane := self._panes.get(self._newest)) is None:
+        if self._newest == _NEVER:
             return None
-        start, end = self._start(self._newest), self._start(self._newest + 1)
-        if self._span * self._parts % self._stride:  # then the oldest pane may expire first
-            end = min(end, self._start(self._oldest) + self._span)
-        earliest, latest = start / SECOND, (end - 1) / SECOND
-        if round(earliest * SECOND) < start or round(latest * SECOND) >= end:
-            return None  # a float cannot tell microseconds apart this far from 1970
-        return FastPath(self.state if self._kept_up else None, pane, earliest, latest)
+        newest, earliest = self._newest, self._start(self._oldest)
+        end = min(self._start(newest + 1), earliest + self._span)  # the oldest may expire first
+        start = self._start(newest)
+        panes = Panes(self._panes, self._panes.get(newest), start, self._stride, self._parts)
+        return FastPath(self.state if self._kept_up else None, True, earliest, end - 1, panes)
 
     def facts(self) -> dict[str, object]:
         if self._newest == _NEVER:
@@ -105,18 +103,14 @@ class SlidingKeeper(Keeper[S]):
     def advance(self, time: int) -> None:
         self._move(self._index(time), self._index(time - self._span) + 1)
 
-    def pane_at(self, time: int) -> S | None:
-        """Move on to the time of a sample that is coming, and give its pane unless it is late."""
-        self._move(index := self._index(time), self._index(time - self._span) + 1)
-        return None if index < self._oldest else self._pane(index)
-
     def add(self, sample: Sample, time: int | None) -> None:
         assert time is not None
-        if (pane := self.pane_at(time)) is None:
+        self._move(index := self._index(time), self._index(time - self._span) + 1)
+        if index < self._oldest:
             self.late += 1
             self.behind += 1
             return
-        pane.add(sample)
+        self._pane(index).add(sample)
         if self._kept_up:
             self.state.add(sample)
 
