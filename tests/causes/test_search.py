@@ -203,3 +203,16 @@ def test_a_version_that_all_rows_have_since_is_no_second_condition():
     log = orders("value")
     log["version"] = np.where(log.time >= AFTER - DAY, "v2", "v1")
     assert [cause["where"] for cause in explained(log)["causes"]] == [["os=android"]]
+
+
+def test_a_fault_is_not_narrowed_to_the_rows_where_it_is_easiest_to_see():
+    """The oldest were always hard, so losing half of their catches is a smaller step."""
+    found = []
+    for seed in range(6):
+        log, rng = orders(n=2400, seed=seed, positives=0.95), np.random.default_rng(seed + 100)
+        is_hit = (log.time >= START + 20 * DAY) & (log.age > 55)
+        caught = np.where(log.age > 70, 0.4, 0.92) * np.where(is_hit, 0.5, 1)
+        log["score"] = np.where(rng.random(len(log)) < caught, 0.9, 0.1)
+        rows = rows_of(log, explained(log, feature=["age", "os"])["causes"][0]["where"])
+        found.append((rows & (log.age > 55)).sum() / (rows | (log.age > 55)).sum())
+    assert min(found) >= 0.7

@@ -17,7 +17,8 @@ from streameval.metrics.table import HIGHER, NEITHER
 from streameval.pipeline.board import Board
 from streameval.pipeline.causes.late import Fair, fair_shares, waiting_among
 from streameval.pipeline.causes.screening import restating
-from streameval.pipeline.causes.search import CLEAR, Cases, CauseSearch, FoundCause, rise_evidence
+from streameval.pipeline.causes.search import CLEAR, CauseSearch, FoundCause
+from streameval.pipeline.causes.slices import Cases, rise_evidence
 from streameval.pipeline.causes.targets import Target, placements
 from streameval.pipeline.events import Events
 from streameval.pipeline.features.conditions import cuts_of

@@ -4,23 +4,19 @@
 2. A pair wins only if it gains more over the best single condition than the search could by chance,
    and the other rows of each of its conditions are fine.
 3. The winner is a cause if it is still significant after Bonferroni's correction.
-4. Its rows are set aside, and the search runs again. So what it accounts for is not named too.
-
-Rows are *worse* if their errors rose, and by more than those of the other rows. That must hold
-both for the share of right outcomes that was lost and for the odds of an error, since an even
-change may be even on either scale. There are *more* of them if they are harder than the rest,
-and their share of the outcomes has grown.
+4. If its rows got worse, it gives way to any similar conditions that fit the fault better.
+5. Its rows are set aside, and the search runs again. So what it accounts for is not named too.
 """
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Literal, NamedTuple, Self
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from streameval.accumulators.bins import Bools, Floats, Ints
-from streameval.metrics.rate_tests import Rates, evidence, log_odds, log_rights
+from streameval.pipeline.causes.refining import rivals_gain
+from streameval.pipeline.causes.slices import AFTER, PROMISING, Cases, Slices, rise_evidence
 from streameval.pipeline.features.conditions import FEWEST_ROWS, Cuts
 
 LEVEL = 0.02
@@ -30,25 +26,9 @@ CLEAR = 6.6
 """The evidence of a single test that is clear, with a chance of 1 in 200."""
 
 _MOST_CAUSES, _SEEDS = 5, 6
-_PROMISING = 2.0  # evidence, short of which a condition gets no further tests
 _LEAST_SHARE, _LEAST_SHARE_OF_MIX = 0.05, 0.1
-_LEEWAY = 2  # the test on the odds is noisy where errors are few, so it needs half the evidence
-_NEGLIGIBLE = 0.05
+_NEGLIGIBLE, _RIVALS_PART, _ROUNDING = 0.05, 1 / 3, 1e-6
 _LARGEST_PART = 0.75  # of the outcomes, where they are set against the other rows
-_BEFORE, _AFTER = range(2)
-
-
-class Cases(NamedTuple):
-    """The rows to search. `sums` has the four fields of `Rates` for each."""
-
-    sums: Floats
-    is_after: Bools
-    dispersion: float = 1.0  # by which outcomes vary more than independent rights and wrongs
-
-    def rates(self, rows: Bools) -> tuple[Rates, Rates]:
-        """Return those of some rows before, and after."""
-        before, after = (self.sums @ (rows & side) for side in (~self.is_after, self.is_after))
-        return Rates(*before.clip(0)[:, None]), Rates(*after.clip(0)[:, None])
 
 
 class FoundCause(NamedTuple):
@@ -60,73 +40,6 @@ class FoundCause(NamedTuple):
     others: Bools
     share: float | None
     p_value: float
-
-
-@dataclass(frozen=True)
-class _Slices:
-    """The rates inside and outside of some conditions."""
-
-    inside_before: Rates
-    inside_after: Rates
-    outside_before: Rates
-    outside_after: Rates
-
-    @classmethod
-    def of_sums(cls, inside: Floats, outside: Floats) -> Self:
-        """The axes are the fields of `Rates`, before and after, and the conditions."""
-        parts = (each[:, side].clip(0) for each in (inside, outside) for side in (_BEFORE, _AFTER))
-        return cls(*(Rates(*part) for part in parts))
-
-    def at(self, chosen: Bools) -> Self:
-        return type(self)(*(each.at(chosen) for each in vars(self).values()))
-
-    @property
-    def before(self) -> Rates:
-        return Rates(*np.add(self.inside_before, self.outside_before))
-
-    @property
-    def after(self) -> Rates:
-        return Rates(*np.add(self.inside_after, self.outside_after))
-
-    @property
-    def mix_before(self) -> Rates:
-        return self.inside_before.against(self.outside_before)
-
-    @property
-    def mix_after(self) -> Rates:
-        return self.inside_after.against(self.outside_after)
-
-    def excess(self) -> Floats:
-        """Return by how much the rate after would be lower without the rows inside."""
-        return self.after.rate - self.outside_after.rate
-
-    def rise(self) -> Floats:
-        """Return by how much less the rate would have risen without them."""
-        return self.excess() - (self.before.rate - self.outside_before.rate)
-
-    def rise_by_mix(self) -> Floats:
-        """Return the part of that which is due to their share."""
-        gap = self.inside_before.rate - self.outside_before.rate
-        return gap * (self.mix_after.rate - self.mix_before.rate)
-
-    def are_harder(self) -> Floats:
-        return evidence([self.inside_after, self.outside_after], [self.after] * 2, [1, -1])
-
-    def are_commoner(self) -> Floats:
-        mixes = self.mix_after, self.mix_before
-        wholes = [self.after.against(self.after), self.before.against(self.before)]
-        return evidence(mixes, wholes, [1, -1])
-
-    def are_worse(self) -> Floats:
-        found = evidence(
-            [self.inside_after, self.inside_before], [self.after, self.before], [1, -1]
-        )
-        for scale, leeway in ((log_rights, 1), (log_odds, _LEEWAY)):
-            part = self.at(promising := found > _PROMISING)
-            groups = part.inside_after, part.inside_before, part.outside_after, part.outside_before
-            beyond = evidence(groups, [part.after, part.before] * 2, [1, -1, -1, 1], scale)
-            found[promising] = np.minimum(found[promising], leeway * beyond)
-        return found
 
 
 class _Candidate(NamedTuple):
@@ -143,6 +56,9 @@ class CauseSearch:
         self._owners = np.repeat(np.arange(len(cuts)), [len(each.texts) for each in cuts])
         # Where a value and a range select the same rows, rounding must not decide for the range.
         self._preference = np.array([1 - 1e-9 * each.is_range for each in cuts])[self._owners]
+        # Each column's values, and its ranges, are as likely to hold the cause as any other's.
+        self._costs = np.log([len(cuts) * len(each.texts) for each in cuts])[self._owners]
+        self._scored: dict[int | None, Floats] = {}
         self._is_open = np.ones(len(self._conditions), np.bool_)
         self._left = np.ones(len(cases.is_after), np.bool_)
         before, after = cases.rates(self._left)
@@ -156,8 +72,12 @@ class CauseSearch:
             best, p_value = self._best()
             if p_value >= LEVEL:
                 return
-            yield (found := self._describe(best, p_value))
+            found = self._describe(best, p_value)
+            if self._has_before and found.kind == "worse":
+                found = self._describe(best := self._refined(best), p_value)
+            yield found
             self._left &= ~found.rows
+            self._scored = {}
             self._is_rise_left = self._has_before and rise_evidence(self._cases, self._left) > CLEAR
             if len(best.conditions) == 1 and self._conditions[best.conditions[0]][0].is_range:
                 # A gradual effect would otherwise be named again at each lower limit.
@@ -165,7 +85,7 @@ class CauseSearch:
 
     def _best(self) -> tuple[_Candidate, float]:
         """Return the best condition or pair, and its p-value. The two kinds share the level."""
-        count, scores = len(self._conditions), self._scores(None)
+        count, scores = len(self._conditions), self._scores()
         single = _Candidate(float(scores.max()), (int(scores.argmax()),))
         pair = max(map(self._extended, self._seeds(scores)), default=_Candidate(0, ()))
         if pair.evidence > single.evidence:  # the first condition was chosen without the second
@@ -186,7 +106,7 @@ class CauseSearch:
         """
         inner, outer = (self._rows(each) & self._left for each in (pair, single))
         others = self._cases.rates(self._left & ~inner & ~outer)
-        own, rest = (_Slices(*self._cases.rates(rows), *others) for rows in (inner, outer & ~inner))
+        own, rest = (Slices(*self._cases.rates(rows), *others) for rows in (inner, outer & ~inner))
         if rest.inside_after.size < _NEGLIGIBLE * own.inside_after.size and single.evidence > CLEAR:
             return False  # the other condition only tells the time, as a new version does
         if self._evidence(rest)[0] / self._cases.dispersion < CLEAR:
@@ -195,19 +115,46 @@ class CauseSearch:
             self._part(rest) / rest.mix_after.rate < self._part(own) / own.mix_after.rate / 3
         )
 
+    def _refined(self, best: _Candidate) -> _Candidate:
+        """Return the likeliest of the conditions that differ from these in one, or are fewer.
+
+        A rival needs a good part of their evidence. The fewer its like, the likelier it is.
+        """
+        own = self._rows(best) & self._left
+        inside, outside = (np.stack(self._cases.rates(r), 1) for r in (own, self._left & ~own))
+        firsts: list[tuple[int, ...]] = [()]
+        if len(best.conditions) == 2:
+            firsts += [(number,) for number in best.conditions]
+        found, most = best, _ROUNDING - self._costs[list(best.conditions)].sum()
+        for first in firsts:
+            scores = self._scores(*first)
+            if not len(rivals := np.flatnonzero(scores > _RIVALS_PART * best.evidence)):
+                continue
+            rows = self._left & self._rows(_Candidate(0, first))
+            shared, added = (
+                self._sums(np.flatnonzero(rows & side), self._cuts)[0][:-1, :, rivals]
+                for side in (own, ~own)
+            )
+            gains = rivals_gain(shared, inside - shared, added, outside) / self._cases.dispersion
+            gains -= self._costs[rivals] + self._costs[list(first)].sum()
+            if gains.max() > most:
+                most, rival = gains.max(), int(rivals[gains.argmax()])
+                found = _Candidate(float(scores[rival]), (*first, rival))
+        return found
+
     def _rows(self, candidate: _Candidate) -> Bools:
         conditions = (self._conditions[number] for number in candidate.conditions)
         rows: Bools = np.logical_and.reduce([cuts.rows(place) for cuts, place in conditions])
         return rows
 
-    def _part(self, slices: _Slices) -> Floats:
+    def _part(self, slices: Slices) -> Floats:
         return slices.rise() if self._has_before else slices.excess()
 
     def _seeds(self, scores: Floats) -> list[int]:
         """Return the best conditions, but only one limit of a column in each direction."""
         seeds: dict[object, int] = {}
         for number in np.argsort(-scores, kind="stable").tolist():
-            if len(seeds) == _SEEDS or scores[number] <= _PROMISING:
+            if len(seeds) == _SEEDS or scores[number] <= PROMISING:
                 break
             cuts, place = self._conditions[number]
             seeds.setdefault(
@@ -219,8 +166,10 @@ class CauseSearch:
         scores = self._scores(first)
         return _Candidate(float(scores.max()), (first, int(scores.argmax())))
 
-    def _scores(self, first: int | None) -> Floats:
+    def _scores(self, first: int | None = None) -> Floats:
         """Return the evidence of each condition, together with the `first` if there is one."""
+        if first in self._scored:
+            return self._scored[first]
         chosen, known = self._left, self._left
         if first is not None:
             cuts, place = self._conditions[first]
@@ -228,13 +177,12 @@ class CauseSearch:
         inside, outside = self._sums(np.flatnonzero(chosen), self._cuts)
         rest = np.flatnonzero(known & ~chosen)
         outside += self._sums_of_rest(rest)
-        is_open = self._is_open & (
-            np.minimum(inside[-1, _AFTER], outside[-1, _AFTER]) >= FEWEST_ROWS
-        )
+        is_open = self._is_open & (np.minimum(inside[-1, AFTER], outside[-1, AFTER]) >= FEWEST_ROWS)
         scores = np.zeros(len(is_open))
-        scores[is_open] = self._evidence(_Slices.of_sums(inside[:-1], outside[:-1]).at(is_open))
-        scores *= self._preference
-        return scores / self._cases.dispersion
+        scores[is_open] = self._evidence(Slices.of_sums(inside[:-1], outside[:-1]).at(is_open))
+        scores *= self._preference / self._cases.dispersion
+        self._scored[first] = scores
+        return scores
 
     def _sums(self, rows: Ints, cuts: Sequence[Cuts]) -> tuple[Floats, Floats]:
         """Sum some rows inside and outside each condition. After the rates comes their number."""
@@ -259,7 +207,7 @@ class CauseSearch:
         sums = [whole if each.known.all() else by_side(each.known[rows]) for each in self._cuts]
         return np.stack(sums, -1)[..., self._owners]
 
-    def _evidence(self, slices: _Slices) -> Floats:
+    def _evidence(self, slices: Slices) -> Floats:
         if not self._has_before:
             is_large = slices.excess() >= _LEAST_SHARE * self._whole
             return slices.are_harder() * (is_large & (slices.mix_after.rate <= _LARGEST_PART))
@@ -277,7 +225,7 @@ class CauseSearch:
         conditions = [self._conditions[number] for number in sorted(best.conditions)]
         rows = self._rows(best)
         others = np.all([self._left, ~rows, *(cuts.known for cuts, _ in conditions)], 0)
-        slices = _Slices(*self._cases.rates(rows & self._left), *self._cases.rates(others))
+        slices = Slices(*self._cases.rates(rows & self._left), *self._cases.rates(others))
         where = [cuts.texts[place] for cuts, place in conditions]
         part = float(self._part(slices)[0])
         part *= float(slices.after.size[0] / self._cases.rates(rows | ~rows)[1].size[0])
@@ -287,12 +235,6 @@ class CauseSearch:
             worse < CLEAR or slices.rise_by_mix()[0] > slices.rise()[0] / 2
         )
         return FoundCause(where, "more" if is_mix else "worse", rows, others, share, p_value)
-
-
-def rise_evidence(cases: Cases, rows: Bools, sign: int = 1) -> float:
-    """Return the evidence that some rows' errors rose, or with a `sign` of -1 that they fell."""
-    sides = cases.rates(rows)
-    return float(evidence(sides, sides, [-sign, sign])[0]) / cases.dispersion
 
 
 def _tail(evidence: float) -> float:
