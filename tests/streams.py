@@ -172,6 +172,12 @@ def reference_metrics(stream):
             "geometric_mean": sk.recall_score(truths, said, average=None, **w).prod() ** (1 / 4),
             "mcc": sk.matthews_corrcoef(truths, said, **w),
             "cohen_kappa": sk.cohen_kappa_score(truths, said, **w),
+            **{
+                f"weighted_kappa({kind})": sk.cohen_kappa_score(
+                    truths, said, labels=NAMES, weights=kind, **w
+                )
+                for kind in ("linear", "quadratic")
+            },
             "log_loss": sk.log_loss(truths, scores, labels=NAMES, **w),
             "brier": sk.brier_score_loss(truths, scores, labels=NAMES, scale_by_half=False, **w),
             "ece_top": _calibration_error(truths == said, scores.max(1), weights),
@@ -218,6 +224,7 @@ def assert_same_within_bounds(first, second, ignore=()):
     ours, theirs = first.report(), second.report()
     is_exact = all(low == high for r in (ours, theirs) for low, high in r.bounds.values())
     from_bins = ["roc_auc", "average_precision", "gini", "/ks", "/eer", "/ece", "notes"]
+    from_bins += ["intervals/log_loss", "intervals/brier"]
     assert_same_report(first, second, [*ignore, *([] if is_exact else from_bins)])
     for key, (low, high) in ours.bounds.items():
         least, most = theirs.bounds[key]

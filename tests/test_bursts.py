@@ -217,7 +217,10 @@ def test_several_classes_go_by_their_errors(log, task):
         table |= {name: np.where(table[name], "cat", "dog") for name in "ap"}
         options = {"label": "a", "prediction": "p"}
     report = report_of(table, task=task, **options)
-    assert report["design_effects"] == {"accuracy": report_of(log)["design_effects"]["accuracy"]}
+    effect = report_of(log)["design_effects"]["accuracy"]
+    assert report["design_effects"] == {
+        k: effect for k, (low, _) in report["intervals"].items() if low is not None
+    }
     low, high = next(iter(report["classes"].values()))["intervals"]["accuracy"]
     assert [low, high] == pytest.approx(report["intervals"]["accuracy"])
     evaluator = se.replay_log(pa.table(table), task=task, **options).evaluator

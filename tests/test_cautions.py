@@ -283,7 +283,7 @@ def test_auc_has_an_interval_only_with_enough_of_each_class(positives):
     report = ev.report()
     is_withheld = np.isnan([*report.intervals["roc_auc"], *ev.interval("gini")])
     assert is_withheld.tolist() == [positives < 20] * 4
-    assert any("AUC has no interval" in note for note in report.notes) == (positives < 20)
+    assert any("no interval: roc_auc" in note for note in report.notes) == (positives < 20)
 
 
 def test_a_top_score_alone_gives_no_loss():

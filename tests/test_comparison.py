@@ -277,7 +277,17 @@ class TestLaws:
         merged = reduce(se.Comparison.merge, (cases.at_once(empty.copy(), p) for p in pieces))
         whole, from_bins = (
             cases.at_once(empty),
-            ["roc_auc", "gini", "average_p", "ks", "eer", "ece", "notes"],
+            [
+                "intervals/log_loss",
+                "intervals/brier",
+                "roc_auc",
+                "gini",
+                "average_p",
+                "ks",
+                "eer",
+                "ece",
+                "notes",
+            ],
         )
         assert_same_report(merged, whole, ignore=["late", *(from_bins if max_bins else ())])
         assert_same_within_bounds(merged.candidate, whole.candidate, ignore=["late"])

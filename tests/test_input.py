@@ -205,7 +205,7 @@ def test_a_refused_merge_names_both_settings(other, message):
     [
         (lambda ev: ev.metric("auc"), "roc_auc"),
         (lambda ev: ev.bounds("roc_auc", threshold=0.3), "takes none"),
-        (lambda ev: ev.interval("mcc"), "these do: accuracy"),
+        (lambda ev: ev.interval("ks"), "these do: accuracy"),
         (lambda ev: ev.interval("recall", 95), "such as 0.95"),
         (lambda ev: ev.metric("fbeta"), "needs beta"),
         (lambda ev: ev.fbeta(-1), "beta must be"),

@@ -201,7 +201,7 @@ def test_ids_passed_as_labels_are_refused():
         (lambda ev: ev.f1("samples"), "multilabel"),
         (lambda ev: ev.recall("macro_pr"), "f1 and fbeta only"),
         (lambda ev: ev.metric("hamming_loss"), "no metric"),
-        (lambda ev: ev.interval("f1_macro"), "only accuracy"),
+        (lambda ev: ev.interval("roc_auc_macro"), "no interval, because"),
     ],
 )
 def test_a_question_without_meaning_is_refused(ask, message):

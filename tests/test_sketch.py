@@ -312,7 +312,7 @@ def test_both_engines_give_the_same_summary_and_intervals(seed, max_bins):
     sketch = SketchCore(max_bins)
     sketch.add_many(np.arange(size) % 3 == 0, scores, rng.uniform(0.1, 9, size) ** (seed % 3))
     for bands in (1, 10, 1000):
-        arguments = sketch.table(), sketch.auc(), bands
+        arguments = sketch.table(), bands
         expected = summary.summarise(*arguments)
         assert summarise(*arguments) == pytest.approx(expected, rel=1e-12, abs=1e-15)
         ours, theirs = (

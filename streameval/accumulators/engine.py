@@ -25,11 +25,13 @@ if TYPE_CHECKING or not COMPILED:
     from streameval.accumulators.pure.lanes import Parser as Parser
     from streameval.accumulators.pure.lanes import SharedInt as SharedInt
     from streameval.accumulators.pure.overlap import overlap as overlap
+    from streameval.accumulators.pure.scatter import sum_pulls as sum_pulls
     from streameval.accumulators.pure.sketch import SketchCore as SketchCore
     from streameval.accumulators.pure.summary import find_ranges as find_ranges
     from streameval.accumulators.pure.summary import summarise as summarise
     from streameval.accumulators.pure.tally import Tally as Tally
     from streameval.accumulators.pure.wilson import ends as ends
+    from streameval.accumulators.pure.wilson import formula_interval as formula_interval
     from streameval.accumulators.pure.wilson import share_interval as share_interval
     from streameval.accumulators.pure.wilson import wilson as wilson
 else:

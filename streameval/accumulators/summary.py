@@ -13,8 +13,6 @@ class BinSummary(NamedTuple):
 
     negatives: float
     positives: float
-    negatives_variance: float  # of the share of the other class that each is ranked rightly against
-    positives_variance: float
     ks: float
     eer: float
     ece: float

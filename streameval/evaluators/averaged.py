@@ -11,9 +11,9 @@ from streameval.errors import InputError, NotFoundError, listed, quoted
 from streameval.evaluators.base import Evaluator, Plottable
 from streameval.evaluators.binary_queries import BinaryQueries
 from streameval.metrics import overall
-from streameval.metrics.averages import Averages, count_average
+from streameval.metrics.averages import Averages, count_average, why_no_interval
 from streameval.metrics.intervals import DEFAULT_LEVEL
-from streameval.metrics.names import metric_named, report_keys, requested_key
+from streameval.metrics.names import metric_named, parse_key, requested_key, split_key
 from streameval.metrics.ranking import UNDEFINED, Bounds
 from streameval.metrics.table import METRICS, Average, Metric, TableRow, fbeta, with_parameter
 from streameval.metrics.widening import wider_interval
@@ -93,24 +93,28 @@ class AveragedEvaluator(Evaluator[M]):
             _figures(*key), lambda s: Averages(s).bounds(key) or (v := Averages(s).value(key), v)
         )
 
-    def interval(self, name: str, level: float = DEFAULT_LEVEL) -> Bounds:
-        """Wilson's interval for accuracy, or top-k accuracy. Each class has its own."""
-        is_top_k = str(name).startswith("top_k_accuracy")
-        key = report_keys(self.task, [name] * is_top_k).get(name)
-
-        def read(state: M) -> Bounds | None:
-            averages = Averages(state)
-            if key is None or (interval := averages.interval(key, level)) is None:
-                return None
-            effect = self._design_effect(name)
-            return wider_interval(name, averages.value(key), interval, effect, level)
-
-        interval = self._ask(read)
-        if interval is None:
+    def interval(
+        self, name: str, level: float = DEFAULT_LEVEL, *, average: Average | None = None
+    ) -> Bounds:
+        """(low, high) for the sampling uncertainty of `metric`, or NaNs with too few samples."""
+        key = requested_key(name, self.task, average)
+        if average or not split_key(name)[1]:
+            name += f"_{key.average}" if key.average else ""
+        parse_key(name, self.task)
+        if reason := why_no_interval(key, self.task):
             raise InputError(
-                f"only accuracy has an interval over all classes, not {quoted(name)}; "
+                f"{name} has no interval, because {reason}; "
                 "for one class, index the evaluator by its name"
             )
+
+        def read(state: M) -> Bounds:
+            averages = Averages(state)
+            value = averages.value(key)
+            interval = averages.intervals({name: key}, {name: value}, level)[name]
+            effect = self._design_effect(name)
+            return wider_interval(name, self.task, value, interval, effect, level)
+
+        interval = self._ask(read)
         return UNDEFINED if self._why_withheld(figures_of(name)) else interval
 
     def accuracy(self) -> float:

@@ -73,17 +73,17 @@ class BinaryQueries(Queries):
     def interval(
         self, name: str, level: float = DEFAULT_LEVEL, *, threshold: float | None = None
     ) -> Bounds:
-        """(low, high) for sampling uncertainty: DeLong's for AUC, Wilson's for proportions.
+        """(low, high) for sampling uncertainty, or NaNs where there are too few samples.
 
-        DeLong's needs 20 of each class. Both assume independent samples, unless a replay or a
-        monitor filled the evaluator and found bursts.
+        It assumes independent samples, unless a replay or a monitor filled the evaluator and found
+        bursts.
         """
         return self._named(name, threshold, partial(self._interval, name, level))
 
     def _interval(self, name: str, level: float, reading: Reading) -> Bounds:
         interval = reading.interval(metric := binary_metric(name), level)
         if (effect := self._design_effect(metric.name)) > 1:
-            return wider_interval(name, reading.value(metric), interval, effect, level)
+            return wider_interval(name, "binary", reading.value(metric), interval, effect, level)
         return interval
 
     def confusion(self, threshold: float | None = None) -> Confusion:

@@ -2,17 +2,27 @@
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, cached_property
+
+import numpy as np
 
 from streameval.accumulators.binary import Counts
 from streameval.accumulators.multiclass import MulticlassState
 from streameval.accumulators.multilabel import MultilabelState
 from streameval.accumulators.sketch import Sketch
 from streameval.metrics import binary, counts
+from streameval.metrics.class_intervals import ClassCounts, RowCounts, SummedMetric, has_few_samples
 from streameval.metrics.intervals import z_score
-from streameval.metrics.names import MetricKey, overall_form, refused_average, requested_key
-from streameval.metrics.ranking import Bounds, Ranking
+from streameval.metrics.jackknife import jackknife_interval
+from streameval.metrics.names import (
+    MetricKey,
+    limits_of,
+    overall_form,
+    refused_average,
+    requested_key,
+)
+from streameval.metrics.ranking import UNDEFINED, Bounds, Ranking
 from streameval.metrics.table import CountMetric, Metric, ScoreMetric, TaskMetric
 
 ManyClasses = MulticlassState | MultilabelState
@@ -53,26 +63,52 @@ def _pooled_counts(state: ManyClasses) -> Sequence[float]:
     return (right, wrong, wrong, (classes - 1) * right + (classes - 2) * wrong) if classes else ()
 
 
-def count_average(state: ManyClasses, metric: CountMetric, average: object) -> float:
+def count_average(
+    state: ManyClasses, metric: CountMetric, average: object, parts: Sequence[Counts] = ()
+) -> float:
+    """`parts` are the state's class counts, if the caller has them."""
     formula = metric.function
     if average == "micro":
         if not (pooled := _pooled_counts(state)):
             return math.nan
         value = formula(*pooled)
         return value if value == value else 0.0
-    parts = state.class_counts()
+    parts = parts or state.class_counts()
     if average == "macro":
         return _mean(_terms(formula, parts))
     if average == "weighted":
         return _mean_by_support(formula, parts)
     if average == "macro_pr" and average in metric.averages:
         p, r = (_mean(_terms(rate, parts)) for rate in (counts.precision, counts.recall))
-        # These are counts with just that precision and recall.
-        return float(formula(p * r, r * (1 - p), p * (1 - r), 0.0)) if p and r else p * r
+        return counts.at_rates(formula, p, r) if p and r else p * r
     if average == "samples" and isinstance(state, MultilabelState):
         rows = [(tp, fp, fn, len(state.labels) - tp - fp - fn) for tp, fp, fn in state.outcomes]
         return _mean(_terms(formula, rows), [tally.total for tally in state.outcomes.values()])
     raise refused_average(metric, average, state.task)
+
+
+def why_no_interval(key: MetricKey, task: str) -> str | None:
+    """Return why a metric over several classes never has an interval, or else None."""
+    metric, average = key
+    if average is None:
+        form = overall_form(metric, task)
+        return None if form and (form.interval or form.sums) else "there is no method for it"
+    if not isinstance(metric, CountMetric):
+        return "how the scores within a sample go together is not kept"
+    if task == "multilabel" and average not in ("micro", "samples"):
+        return "which labels are wrong together is not kept"
+    return None
+
+
+def _sums_of(key: MetricKey, cells: ClassCounts | RowCounts, task: str) -> SummedMetric | None:
+    metric, average = key
+    if average is not None:
+        assert isinstance(metric, CountMetric)
+        return cells.average(metric.function, average)
+    form = overall_form(metric, task)
+    assert form is not None
+    assert form.sums is not None
+    return form.sums(cells)
 
 
 class Averages:
@@ -80,6 +116,10 @@ class Averages:
 
     def __init__(self, state: ManyClasses) -> None:
         self.state = state
+
+    @cached_property
+    def _counts(self) -> list[Counts]:
+        return self.state.class_counts()
 
     @cached_property
     def _rankings(self) -> list[Ranking]:
@@ -115,20 +155,40 @@ class Averages:
             self._score_average(metric, average, lambda ranking: bounds_of(ranking)[1]),
         )
 
-    def interval(self, key: MetricKey, level: object) -> Bounds | None:
-        """None for a metric that has none over all classes."""
-        form = None if key.average else overall_form(key.metric, self.state.task)
-        return form.interval(self.state, z_score(level)) if form and form.interval else None
+    def intervals(
+        self, keys: Mapping[str, MetricKey], values: Mapping[str, float], level: object
+    ) -> dict[str, Bounds]:
+        """Return the intervals of those metrics that have one. They share most of the work."""
+        state, z = self.state, z_score(level)
+        found, by_sums = {}, {}
+        for name, key in keys.items():
+            form = None if key.average else overall_form(key.metric, state.task)
+            if form and form.interval:
+                found[name] = form.interval(state, z)
+            elif why_no_interval(key, state.task) is None:
+                found[name], by_sums[name] = UNDEFINED, key
+        if not by_sums or has_few_samples(state):
+            return found
+        with np.errstate(all="ignore"):
+            cells = (
+                ClassCounts(state, z) if isinstance(state, MulticlassState) else RowCounts(state, z)
+            )
+            forms = {n: f for n, key in by_sums.items() if (f := _sums_of(key, cells, state.task))}
+            spreads = cells.spreads(list(forms.values())) if forms else []
+        for name, spread in zip(forms, spreads, strict=True):
+            limits = limits_of(keys[name], state.task)
+            found[name] = jackknife_interval(values[name], spread, z, limits)
+        return found
 
     def average_of(self, metric: Metric, average: object) -> float:
         if isinstance(metric, CountMetric):
-            return count_average(self.state, metric, average)
+            return count_average(self.state, metric, average, self._counts)
         if isinstance(metric, TaskMetric):
             raise refused_average(metric, average, self.state.task)
         return self._score_average(metric, average, metric.function)
 
     def why_undefined(self, metric: Metric) -> str:
-        if not self.state.class_counts():
+        if not self._counts:
             return binary.NO_WEIGHT if self.state.n else binary.NO_SAMPLES
         form = overall_form(metric, self.state.task)
         if form and form.why_unknown and (reason := form.why_unknown(self.state)):

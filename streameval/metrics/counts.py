@@ -103,6 +103,12 @@ def flag_rate(tp: Weight, fp: Weight, fn: Weight, tn: Weight) -> Weight:
     return ratio(tp + fp, (tp + fp) + (fn + tn))
 
 
+def at_rates(formula: Formula, precision: Weight, recall: Weight) -> Weight:
+    """Return an F score, from counts that have just this precision and recall."""
+    both = precision * recall
+    return formula(both, recall - both, precision - both, 0 * both)
+
+
 def fbeta(beta: object) -> Formula:
     """The F score that counts recall `beta` times as much as precision.
 

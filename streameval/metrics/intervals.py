@@ -1,4 +1,6 @@
-"""Confidence intervals: Wilson's for shares of the confusion counts, and DeLong's for AUC.
+"""The confidence intervals of a binary state's counts, and how any interval is widened.
+
+A share of the counts has Wilson's interval, and any other formula `formula_interval`.
 
 Weights are read as importance, not as repeats: they enter through an effective sample size, so
 scaling them all alike changes nothing.
@@ -11,13 +13,12 @@ from typing import NamedTuple
 
 from streameval.accumulators.binary import Counts
 from streameval.accumulators.checks import check_number
-from streameval.accumulators.engine import Tally, ends, share_interval
+from streameval.accumulators.engine import Tally, share_interval
 from streameval.accumulators.engine import wilson as wilson
 from streameval.errors import InputError, quoted
-from streameval.metrics.ranking import UNDEFINED, Bounds, Ranking
+from streameval.metrics.ranking import Bounds
 
 DEFAULT_LEVEL = 0.95
-FEW_SAMPLES = 20
 
 CountInterval = Callable[[Counts, Counts, float], Bounds]
 """Takes the counts, their sums of squared weights, and a z score."""
@@ -87,14 +88,23 @@ def _weights(cells: str) -> Counts:
     return tp, fp, fn, tn
 
 
-def widened(value: float, interval: Bounds, effect: float, least: float) -> Bounds:
-    """Stretch an interval about its value by a design effect, to no less than `least`."""
-    low, high = interval
+def widened(value: float, interval: Bounds, effect: float, limits: Bounds) -> Bounds:
+    """Return the score interval of `effect` times fewer samples than gave this one.
+
+    The product of its two reaches is a variance, and their difference is due to skew. Both grow
+    with the effect.
+
+    >>> widened(5, (4, 6), 4, (0, 20))
+    (3.0, 7.0)
+    """
+    (low, high), (least, most) = interval, limits
     below, above = value - low, high - value
-    if low <= least or high >= 1:  # that side was cut short
+    if low <= least < value or value < most <= high:  # that side was cut short
         below = above = max(below, above)
-    stretch = math.sqrt(effect)
-    return max(value - stretch * below, least), min(value + stretch * above, max(high, 1.0))
+    shift = effect * (above - below) / 2
+    reach = math.sqrt(effect * above * below + shift * shift)
+    wider = min(value + shift - reach, low), max(value + shift + reach, high)
+    return max(wider[0], min(least, low)), min(wider[1], max(most, high))
 
 
 def widened_share(
@@ -119,21 +129,3 @@ def widened_share(
     hits, misses = size * min(rate, 1), size * max(1 - rate, 0)
     low, high = wilson(hits, misses, hits, misses, z)
     return scale.value_at(low), min(scale.value_at(high), 1.0)
-
-
-def delong(ranking: Ranking, z: float) -> Bounds:
-    """With few samples of a class it would be too narrow, so there is none."""
-    negatives, positives = map(effective_size, ranking.sketch.weights)
-    if min(negatives, positives) < FEW_SAMPLES - 1e-9 or not ranking.has_both_classes:
-        return UNDEFINED
-    auc, summary = ranking.auc, ranking.summary
-    variance = summary.negatives_variance / (negatives - 1) + summary.positives_variance / (
-        positives - 1
-    )
-    reach = z * math.sqrt(variance)
-    return ends(max(auc - reach, 0.0), min(auc + reach, 1.0))
-
-
-def gini(ranking: Ranking, z: float) -> Bounds:
-    low, high = delong(ranking, z)
-    return ends(2 * low - 1, 2 * high - 1)

@@ -9,6 +9,7 @@ from streameval.accumulators.multilabel import ROW_RANKINGS
 from streameval.errors import InputError, quoted
 from streameval.metrics import outcomes
 from streameval.metrics.outcomes import Measure
+from streameval.metrics.ranking import Bounds
 from streameval.metrics.table import (
     METRICS,
     Average,
@@ -81,6 +82,12 @@ def binary_metric(name: object, beta: object = None) -> ClassMetric:
 
 def overall_form(metric: Metric, task: str) -> Overall[Any] | None:
     return getattr(metric, task, None)
+
+
+def limits_of(key: MetricKey, task: str) -> Bounds:
+    """The least and the most that a metric can be."""
+    form = None if key.average else overall_form(key.metric, task)
+    return (form and form.limits) or key.metric.limits
 
 
 def has_average(metric: Metric, average: object, task: str) -> bool:

@@ -1,15 +1,17 @@
 """The metrics that judge a multiclass or multilabel task as a whole, with no class average.
 
-Sums go through `math.fsum`, so that the order in which classes appeared changes no digit.
+SummedMetric go through `math.fsum`, so that the order in which classes appeared changes no digit.
 """
 
 import math
+from itertools import starmap
 from operator import attrgetter
 
 from streameval.accumulators.engine import Tally
 from streameval.accumulators.multiclass import MulticlassState
 from streameval.accumulators.multilabel import MultilabelState
-from streameval.metrics.counts import ratio
+from streameval.metrics.class_intervals import ClassCounts, RowCounts, SummedMetric
+from streameval.metrics.counts import Weight, ratio, recall
 from streameval.metrics.intervals import wilson
 from streameval.metrics.ranking import Bounds
 
@@ -46,6 +48,10 @@ def balanced_accuracy(state: MulticlassState) -> float:
     return math.fsum(recalls) / len(recalls) if recalls else math.nan
 
 
+def balanced_accuracy_sums(classes: ClassCounts) -> SummedMetric | None:
+    return classes.mean(recall, classes.occurring)
+
+
 def geometric_mean(state: MulticlassState) -> float:
     """Of the recalls. A class that is only predicted has none, which counts as 0."""
     recalls = [tp and tp / (tp + fn) for tp, _, fn, _ in state.class_counts()]
@@ -57,22 +63,41 @@ def geometric_mean(state: MulticlassState) -> float:
 def mcc(state: MulticlassState) -> float:
     """Gorodkin's form: the correlation between the one-hot truth and the one-hot prediction."""
     parts = state.class_counts()
-    covariance = math.fsum([tp * tn - fp * fn for tp, fp, fn, tn in parts])
-    actual = math.fsum([(tp + fn) * (fp + tn) for tp, fp, fn, tn in parts])
-    unlisted, total = state.unlisted.total, state.right.total + state.wrong.total
-    predicted = math.fsum([(tp + fp) * (fn + tn) for tp, fp, fn, tn in parts])
-    predicted += unlisted * (total - unlisted)
-    if not (actual and predicted):
+    if unlisted := state.unlisted.total:
+        parts.append((0.0, unlisted, 0.0, state.right.total + state.wrong.total - unlisted))
+    sums = list(map(math.fsum, zip(*starmap(_mcc_terms, parts), strict=True)))
+    if not (sums and sums[1] > 0 and sums[2] > 0):
         return math.nan
-    return max(min(covariance / actual * math.sqrt(actual / predicted), 1.0), -1.0)
+    return max(min(_correlation(*sums), 1.0), -1.0)
+
+
+def mcc_sums(classes: ClassCounts) -> SummedMetric:
+    return SummedMetric(_mcc_terms(*classes.counts), _correlation)
+
+
+def _mcc_terms(tp: Weight, fp: Weight, fn: Weight, tn: Weight) -> tuple[Weight, Weight, Weight]:
+    return tp * tn - fp * fn, (tp + fn) * (fp + tn), (tp + fp) * (fn + tn)
+
+
+def _correlation(covariance: Weight, actual: Weight, predicted: Weight) -> Weight:
+    correlation: Weight = covariance / actual * (actual / predicted) ** 0.5
+    return correlation
 
 
 def cohen_kappa(state: MulticlassState) -> float:
-    """One minus the errors made over the errors expected by chance, both times the total."""
     wrong, parts = state.wrong.total, state.class_counts()
-    total = state.right.total + wrong
     expected = math.fsum([(tp + fn) * (fn + tn) for tp, _, fn, tn in parts])
-    return 1 - wrong * total / expected if expected > 0 else math.nan
+    return kappa_of_sums(wrong, state.right.total + wrong, expected) if expected > 0 else math.nan
+
+
+def cohen_kappa_sums(classes: ClassCounts) -> SummedMetric:
+    _, _, fn, tn = classes.counts
+    return SummedMetric([fn, classes.supports, classes.supports * (fn + tn)], kappa_of_sums)
+
+
+def kappa_of_sums(errors: Weight, total: Weight, expected: Weight) -> Weight:
+    """One minus the errors made over the errors expected by chance, both times the total."""
+    return 1 - errors * total / expected
 
 
 def _mean_loss(state: MulticlassState, total: float) -> float:
@@ -101,3 +126,8 @@ def hamming_loss(state: MultilabelState) -> float:
     errors = math.fsum((fp + fn) * tally.total for (_, fp, fn), tally in state.outcomes.items())
     total = math.fsum(tally.total for tally in state.outcomes.values())
     return float(ratio(errors, len(state.labels) * total))
+
+
+def hamming_loss_sums(rows: RowCounts) -> SummedMetric:
+    _, fp, fn, _ = rows.counts
+    return SummedMetric([fp + fn, rows.counts.sum(0)])

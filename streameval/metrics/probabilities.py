@@ -7,11 +7,10 @@ import numpy as np
 
 from streameval.accumulators.bins import Floats
 from streameval.accumulators.checks import check_whole
-from streameval.accumulators.engine import Tally, summarise
-from streameval.accumulators.sketch import Sketch
+from streameval.accumulators.engine import summarise
 from streameval.accumulators.summary import band_starts
 from streameval.errors import InputError
-from streameval.metrics.ranking import DEFAULT_BANDS, Bounds, Ranking, around
+from streameval.metrics.ranking import DEFAULT_BANDS, Bounds, Ranking, around, mean_loss
 
 DEFAULT_BINS = DEFAULT_BANDS
 MAX_BINS = 1_000_000
@@ -23,13 +22,6 @@ class CalibrationCurve(NamedTuple):
     observed: Floats
     predicted: Floats
     weight: Floats
-
-
-def mean_loss(sketch: Sketch, losses: tuple[Tally, Tally]) -> float:
-    """`losses` is `log_losses` or `briers` of a sketch that has no score outside [0, 1]."""
-    (negatives, positives), (first, second) = sketch.weights, losses
-    total = negatives.total + positives.total
-    return (first.total + second.total) / total if total else math.nan
 
 
 def log_loss(ranking: Ranking) -> float:
@@ -66,7 +58,7 @@ def calibration_curve(ranking: Ranking, bins: int = DEFAULT_BINS) -> Calibration
 def ece(ranking: Ranking, bins: int = DEFAULT_BINS) -> float:
     summary = ranking.summary
     if bins is not DEFAULT_BINS:
-        summary = summarise(ranking.sketch.table(), ranking.auc, _checked(bins))
+        summary = summarise(ranking.sketch.table(), _checked(bins))
     is_defined = summary.positives + summary.negatives and not ranking.sketch.outside
     return summary.ece if is_defined else math.nan
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from streameval.accumulators.binary import Counts
 from streameval.accumulators.bins import BinTable, Bools, Floats, Ints, WeighedBins
-from streameval.accumulators.engine import ends, find_ranges, summarise
+from streameval.accumulators.engine import Tally, ends, find_ranges, sum_pulls, summarise
+from streameval.accumulators.scatter import BinPulls
 from streameval.accumulators.sketch import Sketch
 from streameval.accumulators.summary import BinRanges, BinSummary, Flagged
 from streameval.accumulators.tallies import FAINT
@@ -42,6 +43,13 @@ def _running(weights: Floats) -> Floats:
     return sums
 
 
+def mean_loss(sketch: Sketch, losses: tuple[Tally, Tally]) -> float:
+    """`losses` is `log_losses` or `briers` of a sketch that has no score outside [0, 1]."""
+    (negatives, positives), (first, second) = sketch.weights, losses
+    total = negatives.total + positives.total
+    return (first.total + second.total) / total if total else math.nan
+
+
 class Ranking:
     """A sketch's bins from the highest score down, read when first needed.
 
@@ -57,7 +65,14 @@ class Ranking:
 
     @cached_property
     def summary(self) -> BinSummary:
-        return summarise(self._table, self.auc, DEFAULT_BANDS)
+        return summarise(self._table, DEFAULT_BANDS)
+
+    @cached_property
+    def pulls(self) -> BinPulls:
+        """For a sketch that has weight."""
+        sketch = self.sketch
+        losses = mean_loss(sketch, sketch.log_losses), mean_loss(sketch, sketch.briers)
+        return sum_pulls(self._table, sketch.weights, self.auc, *losses)
 
     @cached_property
     def ranges(self) -> BinRanges:

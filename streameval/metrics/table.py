@@ -1,15 +1,18 @@
 """Every metric by name. Methods, reports, gates, series and alerts all come from this table."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property, lru_cache, partial
-from typing import Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from streameval.accumulators.checks import check_number, check_whole
+from streameval.accumulators.engine import formula_interval
 from streameval.accumulators.multiclass import MulticlassState
 from streameval.accumulators.multilabel import MultilabelState
 from streameval.errors import InputError, quoted
 from streameval.metrics import (
+    agreement,
     counts,
     intervals,
     operating,
@@ -17,8 +20,10 @@ from streameval.metrics import (
     overall,
     probabilities,
     ranking,
+    score_intervals,
     top_scores,
 )
+from streameval.metrics.class_intervals import SummedMetric
 from streameval.metrics.intervals import Share, f_share, share
 from streameval.metrics.outcomes import Measure
 from streameval.metrics.ranking import Bounds, Ranking
@@ -29,12 +34,15 @@ HIGHER, LOWER, NEITHER = 1, -1, 0
 Average = Literal["micro", "macro", "macro_pr", "weighted", "samples"]
 S = TypeVar("S")
 
+_SIGNED = (-1.0, 1.0)
+
 
 @dataclass(frozen=True)
 class Overall(Generic[S]):
     """A metric's form for a multiclass or multilabel task as a whole, with no class average.
 
     One without `bounds` is always exact. `why_unknown` may give a reason for having no value.
+    Its interval is its own, or the jackknife's over its `sums`. It may have `limits` of its own.
     """
 
     function: Callable[[S], float]
@@ -42,6 +50,8 @@ class Overall(Generic[S]):
     interval: Callable[[S, float], Bounds] | None = None
     bounds: Callable[[S], Bounds] | None = None
     why_unknown: Callable[[S], str | None] | None = None
+    sums: Callable[[Any], SummedMetric | None] | None = None
+    limits: Bounds | None = None
 
 
 @dataclass(frozen=True)
@@ -50,6 +60,7 @@ class _Row:
 
     name: str
     _: KW_ONLY
+    limits: Bounds = (0.0, 1.0)
     averages: tuple[Average, ...] = ("macro", "weighted", "micro", "samples")
     multiclass: Overall[MulticlassState] | None = None
     multilabel: Overall[MultilabelState] | None = None
@@ -57,15 +68,17 @@ class _Row:
 
 @dataclass(frozen=True)
 class CountMetric(_Row):
-    """A function of TP, FP, FN and TN. One that is a `share` has an interval and alerts."""
+    """A function of TP, FP, FN and TN. One that is a `share` has alerts."""
 
     function: counts.Formula
     direction: int
     share: Share | None = None
 
     @cached_property
-    def interval(self) -> intervals.CountInterval | None:
-        return self.share.interval if self.share else None
+    def interval(self) -> intervals.CountInterval:
+        if self.share:
+            return self.share.interval
+        return partial(formula_interval, self.function, self.limits[0])
 
 
 @dataclass(frozen=True)
@@ -101,7 +114,7 @@ class Parametrised:
 
     name: str
     parameter: str
-    example: float
+    example: float | str
     row: Callable[[object], Metric]  # it refuses a bad value
 
 
@@ -125,6 +138,16 @@ def _top_k_accuracy(k: object) -> TaskMetric:
         why_unknown=top_scores.why_unknown,
     )
     return TaskMetric("top_k_accuracy", HIGHER, multiclass=form)
+
+
+def _weighted_kappa(weights: object) -> TaskMetric:
+    power = agreement.power_of(weights)
+    form = Overall(
+        partial(agreement.weighted_kappa, power),
+        interval=partial(agreement.weighted_kappa_interval, power),
+        why_unknown=agreement.why_unknown,
+    )
+    return TaskMetric("weighted_kappa", HIGHER, limits=_SIGNED, multiclass=form)
 
 
 def _at_a_rate(
@@ -169,7 +192,7 @@ _ROWS: list[TableRow] = [
         counts.balanced_accuracy,
         HIGHER,
         averages=("macro",),
-        multiclass=Overall(overall.balanced_accuracy),
+        multiclass=Overall(overall.balanced_accuracy, sums=overall.balanced_accuracy_sums),
     ),
     CountMetric("precision", counts.precision, HIGHER, share("tp", "fp")),
     CountMetric("recall", counts.recall, HIGHER, share("tp", "fn")),
@@ -188,22 +211,35 @@ _ROWS: list[TableRow] = [
         averages=(),
         multiclass=Overall(overall.geometric_mean),
     ),
-    CountMetric("mcc", counts.mcc, HIGHER, averages=("macro",), multiclass=Overall(overall.mcc)),
+    CountMetric(
+        "mcc",
+        counts.mcc,
+        HIGHER,
+        limits=_SIGNED,
+        averages=("macro",),
+        multiclass=Overall(overall.mcc, sums=overall.mcc_sums),
+    ),
     CountMetric(
         "cohen_kappa",
         counts.cohen_kappa,
         HIGHER,
+        limits=_SIGNED,
         averages=("macro",),
-        multiclass=Overall(overall.cohen_kappa),
+        multiclass=Overall(overall.cohen_kappa, sums=overall.cohen_kappa_sums),
     ),
+    Parametrised("weighted_kappa", "weights", "quadratic", _weighted_kappa),
     CountMetric("prevalence", counts.prevalence, NEITHER, share("tp fn", "fp tn"), averages=()),
-    TaskMetric("hamming_loss", LOWER, multilabel=Overall(overall.hamming_loss, outcomes.ERRORS)),
+    TaskMetric(
+        "hamming_loss",
+        LOWER,
+        multilabel=Overall(overall.hamming_loss, outcomes.ERRORS, sums=overall.hamming_loss_sums),
+    ),
     ScoreMetric(
         "roc_auc",
         ranking.roc_auc,
         HIGHER,
         ranking.roc_auc_bounds,
-        intervals.delong,
+        score_intervals.roc_auc,
         outcomes.RANKS,
         {"samples": outcomes.ROW_AUC},
     ),
@@ -212,6 +248,7 @@ _ROWS: list[TableRow] = [
         ranking.average_precision,
         HIGHER,
         ranking.average_precision_bounds,
+        score_intervals.average_precision,
         label_measures={"samples": outcomes.ROW_AVERAGE_PRECISION},
     ),
     ScoreMetric(
@@ -219,8 +256,9 @@ _ROWS: list[TableRow] = [
         ranking.gini,
         HIGHER,
         ranking.gini_bounds,
-        intervals.gini,
+        score_intervals.gini,
         outcomes.GINI,
+        limits=_SIGNED,
         averages=(),
     ),
     ScoreMetric("ks", ranking.ks, HIGHER, ranking.ks_bounds, averages=()),
@@ -237,19 +275,22 @@ _ROWS: list[TableRow] = [
         "log_loss",
         probabilities.log_loss,
         LOWER,
+        interval=score_intervals.log_loss,
+        limits=(0.0, math.inf),
         needs_probabilities=True,
         averages=("macro",),
-        multiclass=Overall(overall.log_loss),
+        multiclass=Overall(overall.log_loss, interval=score_intervals.multiclass_log_loss),
     ),
     ScoreMetric(
         "brier",
         probabilities.brier,
         LOWER,
+        interval=score_intervals.brier,
         measure=outcomes.BRIER,
         label_measures={"macro": outcomes.BRIER},
         needs_probabilities=True,
         averages=("macro",),
-        multiclass=Overall(overall.brier, outcomes.SUMMED_BRIER),
+        multiclass=Overall(overall.brier, outcomes.SUMMED_BRIER, limits=(0.0, 2.0)),
     ),
     ScoreMetric(
         "ece",

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from streameval.metrics.intervals import DEFAULT_LEVEL, widened, widened_share
+from streameval.metrics.names import limits_of, parse_key
 from streameval.metrics.ranking import Bounds
-from streameval.metrics.table import METRICS, CountMetric, with_parameter
+from streameval.metrics.table import CountMetric
 
 Effects = Mapping[str, float]
 """For each of the shares whose design effect is above 1."""
@@ -49,18 +50,22 @@ def larger_effects(first: Effects, second: Effects) -> Effects:
 
 
 def wider_interval(
-    key: str, value: float, interval: Bounds, effect: float, level: float = DEFAULT_LEVEL
+    key: str, task: str, value: float, interval: Bounds, effect: float, level: float = DEFAULT_LEVEL
 ) -> Bounds:
     """Return a metric's interval under a design effect. An undefined one stays so."""
     if effect <= 1 or not interval[0] <= value <= interval[1]:
         return interval
-    if key in ("roc_auc", "gini"):
-        return widened(value, interval, effect, -(key == "gini"))
-    return widened_share(value, interval, effect, _boost(key), level)
+    boost, limits = _scale_of(key, task)
+    if boost is None:
+        return widened(value, interval, effect, limits)
+    return widened_share(value, interval, effect, boost, level)
 
 
 @lru_cache(256)
-def _boost(key: str) -> float:
-    name, _, parameter = key.removesuffix(")").partition("(")
-    metric = with_parameter(name, float(parameter)) if name == "fbeta" else METRICS.get(name)
-    return metric.share.boost if isinstance(metric, CountMetric) and metric.share else 1.0
+def _scale_of(name: str, task: str) -> tuple[float | None, Bounds]:
+    """The boost of a metric whose interval is Wilson's, and the limits of any."""
+    metric, average = key = parse_key(name, task)
+    boost = 1.0 if metric.name == "top_k_accuracy" else None
+    if isinstance(metric, CountMetric) and metric.share and average is None:
+        boost = metric.share.boost
+    return boost, limits_of(key, task)

@@ -11,14 +11,20 @@ from streameval.accumulators.multiclass import MulticlassState
 from streameval.errors import CALLER, option
 from streameval.metrics.averages import Averages, ManyClasses
 from streameval.metrics.binary import Reading
-from streameval.metrics.intervals import DEFAULT_LEVEL, FEW_SAMPLES, effective_size, z_score
+from streameval.metrics.intervals import DEFAULT_LEVEL, z_score
+from streameval.metrics.jackknife import FEW_SAMPLES, is_few
 from streameval.metrics.names import binary_metric, report_keys, split_key
 from streameval.metrics.ranking import Bounds
+from streameval.metrics.score_intervals import class_sizes
 from streameval.metrics.table import METRICS, ClassMetric, CountMetric, ScoreMetric, TaskMetric
 from streameval.reports.report import Report
 from streameval.reports.source import AnyState
 
 WIDE_BOUNDS = 1e-3
+
+_FEW_OF_A_CLASS = f"A class has fewer than {FEW_SAMPLES} effective samples"
+_FEW_OF_SOME = "There are too few samples in all, or of some classes"
+_MOST_NAMED = 6
 
 T = TypeVar("T")
 _Function = tuple[str, bool, Callable[..., T]]  # a metric's key, and whether it takes the counts
@@ -123,10 +129,8 @@ def _binary_report(state: BinaryState, positive: Hashable, rows: _Rows) -> Repor
         report.threshold = state.threshold
     _note_wide_bounds(report, "roc_auc")
     _note_unscored(report, state.sketch.count, counted)
-    if 0 < min(map(effective_size, state.sketch.weights)) < FEW_SAMPLES - 1e-9:
-        report.notes.append(
-            f"A class has fewer than {FEW_SAMPLES} effective samples, so AUC has no interval."
-        )
+    if is_few(min(class_sizes(state.sketch))):
+        _note_lacking_intervals(report, _FEW_OF_A_CLASS)
     return report
 
 
@@ -152,11 +156,10 @@ def _pooled_counts(state: AnyState) -> dict[str, float]:
 def _report_of_classes(state: ManyClasses, further: Sequence[str], brief: Sequence[str]) -> Report:
     averages, keys = Averages(state), report_keys(state.task, further)
     report = Report(state.task, state.n, {name: averages.value(key) for name, key in keys.items()})
+    report.intervals = averages.intervals(keys, report.metrics, DEFAULT_LEVEL)
     for name, key in keys.items():
         if bounds := averages.bounds(key):
             report.bounds[name] = bounds
-        if interval := averages.interval(key, DEFAULT_LEVEL):
-            report.intervals[name] = interval
         if math.isnan(report.metrics[name]):
             report.undefined[name] = averages.why_undefined(key.metric)
     if brief:
@@ -173,6 +176,7 @@ def _report_of_classes(state: ManyClasses, further: Sequence[str], brief: Sequen
         name: _binary_report(state.against_rest(name), name, rows) for name in state.names()
     }
     _note_wide_bounds(report, "roc_auc_macro")
+    _note_lacking_intervals(report, _FEW_OF_SOME)
     if isinstance(state, MulticlassState):
         report.confusion = {"classes": list(state.matrix_names()), "matrix": _matrix(state)}
         _note_unscored(report, state.scored.count, state.right.count + state.wrong.count)
@@ -204,6 +208,15 @@ def _note_wide_bounds(report: Report, key: str) -> None:
             f"{subject} is only known to ±{doubt:.2g}, because many scores share a bin; "
             f"raise {option('max_bins').rstrip('=')}, or {exact}, to narrow that."
         )
+
+
+def _note_lacking_intervals(report: Report, reason: str) -> None:
+    values = report.metrics
+    names = [n for n, (low, _) in report.intervals.items() if low != low and values[n] == values[n]]
+    if len(names) > _MOST_NAMED:
+        names[_MOST_NAMED - 1 :] = [f"and {len(names) - _MOST_NAMED + 1} more"]
+    if names:
+        report.notes.append(f"{reason}, so these have no interval: {', '.join(names)}.")
 
 
 def _note_unscored(report: Report, scored: int, counted: int) -> None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from streameval.metrics.differences.contrast import DIFF
 from streameval.metrics.intervals import widened
-from streameval.metrics.names import split_key
+from streameval.metrics.names import limits_of, parse_key
 from streameval.metrics.ranking import Bounds
 from streameval.metrics.widening import Effects, effect_on, wider_interval
 from streameval.reports.report import Report
@@ -49,12 +49,12 @@ def _widen_own(report: Report, effects: Effects, task: str) -> dict[str, float]:
 
     values, intervals = report.metrics, dict(report.intervals)
     for key in wider(values, report.intervals):
-        intervals[key] = wider_interval(key, values[key], intervals[key], applied[key])
+        intervals[key] = wider_interval(key, report.task, values[key], intervals[key], applied[key])
     report.intervals = intervals
     if estimates := report.estimates:
         values, intervals = estimates.metrics, dict(estimates.intervals)
         for key in wider(values, estimates.intervals):
-            least = -(split_key(key)[0] in ("mcc", "cohen_kappa", "gini"))
-            intervals[key] = widened(values[key], intervals[key], applied[key], least)
+            limits = limits_of(parse_key(key, report.task), report.task)
+            intervals[key] = widened(values[key], intervals[key], applied[key], limits)
         report.estimates = replace(estimates, intervals=intervals)
     return applied

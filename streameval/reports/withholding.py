@@ -140,7 +140,11 @@ def refuse_misread(cautions: Mapping[str, str]) -> None:
 def is_count_metric(key: str) -> bool:
     """Whether a metric, with any average or parameter, follows from the decisions alone."""
     name = split_key(key)[0].partition("(")[0]
-    return isinstance(METRICS.get(name), CountMetric) or name in ("fbeta", "hamming_loss")
+    return isinstance(METRICS.get(name), CountMetric) or name in (
+        "fbeta",
+        "hamming_loss",
+        "weighted_kappa",
+    )
 
 
 @lru_cache(1024)

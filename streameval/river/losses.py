@@ -9,7 +9,7 @@ from streameval.accumulators.binary import BinaryState
 from streameval.accumulators.checks import Number, Time, check_name
 from streameval.errors import InputError, listed, quoted
 from streameval.evaluators.binary import BinaryEvaluator
-from streameval.metrics.probabilities import mean_loss
+from streameval.metrics.ranking import mean_loss
 from streameval.river.adapter import AnyWindow, as_window
 from streameval.river.predictions import (
     class_scores,

@@ -407,7 +407,9 @@ def test_saving_says_that_it_leaves_the_challenger_out(tmp_path):
 def test_too_few_cases_for_an_anytime_interval_is_a_reason():
     result = se.replay_log(LOG[:40], challenger="new", anytime=True, require="roc_auc_diff > -1")
     reason = "because an anytime interval needs 30 cases of each class"
-    assert f"No test of roc_auc, log_loss, brier, {reason}" in " ".join(str(result).split())
+    assert f"No test of roc_auc, average_precision, log_loss, brier, {reason}" in " ".join(
+        str(result).split()
+    )
     assert reason in result.failures[0]
 
 

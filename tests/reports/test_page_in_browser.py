@@ -46,7 +46,7 @@ def assert_shows(page, evaluator, threshold):
         at = None if name in ("roc_auc", "average_precision") else threshold
         value = evaluator.metric(name, threshold=at)
         assert text == (number(value) if value == value else "undefined")
-        if value == value and name not in ("average_precision", "mcc"):
+        if value == value:
             assert note == " to ".join(map(number, evaluator.interval(name, threshold=at)))
     dot = page.evaluate("document.querySelector('#explorer .roc .plot').data.at(-1)")
     assert dot["x"] + dot["y"] == [evaluator.fpr(threshold), evaluator.recall(threshold)]

@@ -9,11 +9,11 @@ cdef inline double chance_of(uint64_t key) noexcept nogil:
     return clamped(score_of(key), ZERO, ONE)
 
 
-def summarise(table, double auc, Py_ssize_t bands):
+def summarise(table, Py_ssize_t bands):
     cdef Py_buffer view
     view_bins(table, &view)
     try:
-        figures = figures_of(<const Bin*>view.buf, view.len // sizeof(Bin), auc, bands)
+        figures = figures_of(<const Bin*>view.buf, view.len // sizeof(Bin), bands)
     finally:
         PyBuffer_Release(&view)
     return tuple.__new__(BinSummary, figures)
@@ -42,16 +42,16 @@ cdef inline double equal_error(double fpr0, double tpr0, double fpr1, double tpr
     return (fpr1 - fpr0) / ((fpr1 + tpr1) - (fpr0 + tpr0)) * (1 - (fpr0 + tpr0)) + fpr0
 
 
-cdef tuple figures_of(const Bin* bins, Py_ssize_t count, double auc, Py_ssize_t bands):
+cdef tuple figures_of(const Bin* bins, Py_ssize_t count, Py_ssize_t bands):
     cdef Py_ssize_t i, band = bands - 1
     cdef double negatives, positives, width = 1.0 / bands
     negatives, positives = totals_of(bins, count)
     if not negatives + positives > 0:
-        return (0.0,) * 7
+        return (0.0,) * 5
 
     cdef double tp = 0, fp = 0, tpr = 0, fpr = 0, tpr_before, fpr_before
-    cdef double of_negatives = 0, of_positives = 0, ks = 0, eer = 0
-    cdef double errors = 0, gap = 0, wrong, found, score, off
+    cdef double ks = 0, eer = 0
+    cdef double errors = 0, gap = 0, wrong, found, score
     for i in range(count - 1, -1, -1):
         wrong, found = bins[i].weight[0], bins[i].weight[1]
         if not wrong + found > 0:
@@ -60,10 +60,6 @@ cdef tuple figures_of(const Bin* bins, Py_ssize_t count, double auc, Py_ssize_t 
         tp, fp = tp + found, fp + wrong
         tpr, fpr = tp / positives, fp / negatives
         ks = GREATER(fabs(tpr - fpr), ks)
-        off = (tpr_before + tpr) / 2 - auc
-        of_negatives += off * off * wrong
-        off = 1 - (fpr_before + fpr) / 2 - auc
-        of_positives += off * off * found
         if fpr_before + tpr_before <= 1 < fpr + tpr:
             eer = equal_error(fpr_before, tpr_before, fpr, tpr)
         score = (chance_of(bins[i].low) + chance_of(bins[i].high)) / 2
@@ -71,15 +67,7 @@ cdef tuple figures_of(const Bin* bins, Py_ssize_t count, double auc, Py_ssize_t 
             errors, gap, band = errors + fabs(gap), 0, band - 1
         gap += found - (wrong + found) * score
 
-    return (
-        negatives,
-        positives,
-        of_negatives / negatives,
-        of_positives / positives,
-        ks,
-        eer,
-        (errors + fabs(gap)) / (positives + negatives),
-    )
+    return negatives, positives, ks, eer, (errors + fabs(gap)) / (positives + negatives)
 
 
 cdef struct Flagged:  # one class at one cut

@@ -42,3 +42,30 @@ def share_interval(part, rest, double boost, counts, squares, double z):
         misses, miss_squares = misses + miss * count, miss_squares + miss * miss * square
     low, high = wilson(hits, misses, hit_squares, miss_squares, z)
     return ends(boost * low / (1 + (boost - 1) * low), boost * high / (1 + (boost - 1) * high))
+
+
+def formula_interval(formula, double least, counts, squares, double z):
+    cdef double tp, fp, fn, tn, unit, shift, reach, step, down = 0, up = 0
+    cdef int i, sign
+    tp, fp, fn, tn = counts
+    cdef double value = formula(*counts)
+    if value != value or not (tp + fn and fp + tn):
+        return ends(NAN, NAN)
+    cdef double[4] given = [tp, fp, fn, tn], own = [squares[0], squares[1], squares[2], squares[3]]
+    cdef list moved = list(counts)
+    for i in range(4):
+        if given[i]:
+            unit = own[i] / given[i]
+        else:
+            unit = own[i ^ 2] / given[i ^ 2]
+        shift = z * z * unit / 2
+        reach = sqrt(z * z * own[i] + shift * shift)
+        for sign in range(-1 if given[i] else 1, 2, 2):
+            moved[i] = max(given[i] + shift + sign * reach, 0.0)
+            step = <double>formula(moved[0], moved[1], moved[2], moved[3]) - value
+            if step < 0:
+                down += step * step
+            elif step > 0:
+                up += step * step
+        moved[i] = counts[i]
+    return ends(max(value - sqrt(down), min(least, value)), min(value + sqrt(up), max(1.0, value)))

@@ -7,7 +7,7 @@ from streameval.accumulators.keys import scores_of
 from streameval.accumulators.summary import BinRanges, BinSummary, Flagged, band_starts
 
 
-def summarise(table: BinTable, auc: float, bands: int) -> BinSummary:
+def summarise(table: BinTable, bands: int) -> BinSummary:
     """`bands` is how many of them the calibration error has."""
     bins = table[table["weight"].sum(1) > 0][::-1]
     if not len(bins):
@@ -19,8 +19,6 @@ def summarise(table: BinTable, auc: float, bands: int) -> BinSummary:
         figures = (
             fp[-1],
             tp[-1],
-            _total(((tpr[:-1] + tpr[1:]) / 2 - auc) ** 2 * negatives) / fp[-1],
-            _total((1 - (fpr[:-1] + fpr[1:]) / 2 - auc) ** 2 * positives) / tp[-1],
             np.abs(tpr - fpr).max(),
             np.interp(1.0, fpr + tpr, fpr) if tp[-1] and fp[-1] else 0,
             _calibration_error(bins, bands) / (tp[-1] + fp[-1]),

@@ -1,6 +1,7 @@
-"""Wilson's interval, of which every report has ten. `metrics/intervals.py` says how it is used."""
+"""The score intervals of count metrics. `metrics/intervals.py` says how they are used."""
 
 import math
+from collections.abc import Callable
 
 Quadruple = tuple[float, float, float, float]
 
@@ -43,6 +44,29 @@ def share_interval(
     misses, miss_squares = _weighed(rest, counts, squares)
     low, high = wilson(hits, misses, hit_squares, miss_squares, z)
     return boost * low / (1 + (boost - 1) * low), boost * high / (1 + (boost - 1) * high)
+
+
+def formula_interval(
+    formula: Callable[..., float], least: float, counts: Quadruple, squares: Quadruple, z: float
+) -> tuple[float, float]:
+    """The interval for any formula that runs from `least` to 1. It needs both classes.
+
+    Each count goes in turn to the two ends of its own score interval, as a Poisson count. The
+    formula's moves add up in squares, upwards and downwards apart.
+    """
+    tp, fp, fn, tn = counts
+    if math.isnan(value := formula(*counts)) or not (tp + fn and fp + tn):
+        return math.nan, math.nan
+    steps = []
+    for place, count in enumerate(counts):
+        like = place if count else place ^ 2  # an empty cell has the weights of its class
+        shift = z * z * (squares[like] / counts[like]) / 2
+        reach = math.sqrt(z * z * squares[place] + shift * shift)
+        for end in (max(count + shift - reach, 0.0), count + shift + reach):
+            steps.append(formula(*counts[:place], end, *counts[place + 1 :]) - value)
+    down = math.hypot(*(step for step in steps if step < 0))
+    up = math.hypot(*(step for step in steps if step > 0))
+    return max(value - down, min(least, value)), min(value + up, max(1.0, value))
 
 
 def _weighed(weights: Quadruple, counts: Quadruple, squares: Quadruple) -> tuple[float, float]:

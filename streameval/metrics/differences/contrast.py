@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
 from streameval.accumulators.binary import FN, FP, TN, TP, BinaryState
+from streameval.accumulators.bins import BinTable
 from streameval.accumulators.engine import Tally
 from streameval.accumulators.multiclass import MulticlassState
 from streameval.accumulators.multilabel import MultilabelState
@@ -17,7 +18,8 @@ from streameval.metrics.binary import NO_SAMPLES, NO_SCORES, NOT_PROBABILITIES, 
 from streameval.metrics.differences import counts, scores
 from streameval.metrics.differences.inference import LEAST_EVIDENCE, Evidence, MetricDiff, concluded
 from streameval.metrics.intervals import DEFAULT_LEVEL, effective_size
-from streameval.metrics.names import binary_metric, parse_key, report_keys
+from streameval.metrics.names import binary_metric, limits_of, parse_key, report_keys
+from streameval.metrics.score_intervals import class_sizes, multiclass_variance, of_both
 from streameval.metrics.table import NEITHER, ClassMetric, CountMetric
 
 DIFF = "_diff"
@@ -27,7 +29,6 @@ TaskState = BinaryState | MulticlassState | MultilabelState
 
 _RANKINGS = {"roc_auc": 1, "gini": 2}  # each as a multiple of AUC
 _OVERALL = {"multiclass": ("accuracy", *LOSSES), "multilabel": ("accuracy",)}
-_SIGNED = ("mcc", "cohen_kappa", "gini")
 _NOTHING = Evidence(math.nan, math.nan, math.nan, math.nan, 0.0)
 
 
@@ -38,7 +39,7 @@ def compared_keys(task: str, further: Iterable[str] = ()) -> list[str]:
     return [
         name
         for name, (metric, _) in report_keys(task, further).items()
-        if name in (*_RANKINGS, *LOSSES)
+        if name in (*_RANKINGS, "average_precision", *LOSSES)
         or (isinstance(metric, CountMetric) and metric.direction != NEITHER)
     ]
 
@@ -91,10 +92,8 @@ class Contrast(ABC):
         else:
             found = self._evidence(metric)
         found = found.discounted(self.design_effect(key))
-        most = 2.0 if key in _SIGNED or (key, self.task) == ("brier", "multiclass") else 1.0
-        return concluded(
-            found, metric.direction, math.inf if key == "log_loss" else most, level, anytime
-        )
+        least, most = limits_of(parse_key(key, self.task), self.task)
+        return concluded(found, metric.direction, most - least, level, anytime)
 
     def why_undefined(self, key: str) -> str:
         """Of a difference without a value or an interval."""
@@ -135,6 +134,11 @@ class PairedContrast(Contrast):
     def sides(self) -> Sequence[BinaryState]:
         return self._state.sides if isinstance(self._state, PairedState) else ()
 
+    @cached_property
+    def _pairs(self) -> BinTable:
+        assert isinstance(self._state, PairedState)
+        return self._state.joint.bins()
+
     def _evidence(self, metric: ClassMetric) -> Evidence:
         state, sums = self._state, self._sums
         if isinstance(metric, CountMetric):
@@ -143,7 +147,7 @@ class PairedContrast(Contrast):
         scored = {side.sketch.count for side in self.sides} or {whole.count}
         rarest = effective_size(whole)
         if isinstance(state, PairedState):
-            rarest = min(scores.class_sizes(state.baseline.sketch))
+            rarest = min(class_sizes(state.baseline.sketch))
         if metric.name in LOSSES:
             if scored != {sums.with_losses.count} or not sums.with_losses.total:
                 return _NOTHING
@@ -153,7 +157,10 @@ class PairedContrast(Contrast):
             if scored != {state.joint.count}:
                 return _NOTHING
             own, theirs = (Reading(side).value(metric) for side in state.sides)
-            variance = scores.paired_auc_variance(state)
+            if metric.name == "roc_auc":
+                variance = scores.paired_auc_variance(state, self._pairs)
+            else:
+                variance = scores.paired_precision_variance(state, self._pairs)
             if own != theirs and variance < 1e-30:  # as if one case had been ranked otherwise
                 variance = 1 / rarest**2
         return _by_variance(own, theirs, variance, rarest, effective_size(whole))
@@ -179,7 +186,11 @@ class UnpairedContrast(Contrast):
         own, theirs = (effective_size(pooled(_cells(state))) for state in self._states)
         size = 4 * own * theirs / (own + theirs or 1)  # for two equal arms, their sum
         variance = sum(variances)
-        if metric.name == "roc_auc" and values[0] != values[1] and variance < 1e-30:
+        if (
+            metric.name in (*_RANKINGS, "average_precision")
+            and values[0] != values[1]
+            and variance < 1e-30
+        ):
             variance = 1 / min(rarest) ** 2
         return _by_variance(values[0], values[1], variance, min(rarest), size)
 
@@ -206,25 +217,18 @@ def _alone(state: TaskState, metric: ClassMetric) -> tuple[float, float, float]:
         value = metric.function(*(cell.total for cell in cells))
         return value, *counts.count_variance(metric, cells)
     if isinstance(state, BinaryState):
-        value, sketch = Reading(state).value(metric), state.sketch
-        if math.isnan(value):
+        reading = Reading(state)
+        if math.isnan(value := reading.value(metric)):
             return value, value, 0.0
-        is_loss = metric.name in LOSSES
-        variance = (
-            scores.loss_scatter(sketch, metric.name, value)
-            if is_loss
-            else scores.auc_variance(sketch)
-        )
-        return value, variance, min(scores.class_sizes(sketch))
+        if metric.name in LOSSES:
+            variance, _ = of_both(getattr(reading.ranking.pulls, metric.name))
+            variance = scores.unbiased(variance, effective_size(pooled(state.sketch.weights)))
+        else:
+            variance = scores.ranking_variance(metric.name, reading.ranking)
+        return value, variance, min(class_sizes(state.sketch))
     assert isinstance(state, MulticlassState)
     assert metric.multiclass is not None
     if math.isnan(value := metric.multiclass.function(state)):
         return value, value, 0.0
-    sketches = [one.sketch for one in state.classes.values()]
-    if metric.name == "log_loss":
-        variance = sum(scores.loss_scatter(s, "log_loss", value, (1,)) for s in sketches)
-    else:  # how the classes' errors go together is not kept, so the worst is assumed
-        means = (sum(tally.total for tally in s.briers) / s.total for s in sketches)
-        parts = map(scores.loss_scatter, sketches, ["brier"] * len(sketches), means)
-        variance = sum(map(math.sqrt, parts)) ** 2
-    return value, variance, effective_size(state.scored)
+    size = effective_size(state.scored)
+    return value, scores.unbiased(multiclass_variance(state, metric.name), size), size

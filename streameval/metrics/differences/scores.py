@@ -1,44 +1,75 @@
-"""The variances of AUC and of the losses: of one model, and of the difference between two."""
+"""The variances of the metrics of scores: of one model, and of the difference between two."""
 
 import math
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streameval.accumulators.bins import Floats
+from streameval.accumulators.bins import BinTable, Floats
 from streameval.accumulators.engine import Tally
 from streameval.accumulators.keys import scores_of
 from streameval.accumulators.paired import LossSums, PairedState
+from streameval.accumulators.scatter import precision_slopes, squared_weights
 from streameval.accumulators.sketch import Sketch
 from streameval.metrics.intervals import effective_size
+from streameval.metrics.jackknife import widened_variance
 from streameval.metrics.ranking import Ranking, roc_auc_bounds
+from streameval.metrics.score_intervals import (
+    ONE_SAMPLE,
+    auc_variance,
+    class_sizes,
+    of_both,
+    precision_doubt,
+)
 
-_CLIP = float(np.finfo(float).eps)
 _SETTLED, _STRAINED = 0.005, 0.15  # above what the benchmark's streams show
-_ONE = 1 + 1e-9  # it takes more than one sample to estimate a variance
 
 
-def class_sizes(sketch: Sketch) -> list[float]:
-    return [effective_size(tally) for tally in sketch.weights]
+def ranking_variance(name: str, ranking: Ranking) -> float:
+    """Of one model's `roc_auc` or `average_precision`."""
+    if name == "roc_auc":
+        return auc_variance(ranking) + _sketch_variance(ranking.sketch)
+    if min(class_sizes(ranking.sketch)) <= ONE_SAMPLE:
+        return math.nan
+    return widened_variance(*of_both(ranking.pulls.average_precision)) + precision_doubt(ranking)
 
 
-def auc_variance(sketch: Sketch) -> float:
-    """DeLong's."""
-    return _of_mean(_placement_variances(sketch), sketch) + _sketch_variance(sketch)
-
-
-def paired_auc_variance(state: PairedState) -> float:
+def paired_auc_variance(state: PairedState, pairs: BinTable) -> float:
     """DeLong's, of the difference. Past `max_bins` it is estimated from a sample of the pairs."""
-    pairs = state.joint.bins()
-    totals = pairs["weight"].sum(axis=0)
-    if min(class_sizes(state.baseline.sketch)) <= _ONE or not totals.all():
+    totals, sizes = pairs["weight"].sum(axis=0), np.array(class_sizes(state.baseline.sketch))
+    if sizes.min() <= ONE_SAMPLE or not totals.all():
         return math.nan
     sketches = [side.sketch for side in state.sides]
     first, second = map(_placements_at, sketches, pairs["keys"].T)
     shares, changes = pairs["weight"] / totals, second - first
     changes -= (shares * changes).sum(axis=0)
-    sampling = _of_mean((shares * changes**2).sum(axis=0), state.baseline.sketch)
+    sampling = float(((shares * changes**2).sum(axis=0) / (sizes - 1)).sum())
     return sampling + sum(map(_sketch_variance, sketches))
+
+
+def paired_precision_variance(state: PairedState, pairs: BinTable) -> float:
+    """The jackknife's, of the difference in average precision, from the same pairs."""
+    sketches = [side.sketch for side in state.sides]
+    weights = pairs["weight"]
+    if min(class_sizes(sketches[0])) <= ONE_SAMPLE or not weights.any(axis=0).all():
+        return math.nan
+    first, second = map(_precision_slopes_at, sketches, pairs["keys"].T)
+    units = np.array(sketches[0].squares_per_weight())
+    if state.joint.exact:
+        squares = squared_weights(pairs, [tally.squares for tally in sketches[0].weights])
+        units = np.divide(squares, weights, out=np.zeros_like(squares), where=weights > 0)
+    pulls = np.square(units * (changes := second - first))
+    terms = weights * units * changes * changes
+    sampling = widened_variance(float(terms.sum()), float((terms * pulls).sum()))
+    return sampling + sum(precision_doubt(Ranking(sketch)) for sketch in sketches)
+
+
+def _precision_slopes_at(sketch: Sketch, keys: NDArray[np.uint64]) -> Floats:
+    """For a negative and a positive at each key."""
+    bins = sketch.table()
+    squares = squared_weights(bins, [tally.squares for tally in sketch.weights])
+    slopes = precision_slopes(bins["weight"][::-1], squares[::-1])
+    return slopes[::-1].take(bins["high"].searchsorted(keys), 0, mode="clip")
 
 
 def _placements_at(sketch: Sketch, keys: NDArray[np.uint64]) -> Floats:
@@ -79,28 +110,6 @@ def _sketch_variance(sketch: Sketch) -> float:
     return float(variances[bins["low"] != bins["high"]].sum()) + at_cuts**2
 
 
-def _placements(shares: Floats) -> Floats:
-    """For each class in each of some rising bins, the share of the other class that it is rightly
-    ordered against, less the mean of that."""
-    below = shares.cumsum(axis=0) - shares / 2
-    placements = np.column_stack([1 - below[:, 1], below[:, 0]])
-    centred: Floats = placements - (placements * shares).sum(axis=0)
-    return centred
-
-
-def _placement_variances(sketch: Sketch) -> Floats:
-    weights = sketch.bins()["weight"]
-    if not (totals := weights.sum(axis=0)).all():
-        return np.full(2, math.nan)
-    variances: Floats = (weights / totals * _placements(weights / totals) ** 2).sum(axis=0)
-    return variances
-
-
-def _of_mean(variances: Floats, sketch: Sketch) -> float:
-    sizes = np.array(class_sizes(sketch))
-    return float((variances / (sizes - 1)).sum()) if sizes.min() > _ONE else math.nan
-
-
 def paired_loss(sums: LossSums, weights: Tally) -> tuple[float, float, float]:
     """The baseline's mean loss, the candidate's, and the variance of their difference."""
     total, size = weights.total, effective_size(weights)
@@ -110,25 +119,8 @@ def paired_loss(sums: LossSums, weights: Tally) -> tuple[float, float, float]:
         - 2 * change * (sums.roots_of_rises.squares - sums.roots_of_falls.squares)
         + change * change * weights.squares
     )
-    return own, own + change, _unbiased(max(scatter, 0.0) / total / total, size)
+    return own, own + change, unbiased(max(scatter, 0.0) / total / total, size)
 
 
-def loss_scatter(sketch: Sketch, name: str, mean: float, sides: tuple[int, ...] = (0, 1)) -> float:
-    """What some classes add to the variance of a mean loss, with each bin at its middle."""
-    bins, units, scatter = sketch.bins(), sketch.squares_per_weight(), 0.0
-    scores = (bins["low"] + bins["high"]) / 2
-    for side in sides:
-        chances = np.abs(1 - side - scores)
-        losses = (1 - chances) ** 2 if name == "brier" else -np.log(chances.clip(_CLIP, 1 - _CLIP))
-        shares = bins["weight"][:, side] / sketch.total
-        scatter += float((shares * (losses - mean) ** 2).sum()) * units[side] / sketch.total
-    return _unbiased(scatter, effective_size(_both(sketch)))
-
-
-def _both(sketch: Sketch) -> Tally:
-    negatives, positives = sketch.weights
-    return Tally(sketch.count, sketch.total, negatives.squares + positives.squares)
-
-
-def _unbiased(variance: float, size: float) -> float:
-    return variance * size / (size - 1) if size > _ONE else math.nan
+def unbiased(variance: float, size: float) -> float:
+    return variance * size / (size - 1) if size > ONE_SAMPLE else math.nan

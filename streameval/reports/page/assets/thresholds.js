@@ -41,8 +41,23 @@
     return hits / (hits + misses);
   }
 
-  // Wilson's, at the effective sample size.
+  // Each count goes to both ends of its own interval, and MCC's moves add up in squares.
+  function mccInterval(counts, squares) {
+    const centre = value("mcc", counts);
+    const steps = counts.flatMap((count, cell) => {
+      const like = count ? cell : cell ^ 1;
+      const shift = (Z * Z * (squares[like] / counts[like])) / 2;
+      const reach = Math.sqrt(Z * Z * squares[cell] + shift * shift);
+      const ends = [Math.max(count + shift - reach, 0), count + shift + reach];
+      return ends.map((end) => value("mcc", counts.with(cell, end)) - centre);
+    });
+    const [down, up] = [-1, 1].map((sign) => Math.hypot(...steps.filter((step) => sign * step > 0)));
+    return [Math.max(centre - down, -1), Math.min(centre + up, 1)];
+  }
+
+  // Wilson's for a share, at the effective sample size.
   function interval(key, counts, squares) {
+    if (key === "mcc") return mccInterval(counts, squares);
     const [hits, misses] = SHARES[key].map((places) => sum(counts, places));
     const [ofHits, ofMisses] = SHARES[key].map((places) => sum(squares, places));
     const [rate, rest] = [hits / (hits + misses), misses / (hits + misses)];
@@ -113,7 +128,7 @@
       function shown(key) {
         const found = value(key, counts);
         if (Number.isNaN(found)) return ["undefined", whyUndefined(key, counts)];
-        return [number(found), SHARES[key] ? interval(key, counts, squared).map(number).join(" to ") : ""];
+        return [number(found), interval(key, counts, squared).map(number).join(" to ")];
       }
       const ofClass = (cell) => counts[cell] / sum(counts, cell < 2 ? [0, 1] : [2, 3]) || 0;
       return {
