@@ -1,13 +1,14 @@
 """A report as rows: for the totals, and for each segment, period and segment of a period."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 from streameval.reports.contents import Contents, sections_of, segment_of
 from streameval.reports.sections.base import with_intervals
 from streameval.reports.tables import CELLS, Data
 
-Columns = dict[str, list[Any]]
+Columns = dict[str, tuple[Any, ...]]
 
 
 class Rows(NamedTuple):
@@ -59,7 +60,10 @@ def _figures(part: Contents, scope: str) -> Data:
 
 
 def _columns(rows: tuple[Data, ...]) -> Columns:
-    names: Data = {}
-    for row in rows:
-        names |= row
-    return {name: [row.get(name) for row in rows] for name in names}
+    shapes = list(map(tuple, rows))
+    names = tuple(dict.fromkeys(chain.from_iterable(dict.fromkeys(shapes))))
+    cells = (
+        row.values() if shape == names else map(row.get, names)
+        for row, shape in zip(rows, shapes, strict=True)
+    )
+    return dict(zip(names, zip(*cells, strict=True), strict=True))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import ClassVar, NamedTuple
 
 from streameval.metrics.ranking import UNDEFINED, Bounds
@@ -46,11 +47,16 @@ def with_intervals(
     {'recall': 0.5, 'recall.low': 0.4, 'recall.high': 0.6, 'ks': 0.3}
     """
     columns = {}
-    for name, value in values.items():
-        columns[key := prefix + name] = value
+    for name, key, low, high in _column_names(prefix, tuple(values)):
+        columns[key] = values[name]
         if name in intervals:
-            columns[f"{key}.low"], columns[f"{key}.high"] = intervals[name]
+            columns[low], columns[high] = intervals[name]
     return columns
+
+
+@lru_cache(64)  # thousands of parts have the same ones
+def _column_names(prefix: str, names: tuple[str, ...]) -> list[tuple[str, ...]]:
+    return [(name, *(prefix + name + end for end in ("", ".low", ".high"))) for name in names]
 
 
 class Section:
