@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from streameval.reports.contents import Contents
-from streameval.reports.rows import Rows
+from streameval.reports.rows import ReportRows
 
 _TIMES = ("start", "end")
 _TRUTHS = ("estimate_holds",)  # which has no value, and so no type, until labels come
@@ -17,7 +17,10 @@ _TRUTHS = ("estimate_holds",)  # which has no value, and so no type, until label
 
 def arrow_table(report: Contents) -> pa.Table:
     """An undefined value is null."""
-    rows, place = Rows.of(report), report.periods[-1].period if report.periods else report.period
+    rows, place = (
+        ReportRows.of(report),
+        report.periods[-1].period if report.periods else report.period,
+    )
     zone = (place and place.zone) or UTC
     types = (report.reading and report.reading.segment_types) or {}
     columns = [

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
-from itertools import groupby
+from itertools import cycle, groupby
 from typing import NamedTuple
 
 from streameval.accumulators.canonical import canonical_text
@@ -12,6 +12,7 @@ from streameval.metrics.differences.contrast import DIFF
 from streameval.metrics.intervals import DEFAULT_LEVEL
 from streameval.metrics.names import ESTIMATED, parse_key
 from streameval.reports.contents import figure_keys, figure_kind, of_class, period_of, segment_of
+from streameval.reports.deferring import in_passing
 from streameval.reports.page.focus import identity, of_segment
 from streameval.reports.page.ranked import worst_first
 from streameval.reports.page.timeline import Timeline
@@ -71,9 +72,12 @@ def over_time_chart(report: Report, key: str, segments: Picks, for_class: Hashab
     parts, choice = _picked(report, segments, key, subject)
     names = literals(segment_of(part).name for part in parts)
     lines = [_line("All", INK if parts else None, list(map(viewed, report.periods)), key)]
-    for place, (name, part) in enumerate(zip(names, parts, strict=True)):
-        periods = [viewed(of_segment(period, identity(part))) for period in report.periods]
-        lines.append(_line(name, _COLOURS[place % len(_COLOURS)], periods, key))
+    by_period = [
+        [viewed(of_segment(period, identity(part))) for part in parts]
+        for period in in_passing(report.periods)
+    ]
+    for name, colour, periods in zip(names, cycle(_COLOURS), zip(*by_period, strict=True)):
+        lines.append(_line(name, colour, periods, key))
     reasons = _reasons(lines)
     if not any(_is_drawn(series) for line in lines for series in line.series):
         return Chart.undefined(title, reasons[0] if reasons else "no period has a value")

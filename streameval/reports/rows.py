@@ -5,21 +5,22 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from streameval.reports.contents import Contents, sections_of, segment_of
+from streameval.reports.deferring import in_passing
 from streameval.reports.sections.base import with_intervals
 from streameval.reports.tables import CELLS, Data
 
-Columns = dict[str, tuple[Any, ...]]
+_ColumnGroup = dict[str, tuple[Any, ...]]
 
 
-class Rows(NamedTuple):
+class ReportRows(NamedTuple):
     """The columns of the rows, in three groups. A value that a row lacks is None."""
 
-    period: Columns
-    segment: Columns
-    figures: Columns
+    period: _ColumnGroup
+    segment: _ColumnGroup
+    figures: _ColumnGroup
 
     @classmethod
-    def of(cls, report: Contents) -> "Rows":
+    def of(cls, report: Contents) -> "ReportRows":
         return cls(*map(_columns, zip(*_rows(report), strict=True)))
 
     @property
@@ -37,29 +38,31 @@ def measured(part: Contents) -> Data:
 
 def _rows(report: Contents) -> Iterator[tuple[Data, Data, Data]]:
     """Yield (period, segment, figures) for each row."""
-    for whole in (report, *(report.periods or ())):
+    has_choices = any(one.chosen for one in (report.classes or {}).values())
+    for whole in in_passing([report, *(report.periods or ())]):
         place = whole.period.to_dict() if whole.period else {}
-        yield place, {}, _figures(whole, "all")
-        for part in whole.segments or ():
+        yield place, {}, _figures(whole, "all", has_choices)
+        for part in in_passing(whole.segments or ()):
             segment = segment_of(part)
             scope = "overflow" if segment.overflow else "segment"
-            yield place, segment.values, _figures(part, scope)
+            yield place, segment.values, _figures(part, scope, has_choices)
 
 
-def _figures(part: Contents, scope: str) -> Data:
+def _figures(part: Contents, scope: str, has_choices: bool) -> Data:
+    """Its classes are costly to work out, and are read only for their chosen thresholds."""
     figures: Data = {"scope": scope, "n": part.n}
     if part.labelling:  # beside the size
         figures |= part.labelling.csv_columns()
     figures |= measured(part)
     for section in sections_of(part):
         figures |= section.csv_columns()
-    for name, one in (part.classes or {}).items():
+    for name, one in (part.classes or {}).items() if has_choices else ():
         if one.chosen:
             figures |= one.chosen.csv_columns(f"chosen.{name}")
     return figures
 
 
-def _columns(rows: tuple[Data, ...]) -> Columns:
+def _columns(rows: tuple[Data, ...]) -> _ColumnGroup:
     shapes = list(map(tuple, rows))
     names = tuple(dict.fromkeys(chain.from_iterable(dict.fromkeys(shapes))))
     cells = (

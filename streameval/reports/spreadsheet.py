@@ -6,7 +6,7 @@ import math
 import re
 
 from streameval.reports.contents import Contents
-from streameval.reports.rows import Rows
+from streameval.reports.rows import ReportRows
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -24,7 +24,7 @@ def render(report: Contents) -> str:
     text = io.StringIO()
     # Quotes keep a cell whole in a spreadsheet that splits on semicolons.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    rows = Rows.of(report)
+    rows = ReportRows.of(report)
     writer.writerow(map(_cell, rows.header))
     columns = (map(_cell, values) for group in rows for values in group.values())
     writer.writerows(zip(*columns, strict=True))

@@ -41,7 +41,7 @@ def terminal_width() -> float:
     return math.inf
 
 
-class _Column(NamedTuple):
+class _TextColumn(NamedTuple):
     """The lines of a heading, a rule and the cells, all `width` wide on a terminal."""
 
     heading: list[str]
@@ -83,11 +83,11 @@ def _table_lines(table: Table, width: float) -> Iterator[str]:
     yield from _joined([names, *shown], _GAP)
 
 
-def _total(columns: Sequence[_Column], gap: int = _GAP) -> int:
+def _total(columns: Sequence[_TextColumn], gap: int = _GAP) -> int:
     return sum(column.width + gap for column in columns) - gap
 
 
-def _joined(columns: Sequence[_Column], gap: int) -> Iterator[str]:
+def _joined(columns: Sequence[_TextColumn], gap: int) -> Iterator[str]:
     height = max(len(column.heading) for column in columns)
     lines = ([" " * c.width] * (height - len(c.heading)) + c.heading + c.body for c in columns)
     return ((" " * gap).join(row).rstrip() for row in zip(*lines, strict=True))
@@ -104,7 +104,7 @@ def _halves(heading: str) -> list[str]:
     return min(ways, key=lambda lines: max(map(len, lines)))
 
 
-def _column(heading: Sequence[str], body: Sequence[str], side: str) -> _Column:
+def _column(heading: Sequence[str], body: Sequence[str], side: str) -> _TextColumn:
     cells = [*heading, *body]
     measure: Callable[[str], int] = len
     if not ((text := "".join(cells)).isascii() and text.isprintable()):
@@ -113,4 +113,4 @@ def _column(heading: Sequence[str], body: Sequence[str], side: str) -> _Column:
         cells, measure = list(map(printable, cells)), cell_len
     width, pad = max(map(measure, cells)), str.ljust if side == "<" else str.rjust
     cells = [pad(cell, width - measure(cell) + len(cell)) for cell in cells]
-    return _Column(cells[: len(heading)], ["-" * width, *cells[len(heading) :]], width)
+    return _TextColumn(cells[: len(heading)], ["-" * width, *cells[len(heading) :]], width)
