@@ -252,6 +252,10 @@ class BinaryLabels:
                 known[name] = meaning
         return meaning
 
+    def knows_both(self, role: str) -> bool:
+        """Whether `check` has nothing to learn from a column of plain labels."""
+        return role not in _CACHED_ROLES or len(self.known[_CACHED_ROLES[role]]) > 1
+
     def _is_positive(self, name: Hashable) -> bool:
         if name == self.positive or self._apart:
             return bool(name == self.positive)

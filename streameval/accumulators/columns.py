@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from streameval.accumulators import checks, parallel
 from streameval.accumulators.bins import Bools, Floats, Ints
+from streameval.accumulators.foreign import FEW_SEGMENTED_ROWS, as_objects, own_codes, to_numpy
 from streameval.accumulators.foreign import Coded as Coded
-from streameval.accumulators.foreign import as_objects, own_codes, to_numpy
 from streameval.accumulators.given_labels import GivenLabels
 from streameval.accumulators.tensors import from_tensor
 from streameval.errors import InputError, quoted
@@ -150,6 +150,9 @@ def check_labels(values: object, labels: checks.BinaryLabels, role: str) -> Bool
         values = as_array(values, role)
         truths = plain_truths(values, labels.given, role) if labels.positive is None else None
         if truths is not None:
+            if len(values) <= FEW_SEGMENTED_ROWS and not labels.knows_both(role):
+                for label in np.unique(values).tolist():  # a lane takes only labels that it knows
+                    labels.check(label, role)
             return truths
     codes, meanings = coded(values, role, labels.check)
     return np.take(np.array(meanings, bool), codes)

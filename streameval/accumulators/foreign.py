@@ -11,6 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+FEW_ROWS, FEW_SEGMENTED_ROWS = 512, 4096
+"""The largest batches that the compiled engine reads row by row, as it does single samples."""
+
 _FEW = 128  # values, which cost less as objects than a call to Arrow does
 _LIBRARIES = ("pandas", "polars", "pyarrow")
 _ARROW_TEXTS = ("string", "large_string", "string_view")
@@ -35,6 +38,15 @@ def to_numpy(column: Any) -> NDArray[Any]:
     return np.asarray(column.__array__())
 
 
+def series_values(column: Any, most: int) -> NDArray[Any] | None:
+    """Convert a series of up to so many values. A frame, or anything else, gives None."""
+    if not _is_foreign(column) or hasattr(type(column), "columns") or len(column) > most:
+        return None
+    with suppress(RuntimeError, TypeError, ValueError):
+        return to_numpy(column)
+    return None
+
+
 def as_objects(array: NDArray[Any]) -> list[Any]:
     """List an array's values. Nanoseconds would become integers, so times are rounded first."""
     if array.dtype.kind == "M":
@@ -48,9 +60,7 @@ def own_codes(column: Any) -> Coded | None:
 
     The names may repeat, or not occur. The last stands for a missing value.
     """
-    if type(column).__module__.partition(".")[0] not in _LIBRARIES:
-        return None
-    if not hasattr(type(column), "__array__") or len(column) < _FEW:
+    if not _is_foreign(column) or len(column) < _FEW:
         return None
     column = _unwrapped(column)
     dtype = getattr(column, "dtype", None)
@@ -63,6 +73,11 @@ def own_codes(column: Any) -> Coded | None:
     if hasattr(type(column), "dictionary_encode"):
         return _of_arrow(column, None)
     return None
+
+
+def _is_foreign(column: object) -> bool:
+    kind = type(column)
+    return kind.__module__.partition(".")[0] in _LIBRARIES and hasattr(kind, "__array__")
 
 
 def _unwrapped(column: Any) -> Any:

@@ -11,6 +11,7 @@ from streameval.accumulators.bins import Ints
 from streameval.accumulators.checks import Time
 from streameval.accumulators.classes import ClassReader
 from streameval.accumulators.engine import COMPILED, Lane, Parser
+from streameval.accumulators.foreign import FEW_ROWS
 from streameval.accumulators.given_labels import GivenLabels, Tentative
 from streameval.accumulators.labelsets import LabelSetReader
 from streameval.accumulators.padding import check_ignored, without_padding
@@ -59,6 +60,7 @@ class Evaluator(Storable, Plottable, Doubting, Generic[S]):
 
     task: ClassVar[str]
     _reader: BinaryReader | ClassReader | LabelSetReader
+    update_many: Callable[..., None]  # of its front
 
     def __init__(
         self, window: Window | None, max_bins: int | None, ignore: object, trust: Trust
@@ -98,29 +100,6 @@ class Evaluator(Storable, Plottable, Doubting, Generic[S]):
     def late(self) -> int:
         """How many samples were left out because they came too late for a `Sliding` window."""
         return self._keeper.late
-
-    def update_many(
-        self,
-        y_true: object,
-        score: object = None,
-        *,
-        y_pred: object = None,
-        weight: object = 1.0,
-        time: object = None,
-    ) -> None:
-        """`update` for columns: lists, numpy, pandas, polars or Arrow.
-
-        `weight` and `time` may be single values. If any sample is refused, none is counted.
-        """
-        with Tentative(self._given):
-            batch, times, _ = self._check_many(y_true, score, y_pred, weight, time)
-            self._admit(batch)
-        with self._lock:
-            if self._strays is not None and times is not None:
-                self._lane = None
-                rows = self._strays.admitted(batch, times, self._keeper, self)
-                batch, times = (batch, times) if rows is None else (batch[rows], times[rows])
-            self._add_many(batch, times)
 
     def advance(self, time: Time) -> None:
         """Age a time window to `time` without a sample. Time never goes back."""
@@ -231,6 +210,21 @@ class Evaluator(Storable, Plottable, Doubting, Generic[S]):
         else:
             self._take(sample, moment)
 
+    def _update_many_checked(
+        self, y_true: object, score: object, y_pred: object, weight: object, time: object
+    ) -> None:
+        with Tentative(self._given):
+            batch, times, _ = self._check_many(y_true, score, y_pred, weight, time)
+            self._admit(batch)
+        with self._lock:
+            if self._strays is not None and times is not None:
+                self._lane = None
+                rows = self._strays.admitted(batch, times, self._keeper, self)
+                batch, times = (batch, times) if rows is None else (batch[rows], times[rows])
+            self._add_many(batch, times)
+            if 0 < len(batch) <= FEW_ROWS:
+                self._lane = self._next_lane()
+
     def _take(self, sample: Sample, time: int | None) -> None:
         """Count a checked sample unless it is a stray, and leave a lane open for the next."""
         with self._lock:
@@ -317,7 +311,7 @@ class Evaluator(Storable, Plottable, Doubting, Generic[S]):
             raise InputError(f"cannot merge a {type(self).__name__} with a {type(other).__name__}")
         own, theirs = self._settings(), other._settings()
         for name in own | theirs:
-            if own.get(name) != theirs.get(name) and name != "trust":
+            if own.get(name) != theirs.get(name) and name not in ("trust", "ordered"):
                 raise InputError(
                     f"cannot merge evaluators that differ in {name}: "
                     f"{quoted(own.get(name))} and {quoted(theirs.get(name))}"

@@ -114,21 +114,6 @@ class Comparison(PairFront, Evaluator[PairedState]):
                 evaluator._impose({"threshold": words})
             return evaluator
 
-    def update_many(
-        self,
-        y_true: object,
-        baseline: object = None,
-        candidate: object = None,
-        *,
-        y_pred: object = None,
-        candidate_pred: object = None,
-        weight: object = 1.0,
-        time: object = None,
-    ) -> None:
-        """`update` for columns. If any case is refused, none is counted."""
-        scores, decisions = (baseline, candidate), (y_pred, candidate_pred)
-        super().update_many(y_true, scores, y_pred=decisions, weight=weight, time=time)
-
     def revert(
         self,
         y_true: object,

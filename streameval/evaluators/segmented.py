@@ -10,6 +10,7 @@ from streameval.accumulators.canonical import segment_text
 from streameval.accumulators.checks import Time, check_time, check_whole
 from streameval.accumulators.columns import groups
 from streameval.accumulators.engine import SegmentFront, WatchedLock
+from streameval.accumulators.foreign import FEW_SEGMENTED_ROWS
 from streameval.accumulators.given_labels import Tentative
 from streameval.accumulators.state import Dump, Sample
 from streameval.errors import InputError, NotFoundError, option, quoted
@@ -94,48 +95,6 @@ class Segmented(SegmentFront, Storable, Plottable, Generic[E]):
     def overflow(self) -> E | None:
         """The evaluator of the samples past `max_segments`, if there have been any."""
         return self._home(OVERFLOW) if OVERFLOW in self._segments.parts else None
-
-    def update_many(
-        self,
-        y_true: object,
-        score: object = None,
-        *,
-        segment: object,
-        y_pred: object = None,
-        weight: object = 1.0,
-        time: object = None,
-    ) -> None:
-        """`update` for columns. `segment` is a data frame, or a dict of columns or values."""
-        with Tentative(self._overall._given), self._lock:
-            batch, times, segment = self._overall._check_many(
-                y_true, score, y_pred, weight, time, segment
-            )
-            codes, keys = self._keys.of_batch(segment, len(batch))
-            self._check_spellings(keys)
-            self._overall._admit(batch)
-            for code, rows in groups(codes) if self._overall._keeper.depends_on_order else ():
-                for evaluator in self._outlasting(keys[code]):
-                    evaluator._admit(batch[rows])
-            if (strays := self._overall._strays) is not None and times is not None:
-                self._overall._lane = None
-                due = strays.admitted(
-                    batch, times, self._overall._keeper, self, lambda row: keys[codes[row]]
-                )
-                if due is not None:
-                    batch, times, codes = batch[due], times[due], codes[due]
-            # A row that is late by another segment's clock comes once its own has caught up.
-            late = False if times is None else self._overall._keeper.too_late(times)
-            numbers = list(map(self._index.number, keys))
-            homes = list(map(self._home, numbers))
-            if len(set(numbers)) < len(numbers):  # the rows that share a home keep their order
-                places = {number: place for place, number in enumerate(numbers)}
-                codes = np.array([places[number] for number in numbers])[codes]
-            self._overall._add_many(batch, times)
-            for code, rows in groups(codes + len(homes) * late if np.any(late) else codes):
-                home = (
-                    homes[code] if code < len(homes) else self._caught_up(homes[code % len(homes)])
-                )
-                home._add_many(batch[rows], None if times is None else times[rows])
 
     def advance(self, time: Time) -> None:
         """Age a time window to `time` without a sample, in every segment."""
@@ -228,6 +187,50 @@ class Segmented(SegmentFront, Storable, Plottable, Generic[E]):
                 home = self._segments.part(self._index.number(key))
                 self._take(home, sample, moment)
                 self._note_home(key, home)
+
+    def _update_many_checked(
+        self,
+        y_true: object,
+        score: object,
+        segment: object,
+        y_pred: object,
+        weight: object,
+        time: object,
+    ) -> None:
+        with Tentative(self._overall._given), self._lock:
+            batch, times, segment = self._overall._check_many(
+                y_true, score, y_pred, weight, time, segment
+            )
+            codes, keys = self._keys.of_batch(segment, len(batch))
+            self._check_spellings(keys)
+            self._overall._admit(batch)
+            for code, rows in groups(codes) if self._overall._keeper.depends_on_order else ():
+                for evaluator in self._outlasting(keys[code]):
+                    evaluator._admit(batch[rows])
+            if (strays := self._overall._strays) is not None and times is not None:
+                self._overall._lane = None
+                due = strays.admitted(
+                    batch, times, self._overall._keeper, self, lambda row: keys[codes[row]]
+                )
+                if due is not None:
+                    batch, times, codes = batch[due], times[due], codes[due]
+            # A row that is late by another segment's clock comes once its own has caught up.
+            late = False if times is None else self._overall._keeper.too_late(times)
+            numbers = list(map(self._index.number, keys))
+            homes = list(map(self._home, numbers))
+            if len(set(numbers)) < len(numbers):  # the rows that share a home keep their order
+                places = {number: place for place, number in enumerate(numbers)}
+                codes = np.array([places[number] for number in numbers])[codes]
+            self._overall._add_many(batch, times)
+            for code, rows in groups(codes + len(homes) * late if np.any(late) else codes):
+                home = (
+                    homes[code] if code < len(homes) else self._caught_up(homes[code % len(homes)])
+                )
+                home._add_many(batch[rows], None if times is None else times[rows])
+            if 0 < len(batch) <= FEW_SEGMENTED_ROWS:
+                for key, home in zip(keys, homes, strict=True):
+                    self._open_lanes(home)
+                    self._note_home(key, home)
 
     def _revert_checked(
         self,

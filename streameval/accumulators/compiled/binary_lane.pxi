@@ -57,6 +57,10 @@ cdef class BinaryParser(Parser):
     cdef inline bint parse_case(self, Case* case, y_true, score, y_pred) except -1:
         case.scored = score is not None
         case.score = number_of(score) if case.scored else 0.0
+        return self.parse_labels(case, y_true, y_pred)
+
+    cdef inline bint parse_labels(self, Case* case, y_true, y_pred) except -1:
+        """Complete a case that has its score, and say whether it is ordinary."""
         if not (fabs(case.score) <= MAX_SCORE if case.scored else y_pred is not None):
             return False
         case.side = self.truths.of(y_true)

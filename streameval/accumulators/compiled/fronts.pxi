@@ -20,6 +20,14 @@ cdef class Front:
         if not (score is None and time is None and self.add_decided(y_true, y_pred, weight)):
             self.count(y_true, score, y_pred, weight, time)
 
+    def update_many(self, y_true, score=None, *, y_pred=None, weight=1.0, time=None):
+        """`update` for columns: lists, numpy, pandas, polars or Arrow.
+
+        `weight` and `time` may be single values. If any sample is refused, none is counted.
+        """
+        if not count_few(self, y_true, score, y_pred, weight, time):
+            self._update_many_checked(y_true, score, y_pred, weight, time)
+
     def revert(self, y_true, score=None, *, y_pred=None, weight=1.0, time=None):
         """Undo an `update` that had the same arguments."""
         cdef Lane lane = self.lane
@@ -156,3 +164,12 @@ cdef class PairFront(Front):
         if y_pred is not None or candidate_pred is not None:
             decisions = y_pred, candidate_pred
         self.count(y_true, (baseline, candidate), decisions, weight, time)
+
+    def update_many(
+        self, y_true, baseline=None, candidate=None, *,
+        y_pred=None, candidate_pred=None, weight=1.0, time=None,
+    ):
+        """`update` for columns. If any case is refused, none is counted."""
+        scores, decisions = (baseline, candidate), (y_pred, candidate_pred)
+        if not count_few(self, y_true, scores, decisions, weight, time):
+            self._update_many_checked(y_true, scores, decisions, weight, time)

@@ -39,6 +39,11 @@ cdef class SegmentFront:
                 return
         self._update_checked(y_true, score, segment, y_pred, weight, time)
 
+    def update_many(self, y_true, score=None, *, segment, y_pred=None, weight=1.0, time=None):
+        """`update` for columns. `segment` is a data frame, or a dict of columns or values."""
+        if not count_few_by_segment(self, y_true, score, segment, y_pred, weight, time):
+            self._update_many_checked(y_true, score, segment, y_pred, weight, time)
+
     def revert(self, y_true, score=None, *, segment, y_pred=None, weight=1.0, time=None):
         """Undo an `update` that had the same arguments."""
         cdef Front home = self.home_of(segment)

@@ -21,6 +21,7 @@ class _Laned:
     _lane: Lane | None
     _parser: Parser | None
     _update_checked: Callable[..., None]
+    _update_many_checked: Callable[..., None]
     _revert_checked: Callable[..., None]
 
 
@@ -39,6 +40,21 @@ class PairFront(_Laned):
         """Count one case, with each model's score, the decision that it made, or both."""
         self._update_checked(y_true, (baseline, candidate), (y_pred, candidate_pred), weight, time)
 
+    def update_many(
+        self,
+        y_true: object,
+        baseline: object = None,
+        candidate: object = None,
+        *,
+        y_pred: object = None,
+        candidate_pred: object = None,
+        weight: object = 1.0,
+        time: object = None,
+    ) -> None:
+        """`update` for columns. If any case is refused, none is counted."""
+        scores, decisions = (baseline, candidate), (y_pred, candidate_pred)
+        self._update_many_checked(y_true, scores, decisions, weight, time)
+
 
 class ScoreFront(_Laned, Generic[Score]):
     def update(
@@ -55,6 +71,21 @@ class ScoreFront(_Laned, Generic[Score]):
         Scores of several classes are a dict or a row. Several labels are a set, dict or row.
         """
         self._update_checked(y_true, score, y_pred, weight, time)
+
+    def update_many(
+        self,
+        y_true: object,
+        score: object = None,
+        *,
+        y_pred: object = None,
+        weight: object = 1.0,
+        time: object = None,
+    ) -> None:
+        """`update` for columns: lists, numpy, pandas, polars or Arrow.
+
+        `weight` and `time` may be single values. If any sample is refused, none is counted.
+        """
+        self._update_many_checked(y_true, score, y_pred, weight, time)
 
     def revert(
         self,
@@ -80,6 +111,7 @@ class SegmentFront:
     _columns: tuple[str, ...]
     _homes: dict[Any, Any]  # evaluators that share the whole's parser, by each column in turn
     _update_checked: Callable[..., None]
+    _update_many_checked: Callable[..., None]
     _revert_checked: Callable[..., None]
 
     def update(
@@ -94,6 +126,19 @@ class SegmentFront:
     ) -> None:
         """Count one sample. `segment` has a value for each `by` column; None and NaN are blank."""
         self._update_checked(y_true, score, segment, y_pred, weight, time)
+
+    def update_many(
+        self,
+        y_true: object,
+        score: object = None,
+        *,
+        segment: object,
+        y_pred: object = None,
+        weight: object = 1.0,
+        time: object = None,
+    ) -> None:
+        """`update` for columns. `segment` is a data frame, or a dict of columns or values."""
+        self._update_many_checked(y_true, score, segment, y_pred, weight, time)
 
     def revert(
         self,
