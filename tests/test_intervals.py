@@ -1,6 +1,9 @@
 """Intervals beyond Wilson's and DeLong's, against a jackknife that leaves each sample out."""
 
+import json
 import math
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -181,11 +184,20 @@ def test_the_losses_of_classes_go_by_each_samples_loss():
     truths, scores = class_cases(5, 300)
     weights = np.random.default_rng(5).uniform(0.5, 3, 300)
     evaluator = fed(se.MulticlassEvaluator(range(3)), truths, scores, weight=weights)
-    losses = -np.log(scores[np.arange(300), truths])
-    value = np.average(losses, weights=weights)
-    reach = student(weights * (losses - value) / weights.sum())
-    wanted = value * np.exp(np.array([-reach, reach]) / value)
-    assert evaluator.interval("log_loss") == pytest.approx(wanted, rel=1e-3)
+    briers = np.square(scores - np.eye(3)[truths]).sum(1)
+    for name, losses in {"log_loss": -np.log(scores[range(300), truths]), "brier": briers}.items():
+        value = np.average(losses, weights=weights)
+        reach = student(weights * (losses - value) / weights.sum())
+        wanted = value * np.exp(np.array([-reach, reach]) / value)
+        assert evaluator.interval(name) == pytest.approx(wanted, rel=1e-3)
+
+
+def test_the_brier_score_of_an_earlier_release_has_no_interval():
+    evaluator = se.load(Path(__file__).parent / "fixtures/format-1/multiclass-plain.seval")
+    report = evaluator.report()
+    assert np.isnan(report.intervals["brier"]).all()
+    assert np.isfinite([report.metrics["brier"], *report.intervals["log_loss"]]).all()
+    assert any(re.match("An earlier release .* no interval: brier", note) for note in report.notes)
 
 
 def test_an_average_has_no_interval_while_a_rare_class_weighs_much_in_it():
@@ -275,6 +287,7 @@ def test_weighted_kappa_takes_numbers_by_value_and_classes_as_given(weights, nam
     evaluator = se.MulticlassEvaluator(names if is_declared else None)
     fed(evaluator, np.array(names)[GRADES], y_pred=np.array(names)[GUESSES])
     wanted = sk.cohen_kappa_score(GRADES, GUESSES, weights=weights)
+    assert evaluator.weighted_kappa(weights) == pytest.approx(wanted)
     assert evaluator.metric(f"weighted_kappa({weights})") == pytest.approx(wanted)
 
 
@@ -288,3 +301,20 @@ def test_weighted_kappa_is_withheld_without_an_order():
     )
     with pytest.raises(se.InputError, match="linear or quadratic, not 'cubic'"):
         se.MulticlassEvaluator().report(["weighted_kappa(cubic)"])
+
+
+@pytest.mark.parametrize("names", [["1", "2", "10", "30"], ["low", "medium", "high", "critical"]])
+def test_the_order_of_a_logs_scores_is_not_that_of_its_classes(names, tmp_path):
+    key, log = "weighted_kappa(quadratic)", tmp_path / "log.jsonl"
+    rows = [
+        {"label": names[truth], "score": dict(zip(names, np.eye(4)[said], strict=True))}
+        for truth, said in zip(GRADES, GUESSES, strict=True)
+    ]
+    log.write_text("\n".join(map(json.dumps, rows)))
+    wanted = sk.cohen_kappa_score(GRADES, GUESSES, weights="quadratic")
+    told = se.replay_log(log, task="multiclass", metric=key, classes=names)
+    assert told.report().metrics[key] == pytest.approx(wanted)
+    untold = se.replay_log(log, task="multiclass", metric=key, save=tmp_path / "untold.seval")
+    wanted = pytest.approx(wanted if names[0] == "1" else math.nan, nan_ok=True)
+    assert untold.report().metrics[key] == wanted
+    assert se.load(tmp_path / "untold.seval").metric(key) == wanted

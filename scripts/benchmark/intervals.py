@@ -23,7 +23,7 @@ Draw = Callable[[np.random.Generator, int], Columns]
 BINARY = ["average_precision", "log_loss", "brier", "balanced_accuracy", "mcc", "cohen_kappa"]
 MULTICLASS = [
     *("f1_macro", "precision_macro", "recall_macro", "f1_weighted", "balanced_accuracy", "mcc"),
-    *("cohen_kappa", "weighted_kappa(quadratic)", "log_loss"),
+    *("cohen_kappa", "weighted_kappa(quadratic)", "log_loss", "brier"),
 ]
 MULTILABEL = ["hamming_loss", "f1_micro", "precision_micro", "f1_samples", "jaccard_samples"]
 

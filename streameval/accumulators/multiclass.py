@@ -20,7 +20,7 @@ from streameval.accumulators.engine import Tally
 from streameval.accumulators.name_order import in_name_order
 from streameval.accumulators.sketch import Sketch
 from streameval.accumulators.state import Batch, Dump, Sample, State
-from streameval.accumulators.top_scores import TopScores
+from streameval.accumulators.top_scores import TopScores, brier_of
 
 Route = tuple[Tally, ...]
 """A cell of the matrix, and then the margins that its samples count in too."""
@@ -151,7 +151,7 @@ class MulticlassState(State):
             for sketch, is_true, score in self._spread(sample):
                 sketch.add(is_true, score, weight)
             self.scored.add(weight)
-            self.top.add(rank_of(sample, self.declared), sample)
+            self.top.add(rank_of(sample, self.declared), brier_of(sample, self.declared), sample)
 
     def remove(self, sample: Sample) -> None:
         truth, names, _, prediction, weight = sample
@@ -164,7 +164,9 @@ class MulticlassState(State):
             for sketch, is_true, score in self._spread(sample):
                 sketch.remove(is_true, score, weight)
             if self.has_top_scores:
-                self.top.remove(rank_of(sample, self.declared), sample)
+                self.top.remove(
+                    rank_of(sample, self.declared), brier_of(sample, self.declared), sample
+                )
             else:  # it may or may not have this one
                 self.top = TopScores(self.max_bins)
             self.scored.remove(weight)

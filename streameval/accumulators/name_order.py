@@ -19,3 +19,9 @@ def by_precedence(names: Sequence[Hashable], declared: Sequence[Hashable]) -> li
     places = {name: place for place, name in enumerate(names)}
     ranked = [places.pop(name) for name in declared or in_name_order(names) if name in places]
     return [*ranked, *places.values()]
+
+
+class Unordered(tuple[Hashable, ...]):
+    """Declared classes whose order is only that in which their scores came."""
+
+    __slots__ = ()

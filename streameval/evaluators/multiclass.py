@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 from streameval.accumulators.bins import Floats
 from streameval.accumulators.checks import DEFAULT_MAX_BINS, check_whole
@@ -17,13 +17,13 @@ from streameval.accumulators.classes import (
 from streameval.accumulators.engine import ClassParser, Front
 from streameval.accumulators.given_labels import NO_PREDICTION
 from streameval.accumulators.multiclass import MulticlassState
-from streameval.accumulators.name_order import in_name_order
+from streameval.accumulators.name_order import Unordered, in_name_order
 from streameval.accumulators.spellings import Spellings
 from streameval.accumulators.state import Batch, Dump, Sample
 from streameval.errors import InputError, quoted
 from streameval.evaluators.averaged import AveragedEvaluator
 from streameval.evaluators.windows import Window
-from streameval.metrics import overall, probabilities, top_scores
+from streameval.metrics import agreement, overall, probabilities, top_scores
 from streameval.reports.cautions import why_classes_differ
 from streameval.reports.withholding import Figures, Trust, keeps_spellings
 
@@ -47,6 +47,9 @@ class MulticlassEvaluator(Front, AveragedEvaluator[MulticlassState]):
         As for `BinaryEvaluator`. Each class has a sketch of its own.
     softmax
         Whether scores come as logits, which are then turned into probabilities.
+    ordered
+        Whether `weighted_kappa` may go by the order of `classes`. It is False for classes that were
+        taken from the scores in a log.
 
     Examples
     --------
@@ -68,11 +71,15 @@ class MulticlassEvaluator(Front, AveragedEvaluator[MulticlassState]):
         max_bins: int | None = DEFAULT_MAX_BINS,
         ignore: int | str | None = None,
         softmax: bool = False,
+        ordered: bool = True,
         trust: Trust = None,
     ) -> None:
-        if not isinstance(softmax, bool):
-            raise InputError(f"softmax must be True or False, not {quoted(softmax)}")
+        for name, given in (("softmax", softmax), ("ordered", ordered)):
+            if not isinstance(given, bool):
+                raise InputError(f"{name} must be True or False, not {quoted(given)}")
         declared = () if classes is None else check_names(classes, "classes")
+        if declared and not ordered:
+            declared = Unordered(declared)
         self._reader = ClassReader(declared, softmax=softmax)
         # Once taken, it covers all that the window holds, and perhaps samples that have left it.
         self._constraints: ClassConstraints | None = None
@@ -107,6 +114,11 @@ class MulticlassEvaluator(Front, AveragedEvaluator[MulticlassState]):
     def cohen_kappa(self) -> float:
         """Agreement beyond chance, where 1 is perfect and 0 is chance."""
         return self._figure(Figures.COUNTS, overall.cohen_kappa)
+
+    def weighted_kappa(self, weights: Literal["linear", "quadratic"]) -> float:
+        """Kappa for ordered classes, where an error costs its distance or the square of that."""
+        kappa = partial(agreement.weighted_kappa, agreement.power_of(weights))
+        return self._figure(Figures.COUNTS, kappa)
 
     def log_loss(self) -> float:
         """The mean of -ln(the true class's score), clipped as in scikit-learn."""
@@ -221,7 +233,12 @@ class MulticlassEvaluator(Front, AveragedEvaluator[MulticlassState]):
         return MulticlassState(self._reader.declared, self._max_bins)
 
     def _settings(self) -> Dump:
-        return super()._settings() | ({"softmax": True} if self.softmax else {})
+        settings = super()._settings()
+        if self.softmax:
+            settings["softmax"] = True
+        if isinstance(self._reader.declared, Unordered):
+            settings["ordered"] = False
+        return settings
 
     def _task_settings(self) -> Dump:
         return {"classes": list(self._reader.declared) or None}

@@ -9,6 +9,7 @@ from streameval.accumulators.checks import Assumed, check_score, stored_threshol
 from streameval.accumulators.columns import several
 from streameval.accumulators.given_labels import GivenLabels
 from streameval.accumulators.labelsets import LabelSetReader
+from streameval.accumulators.name_order import Unordered
 from streameval.accumulators.state import Batch, Dump
 from streameval.errors import InputError, quoted
 from streameval.evaluators.base import Evaluator
@@ -111,6 +112,8 @@ class Task:
         settings = stored_thresholds(self.settings) | {"max_bins": self._template.max_bins}
         if self.trust:
             settings["trust"] = list(self.trust)
+        if isinstance(self.classes, Unordered):
+            settings["ordered"] = False
         return {"task": self.name, "evaluator": settings}
 
     @classmethod

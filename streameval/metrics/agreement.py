@@ -11,6 +11,7 @@ import numpy as np
 
 from streameval.accumulators.bins import Floats
 from streameval.accumulators.multiclass import MulticlassState
+from streameval.accumulators.name_order import Unordered
 from streameval.errors import InputError, option, quoted
 from streameval.metrics.class_intervals import has_few_samples
 from streameval.metrics.jackknife import CellWeights, jackknife_interval, leave_out_each
@@ -87,12 +88,14 @@ class _Distances:
 
 
 def _places(state: MulticlassState) -> dict[Hashable, int] | None:
-    """The declared order, or else that of the numbers which occur. None if there is no order."""
+    """The order that was given, or else that of numbers. None if there is no order."""
     if state.unlisted.count:
         return None
-    if state.declared:
+    if state.declared and not isinstance(state.declared, Unordered):
         return {name: place for place, name in enumerate(state.declared)}
-    values = {name: _value(name) for name, one in state.classes.items() if one.occurs}
+    values = {
+        name: _value(name) for name, one in state.classes.items() if state.declared or one.occurs
+    }
     if any(map(math.isnan, values.values())) or len(set(values.values())) < len(values):
         return None
     return {name: place for place, name in enumerate(sorted(values, key=values.__getitem__))}

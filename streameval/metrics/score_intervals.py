@@ -2,7 +2,7 @@
 
 import math
 
-from streameval.accumulators.engine import ends, sum_pulls
+from streameval.accumulators.engine import Tally, ends, sum_pulls
 from streameval.accumulators.multiclass import MulticlassState
 from streameval.accumulators.scatter import Pair
 from streameval.accumulators.sketch import Sketch
@@ -75,7 +75,9 @@ def log_loss(ranking: Ranking, z: float) -> Bounds:
 def brier(ranking: Ranking, z: float) -> Bounds:
     if is_few(size := effective_size(pooled(ranking.sketch.weights))):
         return UNDEFINED
-    return _of_brier(probabilities.brier(ranking), of_both(ranking.pulls.brier), size, z, 1.0)
+    value = probabilities.brier(ranking)
+    spread = Spread(*of_both(ranking.pulls.brier), 0.0, 0.0, _brier_rise(value, 1, size, z))
+    return jackknife_interval(value, spread, z, (0.0, 1.0))
 
 
 def multiclass_log_loss(state: MulticlassState, z: float) -> Bounds:
@@ -84,13 +86,43 @@ def multiclass_log_loss(state: MulticlassState, z: float) -> Bounds:
     return _of_log_loss(value, _pulls_of_true_classes(state, "log_loss"), size, z)
 
 
+def multiclass_brier(state: MulticlassState, z: float) -> Bounds:
+    if is_few(size := effective_size(state.scored)) or math.isnan(value := overall.brier(state)):
+        return UNDEFINED
+    if lacks_briers(state):
+        return UNDEFINED
+    # The true class's part of the score shows how heavy its tail is.
+    variance, (own, fourths) = (
+        multiclass_variance(state, "brier"),
+        _pulls_of_true_classes(state, "brier"),
+    )
+    pulls = variance, fourths / own / own * variance * variance if own else 0.0
+    # Scores that add up to more than 1 can take it past 2.
+    return jackknife_interval(
+        value, Spread(*pulls, rise=_brier_rise(value, 2, size, z)), z, (0.0, math.inf)
+    )
+
+
+def lacks_briers(state: MulticlassState) -> bool:
+    """Whether an earlier release counted some samples without their Brier scores."""
+    return state.top.briers[0].count < state.scored.count
+
+
 def multiclass_variance(state: MulticlassState, name: str) -> float:
     """Return that of `log_loss` or `brier`, which must be defined."""
     if name == "log_loss":
         return _pulls_of_true_classes(state, name)[0]
-    # How the classes' errors go together is not kept, so the worst is assumed.
-    parts = (of_both(Ranking(one.sketch).pulls.brier)[0] for one in state.classes.values())
-    return math.fsum(map(math.sqrt, parts)) ** 2
+    if lacks_briers(state):  # the classes' errors are taken to go together wholly
+        parts = (of_both(Ranking(one.sketch).pulls.brier)[0] for one in state.classes.values())
+        return math.fsum(map(math.sqrt, parts)) ** 2
+    (briers, roots), weights = state.top.briers, state.scored
+    return variance_of_mean(briers.total / weights.total, briers.squares, roots.squares, weights)
+
+
+def variance_of_mean(mean: float, squares: float, crossed: float, weights: Tally) -> float:
+    """From the sums of each squared weight times its term's square, and times its term."""
+    scatter = squares - 2 * mean * crossed + mean * mean * weights.squares
+    return max(scatter, 0.0) / weights.total / weights.total
 
 
 def _pulls_of_true_classes(state: MulticlassState, name: str) -> Pair:
@@ -111,11 +143,10 @@ def _of_log_loss(value: float, pulls: Pair, size: float, z: float) -> Bounds:
     return jackknife_interval(value, Spread(*pulls, 0.0, 0.0, rise), z, (0.0, math.inf))
 
 
-def _of_brier(value: float, pulls: Pair, size: float, z: float, most: float) -> Bounds:
-    """It allows for such samples too."""
-    blunder = (math.sqrt(most) - math.sqrt(value)) ** 2
-    rise = max(blunder - value, 0.0) * _unseen_share(size, z)
-    return jackknife_interval(value, Spread(*pulls, 0.0, 0.0, rise), z, (0.0, most))
+def _brier_rise(value: float, worst: float, size: float, z: float) -> float:
+    """How far such samples would raise a Brier score."""
+    blunder = max(math.sqrt(worst) - math.sqrt(value), 0.0) ** 2
+    return max(blunder - value, 0.0) * _unseen_share(size, z)
 
 
 def of_both(pulls: tuple[Pair, Pair]) -> Pair:

@@ -290,7 +290,12 @@ _ROWS: list[TableRow] = [
         label_measures={"macro": outcomes.BRIER},
         needs_probabilities=True,
         averages=("macro",),
-        multiclass=Overall(overall.brier, outcomes.SUMMED_BRIER, limits=(0.0, 2.0)),
+        multiclass=Overall(
+            overall.brier,
+            outcomes.SUMMED_BRIER,
+            score_intervals.multiclass_brier,
+            limits=(0.0, math.inf),
+        ),
     ),
     ScoreMetric(
         "ece",

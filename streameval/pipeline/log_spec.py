@@ -54,6 +54,7 @@ class TaskSpec(TaskOptions):
 
     name: str
     named_classes: tuple[Hashable, ...]
+    is_ordered: bool  # whether an option gave the classes, and so their order
 
     @property
     def is_known(self) -> bool:
@@ -74,7 +75,11 @@ class TaskSpec(TaskOptions):
             if given:
                 task = option("task", self.name)
                 raise InputError(f"{task} takes no {threshold}: the highest score wins")
-            return Task(MulticlassEvaluator(classes or None, max_bins=bins, trust=self.trust))
+            return Task(
+                MulticlassEvaluator(
+                    classes or None, ordered=self.is_ordered, max_bins=bins, trust=self.trust
+                )
+            )
         first = given[0] if given else None
         if self.name == "binary":
             if len(given) > 1:
@@ -145,7 +150,12 @@ def log_parts(
     )
     by_column = log.task == "multilabel" and len(log.label) > 1  # a lone one may hold lists
     named = task.classes or (log.label if by_column else ())
-    task = TaskSpec(**values_of(TaskOptions, task), name=log.task, named_classes=named)
+    task = TaskSpec(
+        **values_of(TaskOptions, task),
+        name=log.task,
+        named_classes=named,
+        is_ordered=bool(task.classes),
+    )
     return reading, counting, Outputs(**keywords), task
 
 

@@ -15,7 +15,7 @@ from streameval.metrics.intervals import DEFAULT_LEVEL, z_score
 from streameval.metrics.jackknife import FEW_SAMPLES, is_few
 from streameval.metrics.names import binary_metric, report_keys, split_key
 from streameval.metrics.ranking import Bounds
-from streameval.metrics.score_intervals import class_sizes
+from streameval.metrics.score_intervals import class_sizes, lacks_briers
 from streameval.metrics.table import METRICS, ClassMetric, CountMetric, ScoreMetric, TaskMetric
 from streameval.reports.report import Report
 from streameval.reports.source import AnyState
@@ -24,6 +24,7 @@ WIDE_BOUNDS = 1e-3
 
 _FEW_OF_A_CLASS = f"A class has fewer than {FEW_SAMPLES} effective samples"
 _FEW_OF_SOME = "There are too few samples in all, or of some classes"
+_EARLIER = "An earlier release counted some samples without a sum that is needed"
 _MOST_NAMED = 6
 
 T = TypeVar("T")
@@ -130,7 +131,7 @@ def _binary_report(state: BinaryState, positive: Hashable, rows: _Rows) -> Repor
     _note_wide_bounds(report, "roc_auc")
     _note_unscored(report, state.sketch.count, counted)
     if is_few(min(class_sizes(state.sketch))):
-        _note_lacking_intervals(report, _FEW_OF_A_CLASS)
+        _note_lacking_intervals(report, _FEW_OF_A_CLASS, intervals)
     return report
 
 
@@ -176,7 +177,10 @@ def _report_of_classes(state: ManyClasses, further: Sequence[str], brief: Sequen
         name: _binary_report(state.against_rest(name), name, rows) for name in state.names()
     }
     _note_wide_bounds(report, "roc_auc_macro")
-    _note_lacking_intervals(report, _FEW_OF_SOME)
+    if isinstance(state, MulticlassState) and lacks_briers(state):
+        _note_lacking_intervals(report, _EARLIER, ["brier"])
+        keys = {name: key for name, key in keys.items() if name != "brier"}
+    _note_lacking_intervals(report, _FEW_OF_SOME, [key for key in keys if key in report.intervals])
     if isinstance(state, MulticlassState):
         report.confusion = {"classes": list(state.matrix_names()), "matrix": _matrix(state)}
         _note_unscored(report, state.scored.count, state.right.count + state.wrong.count)
@@ -210,9 +214,9 @@ def _note_wide_bounds(report: Report, key: str) -> None:
         )
 
 
-def _note_lacking_intervals(report: Report, reason: str) -> None:
-    values = report.metrics
-    names = [n for n, (low, _) in report.intervals.items() if low != low and values[n] == values[n]]
+def _note_lacking_intervals(report: Report, reason: str, keys: Iterable[str]) -> None:
+    values, intervals = report.metrics, report.intervals
+    names = [key for key in keys if math.isnan(intervals[key][0]) and not math.isnan(values[key])]
     if len(names) > _MOST_NAMED:
         names[_MOST_NAMED - 1 :] = [f"and {len(names) - _MOST_NAMED + 1} more"]
     if names:

@@ -3,6 +3,7 @@
 cdef enum:
     UNRANKED = 0
 
+cdef double MOST_BRIER = 1e4
 cdef object EXP = np.exp, SUM = np.add.reduce, EMPTY = np.empty
 
 
@@ -164,7 +165,7 @@ cdef class ClassTarget(Target):
     cdef ClassParser parser
     cdef object state
     cdef dict routes, classes, ranks
-    cdef Tally scored
+    cdef Tally scored, briers, roots
     cdef SketchCore confidence
     cdef tuple sketches, named  # by place, with None for a class that the state lacks
     cdef Py_ssize_t found  # how many are not None
@@ -175,6 +176,7 @@ cdef class ClassTarget(Target):
         self.routes, self.classes = <dict?>state.routes, <dict?>state.classes
         self.scored = <Tally?>state.scored
         self.ranks, self.confidence = <dict?>state.top.ranks, <SketchCore?>state.top.confidence
+        self.briers, self.roots = <Tally?>state.top.briers[0], <Tally?>state.top.briers[1]
 
     cdef bint accepts(self, Sample sample, bint is_locked) except -1:
         if sample.named and not self.finds_classes():
@@ -217,8 +219,7 @@ cdef class ClassTarget(Target):
             ):
                 return False
         return (
-            self.scored.count == (<Tally>AT(self.confidence.weights, 0)).count
-            + (<Tally>AT(self.confidence.weights, 1)).count
+            self.scored.count == self.briers.count
             and tally_holds(self.ranks.get(sample.rank), weight)
             and sketch_holds(self.confidence, is_right(sample), confidence_of(sample), weight)
         )
@@ -236,6 +237,9 @@ cdef class ClassTarget(Target):
                 if sample.cases[i].scored:
                     (<Tally>AT(self.named, i)).add(0.0)
         self.scored.add(weight)
+        cdef double brier = brier_across(sample, self.parser.size)
+        self.briers.add(weight * brier)
+        self.roots.add(weight * sqrt(brier))
         add_under(self.ranks, sample.rank, weight)
         return self.confidence.add_one(is_right(sample), confidence_of(sample), weight)
 
@@ -254,6 +258,9 @@ cdef class ClassTarget(Target):
                 if sample.cases[i].scored:
                     (<Tally>AT(self.named, i)).remove(0.0)
         self.scored.remove(weight)
+        cdef double brier = brier_across(sample, self.parser.size)
+        self.briers.remove(weight * brier)
+        self.roots.remove(weight * sqrt(brier))
         remove_under(self.ranks, sample.rank, weight)
         return self.confidence.remove_one(is_right(sample), confidence_of(sample), weight)
 
@@ -290,6 +297,15 @@ cdef inline int add_along(tuple route, double weight) except -1:
     for tally in route:
         (<Tally?>tally).add(weight)
     return 0
+
+
+cdef inline double brier_across(Sample sample, Py_ssize_t size) noexcept:
+    cdef double others = 0, shortfall = 1 - sample.cases[sample.truth].score
+    cdef Py_ssize_t i
+    for i in range(size):
+        if i != sample.truth:
+            others += sample.cases[i].score * sample.cases[i].score
+    return min(others + shortfall * shortfall, MOST_BRIER)
 
 
 cdef inline bint is_right(Sample sample) noexcept:

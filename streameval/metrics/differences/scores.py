@@ -20,6 +20,7 @@ from streameval.metrics.score_intervals import (
     class_sizes,
     of_both,
     precision_doubt,
+    variance_of_mean,
 )
 
 _SETTLED, _STRAINED = 0.005, 0.15  # above what the benchmark's streams show
@@ -114,12 +115,9 @@ def paired_loss(sums: LossSums, weights: Tally) -> tuple[float, float, float]:
     """The baseline's mean loss, the candidate's, and the variance of their difference."""
     total, size = weights.total, effective_size(weights)
     own, change = sums.baseline.total / total, (sums.rises.total - sums.falls.total) / total
-    scatter = (
-        (sums.rises.squares + sums.falls.squares)
-        - 2 * change * (sums.roots_of_rises.squares - sums.roots_of_falls.squares)
-        + change * change * weights.squares
-    )
-    return own, own + change, unbiased(max(scatter, 0.0) / total / total, size)
+    squares = sums.rises.squares + sums.falls.squares
+    crossed = sums.roots_of_rises.squares - sums.roots_of_falls.squares
+    return own, own + change, unbiased(variance_of_mean(change, squares, crossed, weights), size)
 
 
 def unbiased(variance: float, size: float) -> float:

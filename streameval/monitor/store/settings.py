@@ -38,7 +38,7 @@ def differences(stored: Dump, given: Dump) -> list[Difference]:
             was, now = _as_numbers(was), _as_numbers(now)
         elif name == "threshold" and now != _as_numbers(now):
             continue  # release 0.1.0 stored the default as if it had been given
-        if was == now or name in ("missing_as_given", READING):
+        if was == now or name in ("missing_as_given", "ordered", READING):
             continue
         if name == "columns" and stored["joined"] and given["joined"]:
             found += differences(_USUAL_ID | stored[name], _USUAL_ID | given[name])
