@@ -145,18 +145,18 @@ class Intake:
                 f"different orders; give {option('id')} in place of {option('in_order', True)}"
             )
 
-    def describe(self, logs: Iterable[tuple[LogSettings, Iterable[Column]]]) -> ReadingSection:
+    def describe(self, logs: Iterable[tuple[LogSettings, Sequence[Column]]]) -> ReadingSection:
         """Say how the logs were read."""
         described: list[UsedColumn] = []
-        types = {}
+        types: dict[str, object] = {}
         for settings, columns in logs:
             roles = {"time": "label-time", "id": None} if settings.holds == "labels" else {}
             if settings.is_challengers:
                 roles = {own: name for name, own in CHALLENGER_ROLES.items()}
                 roles |= {"id": None, "label": None}
+            stored = (column.stored_type for column in columns if column.role == "by")
+            types |= {by: kind for by, kind in zip(settings.by, stored, strict=False) if kind}
             for column in columns:
-                if column.stored_type is not None:
-                    types[column.name] = column.stored_type
                 if role := roles.get(column.role, column.option):
                     role = role.replace("_", "-")
                     described.append({"role": role, "name": column.name, "found": column.found})

@@ -65,7 +65,7 @@ def over_time_chart(report: Report, key: str, segments: Picks, for_class: Hashab
     def viewed(part: Report) -> Report:
         return part if subject is None else of_class(part, subject)
 
-    _check_key(viewed(report), key)
+    _check_key(viewed(report), key := str(key))
     title = metric_title(key) + ("" if subject is None else f", class {literal(subject)}")
     if not report.periods:
         return Chart.undefined(title, "there are no samples")
@@ -80,7 +80,7 @@ def over_time_chart(report: Report, key: str, segments: Picks, for_class: Hashab
         lines.append(_line(name, colour, periods, key))
     reasons = _reasons(lines)
     if not any(_is_drawn(series) for line in lines for series in line.series):
-        return Chart.undefined(title, reasons[0] if reasons else "no period has a value")
+        return Chart(title, ": ".join(["No period has a value", *reasons[:1]]) + ".")
     whose = _whose(report, key)
     note = [whose, choice, *_remarks(lines, reasons, len(report.periods))]
     traces = [trace for line in lines for trace in _bands(line, is_alone=not parts)]
@@ -102,13 +102,13 @@ def _class_named(report: Report, given: Hashable) -> str | None:
 def _check_key(report: Report, key: str) -> None:
     if key == "n" or key in figure_keys(report):
         return
-    kind = figure_kind(key) if isinstance(key, str) else None
+    kind = figure_kind(key)
     metric = key if kind is None else kind.metric
     if metric is not None:
         try:
             parse_key(metric, report.task)
         except InputError as error:
-            if not any(str(metric) in part.metrics for part in (report.classes or {}).values()):
+            if not any(metric in part.metrics for part in (report.classes or {}).values()):
                 raise
             raise InputError(f"{error}, or one class with for_class=") from None
     if key.endswith(DIFF) and not report.comparison:

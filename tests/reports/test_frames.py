@@ -63,7 +63,7 @@ def test_the_csv_has_the_same_rows_and_every_interval():
 )
 @pytest.mark.parametrize("library", [pd.DataFrame, pl.from_pandas])
 def test_segments_keep_the_type_of_their_column(values, dtype, library):
-    log = pd.DataFrame({"part": values, "label": 1, "score": 0.7}).iloc[::-1]
+    log = pd.DataFrame({"Part": values, "label": 1, "score": 0.7}).iloc[::-1]
     result = se.replay_log(library(log), by="part")
     column = result.to_pandas()["part"]
     assert column.dtype == str(dtype).replace("M8", "datetime64")

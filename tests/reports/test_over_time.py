@@ -109,7 +109,7 @@ def test_one_class_of_several():
     ("key", "settings", "cause"),
     [
         ("recal", {}, "did you mean recall"),
-        (["recall"], {}, "there is no metric"),
+        (None, {}, "there is no metric"),
         ("fbeta(2)", {}, r"ask for it with metric='fbeta\(2\)'"),
         ("recall_diff", {}, "needs a comparison"),
         ("recall", {"segments": ["s9"]}, "no segment 's9'; the segments are 's0'"),
