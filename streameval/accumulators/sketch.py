@@ -94,7 +94,8 @@ class Sketch(SketchCore):
     def dump(self) -> Dump:
         bins = self.bins()
         words = bins.view(np.uint64).reshape(-1, SCORED_BIN.itemsize // 8)
-        saved, doubts = np.hsplit(words.astype("<u8", copy=False), [SAVED_BIN.itemsize // 8])
+        words, cut = words.astype("<u8", copy=False), SAVED_BIN.itemsize // 8
+        saved, doubts = words[:, :cut], words[:, cut:]
         return {
             "bins": saved.ravel().view(SAVED_BIN),
             **({} if self.exact else {**self.limits._asdict(), "doubts": _saved_doubts(doubts)}),
@@ -109,8 +110,7 @@ class Sketch(SketchCore):
         saved = [*dump["weights"], *dump["log_losses"], *dump["briers"]]
         for tally, fields in zip(self._tallies(), saved, strict=True):
             tally.absorb(tallies.restored(fields))
-        for side in (0, 1):
-            count = sum(dump["bins"]["count"][:, side].tolist())
+        for side, count in enumerate(map(sum, dump["bins"]["count"].T.tolist())):
             losses = self.log_losses[side].count
             if not self.briers[side].count == losses <= count == self.weights[side].count:
                 raise ValueError("the bins and their totals disagree")
@@ -120,8 +120,10 @@ class Sketch(SketchCore):
 
     def _checked_limits(self, dump: Dump, table: BinTable) -> Limits:
         """Format 1 has none, so its bins get the room that a new sketch's would have."""
-        has_doubts = any(table[name].any() for name in _DOUBTS)
-        is_exact = not has_doubts and (table["low"] == table["high"]).all()
+        has_doubts = "doubts" in dump and any(table[name].any() for name in _DOUBTS)
+        is_exact = not has_doubts and _are_all(table["low"] == table["high"])
+        if is_exact and dump.keys().isdisjoint(Limits._fields):
+            return EXACT
         share = dump.get("share", 0.0 if is_exact else LEAST_SHARE / (self.max_bins or 1))
         summit, recent = dump.get("summit", key_of(MAX_SCORE)), dump.get("recent", EXACT.recent)
         if not (
@@ -143,10 +145,13 @@ def _saved_doubts(words: NDArray[np.uint64]) -> BinTable:
 
 def _checked_table(dump: Dump) -> BinTable:
     bins = dump["bins"]
-    if not (np.abs([bins["low"], bins["high"]]) <= MAX_SCORE).all():
-        raise ValueError("a score is out of range")
     table = np.zeros(len(bins), BIN)
-    table["low"], table["high"] = keys_of(bins["low"]), keys_of(bins["high"])
+    if not len(bins) and "doubts" not in dump:
+        return table
+    scores = np.array([bins["low"], bins["high"]])
+    if not _are_all(np.abs(scores) <= MAX_SCORE):
+        raise ValueError("a score is out of range")
+    table["low"], table["high"] = lows, highs = keys_of(scores)
     table["count"], table["weight"] = counts, weights = bins["count"], bins["weight"]
     if "doubts" in dump:
         doubts = dump["doubts"].view(_SAVED_DOUBT)
@@ -155,14 +160,19 @@ def _checked_table(dump: Dump) -> BinTable:
             if not ((doubts[name] >= 0) & (doubts[name] < np.inf)).all():
                 raise ValueError("a doubt is out of range")
     if not (
-        (table["low"][1:] > table["high"][:-1]).all()
-        and (table["low"] <= table["high"]).all()
-        and (counts >= 0).all()
-        and ("doubts" in dump or counts.any(axis=1).all())
-        and ((weights == 0) | (weights > 0) & (weights < np.inf) & (counts > 0)).all()
+        _are_all(lows[1:] > highs[:-1])
+        and _are_all(lows <= highs)
+        and _are_all(counts >= 0)
+        and ("doubts" in dump or _are_all(counts[:, 0] | counts[:, 1]))
+        and _are_all((weights == 0) | (weights > 0) & (weights < np.inf) & (counts > 0))
     ):
         raise ValueError("the bins are out of order or out of range")
     return table
+
+
+def _are_all(flags: NDArray[np.generic]) -> bool:
+    """As `all` tells, which takes several times as long for the few bins of most sketches."""
+    return bool(np.count_nonzero(flags) == flags.size)
 
 
 def fewest_overfilling(sketches: Sequence[Sketch]) -> int | None:

@@ -68,6 +68,7 @@ def restored(fields: Sequence[Any]) -> Tally:
     count, *sums = fields
     if type(count) is not int or not 0 <= count <= MAX_SAMPLES:
         raise ValueError("a count is out of range")
-    if not all(0 <= value < math.inf and (count or not value) for value in sums):
-        raise ValueError("a sum is out of range")
+    for value in sums:
+        if not 0 <= value < math.inf or (value and not count):
+            raise ValueError("a sum is out of range")
     return Tally(count, *map(float, sums))

@@ -209,12 +209,14 @@ class StreamJoin(Join):
         assert labels.ids is not None
         assert predictions.ids is not None
         dates = _or_else(labels.label_times, NO_TIME, len(labels))
+        if not (are_stamped := (dates == labels.arrived) & (dates != NO_TIME)).any():
+            return labels
         numbers = numbered(np.append(predictions.ids, labels.ids))
         own, theirs = numbers[: len(predictions)], numbers[len(predictions) :]
         latest, arrived = np.full((2, numbers.max() + 1), NO_TIME)
         np.maximum.at(latest, own, predictions.dates)
         np.maximum.at(arrived, own, predictions.arrived)
-        are_late = (dates == labels.arrived) & (dates > latest[theirs] + self._wait)
+        are_late = are_stamped & (dates > latest[theirs] + self._wait)
         are_due = dates <= arrived[theirs] + self._grace
         return replace(labels, label_times=np.where(are_late & are_due, NO_TIME, dates))
 
