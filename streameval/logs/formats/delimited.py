@@ -17,6 +17,7 @@ from pyarrow import csv
 from streameval.errors import InputError
 from streameval.logs.formats.blocks import Block, BlockCutter, Records
 from streameval.logs.formats.dialect import Header, split_fields
+from streameval.logs.formats.quotes import are_tidy
 from streameval.logs.values.arrays import distinct, may_contain, take, whole
 from streameval.logs.values.batch import Rejection
 from streameval.logs.values.cells import Cells
@@ -200,7 +201,8 @@ class DelimitedLayout:
         self, records: Records, comments: list[int]
     ) -> Iterator[tuple[int, Rejection]]:
         """The lines that could as well be rows as a comment, or as part of a quoted field."""
-        for record in sorted({*comments, *records.multiline.tolist()}):
+        several = records.with_several_rows(self.header.delimiter, len(self.header.names))
+        for record in sorted({*comments, *several}):
             lines = re.split(r"\r\n?|\n", text := records.text(record))
             rows = {at: line for at, line in enumerate(lines) if self._looks_like_a_row(line)}
             if len(lines) == 1:
@@ -292,6 +294,8 @@ class DelimitedLayout:
             ):
                 return block
             padding = rb"(?<![^\r\n]) +(?=[^ \r\n])| +(?=[ \r\n]|\Z)(?<![\r\n] )"
+        elif are_tidy(block.data, self.header.delimiter):  # as in a cell of JSON
+            return block
         else:
             padding = rb'(?<=%b) +(?=")' % re.escape(mark)
         quoted = rb'((?<![^ \r\n%b])"(?:[^"\r\n]|"")*+")' % re.escape(mark)

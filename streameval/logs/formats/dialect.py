@@ -4,9 +4,10 @@ import csv
 import math
 import re
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from itertools import islice, takewhile
 
 from streameval.errors import InputError, option
 from streameval.logs.formats import weka
@@ -101,8 +102,9 @@ def _find_header(head: bytes, settings: LogSettings) -> Header:
         known |= {folded(name), *map(folded, stems(name))}
     candidates = []
     for table in tables:
-        for row, fields in enumerate(table.rows[:_MAX_PREAMBLE]):
-            if hits := len(known.intersection(map(folded, _names(fields, table.delimiter)))):
+        for row in range(table.last_to_name(known) + 1):
+            names = _names(table.fields(row), table.delimiter)
+            if hits := len(known.intersection(map(folded, names))):
                 fits = table.fits(row)
                 if table.delimiter != " " or fits:  # any sentence splits at spaces
                     candidates.append((table.has_columns(row, settings), fits, hits, table, row))
@@ -117,7 +119,7 @@ def _find_header(head: bytes, settings: LogSettings) -> Header:
     try:
         return table.with_header(row, settings)
     except InputError as error:
-        if any(map(_is_number, table.rows[row])):
+        if any(map(_is_number, table.fields(row))):
             example = f"{option('label', 1)} {option('score', 2)}"
             hint = f"without a header, give columns by number, as in {example}"
             raise InputError(f"{error}; {hint}") from None
@@ -168,21 +170,39 @@ class _Table:
         self.block = block
         self.delimiter = delimiter
         self.records = Records(block, delimiter)
-        count = min(len(self.records), _MAX_PREAMBLE + _ROWS_COMPARED)
-        self.texts = [self.records.text(record) for record in range(count)]
-        self.rows = [split_fields(text, delimiter) for text in self.texts] or [[]]
+        self.texts = self.records.texts(_MAX_PREAMBLE + _ROWS_COMPARED)
+        self._fields: dict[int, list[str]] = {len(self.texts): []}  # so that even no text has a row
+        self._below: dict[int, list[list[str]]] = {}
 
-    @cached_property
-    def filled(self) -> list[int]:
+    def fields(self, row: int) -> list[str]:
+        if row not in self._fields:
+            self._fields[row] = split_fields(self.texts[row], self.delimiter)
+        return self._fields[row]
+
+    def last_to_name(self, names: set[str]) -> int:
+        """The row below which no header with one of these folded names can stand."""
+        texts = self.texts[:_MAX_PREAMBLE]
+        joined = "\n".join(texts)
+        if not joined.isascii() or joined.count("\n") >= len(texts):
+            return len(texts) - 1
+        joined = joined.lower().replace('"', "")
+        last = 0
+        for name in filter(joined.__contains__, (name.replace('"', "") for name in names)):
+            word = re.escape(name)
+            for found in re.finditer(rf"{word}(?<!\w{word})(?!\w)", joined):
+                last = max(last, found.start())
+        return joined.count("\n", 0, last)
+
+    def filled(self, below: int = -1) -> Iterator[int]:
         """The rows that are neither blank nor comments."""
-        return [
-            row
-            for row, fields in enumerate(self.rows)
-            if any(fields) and not self.texts[row].startswith("# ")
-        ]
+        for row in range(below + 1, len(self.texts)):
+            if any(self.fields(row)) and not self.texts[row].startswith("# "):
+                yield row
 
     def below(self, row: int) -> list[list[str]]:
-        return [self.rows[later] for later in self.filled if later > row][:_ROWS_COMPARED]
+        if row not in self._below:
+            self._below[row] = list(map(self.fields, islice(self.filled(row), _ROWS_COMPARED)))
+        return self._below[row]
 
     def usual_width(self, row: int = -1) -> int:
         """How many fields most rows below `row` have; in a tie, the greater number."""
@@ -197,8 +217,8 @@ class _Table:
     def first_row(self) -> int:
         """The first row that is no title: it has the usual width, or it has numbers."""
         width = self.usual_width()
-        for row in self.filled:
-            fields = self.rows[row]
+        for row in self.filled():
+            fields = self.fields(row)
             filled = sum(map(bool, fields))
             if (len(fields) == width and filled >= min(width, 2)) or _is_number(fields[0]):
                 return row
@@ -206,7 +226,7 @@ class _Table:
 
     def names(self, row: int) -> list[str]:
         """The header's names, fitted to rows that have unnamed columns or lack empty ones."""
-        names = _names(self.rows[row], self.delimiter)
+        names = _names(self.fields(row), self.delimiter)
         width = self.usual_width(row) or len(names)
         rows = [fields for fields in self.below(row) if len(fields) == width]
         if not any(names[width:]) and not any(any(fields[len(names) :]) for fields in rows):
@@ -226,7 +246,7 @@ class _Table:
         counts_up = len(index) > 2 and index == [str(at + 1) for at in range(len(index))]
         if counts_up and self.delimiter == "\t":  # unlike the other marks, no value has a tab
             return True
-        header, last = self.texts[row], self.texts[self.filled[-1]]
+        header, last = self.texts[row], self.texts[max(self.filled())]
         is_indented = self.delimiter == " " and header.startswith("  ")
         return is_indented or (header.startswith('"') and last.startswith('"'))
 
@@ -235,8 +255,8 @@ class _Table:
 
     def is_above_a_row(self, row: int, headers: list[int]) -> bool:
         """Whether the next line is as wide as this one, and none of the `headers`."""
-        below = next((later for later in self.filled if later > row), row)
-        return below not in headers and len(self.rows[below]) == len(self.rows[row])
+        below = next(self.filled(row), row)
+        return below not in headers and len(self.fields(below)) == len(self.fields(row))
 
     def has_columns(self, row: int, settings: LogSettings) -> bool:
         try:
@@ -250,7 +270,7 @@ class _Table:
         scores = [each for each in stored(columns) if each.role == "score" and not each.inside]
         if any(_FRACTION.fullmatch(column.name) for column in scores):
             raise InputError("the log has no header, and columns are numbered from 1")
-        above = [self.rows[earlier] for earlier in self.filled if earlier < row]
+        above = map(self.fields, takewhile(lambda earlier: earlier < row, self.filled()))
         first = next((column.index for column in stored(columns)), 0)
         if any(len(each) == len(names) and _is_number(each[first]) for each in above):
             raise InputError(
@@ -262,7 +282,7 @@ class _Table:
     def by_number(self, settings: LogSettings) -> Header:
         """Columns come by number, so only the values can tell whether the first row is data."""
         row = self.first_row()
-        first, below = self.rows[row], self.below(row)
+        first, below = self.fields(row), self.below(row)
         names = [str(number) for number in range(1, (self.usual_width() or len(first)) + 1)]
         columns = choose_columns(names, settings)
         rows = [fields for fields in below if len(fields) == len(first)]
@@ -279,7 +299,7 @@ class _Table:
         # A header's words are no classes, so they do not come again.
         classes = [each.index for each in stored(columns) if each.role in ("label", "prediction")]
         own = [cell for at, cell in enumerate(first) if at in classes]
-        later = {cell for other in self.filled if other > row for cell in self.rows[other]}
+        later = {cell for other in self.filled(row) for cell in self.fields(other)}
         is_data = numeric or len(set(own)) < len(own) or not later.isdisjoint(own or first)
         if rows and (counts_up or not is_data):
             raise InputError(

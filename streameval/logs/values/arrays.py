@@ -103,15 +103,22 @@ def may_contain(array: pa.Array, marks: bytes) -> bool:
 
 def joined_bytes(array: pa.Array) -> bytes:
     """All the text of a string array, end to end."""
+    return _edges_and_bytes(array)[1].tobytes()
+
+
+def buffers_of(array: pa.Array) -> tuple[NDArray[np.signedinteger], NDArray[np.uint8]]:
+    """The offsets, from 0, and the bytes of a string array."""
+    edges, text = _edges_and_bytes(array)
+    return edges - edges[0], text
+
+
+def _edges_and_bytes(array: pa.Array) -> tuple[NDArray[np.signedinteger], NDArray[np.uint8]]:
     _, offsets, data = array.buffers()
+    kind = np.int32 if pa.types.is_string(array.type) else np.int64
     if not (len(array) and data):
-        return b""
-    edges = np.frombuffer(
-        offsets,
-        np.int32 if pa.types.is_string(array.type) else np.int64,
-        array.offset + len(array) + 1,
-    )
-    return cast(bytes, data[edges[array.offset] : edges[-1]].to_pybytes())
+        return np.zeros(len(array) + 1, kind), np.zeros(0, np.uint8)
+    edges = np.frombuffer(offsets, kind, array.offset + len(array) + 1)[array.offset :]
+    return edges, np.frombuffer(data, np.uint8, edges[-1])[edges[0] :]
 
 
 def from_numbers(values: NDArray[np.number]) -> pa.Array:
@@ -130,7 +137,7 @@ def matches(text: pa.Array, pattern: str) -> Mask:
     return to_mask(pc.match_substring_regex(to_text(text), f"^(?:{pattern})$"))
 
 
-def from_bytes(data: bytes, offsets: NDArray[np.intp]) -> pa.Array:
+def from_bytes(data: bytes | memoryview, offsets: NDArray[np.signedinteger]) -> pa.Array:
     """The bytes between each offset and the next, as a binary array."""
     buffers = [None, pa.py_buffer(offsets.astype(np.int32)), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers)

@@ -11,7 +11,15 @@ import pyarrow as pa
 
 from streameval.accumulators.bins import Floats
 from streameval.logs.values import compute as pc
-from streameval.logs.values.arrays import distinct, is_number, matches, select, to_numpy, to_text
+from streameval.logs.values.arrays import (
+    distinct,
+    is_number,
+    matches,
+    may_contain,
+    select,
+    to_numpy,
+    to_text,
+)
 
 _PLAIN = r"[+-]?(?:[0-9]+(?:{0}[0-9]*)?|{0}[0-9]+)(?:[eE][+-]?[0-9]+)?"
 _WITH_MARK = {mark: re.compile(_PLAIN.format(re.escape(mark))) for mark in ".,"}
@@ -57,14 +65,23 @@ def read_number(text: str, decimal: str | None = None) -> float:
     return readings.get(decimal or ".", math.nan)
 
 
-def decimal_mark(texts: Iterable[str]) -> str | None:
-    """The decimal mark that these texts prove, if they agree on one."""
+def decimal_mark(columns: Iterable[pa.Array]) -> str | None:
+    """The decimal mark that these columns of text prove, if they agree on one."""
     proven: set[str] = set()
-    for text in texts:
-        if "." in proven and text.isascii() and text.replace(".", "", 1).isdigit():
-            continue  # it cannot prove a comma
-        if len(readings := _readings(text)) == 1:
-            proven.update(readings)
+    for texts in columns:
+        for mark in ".,":
+            if not len(texts):
+                break
+            # Most have no other mark, so they can prove only this one, and once is enough.
+            alike = matches(texts, rf"-?\d*(?:[{mark}]\d+)?(?:[eE][-+]?\d+)?")
+            if mark not in proven and may_contain(texts, mark.encode()):
+                cells = (cell.as_py() for cell in select(texts, alike))
+                if any(mark in cell and len(_readings(cell)) == 1 for cell in cells):
+                    proven.add(mark)
+            texts = select(texts, ~alike)
+        for readings in map(_readings, texts.to_pylist()):
+            if len(readings) == 1:
+                proven.update(readings)
     return proven.pop() if len(proven) == 1 else None
 
 

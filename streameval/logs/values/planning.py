@@ -9,7 +9,15 @@ import pyarrow as pa
 from streameval.accumulators.zones import zone_named
 from streameval.errors import InputError, quoted
 from streameval.logs.settings import LogSettings, quoted_option
-from streameval.logs.values.arrays import distinct, is_number, to_text
+from streameval.logs.values.arrays import (
+    distinct,
+    from_values,
+    is_number,
+    matches,
+    may_contain,
+    select,
+    to_text,
+)
 from streameval.logs.values.batch import Rejection
 from streameval.logs.values.cells import Cells
 from streameval.logs.values.challenger import with_challenger
@@ -66,7 +74,7 @@ def _with_incidental_time(plan: Plan, column: Column, sample: Cells) -> Plan:
 
 def _with_decimal_mark(plan: Plan, sample: Cells, delimiter: str | None) -> Plan:
     numbers = [column for column in plan.columns if column.is_number]
-    texts = (text for column in numbers for text in _texts(sample.of(column)))
+    texts = (_texts(sample.of(column)) for column in numbers)
     plan = replace(plan, decimal=plan.settings.decimal or decimal_mark(texts))
     if plan.decimal or delimiter is None:
         return plan
@@ -75,8 +83,9 @@ def _with_decimal_mark(plan: Plan, sample: Cells, delimiter: str | None) -> Plan
     return replace(plan, point_may_group=frozenset(roles))
 
 
-def _may_be_grouped(numbers: list[str], delimiter: str) -> bool:
+def _may_be_grouped(texts: pa.Array, delimiter: str) -> bool:
     """Only some would have a point, and commas between fields speak against decimal commas."""
+    numbers = texts.to_pylist()
     has_points = all("." in text for text in numbers if not is_missing(text))
     may_have_commas = delimiter != "," or any("," in text for text in numbers)
     return may_have_commas and not has_points
@@ -98,15 +107,21 @@ def _is_true_or_false(array: pa.Array, settings: LogSettings) -> bool:
     return len(truths) > 1 and len(strays) == sum(strays) <= 2
 
 
-def _texts(array: pa.Array, limit: int = 1000) -> list[str]:
+def _texts(array: pa.Array, limit: int = 1000) -> pa.Array:
     """The first distinct values of a column that was written as text."""
     if is_number(array.type) or pa.types.is_temporal(array.type) or pa.types.is_nested(array.type):
-        return []
-    return list(dict.fromkeys(text or "" for text in to_text(array).to_pylist()))[:limit]
+        return from_values([])
+    texts = to_text(array)
+    if texts.null_count:
+        texts = from_values(texts.to_pylist())
+    return texts.unique()[:limit]
 
 
 def _refuse_dates_and_hours(column: Column, sample: Cells) -> None:
-    if may_be_dates_and_hours(read_numbers(sample.of(column), ".")):
+    array = sample.of(column)
+    if may_contain(array, b":"):  # such cells are no numbers, and slow to fail as one
+        array = select(array, ~matches(array, "(?s).*:.*"))
+    if len(array) and may_be_dates_and_hours(read_numbers(array, ".")):
         raise InputError(
             f"{sample.file}: column {quoted(column.name)} could hold dates and hours such as "
             f"2026031412, or epoch times; give {quoted_option('time_format', '%Y%m%d%H')}, or 's'"
@@ -119,6 +134,7 @@ def _time_style(pattern: str | None, column: Column, sample: Cells) -> TimeStyle
         return TimeStyle(pattern)
     _refuse_dates_and_hours(column, sample)
     texts = _texts(array, len(array))
+    texts = select(texts, ~matches(texts, r"(?s)\d{3}.*")).to_pylist()  # with the year last
     style = TimeStyle(day_first=day_first(texts))
     if style.day_first is None and (text := next(filter(is_ambiguous_date, texts), None)):
         # Skipping such rows would keep only the days from the 13th on.

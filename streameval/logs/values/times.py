@@ -2,11 +2,10 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
-from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -15,16 +14,15 @@ from streameval.accumulators.bins import Floats
 from streameval.accumulators.zones import FIRST_EPOCH, from_local
 from streameval.errors import option
 from streameval.logs.settings import quoted_option
-from streameval.logs.values import compute as pc
 from streameval.logs.values.arrays import (
     Mask,
-    distinct,
     is_number,
     matches,
     select,
     to_numpy,
     to_text,
 )
+from streameval.logs.values.clocks import read_times
 from streameval.logs.values.numbers import read_number
 
 _EARLIEST = -62_135_596_800.0  # the start of the year 1
@@ -86,7 +84,9 @@ class TimeStyle:
         if is_number(array.type) or pa.types.is_temporal(array.type):
             seconds = self._read(array)
         else:
-            seconds = self._read_by_column(to_text(array))
+            seconds = self._read_by_column(text := to_text(array))
+            if (rows := np.isnan(seconds) & matches(text, _DAY_AND_CLOCK)).any():
+                seconds[rows] = read_times(select(text, rows), self._read_date)
         return 2 * int(np.isnan(seconds).sum()) < len(seconds)
 
     def why_not(self, text: str) -> str:
@@ -136,12 +136,11 @@ class TimeStyle:
         text = to_text(array)
         seconds = np.full(len(text), np.nan) if has_pattern else self._read_by_column(text)
         if (left := np.isnan(seconds)).any():
-            codes, others = distinct(select(text, left))
-            seconds[left] = np.array([self._read_one(other.strip()) for other in others])[codes]
+            seconds[left] = read_times(select(text, left), self._read_one)
         return seconds
 
     def _read_by_column(self, text: pa.Array) -> Floats:
-        """The common spellings, quickly; NaN for the rest."""
+        """The spellings that Arrow knows; NaN for the rest."""
         first = (text[0].as_py() or "") if len(text) else ""
         for shape, kind in _ARROW_READS:
             if re.fullmatch(shape, first):  # a cast that fails on every row is slow
@@ -149,24 +148,13 @@ class TimeStyle:
                     return self._read(text.cast(kind))
         seconds = np.full(len(text), np.nan)
         for shape, kind in (*_ARROW_READS, *_NANO_READS):
-            rows = matches(text, shape)
-            with suppress(pa.ArrowInvalid):
-                seconds[rows] = self._read(select(text, rows).cast(kind))
-        rows = np.isnan(seconds) & matches(text, _DAY_AND_CLOCK)
-        seconds[rows] = self._read_in_halves(select(text, rows))
-        return seconds
-
-    def _read_in_halves(self, text: pa.Array) -> Floats:
-        """Whole times hardly repeat, but their dates and their times of day do."""
-        halves = pc.list_flatten(pc.ascii_split_whitespace(text, max_splits=1))
-        is_date = np.arange(len(halves)) % 2 == 0
-        date_codes, dates = distinct(select(halves, is_date))
-        clock_codes, clocks = distinct(select(halves, ~is_date))
-        midnights = np.array([self._read_date(date) for date in dates])
-        seconds: Floats = midnights[date_codes] + np.array([*map(_clock, clocks)])[clock_codes]
+            if (rows := matches(text, shape)).any():
+                with suppress(pa.ArrowInvalid):
+                    seconds[rows] = self._read(select(text, rows).cast(kind))
         return seconds
 
     def _read_one(self, text: str) -> float:
+        text = text.strip()
         if self.pattern is not None and self.pattern not in _UNITS:
             try:
                 return _seconds(datetime.strptime(text, self.pattern))
@@ -198,20 +186,21 @@ class TimeStyle:
         return np.where(is_epoch, numbers / units, np.nan)
 
 
-def iso_type(texts: Sequence[str]) -> pa.DataType | None:
+def iso_type(texts: pa.Array) -> pa.DataType | None:
     """Return the type as which Arrow reads these texts, if all are ISO times of one kind."""
     for shape, kind in _ISO_READS:
-        if texts and all(map(re.compile(shape).fullmatch, texts)):
+        if len(texts) and matches(texts, shape).all():
             return kind
     return None
 
 
 def day_first(texts: Iterable[str]) -> bool | None:
     """Whether the day comes first, if dates such as 14/03/2026 prove it and none contradicts."""
-    proven: set[bool | None] = set()
-    for text in filter(_YEAR_LAST.search, texts):
-        if len(readings := _readings(text)) == 1:
-            proven.update(readings)
+    readings: dict[str, dict[bool | None, float]] = {}  # of one time on each date
+    for text in texts:
+        if (date := _YEAR_LAST.search(text)) and not readings.get(date[0]):
+            readings[date[0]] = _readings(text)
+    proven = {order for orders in readings.values() if len(orders) == 1 for order in orders}
     proven.discard(None)
     return proven.pop() if len(proven) == 1 else None
 
@@ -269,14 +258,6 @@ def _readings(text: str) -> dict[bool | None, float]:
         with suppress(ValueError, OverflowError):
             readings[order] = _seconds(datetime(*date) + since_midnight)
     return readings
-
-
-@lru_cache(maxsize=2 * 86_400)
-def _clock(text: str) -> float:
-    """The seconds from midnight UTC to a time of day, or NaN."""
-    clock = _CLOCK.fullmatch(f" {text.lower()}")
-    elapsed = _since_midnight(clock) if clock else None
-    return math.nan if elapsed is None else elapsed.total_seconds()
 
 
 def _since_midnight(clock: re.Match[str]) -> timedelta | None:

@@ -125,7 +125,7 @@ def numbered_keys(logs: Sequence[Sequence[RunKeys]]) -> list[Events]:
 
 
 def buckets_of(ids: pa.Array) -> NDArray[np.uint16]:
-    hashes = _hashes(*_buffers(ids))
+    hashes = _hashes(*arrays.buffers_of(ids))
     hashes >>= np.uint64(64 - _BUCKET_BITS)
     return np.asarray(hashes, np.uint16)
 
@@ -186,7 +186,7 @@ def _run(
 ) -> SpilledRun:
     buckets = np.concatenate(list(map(buckets_of, chunks)))
     order = np.argsort(buckets, kind="stable")
-    offsets, text = _buffers(arrays.take(pa.concat_arrays(chunks), order))
+    offsets, text = arrays.buffers_of(arrays.take(pa.concat_arrays(chunks), order))
     chunks.clear()
     rows = np.append(0, np.bincount(buckets, minlength=BUCKETS).cumsum())
     keys, rest, latest = events, None, NO_TIME
@@ -209,10 +209,3 @@ def _run(
     return SpilledRun(
         RunKeys(spill.put(records), spill.put(text), starts.astype(np.int32), latest), rest
     )
-
-
-def _buffers(ids: pa.Array) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
-    """The offsets, from 0, and the bytes of a string array."""
-    _, edges, data = ids.buffers()
-    offsets = np.frombuffer(edges, np.int32, ids.offset + len(ids) + 1)[ids.offset :]
-    return offsets - offsets[0], np.frombuffer(data, np.uint8, offsets[-1])[offsets[0] :]
