@@ -66,4 +66,6 @@ def text(value: object) -> str | None:
 
 
 def texts(values: object) -> tuple[str, ...]:
+    if values is None or (type(values) is tuple and not values):  # as most roles have
+        return ()
     return tuple(map(str, several(values)))

@@ -140,9 +140,11 @@ def new_classes(batch: LogBatch, known: Set[Hashable]) -> list[Hashable]:
     firsts: dict[Hashable, int] = {}
     for column in batch.class_columns:
         if not known >= {*column.names} - {None}:
-            codes, rows = np.unique(column.codes, return_index=True)
-            for code, row in zip(codes.tolist(), rows.tolist(), strict=True):
-                if (name := column.names[code]) is not None and name not in known:
+            count = len(column.codes)
+            rows = np.full(len(column.names), count)
+            np.minimum.at(rows, column.codes, np.arange(count))
+            for name, row in zip(column.names, rows.tolist(), strict=True):
+                if row < count and name is not None and name not in known:
                     firsts[name] = min(row, firsts.get(name, row))
     return sorted(firsts, key=firsts.__getitem__)
 

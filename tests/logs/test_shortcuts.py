@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from streameval.logs.formats import quotes
+from streameval.errors import InputError
+from streameval.logs.formats import jsonarray, quotes
 from streameval.logs.values.clocks import read_times
 from streameval.logs.values.times import TimeStyle
 from tests.logs.helpers import read
@@ -99,3 +100,61 @@ def test_json_in_a_cell_is_not_taken_for_padding(write, indent):
     csv.writer(text).writerows([["id", "label", "score"], [cell, 1, 0.5], [cell + "2", 0, 0.25]])
     log = read(write(text.getvalue()), id="id")
     assert (log.ids, log.scores) == ([cell, cell + "2"], [0.5, 0.25])
+
+
+HEADER = "time,label,score,weight\n"
+LATER_ROWS = {
+    "alike": "2026-03-14T10:00:00Z,1,0.5,2\n2026-03-14T11:00:00Z,0,0.25,1\n",
+    "decimal commas": '2026-03-14T10:00:00Z,1,"0,5","1.000"\n',
+    "no proof of a point": '2026-03-14T10:00:00Z,1,1,1.000\n2026-03-14T10:00:00Z,1,0,"1,000"\n',
+    "day first": "01/02/2026 10:00,1,0.5,1\n14/03/2026 10:00,1,0.5,1\n",
+    "day or month first": "01/02/2026 10:00,1,0.5,1\n",
+    "dates and hours": "2026031412,1,0.5,1\n",
+    "an unnamed column": "2026-03-14T10:00:00Z,1,0.5,2,\n" * 2,
+    "padding": '2026-03-14T10:00:00Z, "1", 0.5, 2\n',
+    "bad rows": "2026-03-14T10:00:00Z,1,0.5,2\n,1,0.5,2\n2026-03-14T10:00:00Z,1,inf,2\n",
+    "no last line end": "2026-03-14T10:00:00Z,1,0.5,2",
+    "no rows": "",
+}
+
+
+def outcome(paths, **settings):
+    try:
+        batch = read(paths, on_error="skip", **settings).batches[-1]
+    except InputError as error:
+        return str(error)
+    columns = [batch.lines, batch.times, batch.scores, batch.labels, *batch.numbers.values()]
+    return [each.tobytes() for each in columns if each is not None], batch.rejected, batch.warnings
+
+
+@pytest.mark.parametrize("rows", LATER_ROWS.values(), ids=LATER_ROWS)
+@pytest.mark.parametrize("need_time", ["required", "incidental"])
+def test_a_log_is_read_the_same_after_another_with_its_header(tmp_path, rows, need_time):
+    (first := tmp_path / "first.csv").write_text(HEADER + LATER_ROWS["alike"])
+    (later := tmp_path / "later.csv").write_text(HEADER + rows)
+    settings = {"weight": "weight", "need_time": need_time}
+    assert outcome([first, later], **settings) == outcome(later, **settings)
+
+
+def cut_array(data):
+    cutter = jsonarray.JsonArrayCutter("a")
+    try:
+        blocks = [cutter.feed(data[:300]), cutter.feed(data[300:]), cutter.finish()]
+    except InputError as error:
+        return str(error)
+    return [(block.data, block.record_lines.tolist()) for block in blocks if block]
+
+
+def test_a_json_array_is_cut_the_same_all_at_once_and_one_by_one(monkeypatch):
+    rng, logs = random.Random(0), []
+    values = [1, -math.inf, math.nan, None, "}, {", '\\"', "\\", "Info", [{"a": []}], "é"]
+    for _ in range(300):
+        records = [{"a": rng.choice(values[2:]), "b": rng.random()} for _ in range(12)]
+        records[rng.randrange(12)]["c"] = rng.choice(values)
+        text = json.dumps(records, indent=rng.choice([None, 1]), ensure_ascii=False)
+        at = rng.randrange(len(text))
+        logs.append((text[:at] + rng.choice(["", *'",{}]\r-']) + text[at:]).encode())
+    found = list(map(cut_array, logs))
+    monkeypatch.setattr(jsonarray, "_leading_objects", lambda _: None)
+    assert found == list(map(cut_array, logs))
+    assert 50 < sum(isinstance(each, str) for each in found) < 250

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streameval.errors import InputError
-from streameval.logs.formats.quotes import Quotes, line_start, scan_quotes
+from streameval.logs.formats.quotes import STRETCH, Quotes, line_start, scan_quotes
 
 MAX_RECORD = 8 << 20
 TOO_LONG = f"a record is longer than the limit of {MAX_RECORD >> 20} MiB"
@@ -21,8 +21,8 @@ _LF, _CR = b"\n\r"
 class Block:
     """Whole records, from byte `offset` and physical line `line` of their stream.
 
-    `plain` promises that each line is a record. `record_lines` replaces the count from `line`
-    where the records were laid out anew, one to a line.
+    `plain` promises that each line is a record, and `tidy` that no quote is astray. `record_lines`
+    replaces the count from `line` where the records were laid out anew, one to a line.
     """
 
     data: bytes
@@ -30,8 +30,9 @@ class Block:
     line: int = 1
     line_count: int = 0
     plain: bool = False
-    record_lines: tuple[int, ...] = ()
+    record_lines: NDArray[np.int64] | None = None
     warnings: tuple[str, ...] = ()
+    tidy: bool = False
 
     @property
     def end(self) -> tuple[int, int]:
@@ -88,13 +89,13 @@ class BlockCutter:
         if not data:
             return None
         ended = data.endswith((b"\n", b"\r"))
-        count = 1 + np.count_nonzero(_line_ends(data)[:-1])
+        count = _count_line_ends(data) + (not ended)
         warnings: tuple[str, ...] = ()
         if not ended and self._delimiter:
             last = self._line + count - 1
             warnings = (f"{self._file}, line {last}: the last line has no line end; it may be cut",)
         plain = quotes.leave_lines_alone
-        block = Block(data, self._offset, self._line, int(count), plain, warnings=warnings)
+        block = Block(data, self._offset, self._line, count, plain, None, warnings, quotes.are_tidy)
         self._offset, self._line = block.end
         return block
 
@@ -112,12 +113,13 @@ class Records:
         unquoted = np.ones(len(stops), np.bool_)
         if len(quotes.edges):
             unquoted = np.searchsorted(quotes.edges, stops - 1, side="right") % 2 == 0
-        last_lines = np.flatnonzero(unquoted | (stops == len(data)))  # a quote may end the log
+        unquoted[-1:] = True  # a quote may end the log
+        last_lines = np.flatnonzero(unquoted)
         self.stops = stops[last_lines]
         self.starts = np.append(0, self.stops)[:-1]
         self.lines: NDArray[np.int64] = block.line + np.append(0, last_lines + 1)[:-1]
-        if block.record_lines:
-            self.lines = np.array(block.record_lines, np.int64)
+        if block.record_lines is not None:
+            self.lines = block.record_lines
         self.unclosed = np.searchsorted(self.stops, quotes.unclosed, side="right")
         self._last_lines = last_lines
         self.first_bytes = np.frombuffer(data, np.uint8)[self.starts]
@@ -170,6 +172,14 @@ def reuse_block_memory() -> None:
 def decode(data: bytes) -> str:
     """Decode UTF-8, with a replacement character for any other bytes."""
     return data.decode(errors="replace")
+
+
+def _count_line_ends(data: bytes) -> int:
+    if b"\r" in data:
+        return int(np.count_nonzero(_line_ends(data)))
+    codes = np.frombuffer(data, np.uint8)
+    stretches = (codes[start : start + STRETCH] for start in range(0, len(data), STRETCH))
+    return sum(int(np.count_nonzero(stretch == _LF)) for stretch in stretches)
 
 
 def _line_ends(data: bytes) -> NDArray[np.bool_]:

@@ -1,6 +1,7 @@
 """Learn a text log's format from its first bytes, and decode its blocks."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from streameval.errors import InputError, quoted
@@ -14,6 +15,7 @@ from streameval.logs.formats.jsonlines import JsonLayout
 from streameval.logs.formats.limits import TooLargeError
 from streameval.logs.settings import LogSettings
 from streameval.logs.values.batch import LogBatch
+from streameval.logs.values.cells import Cells
 from streameval.logs.values.checks import check
 from streameval.logs.values.classes import unnamed_length, with_names_noticed
 from streameval.logs.values.columns import in_file
@@ -33,9 +35,10 @@ _LATE_ARRAY = re.compile(rb'(?:(?:#|//|/\*|```)[^\r\n]*+[\r\n]++)+\s*\[\s*\{\s*"
 
 @dataclass(frozen=True)
 class BlockDecoder:
-    """Turns any block of one text log into a batch. It is picklable and keeps no state.
+    """Turns any block of one text log into a batch. It is picklable and never changes.
 
     The rows start at byte `offset`. `sampled` counts the rows that the plan was made from.
+    Only if asked does it keep their `cells`, where they are the whole log, to spare a second parse.
     """
 
     layout: DelimitedLayout | JsonLayout
@@ -43,6 +46,7 @@ class BlockDecoder:
     offset: int
     sampled: int
     warnings: tuple[str, ...]
+    cells: Cells | None = None
 
     def cutter(self) -> BlockCutter | JsonArrayCutter:
         """A cutter for the log's bytes from `offset` on."""
@@ -64,11 +68,14 @@ def sniff_start(
     final: bool,
     preamble: int = 50,
     unit: str = "line",
+    keeps_cells: bool = False,
+    earlier: BlockDecoder | None = None,
 ) -> BlockDecoder | None:
     """Find the decoder from as little of a log's start as shows its columns and a row.
 
     Unless the text is `final`, None asks for more of it. The header may still come while there are
-    no more than `preamble` lines, comments aside.
+    no more than `preamble` lines, comments aside. One of many logs is quicker to read if given the
+    decoder of an `earlier` one.
     """
     size = SAMPLE_BYTES
     while True:
@@ -76,7 +83,15 @@ def sniff_start(
         is_complete = final and is_all
         is_last_try = is_complete or size > MAX_RECORD
         try:
-            decoder = sniff(file, sample, settings, complete=is_complete, unit=unit)
+            decoder = sniff(
+                file,
+                sample,
+                settings,
+                complete=is_complete,
+                unit=unit,
+                keeps_cells=keeps_cells,
+                earlier=earlier,
+            )
             if decoder.sampled or is_last_try:
                 return decoder
         except TooLargeError:
@@ -94,7 +109,14 @@ def sniff_start(
 
 
 def sniff(
-    file: str, head: bytes, settings: LogSettings, *, complete: bool, unit: str = "line"
+    file: str,
+    head: bytes,
+    settings: LogSettings,
+    *,
+    complete: bool,
+    unit: str = "line",
+    keeps_cells: bool = False,
+    earlier: BlockDecoder | None = None,
 ) -> BlockDecoder:
     """The decoder for a log that starts with `head`: UTF-8 without a byte order mark.
 
@@ -106,7 +128,8 @@ def sniff(
         undecodable.encoding_advice(settings.encoding),
     )
     try:
-        decoder = _sniff(file, head, settings, complete, unit)
+        decoder = _like(earlier, file, whole_lines, settings) if earlier and is_utf8 else None
+        decoder = decoder or _sniff(file, head, settings, complete, unit)
     except InputError as error:
         if b"\0" in head[:1024]:
             raise InputError(f"{file}: not a format that can be read, or it {advice}") from None
@@ -117,7 +140,27 @@ def sniff(
         raise
     if not is_utf8 and (names := undecodable.marked_names(decoder.plan.columns)):
         raise InputError(f"{file}: the name {quoted(names[0])} {advice}")
-    return decoder
+    is_whole = complete and is_utf8 and head.endswith(b"\n") and not _JSON_ACROSS_LINES.match(head)
+    return decoder if keeps_cells and is_whole else replace(decoder, cells=None)
+
+
+def _like(
+    earlier: BlockDecoder, file: str, lines: bytes, settings: LogSettings
+) -> BlockDecoder | None:
+    """Return what `_sniff` would, if the log has the earlier header and only rows below it."""
+    if not isinstance(earlier.layout, DelimitedLayout) or earlier.plan.lists:
+        return None
+    settings = settings.for_file(file)
+    with suppress(InputError):  # which is left for `_sniff` to find and explain
+        if (header := earlier.layout.header.again(lines, settings)) is None:
+            return None
+        layout = DelimitedLayout(file, header)
+        if found := layout.cells_as_before(lines[header.offset :], earlier.plan):
+            cells, decimal = found
+            plan = make_plan(settings, header.columns, cells, header.delimiter, decimal)
+            if not unnamed_length(plan, cells):
+                return BlockDecoder(layout, plan, header.offset, len(cells.lines), (), cells)
+    return None
 
 
 def _sniff(
@@ -159,4 +202,4 @@ def _sniff(
         weights = {each.role for each in plan.of(*NUMBER_ROLES) if each.is_number}
         plan = replace(plan, decimal=None, point_may_group=frozenset(weights))
     notes = tuple(f"{file}: {warning}" for warning in warnings)
-    return BlockDecoder(layout, plan, offset, len(cells.lines), notes)
+    return BlockDecoder(layout, plan, offset, len(cells.lines), notes, cells)

@@ -15,13 +15,14 @@ from numpy.typing import NDArray
 from pyarrow import csv
 
 from streameval.errors import InputError
-from streameval.logs.formats.blocks import Block, BlockCutter, Records
+from streameval.logs.formats.blocks import Block, BlockCutter, Records, decode
 from streameval.logs.formats.dialect import Header, split_fields
 from streameval.logs.formats.quotes import are_tidy
 from streameval.logs.values.arrays import distinct, may_contain, take, whole
 from streameval.logs.values.batch import Rejection
 from streameval.logs.values.cells import Cells
 from streameval.logs.values.columns import Column, folded, stored
+from streameval.logs.values.numbers import proves
 from streameval.logs.values.plan import Plan
 
 _CATEGORY = pa.dictionary(pa.int32(), pa.string())
@@ -53,7 +54,7 @@ class DelimitedLayout:
     def cells(self, block: Block, plan: Plan | None) -> Cells:
         """The block's cells. Without a plan, all of them stay text."""
         if self.header.rewrite:
-            block = replace(block, data=re.sub(*self.header.rewrite, block.data))
+            block = replace(block, data=re.sub(*self.header.rewrite, block.data), tidy=False)
         if self.header.padded:
             block = self._unpadded(block)
         types = self._types(plan)
@@ -63,6 +64,24 @@ class DelimitedLayout:
             return self._cells(block, columns, lines, lambda row: records().text(row), [])
         text = {at: _CATEGORY if kind == _CATEGORY else pa.string() for at, kind in types.items()}
         return self._record_by_record(block, text)
+
+    def cells_as_before(self, rows: bytes, earlier: Plan) -> tuple[Cells, str | None] | None:
+        """Return the cells, converted as in an earlier log where they can be, and any decimal mark.
+
+        None says that some line is no row, so that the header may not be what it was there.
+        """
+        block = self.cutter().feed(rows)
+        if block is None or len(block.data) < len(rows) or not block.plain:
+            return None
+        numbers = [each for each in stored(self.header.columns) if each.is_number]
+        first = split_fields(decode(rows[: rows.find(b"\n")]), self.header.delimiter)
+        mark = earlier.decimal or "."
+        is_shown = any(proves(cell, mark) for each in numbers for cell in first[each.index :][:1])
+        converts = is_shown and not any(each.inside for each in numbers)
+        cells = self.cells(block, earlier if converts else None)
+        if len(cells.lines) < block.line_count:
+            return None
+        return cells, mark if converts else None
 
     def lists_in(self, block: Block) -> dict[str, pa.Array]:
         """The columns that were not chosen, and have lists in them, by name."""
@@ -294,7 +313,7 @@ class DelimitedLayout:
             ):
                 return block
             padding = rb"(?<![^\r\n]) +(?=[^ \r\n])| +(?=[ \r\n]|\Z)(?<![\r\n] )"
-        elif are_tidy(block.data, self.header.delimiter):  # as in a cell of JSON
+        elif block.tidy or are_tidy(block.data, self.header.delimiter):  # as around JSON
             return block
         else:
             padding = rb'(?<=%b) +(?=")' % re.escape(mark)

@@ -5,7 +5,7 @@ import tempfile
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from typing import BinaryIO
@@ -36,20 +36,25 @@ _ARROW_STREAM = b"\xff\xff\xff\xff"
 
 @dataclass(frozen=True)
 class ReadJob:
-    """The work for one batch, which any thread may run."""
+    """The work for one batch, which any thread may run. A log of text has a `decoder`."""
 
     plan: Plan
     run: Callable[[], LogBatch]
+    decoder: BlockDecoder | None = None
 
 
 def jobs_of(
-    source: LogSource, settings: LogSettings, block_size: int, warn: Callable[[list[str]], None]
+    source: LogSource,
+    settings: LogSettings,
+    block_size: int,
+    warn: Callable[[list[str]], None],
+    earlier: BlockDecoder | None = None,
 ) -> Iterator[ReadJob | None]:
     """The jobs of one log, in order. None comes before a wait for more input."""
     guard = _reporting_damage(source)
     with _reporting_damage(source):
-        for job in _Splitter(source, settings, block_size, warn).jobs():
-            yield job and ReadJob(job.plan, guard(job.run))
+        for job in _Splitter(source, settings, block_size, warn, earlier).jobs():
+            yield job and replace(job, run=guard(job.run))
 
 
 def plain_text_cutter(
@@ -88,6 +93,7 @@ class _Splitter:
     settings: LogSettings
     block_size: int
     warn: Callable[[list[str]], None]
+    earlier: BlockDecoder | None = None
 
     @property
     def rows(self) -> int:
@@ -136,6 +142,10 @@ class _Splitter:
             self.warn([f"{self.source.name} is empty"])
             return
         size = self.block_size
+        if decoder.cells is not None and len(head) <= size:
+            self.warn([*decoder.warnings])
+            yield ReadJob(decoder.plan, partial(check, decoder.cells, decoder.plan), decoder)
+            return
         first = (head[start : start + size] for start in range(decoder.offset, len(head), size))
         pieces = chain(first, [b""] * (self.source.size is None), pieces)
         yield from self._blocks(decoder, decoder.cutter(), pieces)
@@ -160,13 +170,15 @@ class _Splitter:
                 yield None
             elif block := cutter.feed(piece):
                 count += 1
-                yield ReadJob(decoder.plan, partial(decoder.decode, block))
+                yield ReadJob(decoder.plan, partial(decoder.decode, block), decoder)
         if (block := cutter.finish()) or not count:
             yield ReadJob(decoder.plan, partial(decoder.decode, block or Block(b"")))
 
     def _sniff(self, pieces: Iterator[bytes], unit: str) -> tuple[bytes, BlockDecoder | None]:
         """Read until the start of the log shows its columns and a row, but no longer."""
         sniff = partial(sniff_start, self.source.name, settings=self.settings, unit=unit)
+        if unit == "line":
+            sniff = partial(sniff, earlier=self.earlier)
         head, wanted = bytearray(), SAMPLE_BYTES
         for piece in pieces:
             head += piece
@@ -176,7 +188,7 @@ class _Splitter:
                 wanted = max(wanted, 2 * len(head))
         if (text := bytes(head)).strip() in (b"", b"[]"):
             return b"", None
-        return text, sniff(text, final=True)
+        return text, sniff(text, final=True, keeps_cells=True)
 
     def _workbook(self, file: BinaryIO) -> Iterator[ReadJob | None]:
         """Read the one sheet that has the wanted columns."""

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice, takewhile
+from typing import Self
 
 from streameval.errors import InputError, option
 from streameval.logs.formats import weka
@@ -41,7 +42,8 @@ class Header:
 
     Unless the header was `written`, the names are the columns' numbers. `padded` says that spaces
     must be taken out between fields before they can be parsed. `rewrite` is a pattern and its
-    replacement, which rows need before that.
+    replacement, which rows need before that. `text` is the log's first line, where that is the
+    header whatever rows of its width may follow.
     """
 
     delimiter: str
@@ -53,6 +55,14 @@ class Header:
     line: int
     warnings: tuple[str, ...]
     rewrite: tuple[bytes, bytes] | None = None
+    text: bytes = b""
+
+    def again(self, head: bytes, settings: LogSettings) -> Self | None:
+        """The same header in another log that starts with its `text`."""
+        if not (self.text and head.startswith(self.text)):
+            return None
+        padded = _is_padded(head, self.delimiter)
+        return replace(self, columns=choose_columns(self.names, settings), padded=padded)
 
 
 def split_fields(text: str, delimiter: str) -> list[str]:
@@ -62,7 +72,7 @@ def split_fields(text: str, delimiter: str) -> list[str]:
     if '"' in text or delimiter == " ":
         with suppress(csv.Error):
             fields = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True), [])
-    return [field.strip() for field in fields]
+    return list(map(str.strip, fields))
 
 
 def check_line_widths(text: bytes) -> None:
@@ -95,10 +105,11 @@ def _find_header(head: bytes, settings: LogSettings) -> Header:
     )
     tables = [_Table(block, mark) for mark in delimiters if mark.encode() in head]
     tables = tables or [_Table(block, ",")]
-    if _all_numbered(settings):
+    requested = [name for names in requested_columns(settings).values() for name in names]
+    if _all_numbered(requested, settings):
         return max(tables, key=_Table.regularity).by_number(settings)
     known = {name for names in WELL_KNOWN.values() for name in names}
-    for name in (name for names in requested_columns(settings).values() for name in names):
+    for name in requested:
         known |= {folded(name), *map(folded, stems(name))}
     candidates = []
     for table in tables:
@@ -113,7 +124,13 @@ def _find_header(head: bytes, settings: LogSettings) -> Header:
         headers = [at for has_columns, *_, each, at in candidates if has_columns and each is table]
         # An earlier header with rows of its own is no title, though the later one has more rows.
         earlier = (at for at in headers if at < row and table.is_above_a_row(at, headers))
-        return table.with_header(next(earlier, row), settings)
+        header = table.with_header(next(earlier, row), settings)
+        text = head[: header.offset]
+        is_only = sum(has_columns for has_columns, *_ in candidates) == 1
+        is_first = header.line == 2 and text.endswith(b"\n") and header.delimiter != " "
+        if is_only and is_first and [*header.names] == _names(table.fields(0), table.delimiter):
+            return replace(header, text=text)
+        return header
     table = max(tables, key=_Table.regularity)
     row = table.first_row()
     try:
@@ -126,10 +143,9 @@ def _find_header(head: bytes, settings: LogSettings) -> Header:
         raise
 
 
-def _all_numbered(settings: LogSettings) -> bool:
+def _all_numbered(names: list[str], settings: LogSettings) -> bool:
     """Whether the settings can do without a header. Column "0" is a name: numbers start at 1."""
     folders = {folded(key) for key, _ in settings.partition}
-    names = [name for each in requested_columns(settings).values() for name in each]
     numbers = [_NUMBERED.fullmatch(name) for name in names if folded(name) not in folders]
     if not numbers or not all(numbers):
         return False
@@ -138,6 +154,10 @@ def _all_numbered(settings: LogSettings) -> bool:
     except InputError:
         return False
     return True
+
+
+def _is_padded(text: bytes, delimiter: str) -> bool:
+    return delimiter == " " or (b'"' in text and f'{delimiter} "'.encode() in text)
 
 
 def _is_number(text: str) -> bool:
@@ -173,6 +193,8 @@ class _Table:
         self.texts = self.records.texts(_MAX_PREAMBLE + _ROWS_COMPARED)
         self._fields: dict[int, list[str]] = {len(self.texts): []}  # so that even no text has a row
         self._below: dict[int, list[list[str]]] = {}
+        self._header_names: dict[int, list[str]] = {}
+        self._columns: dict[int, tuple[Column, ...]] = {}
 
     def fields(self, row: int) -> list[str]:
         if row not in self._fields:
@@ -226,6 +248,16 @@ class _Table:
 
     def names(self, row: int) -> list[str]:
         """The header's names, fitted to rows that have unnamed columns or lack empty ones."""
+        if row not in self._header_names:
+            self._header_names[row] = self._fitted_names(row)
+        return self._header_names[row]
+
+    def columns(self, row: int, settings: LogSettings) -> tuple[Column, ...]:
+        if row not in self._columns:
+            self._columns[row] = choose_columns(self.names(row), settings)
+        return self._columns[row]
+
+    def _fitted_names(self, row: int) -> list[str]:
         names = _names(self.fields(row), self.delimiter)
         width = self.usual_width(row) or len(names)
         rows = [fields for fields in self.below(row) if len(fields) == width]
@@ -260,13 +292,12 @@ class _Table:
 
     def has_columns(self, row: int, settings: LogSettings) -> bool:
         try:
-            return bool(choose_columns(self.names(row), settings))
+            return bool(self.columns(row, settings))
         except InputError:
             return False
 
     def with_header(self, row: int, settings: LogSettings, *warnings: str) -> Header:
-        names = self.names(row)
-        columns = choose_columns(names, settings)
+        names, columns = self.names(row), self.columns(row, settings)
         scores = [each for each in stored(columns) if each.role == "score" and not each.inside]
         if any(_FRACTION.fullmatch(column.name) for column in scores):
             raise InputError("the log has no header, and columns are numbered from 1")
@@ -320,7 +351,7 @@ class _Table:
     ) -> Header:
         check_width(len(names))
         above = self.block.data[: self.records.stops[first - 1]] if first else b""
-        padded = self.delimiter == " " or f'{self.delimiter} "'.encode() in self.block.data
+        padded = _is_padded(self.block.data, self.delimiter)
         offset, line = self.block.offset + len(above), self.block.line + len(above.splitlines())
         return Header(
             self.delimiter, padded, written, tuple(names), columns, offset, line, warnings

@@ -4,10 +4,10 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import cache
-from itertools import chain
+from itertools import groupby
+from typing import Any
 
 import pyarrow as pa
 
@@ -26,6 +26,8 @@ from streameval.logs.values.columns import (
     stored,
 )
 from streameval.logs.values.labels import ONE_RECORD_A_ROW
+
+_DECODER = json.JSONDecoder(strict=False)
 
 
 def json_layout(
@@ -78,9 +80,7 @@ def json_layout(
     chosen = {column.index: paths[column.index] for column in stored(columns)}
     schema = pa.schema(_struct(types)) if typed else None
     misfit = "|".join(_misfit(path[-1], kind) for path, kind in types.items() if kind is not None)
-    lists = tuple(
-        path for path in paths if path not in types and any(map(_is_text_list, seen[path]))
-    )
+    lists = tuple(path for path in paths if path not in types and _has_text_list(seen[path]))
     layout = JsonLayout(
         file, columns, chosen, schema, misfit, has_objects, one_per_line, exact, lists
     )
@@ -94,16 +94,12 @@ def _survey(
 
     It matters if a record, or the settings, have two spellings of one key.
     """
-    records: list[list[tuple[KeyPath, object]]] = []
-    for text in lines_of(sample):
-        with suppress(ValueError, RecursionError):
-            records.append(list(_fields(json.loads(text.rstrip(", "), strict=False))))
-    check_width(max(map(len, records), default=0))
-    named = frozenset(
+    runs = list(_runs(list(_records(sample))))
+    named = {
         tuple(name.split(".")) for each in requested_columns(settings).values() for name in each
-    )
+    }
     exact: set[str] = set()
-    for together in {named, *(frozenset(path for path, _ in fields) for fields in records)}:
+    for together in {frozenset(named), *map(frozenset, runs)}:
         spellings = Counter((path[:-1], path[-1].lower()) for path in together)
         exact |= {key for (_, key), count in spellings.items() if count > 1}
     first: dict[KeyPath, KeyPath] = {}
@@ -116,25 +112,59 @@ def _survey(
         )
 
     seen: dict[KeyPath, list[object]] = {}
-    for path, value in chain.from_iterable(records):
-        seen.setdefault(spelled(path), []).append(value)
+    for run in runs:
+        for path, values in run.items():
+            seen.setdefault(spelled(path), []).extend(values)
     return seen, frozenset(exact)
 
 
-def _fields(found: object, path: KeyPath = ()) -> Iterator[tuple[KeyPath, object]]:
-    if isinstance(found, dict) and len(path) < MAX_DEPTH:
-        for key, value in found.items():
-            yield (*path, key), value
-            yield from _fields(value, (*path, key))
+def _records(sample: Block) -> Iterator[dict[str, object]]:
+    for line in lines_of(sample):
+        text = line.rstrip(", ").strip(" \t")
+        try:
+            record, end = _DECODER.raw_decode(text)
+        except (ValueError, RecursionError):
+            continue
+        if end == len(text) and type(record) is dict:
+            yield record
 
 
-def _is_text_list(value: object) -> bool:
-    return isinstance(value, list) and len(value) > 1 and isinstance(value[0], str)
+def _runs(records: list[dict[str, object]]) -> Iterator[dict[KeyPath, Sequence[object]]]:
+    """Yield the values of each field, for each run of records that have the same fields."""
+    for _, run in groupby(records, _shape):
+        columns = dict(_columns(list(run)))
+        check_width(len(columns))
+        yield columns
+
+
+def _shape(record: dict[str, Any], depth: int = 1) -> tuple[object, ...]:
+    if depth == MAX_DEPTH or dict not in map(type, record.values()):
+        return tuple(record)
+    return tuple(
+        (key, _shape(value, depth + 1)) if type(value) is dict else key
+        for key, value in record.items()
+    )
+
+
+def _columns(
+    alike: Sequence[Any], path: KeyPath = ()
+) -> Iterator[tuple[KeyPath, Sequence[object]]]:
+    for key, first in alike[0].items():
+        values = [record[key] for record in alike]
+        yield (*path, key), values
+        if type(first) is dict and len(path) + 1 < MAX_DEPTH:
+            yield from _columns(values, (*path, key))
+
+
+def _has_text_list(values: Sequence[object]) -> bool:
+    lists = [value for value in values if type(value) is list]
+    return any(len(each) > 1 and isinstance(each[0], str) for each in lists)
 
 
 def _arrow_type(values: Sequence[object], column: Column) -> pa.DataType | None:
     """The field's usual type, if pyarrow would read it as the line-by-line path does."""
-    kinds = Counter(type(value) for value in values if value is not None)
+    kinds = Counter(map(type, values))
+    del kinds[type(None)]
     usual = max(kinds, key=kinds.__getitem__, default=int)
     if usual in (int, float) and (column.is_number or column.role in ("time", "feature")):
         return pa.float64()

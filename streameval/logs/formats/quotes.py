@@ -8,7 +8,7 @@ for each byte, whatever the number of quotes.
 
 import re
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ _Bits = NDArray[np.uint64]
 
 _QUOTED = re.compile(rb'"(?:[^"]++|"")*+"')
 _REST_OF_LINE = re.compile(rb"[^\r\n]*+")
-_STRETCH = 1 << 17  # bytes, which stay in the cache
+STRETCH = 1 << 17  # bytes, which stay in the cache
 
 
 class Quotes(NamedTuple):
@@ -30,6 +30,7 @@ class Quotes(NamedTuple):
     settled: int
     edges: Sequence[int] | NDArray[np.intp] = ()
     unclosed: Sequence[int] = ()
+    are_tidy: bool = False
 
     @property
     def leave_lines_alone(self) -> bool:
@@ -42,7 +43,7 @@ def scan_quotes(data: bytes, delimiter: str | None, longest: int, *, final: bool
     Unless the text is `final`, an open quote may yet close, within the `longest` field's bytes.
     """
     if delimiter is None or b'"' not in data:
-        return Quotes(len(data))
+        return Quotes(len(data), are_tidy=True)
     if len(data) <= longest and (quotes := _all_at_once(data, delimiter, final)):
         return quotes
     return _one_by_one(data, delimiter, longest, final)
@@ -51,6 +52,14 @@ def scan_quotes(data: bytes, delimiter: str | None, longest: int, *, final: bool
 def are_tidy(data: bytes, delimiter: str) -> bool:
     """Whether each quote in some whole records belongs to a field that starts with one."""
     return b'"' not in data or _all_at_once(data, delimiter, True) is not None
+
+
+def outside_strings(data: bytes, wanted: bytes) -> NDArray[np.intp]:
+    """Return the places of the `wanted` bytes in JSON, but for those in its strings."""
+    if b"\\" in data:
+        data = data.replace(b"\\\\", b"__").replace(b'\\"', b"__")
+    quotes, *others = _places_of(data, b'"' + bytes(each for each in wanted if each in data))
+    return _positions(reduce(np.bitwise_or, others, quotes) & ~(quotes | _odd_so_far(quotes)))
 
 
 def line_start(data: bytes, at: int) -> int:
@@ -69,7 +78,7 @@ def _all_at_once(data: bytes, delimiter: str, final: bool) -> Quotes | None:
     if (quotes & inside & ~after_border).any() or (is_left_open and final):
         return None
     if not (is_left_open or (ends & inside).any()):
-        return Quotes(len(data))
+        return Quotes(len(data), are_tidy=True)
     before_border = borders >> 1 | np.append(borders[1:] << 63, np.uint64(0))
     if (quotes & ~inside & ~before_border).any():
         return None
@@ -77,16 +86,16 @@ def _all_at_once(data: bytes, delimiter: str, final: bool) -> Quotes | None:
     if is_left_open:
         settled = int(_positions(ends & ~inside).max(initial=-1)) + 1
     breaks = _positions(ends & inside)
-    return Quotes(settled, np.add.outer(breaks[breaks < settled], [0, 1]).ravel())
+    return Quotes(settled, np.add.outer(breaks[breaks < settled], [0, 1]).ravel(), are_tidy=True)
 
 
 def _places_of(data: bytes, wanted: bytes) -> _Bits:
     """Return a row of bits for each of the `wanted` bytes, set where the text has that byte."""
     codes = np.frombuffer(data, np.uint8)
     packed = np.zeros((len(wanted), len(data) // 64 * 8 + 8), np.uint8)
-    for start in range(0, len(data), _STRETCH):
+    for start in range(0, len(data), STRETCH):
         for row, byte in zip(packed, wanted, strict=True):
-            bits = np.packbits(codes[start : start + _STRETCH] == byte, bitorder="little")
+            bits = np.packbits(codes[start : start + STRETCH] == byte, bitorder="little")
             row[start // 8 : start // 8 + len(bits)] = bits
     return packed.view("<u8")
 

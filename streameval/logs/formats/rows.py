@@ -14,7 +14,7 @@ _TYPED = [{kind} for kind in (bool, int, float, datetime, date, timedelta, list)
 
 def table_of(names: Sequence[str], rows: Sequence[Sequence[object]]) -> pa.Table:
     """Each table has types of its own, since in SQLite even one column can hold several."""
-    columns = zip(*rows, strict=True) if rows else [()] * len(names)
+    columns = ([row[at] for row in rows] for at in range(len(names)))
     return pa.Table.from_arrays(list(map(_array, columns)), list(names))
 
 

@@ -32,6 +32,8 @@ class RowChunk(NamedTuple):
 class Dialect:
     """Any database. No transaction is committed."""
 
+    _streams = True  # whether SQLAlchemy is to keep a buffer, and the server the rest of the rows
+
     def __init__(self, url: "URL") -> None:
         self.engine = self._make_engine(url)
 
@@ -40,7 +42,8 @@ class Dialect:
 
     def chunks(self, connection: "Connection", statement: "Executable") -> Generator[RowChunk]:
         """Yield at least one chunk. This may close the connection before the first."""
-        with connection.execute(statement, execution_options={"stream_results": True}) as result:
+        options = {"stream_results": self._streams}
+        with connection.execute(statement, execution_options=options) as result:
             yield from self._fetched(result)
 
     def open_transactions(self) -> frozenset[int]:
@@ -62,7 +65,9 @@ class Dialect:
     def _fetched(self, result: "CursorResult[Any]") -> Iterator[RowChunk]:
         names, rows = list(result.keys()), result.fetchmany(CHUNK)
         yield RowChunk(names, rows)
-        while len(rows) == CHUNK and (rows := result.fetchmany(CHUNK)):
+        # Wrapping each of the driver's tuples takes longer than reading it.
+        source = result if self._streams else result.cursor
+        while len(rows) == CHUNK and (rows := source.fetchmany(CHUNK)):
             yield RowChunk(names, rows)
 
 
@@ -148,6 +153,8 @@ class _File(Dialect):
 
 class _Sqlite(_File):
     """Without a write-ahead log a reader locks writers out, so a long query runs on a copy."""
+
+    _streams = False
 
     def chunks(self, connection: "Connection", statement: "Executable") -> Generator[RowChunk]:
         from sqlalchemy import URL

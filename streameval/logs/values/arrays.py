@@ -68,7 +68,14 @@ def to_numpy(array: pa.Array, dtype: type[_Number], null: float) -> NDArray[_Num
 
 def to_mask(array: pa.Array) -> Mask:
     """Booleans, with false in place of a null."""
-    return to_numpy(array, np.uint8, 0).astype(np.bool_)
+    if not len(array):
+        return np.zeros(0, np.bool_)
+    valid, bits = array.buffers()
+    first, start = divmod(array.offset, 8)
+    packed = np.frombuffer(bits, np.uint8, (start + len(array) + 7) // 8, first)
+    if array.null_count:
+        packed = packed & np.frombuffer(valid, np.uint8, len(packed), first)
+    return np.unpackbits(packed, bitorder="little")[start : start + len(array)].view(np.bool_)
 
 
 def select(array: pa.Array, rows: Mask) -> pa.Array:
@@ -114,7 +121,9 @@ def buffers_of(array: pa.Array) -> tuple[NDArray[np.signedinteger], NDArray[np.u
 
 def _edges_and_bytes(array: pa.Array) -> tuple[NDArray[np.signedinteger], NDArray[np.uint8]]:
     _, offsets, data = array.buffers()
-    kind = np.int32 if pa.types.is_string(array.type) else np.int64
+    kind: type[np.signedinteger] = (
+        np.int32 if array.type in (pa.string(), pa.binary()) else np.int64
+    )
     if not (len(array) and data):
         return np.zeros(len(array) + 1, kind), np.zeros(0, np.uint8)
     edges = np.frombuffer(offsets, kind, array.offset + len(array) + 1)[array.offset :]
@@ -193,8 +202,8 @@ def to_text(array: pa.Array) -> pa.Array:
 
 def is_number(kind: pa.DataType) -> bool:
     """Whether the type is an integer, a float or a decimal."""
-    return any(
-        is_a(kind) for is_a in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
+    return bool(
+        pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind)
     )
 
 

@@ -13,7 +13,9 @@ from numpy.typing import NDArray
 from streameval.logs.values import compute as pc
 from streameval.logs.values.arrays import (
     Mask,
+    buffers_of,
     distinct,
+    from_bytes,
     from_values,
     matches,
     select,
@@ -30,6 +32,8 @@ _STARRED = r"[\d.eE,-]*\*[\d.eE,-]+"  # Weka marks the predicted class, and writ
 _LIST = rf"(?s)\s*(?:(?:array\(|tensor\()?[\[(].*[\])]|{_STARRED})\s*"
 # Objects, a matrix, or decimal commas that would split.
 _UNLIKE_NUMBERS = r"\{|\][\s,]*\[|[\[(\s]-?\d+,\d+[ ;]+-?\d"
+_PLAIN_LIST = r"\[ *[-+.\deE]+(?:(?:, ?[-+.\deE]+)*|(?:\s+[-+.\deE]+)* *)\]"
+_SPACED = bytes.maketrans(b"[,]", b"   ")
 _AROUND_LIST = r"^\s*(?:array\(|tensor\()?[\[(\s]+|(?:,\s*(?:dtype|device)=.*)?[\])\s]+$"
 _QUOTED = r"""'[^'\\]*+'|"[^"\\]*+\""""
 _WITHOUT_COMMAS = re.compile(rf"\[(?:\s*+(?:{_QUOTED}|[\w.+-]++))*+\s*+\]")
@@ -70,15 +74,25 @@ def number_items(array: pa.Array) -> Items:
     if (typed := _typed_items(array)) is not None:
         return typed
     text = to_text(array)
+    if len(text) and (is_list := matches(text, _PLAIN_LIST)).all():
+        offsets, stored = buffers_of(text)
+        text = from_bytes(stored.tobytes().translate(_SPACED), offsets).view(pa.string())
+    else:
+        text, is_list = _bare_items(text)
+    lists = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(text))
+    lengths = np.zeros(len(array), np.intp)
+    lengths[is_list] = to_numpy(pc.list_value_length(lists), np.intp, 0)
+    return Items(pc.list_flatten(lists), is_list, lengths)
+
+
+def _bare_items(text: pa.Array) -> tuple[pa.Array, Mask]:
+    """Return the lists with only spaces around their items, and which cells they are."""
     is_list = matches(text, _LIST) & ~to_mask(pc.match_substring_regex(text, _UNLIKE_NUMBERS))
     text = pc.replace_substring_regex(select(text, is_list), _NUMPY_CALL, r"\1")
     text = pc.utf8_trim(pc.replace_substring_regex(text, _AROUND_LIST, ""), "], ")
     for mark in ',"*':
         text = pc.replace_substring(text, mark, " ")
-    lists = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(text))
-    lengths = np.zeros(len(array), np.intp)
-    lengths[is_list] = to_numpy(pc.list_value_length(lists), np.intp, 0)
-    return Items(pc.list_flatten(lists), is_list, lengths)
+    return text, is_list
 
 
 def list_items(array: pa.Array) -> Items:

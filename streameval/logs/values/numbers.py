@@ -65,9 +65,9 @@ def read_number(text: str, decimal: str | None = None) -> float:
     return readings.get(decimal or ".", math.nan)
 
 
-def decimal_mark(columns: Iterable[pa.Array]) -> str | None:
-    """The decimal mark that these columns of text prove, if they agree on one."""
-    proven: set[str] = set()
+def decimal_mark(columns: Iterable[pa.Array], known: str | None = None) -> str | None:
+    """The decimal mark that these columns of text prove, if they and any `known` one agree."""
+    proven = set(known or ())
     for texts in columns:
         for mark in ".,":
             if not len(texts):
@@ -75,14 +75,19 @@ def decimal_mark(columns: Iterable[pa.Array]) -> str | None:
             # Most have no other mark, so they can prove only this one, and once is enough.
             alike = matches(texts, rf"-?\d*(?:[{mark}]\d+)?(?:[eE][-+]?\d+)?")
             if mark not in proven and may_contain(texts, mark.encode()):
-                cells = (cell.as_py() for cell in select(texts, alike))
-                if any(mark in cell and len(_readings(cell)) == 1 for cell in cells):
+                cells = (texts[row].as_py() for row in np.flatnonzero(alike))
+                if any(proves(cell, mark) for cell in cells):
                     proven.add(mark)
-            texts = select(texts, ~alike)
+            texts = texts[:0] if alike.all() else select(texts, ~alike)
         for readings in map(_readings, texts.to_pylist()):
             if len(readings) == 1:
                 proven.update(readings)
     return proven.pop() if len(proven) == 1 else None
+
+
+def proves(text: str, mark: str) -> bool:
+    """Whether the text is a number only with this decimal mark."""
+    return mark in text and [*_readings(text)] == [mark]
 
 
 def is_ambiguous(text: str) -> bool:

@@ -22,7 +22,7 @@ class Plan:
     point_may_group
         The roles in which ``1.234`` might mean more than a thousand.
     time_type
-        What a parser may convert the times to, where no message will need their text.
+        What a parser may convert the times to, if they are in ISO 8601.
     score_order
         For each of `classes`, which of the score columns holds it.
     sparse_scores

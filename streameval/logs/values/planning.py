@@ -1,6 +1,5 @@
 """Settle once, from the start of a log, what the settings leave open."""
 
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -36,17 +35,24 @@ from streameval.logs.values.times import (
 )
 from streameval.roles import NUMBER_ROLES
 
+_FIRST = 1000  # distinct values of a column, which settle how it is read
+
 
 def make_plan(
-    settings: LogSettings, columns: tuple[Column, ...], sample: Cells, delimiter: str | None = None
+    settings: LogSettings,
+    columns: tuple[Column, ...],
+    sample: Cells,
+    delimiter: str | None = None,
+    decimal: str | None = None,
 ) -> Plan:
-    """The plan for a log that starts with `sample`. `delimiter` is that of a file of text."""
-    plan = _with_decimal_mark(Plan(settings, columns, classes=settings.classes), sample, delimiter)
+    """The plan for a log that starts with `sample`. `delimiter` is that of a file of text.
+
+    `decimal` is the mark that was shown by numbers which the sample no longer has as text.
+    """
+    plan = Plan(settings, columns, decimal, classes=settings.classes)
+    plan = _with_decimal_mark(plan, sample, delimiter)
     for column in plan.of("time"):
-        if is_incidental(column, settings):
-            plan = _with_incidental_time(plan, column, sample)
-        else:
-            plan = _with_time_style(plan, column, sample)
+        plan = _with_time(plan, column, sample)
     if settings.task != "multiclass":
         outcomes = plan.of("label", "prediction")
         plain = (each for each in outcomes if _is_true_or_false(sample.of(each), settings))
@@ -56,26 +62,28 @@ def make_plan(
     return with_challenger(with_classes(plan, sample), sample)
 
 
-def _with_time_style(plan: Plan, column: Column, sample: Cells) -> Plan:
-    style = _time_style(plan.settings.time_format, column, sample)
-    return replace(plan, time_style=replace(style, zone=zone_named(plan.settings.tz)))
-
-
-def _with_incidental_time(plan: Plan, column: Column, sample: Cells) -> Plan:
-    settings = plan.settings
-    if settings.time_format is None and (kind := iso_type(_texts(sample.of(column)))):
-        return replace(plan, time_style=TimeStyle(zone=zone_named(settings.tz)), time_type=kind)
-    with suppress(InputError):
-        timed = _with_time_style(plan, column, sample)
-        if timed.time_style.reads_quickly(sample.of(column)):
-            return timed
+def _with_time(plan: Plan, column: Column, sample: Cells) -> Plan:
+    settings, array = plan.settings, sample.of(column)
+    zone, is_asked_for = zone_named(settings.tz), not is_incidental(column, settings)
+    if settings.time_format is None:
+        kind = array.type if pa.types.is_timestamp(array.type) else None
+        kind = kind or iso_type(_texts(array, len(array) if is_asked_for else _FIRST))
+        if kind and (is_asked_for or 2 * array.null_count < len(array)):
+            return replace(plan, time_style=TimeStyle(zone=zone), time_type=kind)
+    try:
+        style = replace(_time_style(settings.time_format, column, sample), zone=zone)
+        if is_asked_for or style.reads_quickly(array):
+            return replace(plan, time_style=style)
+    except InputError:
+        if is_asked_for:
+            raise
     return replace(plan, columns=tuple(each for each in plan.columns if each != column))
 
 
 def _with_decimal_mark(plan: Plan, sample: Cells, delimiter: str | None) -> Plan:
     numbers = [column for column in plan.columns if column.is_number]
     texts = (_texts(sample.of(column)) for column in numbers)
-    plan = replace(plan, decimal=plan.settings.decimal or decimal_mark(texts))
+    plan = replace(plan, decimal=plan.settings.decimal or decimal_mark(texts, plan.decimal))
     if plan.decimal or delimiter is None:
         return plan
     columns = [column for column in plan.of(*NUMBER_ROLES) if column.is_number]
@@ -107,7 +115,7 @@ def _is_true_or_false(array: pa.Array, settings: LogSettings) -> bool:
     return len(truths) > 1 and len(strays) == sum(strays) <= 2
 
 
-def _texts(array: pa.Array, limit: int = 1000) -> pa.Array:
+def _texts(array: pa.Array, limit: int = _FIRST) -> pa.Array:
     """The first distinct values of a column that was written as text."""
     if is_number(array.type) or pa.types.is_temporal(array.type) or pa.types.is_nested(array.type):
         return from_values([])
@@ -132,11 +140,11 @@ def _time_style(pattern: str | None, column: Column, sample: Cells) -> TimeStyle
     array = sample.of(column)
     if pattern is not None:
         return TimeStyle(pattern)
-    _refuse_dates_and_hours(column, sample)
     texts = _texts(array, len(array))
-    texts = select(texts, ~matches(texts, r"(?s)\d{3}.*")).to_pylist()  # with the year last
-    style = TimeStyle(day_first=day_first(texts))
-    if style.day_first is None and (text := next(filter(is_ambiguous_date, texts), None)):
+    _refuse_dates_and_hours(column, sample)
+    dates = select(texts, ~matches(texts, r"(?s)\d{3}.*")).to_pylist()  # with the year last
+    style = TimeStyle(day_first=day_first(dates))
+    if style.day_first is None and (text := next(filter(is_ambiguous_date, dates), None)):
         # Skipping such rows would keep only the days from the 13th on.
         line = int(sample.lines[to_text(array).to_pylist().index(text)])
         fault = Rejection(

@@ -189,7 +189,7 @@ class TimeStyle:
 def iso_type(texts: pa.Array) -> pa.DataType | None:
     """Return the type as which Arrow reads these texts, if all are ISO times of one kind."""
     for shape, kind in _ISO_READS:
-        if len(texts) and matches(texts, shape).all():
+        if len(texts) and re.fullmatch(shape, texts[0].as_py()) and matches(texts, shape).all():
             return kind
     return None
 
