@@ -26,7 +26,7 @@ UNDECIDED = -1
 # Positions in PairedSums.tallies, after the eight cells. The compiled front relies on this order.
 _WITH_LOSSES, _FIRST_LOSS, _PER_LOSS, _WEIGHTLESS = 8, 9, 5, 19
 _CLIP = float(np.finfo(float).eps)
-_CACHED_ROWS = 1 << 15
+_CACHED_ROWS = 1 << 13
 
 
 class LossSums(NamedTuple):
@@ -108,18 +108,27 @@ class PairedSums(State):
             batch = batch[~lacking]
         if (losses := batch.losses) is None:
             return
-        weights, count = batch.weights, len(batch)
-        self.with_losses.absorb(_tally(count, np.ones(count), weights))
-        for name, own, theirs in zip(LOSSES, losses.T[::2], losses.T[1::2], strict=True):
-            sums, changes = self.loss(name), theirs - own
-            sums.baseline.absorb(_tally(count, own, weights))
-            rises = np.maximum(changes, 0.0)
-            for sizes, tally, roots in zip(
-                (rises, rises - changes), sums[1:3], sums[3:], strict=True
-            ):
-                changed = int(np.count_nonzero(sizes > 0))
-                tally.absorb(_tally(changed, sizes, weights))
-                roots.absorb(_tally(changed, np.sqrt(sizes), weights))
+        # Each row has the terms of one of the tallies from `with_losses` on, in their order.
+        terms = np.empty((_WEIGHTLESS - _WITH_LOSSES, len(batch)))
+        terms[0] = 1
+        baseline, rises, falls, *roots = (
+            terms[1:].reshape(len(LOSSES), _PER_LOSS, len(batch)).swapaxes(0, 1)
+        )
+        baseline[:], changes = losses.T[::2], losses.T[1::2] - losses.T[::2]
+        np.maximum(changes, 0.0, out=rises)
+        np.subtract(rises, changes, out=falls)
+        np.sqrt(rises, out=roots[0])
+        np.sqrt(falls, out=roots[1])
+        counts = [len(batch)]
+        for pair in zip(changes > 0, changes < 0, strict=True):
+            counts += [len(batch), *2 * [int(np.count_nonzero(each)) for each in pair]]
+        if batch.weights is not None:
+            terms *= batch.weights
+        sums = terms.sum(1).tolist(), np.einsum("ij,ij->i", terms, terms).tolist()
+        for tally, *fields in zip(
+            self.tallies[_WITH_LOSSES:_WEIGHTLESS], counts, *sums, strict=True
+        ):
+            tally.absorb(Tally(*fields))
 
     def absorb(self, other: Self, factor: float = 1.0) -> None:
         weights = [tally.total for tally in other.tallies[: _WITH_LOSSES + 1]]
@@ -152,11 +161,6 @@ class PairedSums(State):
             if size:
                 yield sums[1 + fell], weight * size
                 yield sums[3 + fell], weight * math.sqrt(size)
-
-
-def _tally(count: int, terms: Floats, weights: Floats | None) -> Tally:
-    terms = terms if weights is None else terms * weights
-    return Tally(count, float(terms.sum()), float(np.einsum("i,i", terms, terms)))
 
 
 class PairedState(State):
@@ -264,7 +268,7 @@ class PairedState(State):
 
     def _pair(self, whole: Batch) -> None:
         for start in range(0, len(whole), _CACHED_ROWS):
-            batch = whole[start : start + _CACHED_ROWS]
+            batch = whole[start : start + _CACHED_ROWS] if len(whole) > _CACHED_ROWS else whole
             own, theirs = _side_of(batch, 0), _side_of(batch, 1)
             cells = 4 * batch.truths.view(np.int8)
             cells += 2 * self.baseline.predictions(own).view(np.int8)
@@ -288,13 +292,14 @@ def _joined(own: Sample, theirs: Sample) -> Sample:
 
 
 def _side_of(batch: Batch, place: int) -> Batch:
-    scores, decisions = batch.dense, batch.decisions
-    return Batch(
-        batch.truths,
-        None if scores is None or np.isnan(scores[:1, place]).any() else scores[:, place],
-        None if decisions is None or UNDECIDED in decisions[:1, place] else decisions[:, place] > 0,
-        batch.weights,
-    )
+    scores, decisions, is_empty = batch.dense, batch.decisions, not len(batch)
+    if scores is not None:
+        scores = scores[:, place] if is_empty or not math.isnan(scores[0, place]) else None
+    if decisions is not None:
+        decisions = (
+            decisions[:, place] > 0 if is_empty or decisions[0, place] != UNDECIDED else None
+        )
+    return Batch(batch.truths, scores, decisions, batch.weights)
 
 
 def paired(own: Batch, theirs: Batch) -> Batch:
@@ -314,14 +319,18 @@ def paired(own: Batch, theirs: Batch) -> Batch:
 
 
 def _losses(truths: Bools, first: Floats, second: Floats) -> Floats:
-    losses, ones = np.empty((4, len(truths))), truths.astype(float)
-    zeros = 1 - ones
-    for place, scores in enumerate((first, second)):
-        chances = np.abs(zeros - scores).clip(_CLIP, 1 - _CLIP)
-        np.negative(np.log(chances, out=chances), out=losses[place])
-        np.square((ones - scores).clip(-1, 1), out=losses[2 + place])
-    if not 0 <= min(first.min(), second.min()) <= max(first.max(), second.max()) <= 1:
-        losses[:, (first < 0) | (first > 1) | (second < 0) | (second > 1)] = math.nan
+    losses, ones, scores = (
+        np.empty((4, len(truths))),
+        truths.astype(float),
+        np.array([first, second]),
+    )
+    chances = np.abs((1 - ones) - scores)
+    np.minimum(np.maximum(chances, _CLIP, out=chances), 1 - _CLIP, out=chances)
+    np.negative(np.log(chances, out=chances), out=losses[:2])
+    if not 0 <= scores.min() <= scores.max() <= 1:
+        is_outside = ((scores < 0) | (scores > 1)).any(0)
+        scores[:, is_outside] = losses[:, is_outside] = math.nan
+    np.square(ones - scores, out=losses[2:])
     return losses.T
 
 

@@ -30,7 +30,9 @@ def _rows_of(column: NDArray[G], rows: Rows) -> NDArray[G]:
     if isinstance(rows, slice) or rows.dtype == np.bool_:
         return column[rows]
     # `take` is quicker, but would first copy all of an array that is not in rows.
-    return column.take(rows, 0) if column.flags.c_contiguous else column[rows]
+    if column.flags.c_contiguous:
+        return column.take(rows, 0)
+    return column.T.take(rows, 1).T if column.flags.f_contiguous else column[rows]
 
 
 class StateBatch:

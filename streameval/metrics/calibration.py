@@ -67,8 +67,7 @@ def _rises(rates: Floats) -> Bools:
 def _running(rows: Floats | Sequence[Floats]) -> Floats:
     """The sums of each row before each of its places, and in all."""
     sums = np.zeros((len(rows), len(rows[0]) + 1))
-    for row, own in zip(rows, sums, strict=True):
-        row.cumsum(out=own[1:])
+    np.add.accumulate(rows, 1, out=sums[:, 1:])
     return sums
 
 

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
 from streameval.accumulators.binary import FN, FP, TN, TP, BinaryState
-from streameval.accumulators.bins import BinTable
 from streameval.accumulators.engine import Tally
 from streameval.accumulators.multiclass import MulticlassState
 from streameval.accumulators.multilabel import MultilabelState
@@ -123,26 +122,25 @@ class PairedContrast(Contrast):
 
     def __init__(self, state: PairedState | PairedSums) -> None:
         super().__init__("binary" if isinstance(state, PairedState) else "multiclass")
-        self._state = state
+        self._state, self._n = state, state.n
         self._sums = state.sums if isinstance(state, PairedState) else state
 
     @property
     def sizes(self) -> tuple[int, int]:
-        return self._state.n, self._state.n
+        return self._n, self._n
 
     @property
     def sides(self) -> Sequence[BinaryState]:
         return self._state.sides if isinstance(self._state, PairedState) else ()
 
     @cached_property
-    def _pairs(self) -> BinTable:
-        assert isinstance(self._state, PairedState)
-        return self._state.joint.bins()
+    def _counts(self) -> counts.PairedCounts:
+        return counts.PairedCounts(self._sums.cells)
 
     def _evidence(self, metric: ClassMetric) -> Evidence:
         state, sums = self._state, self._sums
         if isinstance(metric, CountMetric):
-            return counts.paired_counts(metric, sums.cells)
+            return self._counts.evidence(metric)
         whole = pooled(sums.cells)
         scored = {side.sketch.count for side in self.sides} or {whole.count}
         rarest = effective_size(whole)
@@ -158,9 +156,9 @@ class PairedContrast(Contrast):
                 return _NOTHING
             own, theirs = (Reading(side).value(metric) for side in state.sides)
             if metric.name == "roc_auc":
-                variance = scores.paired_auc_variance(state, self._pairs)
+                variance = scores.paired_auc_variance(state, state.joint.bins())
             else:
-                variance = scores.paired_precision_variance(state, self._pairs)
+                variance = scores.paired_precision_variance(state, state.joint.bins())
             if own != theirs and variance < 1e-30:  # as if one case had been ranked otherwise
                 variance = 1 / rarest**2
         return _by_variance(own, theirs, variance, rarest, effective_size(whole))

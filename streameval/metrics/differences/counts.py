@@ -123,10 +123,6 @@ class PairedCounts:
         return self._tests[sides]
 
 
-def paired_counts(metric: CountMetric, cells: Sequence[Tally]) -> Evidence:
-    return PairedCounts(cells).evidence(metric)
-
-
 def count_variance(metric: CountMetric, cells: Sequence[Tally]) -> tuple[float, float]:
     """For one model's TP, FP, FN and TN; and the size of the smallest class that bears on it."""
     sides, classes = [pooled(cells[1::2]), pooled(cells[::2])], _classes_of(metric.share)
