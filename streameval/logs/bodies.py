@@ -127,10 +127,11 @@ class BodyReader:
     def keys_by_role(self, keys: Sequence[str]) -> dict[str, list[str]] | None:
         """Say which of a row's keys each role is read from, and so all that its meaning rests on.
 
-        It is None unless a score is one number that stands as it is, and any time is kept.
+        It is None unless each column has one key at most, scores stand as they are, and every time
+        is kept.
         """
         settings, columns = self._settings, self._plan.columns
-        if settings.task != "binary" or self._features or settings.decimal:
+        if self._features or settings.decimal:
             return None
         if settings.softmax or settings.confidence or settings.classes_from:
             return None
@@ -140,7 +141,9 @@ class BodyReader:
             return None
         roles: dict[str, list[str]] = {}
         for column in columns:
-            roles.setdefault(column.option, []).extend(self._keys_of(column, keys))
+            if len(own := self._keys_of(column, keys)) > 1:
+                return None
+            roles.setdefault(column.option, []).extend(own)
         return roles
 
     def rows(self, body: bytes, form: BodyFormat, known: Iterable[Hashable] = ()) -> list[BodyRow]:

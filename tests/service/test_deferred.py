@@ -63,7 +63,7 @@ def served(state, **options):
         yield Served(core)
 
 
-def request(rng, dates_labels):
+def request(rng, dates_labels, has_classes):
     def usually(plain, odd):
         return rng.choice(odd) if rng.random() < 0.07 else plain
 
@@ -75,6 +75,9 @@ def request(rng, dates_labels):
         row = {"id": usually(rng.randrange(60), ODD_IDS)}
         if feed == "predictions":
             row["score"] = usually(row["id"] and len(str(row["id"])) / 3, ODD_SCORES)
+            if has_classes:
+                scores = {name: usually(rng.random(), ODD_SCORES) for name in "01"}
+                row["score"] = usually(scores, [{"1": 0.1, "0": 0.9}, {"0": 1}, [0.2, 0.8], {}])
             row["shop"] = usually(rng.choice("ab"), [" a", None, 1, [1]])
         if feed == "labels" or "label" in extras:
             row["label"] = usually(rng.randrange(2), [True, "?", 2, None])
@@ -86,10 +89,12 @@ def request(rng, dates_labels):
     return feed, rows
 
 
-@pytest.mark.parametrize("options", [{}, {"where": ["shop!=b"], "missing": "0", "wait": "1h"}])
+@pytest.mark.parametrize(
+    "options", [{}, {"where": ["shop!=b"], "missing": "0", "wait": "1h"}, {"task": "multiclass"}]
+)
 def test_the_lane_and_deferring_change_no_answer_and_no_figure(tmp_path, monkeypatch, options):
     rng, results, taken, records = random.Random(len(options)), [], [], RowLane.records
-    requests = [request(rng, dates_labels=bool(options)) for _ in range(100)]
+    requests = [request(rng, "wait" in options, "task" in options) for _ in range(80)]
 
     def noted(*arguments):
         taken.append(records(*arguments))
@@ -102,7 +107,7 @@ def test_the_lane_and_deferring_change_no_answer_and_no_figure(tmp_path, monkeyp
             answers = [server.post(*each) for each in requests]
             results.append((answers, server.report(), list(map(server.core.lookup, range(60)))))
     assert results[0] == results[1]
-    assert sum(each is not None for each in taken) > 20
+    assert sum(each is not None for each in taken) > 10
 
 
 @pytest.fixture

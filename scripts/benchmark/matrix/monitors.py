@@ -214,9 +214,10 @@ def request_cells() -> Iterator[Cell]:
         with_times = server.cost_of(dated)
     yield Cell("`serve`: one caller, one event a request", plain, "the target", 0.5e-3, 1)
     yield Cell("`serve`: likewise, with times", with_times, "without", plain)
+    chances = np.random.default_rng(4).dirichlet([1] * 5, REQUESTS // 3).tolist()
     named = [
-        {"id": row["id"], "shop": row["shop"], "label": CLASSES[n % 5], "prediction": "a"}
-        for n, row in enumerate(rows[: REQUESTS // 3])
+        rows[n] | {"label": CLASSES[n % 5], "score": dict(zip(CLASSES, scores, strict=True))}
+        for n, scores in enumerate(chances)
     ]
     with served(*flags[:-1], "--task=multiclass") as server:
         server.cost_of(named[:100])

@@ -104,7 +104,7 @@ class Posts:
         self._intake = intake_with(self._rejected.extend)
         self._reader = cache(self._new_reader)
         self._lanes: dict[BodyReader, RowLane] = {}
-        self._numbering: object = None  # of the segments, when the lanes were started
+        self._numbering: object = None  # of segments and classes, when the lanes were started
         self._queue, self._bytes, self._lock = deque[Post](), 0, Lock()
         self._expected, self._expected_by = 0, 0.0  # requests for the next commit
         self._gathered = Event()
@@ -241,10 +241,11 @@ class Posts:
 
     def _lane_of(self, post: Post) -> RowLane:
         board, reader = self._core.board, self._reader_of(post)
-        if (numbering := (len(board.eras), board.counts["forgotten"])) != self._numbering:
+        numbering = len(board.eras), board.counts["forgotten"], len(board.encoder.classes)
+        if numbering != self._numbering:
             self._lanes, self._numbering = {}, numbering
         if reader not in self._lanes:
-            self._lanes[reader] = RowLane(reader)
+            self._lanes[reader] = RowLane(reader, is_binary=board.task.name == "binary")
         return self._lanes[reader]
 
     def _checked(
@@ -279,7 +280,7 @@ class Posts:
         for events in self._events(feed, batches, arrivals.counts):
             is_whole = len(batches) == 1 and batches[0].wanted is None and events.clear_ids is None
             if is_whole and len(events) == len(objects) and not posts[0].is_from_client:
-                self._lane_of(posts[0]).learn(objects, events.records())
+                self._lane_of(posts[0]).learn(objects, events)
             if stamps and (dates := events.label_times) is not None:
                 events = replace(events, arrived=np.where(np.isin(dates, stamps), dates, NO_TIME))
             arrivals.events[feed].append(events)
