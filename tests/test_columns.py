@@ -7,6 +7,8 @@ import pyarrow as pa
 import pytest
 
 import streameval as se
+from streameval.accumulators import engine
+from streameval.accumulators.pure import row_loops
 from tests.streams import assert_same_report
 
 SIZE = 200
@@ -150,3 +152,20 @@ def test_a_bad_row_among_dicts_and_sets_is_named(truth, score):
     with pytest.raises(se.InputError, match="sample 3: "):
         evaluator.update_many([{"b"}] * 3 + [truth], [*ROWS, {"a": 0.1, "b": score}])
     assert evaluator.n == 0
+
+
+@pytest.mark.parametrize("width", [1, 5, 90])
+@pytest.mark.parametrize("order", "CF")
+def test_both_engines_rank_the_labels_of_rows_alike(width, order):
+    rng = np.random.default_rng(width)
+    truths, scores = rng.random((60, width)) < 0.3, rng.random((60, width)).round(1)
+    matrices = [np.asarray(each, order=order) for each in (truths, scores)]
+    np.testing.assert_array_equal(engine.row_rankings(*matrices), row_loops.row_rankings(*matrices))
+
+
+def test_both_engines_read_mixed_times_alike():
+    moment = pd.Timestamp("2024-06-01 12:00:00.000001999", tz="Asia/Kolkata")
+    times = [moment, moment.date(), moment.floor("us").to_pydatetime(), 7, np.datetime64("2024-02")]
+    assert engine.read_times(times).tolist() == row_loops.read_times(times).tolist()
+    with pytest.raises(se.InputError, match="sample 5: time must be"):
+        se.BinaryEvaluator().update_many([1] * 6, [0.5] * 6, time=[*times, "noon"])

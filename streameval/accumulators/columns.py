@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from streameval.accumulators import checks, parallel
 from streameval.accumulators.bins import Bools, Floats, Ints
+from streameval.accumulators.engine import read_times
 from streameval.accumulators.foreign import FEW_SEGMENTED_ROWS, as_objects, own_codes, to_numpy
 from streameval.accumulators.foreign import Coded as Coded
 from streameval.accumulators.given_labels import GivenLabels
@@ -220,6 +221,9 @@ def check_times(values: object, length: int) -> Ints:
         times = array.astype("datetime64[us]").view(np.int64)
         if _within(times, checks.EARLIEST * checks.SECOND, checks.LATEST * checks.SECOND):
             return times
+    if array.dtype.kind == "O":
+        with suppress(InputError):
+            return read_times(array.tolist())
     return np.array(_check_each(array, checks.check_time), np.int64)
 
 

@@ -25,6 +25,8 @@ if TYPE_CHECKING or not COMPILED:
     from streameval.accumulators.pure.lanes import Parser as Parser
     from streameval.accumulators.pure.lanes import SharedInt as SharedInt
     from streameval.accumulators.pure.overlap import overlap as overlap
+    from streameval.accumulators.pure.row_loops import read_times as read_times
+    from streameval.accumulators.pure.row_loops import row_rankings as row_rankings
     from streameval.accumulators.pure.scatter import sum_pulls as sum_pulls
     from streameval.accumulators.pure.sketch import SketchCore as SketchCore
     from streameval.accumulators.pure.summary import find_ranges as find_ranges

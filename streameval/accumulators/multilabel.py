@@ -7,8 +7,8 @@ import numpy as np
 
 from streameval.accumulators import checks, tallies
 from streameval.accumulators.binary import BinaryState, Counts
-from streameval.accumulators.bins import Bools, Floats
 from streameval.accumulators.engine import Tally
+from streameval.accumulators.engine import row_rankings as row_rankings
 from streameval.accumulators.sketch import Sketch
 from streameval.accumulators.state import Batch, Dump, Sample, State
 
@@ -16,27 +16,6 @@ Outcome = tuple[int, int, int]
 """How many of a row's labels are true positives, false positives and false negatives."""
 
 ROW_RANKINGS = ("roc_auc", "average_precision")
-
-
-def row_rankings(truths: Bools, scores: Floats) -> tuple[Floats, Floats]:
-    """Each row's AUC and average precision over its own labels; NaN where it has none."""
-    order = np.argsort(-scores, axis=1)
-    truths, scores = np.take_along_axis(truths, order, 1), np.take_along_axis(scores, order, 1)
-    width = truths.shape[1]
-    places = np.arange(width)
-    differs = scores[:, 1:] != scores[:, :-1]
-    edge = np.ones((len(truths), 1), bool)
-    # The first and last place of the run of ties that each label is in.
-    first = np.maximum.accumulate(np.where(np.hstack([edge, differs]), places, 0), 1)
-    last = np.where(np.hstack([differs, edge]), places, width)
-    last = np.minimum.accumulate(last[:, ::-1], 1)[:, ::-1]
-    found = np.take_along_axis(truths.cumsum(1), last, 1)
-    positives = truths.sum(1)
-    wins = (truths * (width - (first + last) / 2)).sum(1) - positives * (positives + 1) / 2
-    with np.errstate(invalid="ignore"):
-        auc = wins / (positives * (width - positives))
-        # A running sum rounds as the compiled lane's does.
-        return auc, (truths * found / (last + 1)).cumsum(1)[:, -1] / positives
 
 
 class MultilabelState(State):
@@ -186,16 +165,21 @@ class MultilabelState(State):
         if decisions is None:
             assert batch.dense is not None
             decisions = batch.dense > [state.threshold for state in self.labels.values()]
-        tp = (truths & decisions).sum(1)
+        # For short rows, einsum is several times as quick as `sum`.
+        tp, said, true = (
+            np.einsum("ij->i", each, dtype=np.intp)
+            for each in (truths & decisions, decisions, truths)
+        )
         shape = (len(self.labels) + 1,) * 3
-        codes = np.ravel_multi_index((tp, decisions.sum(1) - tp, truths.sum(1) - tp), shape)
+        codes = np.ravel_multi_index((tp, said - tp, true - tp), shape)
         for code, tally in tallies.tallied(np.asarray(codes), weights):
-            hits, false_alarms, misses = map(int, np.unravel_index(code, shape))
-            self.outcomes.setdefault((hits, false_alarms, misses), Tally()).absorb(tally)
+            hits, errors = divmod(code, shape[1] * shape[2])
+            self.outcomes.setdefault((hits, *divmod(errors, shape[2])), Tally()).absorb(tally)
         if batch.dense is not None:
             weights = np.ones(len(batch)) if weights is None else weights
             rankings = row_rankings(truths, batch.dense)
             for pair, values in zip(self.rankings.values(), rankings, strict=True):
                 for tally, terms in zip(pair, (weights, weights * values), strict=True):
                     terms = terms[~np.isnan(values)]
-                    tally.absorb(Tally(len(terms), float(terms.sum()), float(terms @ terms)))
+                    squares = np.einsum("i,i", terms, terms)  # `@` would wake BLAS's threads
+                    tally.absorb(Tally(len(terms), float(terms.sum()), float(squares)))
