@@ -76,6 +76,15 @@ def test_average_precision_has_the_jackknifes_interval(digits, weighted):
     )
 
 
+@pytest.mark.parametrize("max_bins", [16, 64])
+def test_the_interval_of_average_precision_allows_for_a_coarse_sketch(max_bins):
+    truths, scores, _ = binary_cases(0, 50_000)
+    low, high = fed(se.BinaryEvaluator(max_bins=max_bins), truths, scores).interval(
+        "average_precision"
+    )
+    assert low < sk.average_precision_score(truths, scores) < high
+
+
 def test_the_losses_allow_for_weights_that_follow_the_score():
     truths, scores, _ = binary_cases(1, 400)
     weights = np.where(scores < 0.3, 10.0, 1.0)

@@ -26,6 +26,7 @@ SECTIONS = {
     "alerts": "Alerts",
     "estimates": "Estimates",
     "late_labels": "Labels that are still to come",
+    "intervals": "Intervals",
     "comparisons": "Comparisons",
     "bursts": "Bursts",
     "cause_peers": "Causes, beside sliceline and NannyML",

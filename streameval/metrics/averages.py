@@ -23,6 +23,7 @@ from streameval.metrics.names import (
     requested_key,
 )
 from streameval.metrics.ranking import UNDEFINED, Bounds, Ranking
+from streameval.metrics.score_intervals import ClassLosses
 from streameval.metrics.table import CountMetric, Metric, ScoreMetric, TaskMetric
 
 ManyClasses = MulticlassState | MultilabelState
@@ -92,7 +93,11 @@ def why_no_interval(key: MetricKey, task: str) -> str | None:
     metric, average = key
     if average is None:
         form = overall_form(metric, task)
-        return None if form and (form.interval or form.sums) else "there is no method for it"
+        return (
+            None
+            if form and (form.interval or form.sums or form.loss_interval)
+            else "there is no method for it"
+        )
     if not isinstance(metric, CountMetric):
         return "how the scores within a sample go together is not kept"
     if task == "multilabel" and average not in ("micro", "samples"):
@@ -126,6 +131,11 @@ class Averages:
         state = self.state
         parts = state.classes if isinstance(state, MulticlassState) else state.labels
         return [Ranking(parts[name].sketch) for name in state.names()]
+
+    @cached_property
+    def _losses(self) -> ClassLosses:
+        assert isinstance(self.state, MulticlassState)
+        return ClassLosses(self.state, self._rankings)
 
     @cached_property
     def pooled(self) -> Ranking:
@@ -165,6 +175,8 @@ class Averages:
             form = None if key.average else overall_form(key.metric, state.task)
             if form and form.interval:
                 found[name] = form.interval(state, z)
+            elif form and form.loss_interval:
+                found[name] = form.loss_interval(self._losses, values[name], z)
             elif why_no_interval(key, state.task) is None:
                 found[name], by_sums[name] = UNDEFINED, key
         if not by_sums or has_few_samples(state):

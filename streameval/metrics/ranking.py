@@ -65,19 +65,19 @@ class Ranking:
 
     @cached_property
     def summary(self) -> BinSummary:
-        return summarise(self._table, DEFAULT_BANDS)
+        return summarise(self.table, DEFAULT_BANDS)
 
     @cached_property
     def pulls(self) -> BinPulls:
         """For a sketch that has weight."""
         sketch = self.sketch
         losses = mean_loss(sketch, sketch.log_losses), mean_loss(sketch, sketch.briers)
-        return sum_pulls(self._table, sketch.weights, self.auc, *losses)
+        return sum_pulls(self.table, sketch.weights, self.auc, *losses)
 
     @cached_property
     def ranges(self) -> BinRanges:
         """For a sketch that has weight and is not exact."""
-        return find_ranges(self._table, DEFAULT_BANDS)
+        return find_ranges(self.table, DEFAULT_BANDS)
 
     @cached_property
     def all_bins(self) -> BinTable:
@@ -116,7 +116,7 @@ class Ranking:
         return np.flatnonzero(self.all_bins["weight"][:, 0] + self.all_bins["weight"][:, 1])
 
     @cached_property
-    def _table(self) -> BinTable:
+    def table(self) -> BinTable:
         return self.sketch.table()
 
     @cached_property

@@ -1,19 +1,20 @@
 """The intervals of metrics of scores, from the pulls of the samples in a sketch's bins."""
 
 import math
+from collections.abc import Sequence
+from functools import cached_property
 
 from streameval.accumulators.engine import Tally, ends, sum_pulls
 from streameval.accumulators.multiclass import MulticlassState
 from streameval.accumulators.scatter import Pair
 from streameval.accumulators.sketch import Sketch
 from streameval.accumulators.tallies import pooled
-from streameval.metrics import overall, probabilities
+from streameval.metrics import probabilities
 from streameval.metrics.intervals import effective_size
 from streameval.metrics.jackknife import Spread, is_few, jackknife_interval
 from streameval.metrics.ranking import UNDEFINED, Bounds, Ranking, average_precision_bounds
 
 _CLIP = 2.220446049250313e-16
-_LIKELY = 0.15
 ONE_SAMPLE = 1 + 1e-9  # it takes more than one sample to estimate a variance
 
 
@@ -46,23 +47,25 @@ def gini(ranking: Ranking, z: float) -> Bounds:
 
 
 def average_precision(ranking: Ranking, z: float) -> Bounds:
-    """It allows for a few positives that no ranking finds, even if none has been seen."""
+    """It allows for a few positives that the ranking misses altogether, even if none has been seen."""
     negatives, positives = class_sizes(ranking.sketch)
     if is_few(min(negatives, positives)):
         return UNDEFINED
     value, pulls = ranking.average_precision, ranking.pulls
+    (variance, fourths), bias = of_both(pulls.average_precision), pulls.optimism
+    if not ranking.sketch.exact:  # a bin counts as a tie, which is too low on the whole
+        variance += precision_doubt(ranking)
+        bias += value - sum(average_precision_bounds(ranking)) / 2
     fall = value * _unseen_share(positives, z)
-    variance, fourths = of_both(pulls.average_precision)
-    spread = Spread(variance + precision_doubt(ranking), fourths, pulls.optimism, fall)
-    return jackknife_interval(value, spread, z, (0.0, 1.0))
+    return jackknife_interval(value, Spread(variance, fourths, bias, fall), z, (0.0, 1.0))
 
 
 def precision_doubt(ranking: Ranking) -> float:
-    """Return the variance of what a sketch's average precision is off by."""
+    """Return the variance of a sketch's error, whose bounds are taken as two standard errors."""
     if ranking.sketch.exact:
         return 0.0
     low, high = average_precision_bounds(ranking)
-    return (_LIKELY * (high - low) / 2) ** 2
+    return ((high - low) / 4) ** 2
 
 
 def log_loss(ranking: Ranking, z: float) -> Bounds:
@@ -80,27 +83,55 @@ def brier(ranking: Ranking, z: float) -> Bounds:
     return jackknife_interval(value, spread, z, (0.0, 1.0))
 
 
-def multiclass_log_loss(state: MulticlassState, z: float) -> Bounds:
-    if is_few(size := effective_size(state.scored)) or math.isnan(value := overall.log_loss(state)):
-        return UNDEFINED
-    return _of_log_loss(value, _pulls_of_true_classes(state, "log_loss"), size, z)
+class ClassLosses:
+    """The losses of a multiclass state, given the ranking of each class."""
 
+    def __init__(self, state: MulticlassState, rankings: Sequence[Ranking]) -> None:
+        self._state, self._rankings = state, rankings
+        self._size = effective_size(state.scored)
 
-def multiclass_brier(state: MulticlassState, z: float) -> Bounds:
-    if is_few(size := effective_size(state.scored)) or math.isnan(value := overall.brier(state)):
-        return UNDEFINED
-    if lacks_briers(state):
-        return UNDEFINED
-    # The true class's part of the score shows how heavy its tail is.
-    variance, (own, fourths) = (
-        multiclass_variance(state, "brier"),
-        _pulls_of_true_classes(state, "brier"),
-    )
-    pulls = variance, fourths / own / own * variance * variance if own else 0.0
-    # Scores that add up to more than 1 can take it past 2.
-    return jackknife_interval(
-        value, Spread(*pulls, rise=_brier_rise(value, 2, size, z)), z, (0.0, math.inf)
-    )
+    def log_loss(self, value: float, z: float) -> Bounds:
+        if is_few(self._size) or math.isnan(value):
+            return UNDEFINED
+        return _of_log_loss(value, self._of_true_classes[0], self._size, z)
+
+    def brier(self, value: float, z: float) -> Bounds:
+        if is_few(self._size) or math.isnan(value) or lacks_briers(self._state):
+            return UNDEFINED
+        # The true class's part of the score shows how heavy its tail is.
+        variance, (own, fourths) = self.brier_variance(), self._of_true_classes[1]
+        fourths = fourths / own / own * variance * variance if own else 0.0
+        spread = Spread(variance, fourths, rise=_brier_rise(value, 2, self._size, z))
+        return jackknife_interval(value, spread, z, (0.0, math.inf))
+
+    def log_loss_variance(self) -> float:
+        return self._of_true_classes[0][0]
+
+    def brier_variance(self) -> float:
+        """Without its sums, the classes' errors are taken to go together wholly."""
+        if lacks_briers(self._state):
+            return math.fsum(math.sqrt(of_both(r.pulls.brier)[0]) for r in self._rankings) ** 2
+        (briers, roots), weights = self._state.top.briers, self._state.scored
+        return variance_of_mean(
+            briers.total / weights.total, briers.squares, roots.squares, weights
+        )
+
+    @cached_property
+    def _of_true_classes(self) -> tuple[Pair, Pair]:
+        """The pulls of log loss, and of the true class's part of the Brier score."""
+        rankings = [each for each in self._rankings if each.sketch.weights[1].total]
+        total = self._state.scored.total
+        log_loss = math.fsum(each.sketch.log_losses[1].total for each in rankings) / total
+        brier = math.fsum(each.sketch.briers[1].total for each in rankings) / total
+        found = []
+        for each in rankings:
+            bins = each.table.compress(each.table["weight"][:, 1] > 0)
+            scale = float(bins["weight"].sum()) / total  # the pulls are on the mean of these bins
+            pulls = sum_pulls(bins, each.sketch.weights, math.nan, log_loss, brier)
+            for squares, fourths in (pulls.log_loss[1], pulls.brier[1]):
+                found += [squares * scale**2, fourths * scale**4]
+        sums = [math.fsum(found[place::4]) for place in range(4)]
+        return (sums[0], sums[1]), (sums[2], sums[3])
 
 
 def lacks_briers(state: MulticlassState) -> bool:
@@ -110,30 +141,14 @@ def lacks_briers(state: MulticlassState) -> bool:
 
 def multiclass_variance(state: MulticlassState, name: str) -> float:
     """Return that of `log_loss` or `brier`, which must be defined."""
-    if name == "log_loss":
-        return _pulls_of_true_classes(state, name)[0]
-    if lacks_briers(state):  # the classes' errors are taken to go together wholly
-        parts = (of_both(Ranking(one.sketch).pulls.brier)[0] for one in state.classes.values())
-        return math.fsum(map(math.sqrt, parts)) ** 2
-    (briers, roots), weights = state.top.briers, state.scored
-    return variance_of_mean(briers.total / weights.total, briers.squares, roots.squares, weights)
+    losses = ClassLosses(state, [Ranking(one.sketch) for one in state.classes.values()])
+    return losses.log_loss_variance() if name == "log_loss" else losses.brier_variance()
 
 
 def variance_of_mean(mean: float, squares: float, crossed: float, weights: Tally) -> float:
     """From the sums of each squared weight times its term's square, and times its term."""
     scatter = squares - 2 * mean * crossed + mean * mean * weights.squares
     return max(scatter, 0.0) / weights.total / weights.total
-
-
-def _pulls_of_true_classes(state: MulticlassState, name: str) -> Pair:
-    """Return the pulls of a mean loss that counts only the score of each sample's true class."""
-    sketches = [one.sketch for one in state.classes.values() if one.sketch.weights[1].total]
-    losses = ((s.log_losses if name == "log_loss" else s.briers)[1].total for s in sketches)
-    mean = math.fsum(losses) / state.scored.total
-    pulls = [
-        getattr(sum_pulls(s.table(), s.weights, math.nan, mean, mean), name)[1] for s in sketches
-    ]
-    return math.fsum(each[0] for each in pulls), math.fsum(each[1] for each in pulls)
 
 
 def _of_log_loss(value: float, pulls: Pair, size: float, z: float) -> Bounds:

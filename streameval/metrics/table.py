@@ -27,6 +27,7 @@ from streameval.metrics.class_intervals import SummedMetric
 from streameval.metrics.intervals import Share, f_share, share
 from streameval.metrics.outcomes import Measure
 from streameval.metrics.ranking import Bounds, Ranking
+from streameval.metrics.score_intervals import ClassLosses
 
 HIGHER, LOWER, NEITHER = 1, -1, 0
 """Which direction is better."""
@@ -42,7 +43,8 @@ class Overall(Generic[S]):
     """A metric's form for a multiclass or multilabel task as a whole, with no class average.
 
     One without `bounds` is always exact. `why_unknown` may give a reason for having no value.
-    Its interval is its own, or the jackknife's over its `sums`. It may have `limits` of its own.
+    Its interval comes from the state, from the jackknife over its `sums`, or from the classes'
+    sketches. It may have `limits` of its own.
     """
 
     function: Callable[[S], float]
@@ -51,6 +53,7 @@ class Overall(Generic[S]):
     bounds: Callable[[S], Bounds] | None = None
     why_unknown: Callable[[S], str | None] | None = None
     sums: Callable[[Any], SummedMetric | None] | None = None
+    loss_interval: Callable[[ClassLosses, float, float], Bounds] | None = None
     limits: Bounds | None = None
 
 
@@ -279,7 +282,7 @@ _ROWS: list[TableRow] = [
         limits=(0.0, math.inf),
         needs_probabilities=True,
         averages=("macro",),
-        multiclass=Overall(overall.log_loss, interval=score_intervals.multiclass_log_loss),
+        multiclass=Overall(overall.log_loss, loss_interval=ClassLosses.log_loss),
     ),
     ScoreMetric(
         "brier",
@@ -293,7 +296,7 @@ _ROWS: list[TableRow] = [
         multiclass=Overall(
             overall.brier,
             outcomes.SUMMED_BRIER,
-            score_intervals.multiclass_brier,
+            loss_interval=ClassLosses.brier,
             limits=(0.0, math.inf),
         ),
     ),
