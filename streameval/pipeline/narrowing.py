@@ -135,7 +135,10 @@ def _matching(
     has_overflow = any(OVERFLOW in scope.numbers for scope in sources)
     numbers = matching_segments(board.encoder.segments, has_overflow, conditions)
     told.selection.where = list(conditions)
-    told.notes.append(f"This covers the segments where {listed(conditions)}.")
+    if OVERFLOW_NAME in conditions:
+        told.notes.append("This covers the overflow.")
+    else:
+        told.notes.append(f"This covers the segments where {listed(conditions)}.")
     if not numbers:
         told.notes.append("No segment matches.")
     placed = sum(scope.segment(n).traffic.n for scope in sources for n in scope.numbers)
@@ -159,7 +162,7 @@ def matching_segments(
         kept = f"only {listed(index.by)}" if index.by else "none"
         raise InputError(
             f"{option('where')} names {listed(unknown)}, but a state knows just its "
-            f"{option('by')} columns, and this one has {kept}"
+            f"{option('by')} columns, and this one has {kept}; for other columns, replay the log"
         )
     is_met = has_overflow and index.overflow_meets(where)
     if is_met is None:

@@ -9,7 +9,7 @@ import pytest
 import streameval as se
 from streameval.server.dashboard import dashboard_data
 from streameval.server.queries import PageQuery
-from tests.browser import PATIENCE, chromium, texts  # noqa: F401
+from tests.browser import PATIENCE, chromium, drawn, open_page, texts  # noqa: F401
 from tests.monitor.pieces import recorder_of
 from tests.monitor.served import binary_monitor, fetch, log_all
 
@@ -109,3 +109,28 @@ def test_a_bad_range_keeps_the_page_live_and_a_proxys_page_is_not_printed(chromi
         page.wait_for_selector(".stale:not(.loading)")
         assert page.inner_text("#status") == "Out of date: the monitor does not answer (status 502)"
         page.close()
+
+
+@pytest.mark.slow
+def test_what_is_unknown_or_out_of_sight_is_said_and_times_are_where_the_axis_has_them(open_page):  # noqa: F811
+    start = time.time() // HOUR * HOUR - 6 * HOUR
+    options = {"by": "shop", "every": "1h", "alerts": ["recall < 0.1 by shop"]}
+    with se.Monitor(se.BinaryEvaluator(), **options) as monitor, monitor.serve() as url:
+        shops = {"shop": np.arange(8)}
+        for hour in range(4):
+            ids = 8 * hour + np.arange(8)
+            monitor.log_predictions(ids, [0.9] * 8, time=start + hour * HOUR, segment=shops)
+        monitor.log_labels(range(16), [1] * 16)
+        monitor.flush()
+        page = open_page(f"{url}?metric=recall&from={start + HOUR:.0f}", width=390)
+        assert page.inner_text("#causes .note").startswith("None in this range")
+        assert page.inner_text("#alerts .more") == "Show more (5 of 8)"
+
+        onset = np.datetime64(int(start + 4 * HOUR), "s")
+        page.goto(f"{url}?metric=recall&from={start + 2 * HOUR:.0f}&onset={onset}Z")
+        assert drawn(page).inner_text("#causes .note").startswith("Not known in this range")
+        plot = page.locator("#periods .plot").first
+        line = plot.locator("[stroke-dasharray='8 6']:not(.limit)").get_attribute("d")
+        silence = float(plot.locator(".shade").last.get_attribute("x"))
+        assert float(line[1:].partition(",")[0]) == pytest.approx(silence, abs=0.1)
+        page.goto("about:blank")

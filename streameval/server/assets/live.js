@@ -2,10 +2,11 @@
 "use strict";
 
 {
-  const { address, content, draw, element, folded, hasSelection, kinds, link, patch, resumeCharts, table } = streameval;
+  const { address, content, draw, element, folded, hasSelection, kinds, link, paging, patch, resumeCharts, table } = streameval;
   const PAUSE = 2000; // milliseconds from one answer to the next request
   const FRESH = 5000; // so long after an answer, the page is no longer live
   const PATIENCE = 60000;
+  const FIRST_ALERTS = 5; // so that the charts stay near the top
   const FOR_THE_SERVER = ["window", "from", "to", "where", "class", "metric", "onset"];
   // A proxy may serve the page from a path without its closing slash.
   const BASE = location.origin + location.pathname.replace(/\/?$/, "/");
@@ -46,7 +47,8 @@
     const [current, history] = [element("div"), folded("History")];
     node.append(current, history.node);
     return (data) => {
-      patch(current, alertsTable(data.rows));
+      const { limit, more } = paging(data.id, data.rows.length, FIRST_ALERTS);
+      patch(current, alertsTable(data.rows.slice(0, limit)), more);
       history.node.hidden = !data.history.length;
       patch(history.node.firstChild, data.history_title);
       history.show(() => alertsTable(data.history));

@@ -41,8 +41,9 @@
     const since = edge === "from" ? "in this range" : "from the onset's period on";
     if (!rows.length) {
       patch(node);
-      const why = Number.isNaN(pooled) ? "there are no earlier labels to compare with" : "no segment has any";
-      return noted(`None ${since}: ${why}.`);
+      if (!total(now, "cases")) return noted(`Not known ${since}: no whole period there has labels that bear on them.`);
+      if (Number.isNaN(pooled)) return noted(`Not known ${since}: there are no earlier labels to compare with.`);
+      return noted(`None ${since}: no segment has more errors than its earlier rate would give.`);
     }
     const count = (value) => Math.round(value).toLocaleString("en");
     const percent = (share) => `${(100 * share).toFixed(1)}%`;

@@ -66,8 +66,8 @@
   }
 
   // How many rows a section shows, and the link to more of them if there are any.
-  function paging(id, size) {
-    const limit = Number(address.get(`${id}.rows`)) || FIRST_ROWS;
+  function paging(id, size, first = FIRST_ROWS) {
+    const limit = Number(address.get(`${id}.rows`)) || first;
     const text = `Show more (${limit.toLocaleString("en")} of ${size.toLocaleString("en")})`;
     return { limit, more: limit < size && link({ [`${id}.rows`]: limit * 10 }, text, { class: "plain more" }) };
   }

@@ -78,7 +78,8 @@
       if (xs.length === 1) return [[xs[0], String(starts[0])]];
       return isTimed ? timeTicks(low, high, most, starts, xs) : numberTicks(low, high, most, { finest: 1 });
     }
-    return { xs, step, stop, ticks, title: isTimed ? "" : isMixed ? "Period" : "First row" };
+    const middle = isTimed ? step / 2 : 0; // a period in time lies after its start, and its point halfway
+    return { xs, step, stop, middle, ticks, title: isTimed ? "" : isMixed ? "Period" : "First row" };
   }
 
   // The runs of neighbouring places that have a value.
@@ -186,10 +187,9 @@
   // The picture, and where it has each period. A `range` has the first and the last one to show.
   function drawing(given, { axis, uprights, limit, range }, width) {
     const chart = { ...given, series: stacked(given.series) };
-    const { xs, step, stop, ticks, title } = periodAxis(axis.starts, axis.end);
-    const marked = uprights.map((one) => one.x).filter((moment) => moment <= stop);
-    const [first, last] = range ?? [xs[0], Math.max(stop - step, ...marked)];
-    const [from, to] = [first - 0.6 * step, last + 0.6 * step];
+    const { xs, step, stop, middle, ticks, title } = periodAxis(axis.starts, axis.end);
+    const [first, last] = range ?? [xs[0], stop - step];
+    const [from, to] = [first + middle - 0.6 * step, last + middle + 0.6 * step];
     const places = [...xs.keys()].filter((at) => xs[at] >= first && xs[at] <= last);
     const limits = [...new Set([...(chart.limits ?? []), limit])].filter(Number.isFinite);
     const [low, high] = valueRange(chart, places, limits);
@@ -199,8 +199,8 @@
     const [legend, top] = legendOf(chart.series, width);
     const [left, right, foot] = [10 + Math.max(0, ...levels.map(([, text]) => widthOf(text))), width - 6, top + HEIGHT];
     const [across, y] = [linear(from, to, left, right), linear(low, high, foot, top)];
-    const x = (at) => across(xs[at]);
-    const edges = (at) => [xs[at], xs[at + 1] ?? stop].map((edge) => Math.min(across(edge - step / 2), right));
+    const x = (at) => across(xs[at] + middle);
+    const edges = (at) => [xs[at], xs[at + 1] ?? stop].map((edge) => Math.min(across(edge + middle - step / 2), right));
     const stride = across(from + step) - left;
     const scales = { places, x, y, edges, stride, isFew: places.length <= FEW_POINTS };
     const rule = (value, colour, more) => stroke(`M${point(left, y(value))}H${right}`, colour, more);
@@ -250,7 +250,7 @@
       limit !== undefined && label(`limit ${limit}`, left + 4, y(limit) + (isUnder ? 14 : -5), "start", ORANGE, halo),
       ...uprights.filter((one) => !title && one.x >= from && one.x <= to).flatMap(upright),
     );
-    return { ...scales, svg, top, height: HEIGHT, valueAt: linear(left, right, from, to) };
+    return { ...scales, svg, top, height: HEIGHT, valueAt: linear(left, right, from - middle, to - middle) };
   }
 
   streameval.timeDrawing = drawing;
