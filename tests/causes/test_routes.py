@@ -21,6 +21,8 @@ from tests.causes.worlds import (
     orders,
     send,
 )
+from tests.monitor.test_alert_delivery import server as receiver  # noqa: F401
+from tests.monitor.waiting import eventually
 from tests.service.servers import CSV, service
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -222,3 +224,22 @@ def test_a_request_of_too_many_values_is_refused_whole():
     with service(feature=["*"]) as server:
         assert server.post("predictions", rows)[0] == 413
         assert server.report()["rows"]["read"] == 0
+
+
+@pytest.mark.slow
+def test_a_service_tells_a_webhook_what_moved_and_the_causes_as_text(receiver, tmp_path):  # noqa: F811
+    log = orders("blank", n=16_000).rename(columns={"age": "<!here>age"})
+    options = {"webhook": receiver.url, "webhook_format": "slack", "state": tmp_path}
+    with service(feature=["*"], alert=["psi(*) > 0.2", "recall < 0.82"], **options) as server:
+        with se.Client(server.url) as client:
+            for start in range(0, len(log), 4000):
+                send(client, log[start : start + 4000], ["<!here>age", "email"])
+                client.flush()
+        eventually(lambda: len(receiver.posts) == 2)
+    drift, recall = sorted(
+        (body["text"] for *_, body in receiver.posts), key=lambda t: "psi" not in t
+    )
+    assert "Most of all, &lt;!here&gt;age= went from" in drift
+    assert "Causes: &lt;!here&gt;age= " in recall
+    assert "<" not in drift + recall
+    assert not any(b"example.org" in path.read_bytes() for path in tmp_path.iterdir())

@@ -134,3 +134,17 @@ def test_what_is_unknown_or_out_of_sight_is_said_and_times_are_where_the_axis_ha
         silence = float(plot.locator(".shade").last.get_attribute("x"))
         assert float(line[1:].partition(",")[0]) == pytest.approx(silence, abs=0.1)
         page.goto("about:blank")
+
+
+@pytest.mark.slow
+def test_a_period_whose_labels_contradict_the_estimate_has_the_promised_cross(open_page):  # noqa: F811
+    truths, scores = [1] * 400 + [0] * 500 + [1] * 100, [0.8] * 500 + [0.2] * 500
+    reference = se.BinaryEvaluator()
+    reference.update_many(truths, scores)
+    with se.Monitor(se.BinaryEvaluator(), reference=reference) as monitor, monitor.serve() as url:
+        log_all(monitor, truths, scores, time=time.time() - 96 * HOUR)
+        log_all(monitor, truths[::-1], scores, 1000, time=time.time() - 72 * HOUR)
+        page = open_page(f"{url}?metric=recall")
+        assert "in 1 of these periods, at the crosses" in page.inner_text("#periods .cautions")
+        assert page.locator("#periods .plot").first.locator(".cross").count() == 1
+        page.goto("about:blank")

@@ -133,9 +133,12 @@ def _note(
         "A difference has its anytime interval.": has_diffs and is_anytime,
         "An orange dashed line is an alert's limit.": focus.limits,
         "A hatched band is an estimate from the scores, and no measurement.": (
-            FROM_REFERENCE in sources
+            sources == {FROM_REFERENCE}
         ),
-        "A hatched band estimates a value once all labels are in.": FROM_LABELS in sources,
+        "A hatched band estimates a value once all labels are in.": sources == {FROM_LABELS},
+        "A hatched band is an estimate, from the labels so far or else from the scores.": (
+            sources == {FROM_LABELS, FROM_REFERENCE}
+        ),
         "Shaded periods have pending predictions.": any(map(count_pending, line.periods)),
         "A hollow point is an unfinished period.": line.is_open.any(),
         f"A diamond is a thin one, with under {THIN:.0%} of the usual samples.": (

@@ -138,13 +138,14 @@
     ];
   }
 
-  function line({ values, colour, look, ...marked }, { places, x, y, isFew }) {
-    const [thin, open, refuted] = [marked.thin, marked.open, marked.refuted].map((some) => new Set(some));
+  // An estimate that is `refuted` is withheld, so its cross goes on the measured value.
+  function line({ values, colour, look, ...marked }, { places, x, y, isFew, refuted }) {
+    const [thin, open] = [marked.thin, marked.open].map((some) => new Set(some));
     const [runs, isEstimate] = [runsOf(places, values), look === "estimate"];
     const at = (place) => point(x(place), y(values[place]));
     // A line cannot show a value between two gaps, so that one needs a marker.
     function marker(place, isAlone) {
-      const special = thin.has(place) ? "diamond" : refuted.has(place) && "cross";
+      const special = refuted.has(place) && !isEstimate ? "cross" : thin.has(place) && "diamond";
       const isPlain = isAlone || open.has(place) || (isFew && !isEstimate);
       const name = special || (isPlain && (isEstimate ? "dash" : "circle"));
       const fill = themed(open.has(place) ? "white" : colour);
@@ -202,7 +203,8 @@
     const x = (at) => across(xs[at] + middle);
     const edges = (at) => [xs[at], xs[at + 1] ?? stop].map((edge) => Math.min(across(edge + middle - step / 2), right));
     const stride = across(from + step) - left;
-    const scales = { places, x, y, edges, stride, isFew: places.length <= FEW_POINTS };
+    const refuted = new Set(chart.series.flatMap((one) => one.refuted ?? []));
+    const scales = { places, x, y, edges, stride, refuted, isFew: places.length <= FEW_POINTS };
     const rule = (value, colour, more) => stroke(`M${point(left, y(value))}H${right}`, colour, more);
     const [dotted, dashed] = [{ "stroke-dasharray": "2 3" }, { "stroke-dasharray": "8 6", "stroke-width": 1.5 }];
     const halo = { class: "annotation", stroke: themed("white"), "stroke-width": 3, "paint-order": "stroke" };
