@@ -169,3 +169,12 @@ def test_both_engines_read_mixed_times_alike():
     assert engine.read_times(times).tolist() == row_loops.read_times(times).tolist()
     with pytest.raises(se.InputError, match="sample 5: time must be"):
         se.BinaryEvaluator().update_many([1] * 6, [0.5] * 6, time=[*times, "noon"])
+
+
+def test_a_name_that_first_comes_late_in_a_long_column_is_checked():
+    labels = np.arange(9000) % 2
+    labels[8000] = 3
+    evaluator = at_once(se.MulticlassEvaluator([0, 1, 3]), y_true=labels, y_pred=labels)
+    assert evaluator.confusion().matrix.diagonal().tolist() == [4499, 4500, 1]
+    with pytest.raises(se.InputError, match="sample 8000: y_true is 3"):
+        se.MulticlassEvaluator([0, 1]).update_many(labels, y_pred=labels)

@@ -188,9 +188,11 @@ class ClassReader:
         scored, scores = ((), None) if score is None else self._matrix(score)
         places = {name: place for place, name in enumerate(scored)}
 
+        def place_of(value: object, role: str) -> int:
+            return places.setdefault(self.name(value, role), len(places))
+
         def codes_of(column: object, role: str) -> NDArray[np.intp]:
-            codes, names = self._coded(column, role)
-            return np.take(np.array([places.setdefault(n, len(places)) for n in names], int), codes)
+            return columns.mapped(self._labels(column, role), role, place_of, np.intp)
 
         truths = codes_of(y_true, "y_true")
         if hasattr(score, "columns") and is_unnamed(score):
@@ -209,7 +211,7 @@ class ClassReader:
         names, scores = self._matrix(score)
         if y_pred is None:
             return columns.Coded(self.highest(names, scores), names)
-        given = self._coded(y_pred, "y_pred")
+        given = columns.coded(self._labels(y_pred, "y_pred"), "y_pred", self.name)
         columns.common_length(score=scores, y_pred=given.codes)
         return given
 
@@ -249,13 +251,14 @@ class ClassReader:
             places[key] = None if key in places else place
         return places
 
-    def _coded(self, column: Any, role: str) -> columns.Coded:
+    def _labels(self, column: Any, role: str) -> object:
+        """Return the column, with any one-hot rows as the classes that they name."""
         shape: Sequence[int] = getattr(column, "shape", ())
         if isinstance(column, list) and column and not columns.is_single(column[0]):
             shape = np.shape(rows) if isinstance(rows := rows_of(column, role), np.ndarray) else ()
         if len(shape) == 2 and shape[1] > 1:
-            column = self._one_hot(column, role)
-        return columns.coded(column, role, self.name)
+            return self._one_hot(column, role)
+        return column
 
     def _one_hot(self, given: Any, role: str, *, is_row: bool = False) -> columns.Coded:
         by_name = (named_values if is_row else named_columns)(given, self._places)

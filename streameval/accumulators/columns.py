@@ -24,9 +24,11 @@ from streameval.accumulators.tensors import from_tensor
 from streameval.errors import InputError, quoted
 
 T = TypeVar("T")
+G = TypeVar("G", bound=np.generic)
 
 _CACHED = 1 << 18  # values that two passes can share in the processor's cache
 _OBJECTS = (str, bytes, date, dict, set, frozenset)  # numpy makes no numbers of these
+_MOSTLY_ENOUGH = 1 << 12  # rows, to show every name
 _SMALL_NUMBER = 1 << 31
 
 
@@ -99,17 +101,32 @@ def common_length(**columns: Sized | None) -> int:
 
 def coded(values: object, role: str, check: Callable[[object, str], Hashable]) -> Coded:
     """The distinct values of a column in order of appearance, each passed through `check` once."""
+    positions: dict[Hashable, int] = {}
+
+    def position_of(value: object, role: str) -> int:
+        return positions.setdefault(check(value, role), len(positions))
+
+    codes = mapped(values, role, position_of, np.intp)
+    return Coded(codes, list(positions))
+
+
+def mapped(
+    values: object, role: str, check: Callable[[object, str], int], kind: type[G]
+) -> NDArray[G]:
+    """What `check` makes of each value. It sees the distinct ones once, in order of appearance."""
     if not isinstance(values, Coded):
         values = own_codes(values) or _numbered(as_array(values, role))
     codes, names = values
     first_rows = np.full(len(names), len(codes))
-    first_rows[codes[::-1]] = np.arange(len(codes) - 1, -1, -1)  # the last write stands
-    positions: dict[Hashable, int] = {}
-    recoded = np.zeros(len(names), np.intp)
-    for code in np.argsort(first_rows)[: np.count_nonzero(first_rows < len(codes))].tolist():
-        name = checked_at(first_rows[code], check, names[code], role)
-        recoded[code] = positions.setdefault(name, len(positions))
-    return Coded(recoded[codes], list(positions))
+    for start in (codes[:_MOSTLY_ENOUGH], codes):
+        first_rows[start[::-1]] = np.arange(len(start) - 1, -1, -1)  # the last write stands
+        found = np.count_nonzero(first_rows < len(codes))
+        if found == len(names) or len(start) == len(codes):
+            break
+    results = np.zeros(len(names), kind)
+    for code in np.argsort(first_rows)[:found].tolist():
+        results[code] = checked_at(first_rows[code], check, names[code], role)
+    return results.take(codes)
 
 
 def _numbered(array: NDArray[Any]) -> Coded:
@@ -155,8 +172,7 @@ def check_labels(values: object, labels: checks.BinaryLabels, role: str) -> Bool
                 for label in np.unique(values).tolist():  # a lane takes only labels that it knows
                     labels.check(label, role)
             return truths
-    codes, meanings = coded(values, role, labels.check)
-    return np.take(np.array(meanings, bool), codes)
+    return mapped(values, role, labels.check, np.bool_)
 
 
 def _within(array: NDArray[Any], least: float, most: float) -> bool:

@@ -58,7 +58,7 @@ def as_objects(array: NDArray[Any]) -> list[Any]:
 def own_codes(column: Any) -> Coded | None:
     """Have a categorical or a column of text numbered by its own library, if that is quicker.
 
-    The names may repeat, or not occur. The last stands for a missing value.
+    The names may repeat, or not occur. A missing value has one too.
     """
     if not _is_foreign(column) or len(column) < _FEW:
         return None
@@ -90,9 +90,10 @@ def _unwrapped(column: Any) -> Any:
 def _of_categorical(column: Any) -> Coded | None:
     if len(column.categories) > len(column):
         return None
-    names = [*as_objects(to_numpy(column.categories)), np.nan]
-    codes = column.codes.astype(np.intp)
-    codes[codes < 0] = len(names) - 1
+    codes, names = column.codes.astype(np.intp), as_objects(to_numpy(column.categories))
+    if column.codes.min() < 0:
+        codes[codes < 0] = len(names)
+        names.append(np.nan)
     return Coded(codes, names)
 
 
@@ -107,8 +108,9 @@ def _of_arrow(column: Any, missing: Hashable) -> Coded | None:
             column = column.combine_chunks()
         if (count := len(column.dictionary)) > len(column):
             return None
-        codes = column.indices
+        codes, names = column.indices, column.dictionary.to_pylist()
         if codes.null_count:
             codes = codes.cast("int64").fill_null(count)
-        return Coded(codes.to_numpy().astype(np.intp), [*column.dictionary.to_pylist(), missing])
+            names.append(missing)
+        return Coded(codes.to_numpy().astype(np.intp), names)
     return None
