@@ -85,8 +85,12 @@ class JumpWatch:
         if seen >= _CONVINCING and times.max() - first <= self.least:
             self._follow(times)
             return
-        reached = np.maximum.accumulate(np.append(first, times[:-1]))
-        breaks = times - reached > self.least
+        # Without a long step from one sample to the next, only the first few can show a jump.
+        looked_at = times[:_CONVINCING]
+        if np.diff(times).max(initial=0) > self.least:
+            looked_at = times
+        reached = np.maximum.accumulate(np.append(first, looked_at[:-1]))
+        breaks = looked_at - reached > self.least
         # The first samples have no time before them, so a fall among them shows their jump.
         early = slice(max(_CONVINCING - seen, 0))
         breaks[early] |= reached[early] - times[early] > self.least + self._reach

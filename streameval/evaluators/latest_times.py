@@ -50,7 +50,9 @@ class LatestTimes:
 
     def add(self, times: Ints, span: int | None) -> int | None:
         """`span` is the shortest wait or window."""
-        if len(times := times[times != NO_TIME]):
+        if NO_TIME in times:
+            times = times[times != NO_TIME]
+        if len(times):
             kept = min(len(times), _MOST_STRAYS + 1)
             ends = np.partition(times, [kept - 1, -kept])
             lowest, highest = ends[:kept].tolist(), ends[-kept:].tolist()

@@ -174,7 +174,7 @@ class StraySamples:
         counter: Counter,
     ) -> Bools:
         waiting = self.put_off if self._first is None else self._first
-        every = np.append(np.array([entry.time for entry in waiting], np.int64), times)
+        every = _after([entry.time for entry in waiting], times)
         reached = self._history(keeper).add(every, self._span)
         assert reached is not None
         now = keeper.now
@@ -188,12 +188,12 @@ class StraySamples:
             is_few = len(every) < _FIRST_FEW
             self._first = self._first + entries(np.ones(len(times), np.bool_)) if is_few else None
         on_time: Bools = times <= reached
-        self._note_jumps(times[on_time], reached, now, keeper.n)
+        self._note_jumps(times if on_time.all() else times[on_time], reached, now, keeper.n)
         self._seen += len(times)
         self._release(reached, counter)
         since = 0
-        if len(answers := np.flatnonzero(on_time & (times > reached - self._span - self._step))):
-            since, self.unanswered = int(answers[-1]), []
+        if (answers := on_time & (times > reached - self._span - self._step)).any():
+            since, self.unanswered = len(times) - 1 - int(answers[::-1].argmax()), []
         if not on_time.all():
             self.put_off += entries(~on_time)
             self.unanswered += times[since:][~on_time[since:]].tolist()
@@ -208,7 +208,7 @@ class StraySamples:
     def _note_jumps(self, times: Ints, reached: int, now: int | None, held: int) -> None:
         due = [entry.time for entry in self.put_off if entry.time <= reached]
         earlier = self.jumps.jump
-        self.jumps.note(np.append(np.array(due, np.int64), times), now, held, self._seen)
+        self.jumps.note(_after(due, times), now, held, self._seen)
         jump = self.jumps.jump
         if jump and jump is not earlier and jump.landing in set(due).difference(self.unanswered):
             self.jumps.note_return()
@@ -227,6 +227,10 @@ class StraySamples:
         self.unanswered = [time for time in self.unanswered if time > reached]
         for entry in due:
             counter._count(entry)
+
+
+def _after(earlier: list[int], times: Ints) -> Ints:
+    return np.append(earlier, times) if earlier else times
 
 
 def why_time_is_open(strays: StraySamples, keeper: Keeper[Any]) -> str | None:
