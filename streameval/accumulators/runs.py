@@ -142,21 +142,21 @@ class RunState(State):
         return zip(batch.marks.tolist(), repeat(1.0))
 
     def slots(self) -> Slots:
-        """Count all that is held into one table."""
+        """Count all that is held into one table. Loose marks alone stay, being the smaller."""
         tables = self._tables
         if self._loose:
             tables += (_counted(np.frombuffer(self._loose, np.int64), self._shift),)
         if not tables:
             return _NO_SLOTS
         slots = tables[0] if len(tables) == 1 else _merged(tables)
-        if self._tables or self._n > _MOST_SAVED_LOOSE:
+        if self._tables:
             self._tables, self._loose = (slots,), array("q")
         return slots
 
     def dump(self) -> Dump:
         if not self._tables and self._n <= _MOST_SAVED_LOOSE:
             return {"marks": pack_sorted(np.frombuffer(self._loose, np.int64))}
-        shift, starts, counts = self.slots()
+        shift, starts, counts = self._settle()
         return {"shift": shift, "marks": pack_sorted(starts, compress=True), "counts": pack(counts)}
 
     def restore(self, dump: Dump) -> None:
@@ -172,11 +172,15 @@ class RunState(State):
     def _shift(self) -> int:
         return max(each.shift for each in (_NO_SLOTS, *self._tables))
 
+    def _settle(self) -> Slots:
+        self._tables, self._loose = (self.slots(),), array("q")
+        return self._tables[0]
+
     def _grow(self, count: int) -> None:
         self._n += count
         self.memo = None
         if len(self._loose) > _MOST_LOOSE or len(self._tables) > 2:
-            self.slots()
+            self._settle()
 
     def _place_of(self, mark: int) -> int | None:
         """Find a mark among the loose ones, or if there is a table, its slot."""
@@ -184,7 +188,7 @@ class RunState(State):
             return None
         if not self._tables and self._n <= _MOST_SAVED_LOOSE:
             return self._loose.index(mark) if mark in self._loose else None
-        _, starts, counts = self.slots()
+        _, starts, counts = self._settle()
         place = int(starts.searchsorted(mark, "right")) - 1
         return place if place >= 0 and counts[place, mark % CELLS] > 0 else None
 

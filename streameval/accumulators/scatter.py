@@ -33,8 +33,8 @@ def squared_weights(bins: BinTable, known: Sequence[float]) -> Floats:
     A bin has at least what equal weights would give it, which is exact for a bin of one sample.
     The rest goes to the other bins, by their weight.
     """
-    weights = bins["weight"]
-    means = weights / np.maximum(bins["count"], 1)
+    weights = np.asfortranarray(bins["weight"])  # numpy is slow along an axis of two
+    means = weights / np.maximum(np.asfortranarray(bins["count"]), 1)
     least, room = weights * means, weights - means
     lacking, rooms = np.maximum(known - least.sum(0), 0), room.sum(0)
     squares: Floats = least + room * np.divide(lacking, rooms, out=np.zeros(2), where=rooms > 0)
@@ -55,4 +55,4 @@ def precision_slopes(weights: Floats, squares: Floats) -> Floats:
     total = hits[-1]
     rest = max(total - own.sum() / total, 1e-9 * total)
     of_positives = (precisions - (found * precisions).sum() / total + gained - units * gains) / rest
-    return np.column_stack([-lost / total, of_positives])
+    return np.array([-lost / total, of_positives]).T

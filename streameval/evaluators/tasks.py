@@ -101,9 +101,12 @@ class Task:
         window: Window | None,
         metrics: Sequence[str],
         brief: Sequence[str] = (),
+        *,
+        lazily: bool = False,
     ) -> Report:
         """That of a `keeper`, without cautions. The rest is as for `report_of`."""
-        report = report_of(keeper.current(), metrics, self.settings.get("positive"), brief)
+        positive = self.settings.get("positive")
+        report = report_of(keeper.current(), metrics, positive, brief, lazily=lazily)
         report.window = None if window is None else window_settings(window) | keeper.facts()
         return report
 

@@ -358,7 +358,8 @@ class Reporter:
             self._outlook.enter_delays(report, segment)
         widen = partial(describe_dependence, board=self.board, scope=scope, segment=segment)
         if self.is_frozen and not report.classes and may_take_long(cell):
-            defer(report, ["intervals", "estimates", "dependence"], widen)
+            estimates = ["estimates"] if report.estimates else []
+            defer(report, ["intervals", "dependence", *estimates], widen)
         else:
             widen(report)
         return report
@@ -381,7 +382,10 @@ class Reporter:
         return report
 
     def of_outcomes(self, scope: Scope, cell: Cell, brief: Sequence[str]) -> Report:
-        return self.board.task.report(cell.outcomes, scope.window, self.metrics, brief)
+        lazily = cell is scope.whole and self._may_defer(scope)
+        return self.board.task.report(
+            cell.outcomes, scope.window, self.metrics, brief, lazily=lazily
+        )
 
     def _of_segments(self, scope: Scope, of: Callable[[int], Report]) -> list[Report]:
         parts, classes = [], 0

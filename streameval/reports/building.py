@@ -1,8 +1,8 @@
 """From a state to its report."""
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import lru_cache, partial
 from itertools import compress
 from typing import TypeVar
 
@@ -14,9 +14,10 @@ from streameval.metrics.binary import Reading
 from streameval.metrics.intervals import DEFAULT_LEVEL, z_score
 from streameval.metrics.jackknife import FEW_SAMPLES, is_few
 from streameval.metrics.names import binary_metric, report_keys, split_key
-from streameval.metrics.ranking import Bounds
+from streameval.metrics.ranking import Bounds, Ranking
 from streameval.metrics.score_intervals import class_sizes, lacks_briers
 from streameval.metrics.table import METRICS, ClassMetric, CountMetric, ScoreMetric, TaskMetric
+from streameval.reports.deferring import defer
 from streameval.reports.report import Report
 from streameval.reports.source import AnyState
 
@@ -63,10 +64,13 @@ def report_of(
     further: Sequence[str] = (),
     positive: Hashable = None,
     brief: Sequence[str] = (),
+    *,
+    lazily: bool = False,
 ) -> Report:
     """`further` keys are added to the usual ones. `positive` names a binary state's class.
 
-    With `brief` keys each class has only those and its counts, and there is no matrix.
+    With `brief` keys each class has only those and its counts, and there is no matrix. If a binary
+    state will not change, its intervals can be found `lazily`, when they are read.
     """
     if not isinstance(state, BinaryState):
         return _report_of_classes(state, further, brief)
@@ -74,7 +78,7 @@ def report_of(
     rows = _usual_rows(tuple(METRICS))
     if keys:
         rows = _Rows(rows.metrics | {str(key): binary_metric(key) for key in keys})
-    return _binary_report(state, positive, rows)
+    return _binary_report(state, positive, rows, lazily=lazily)
 
 
 def copy_of(report: Report) -> Report:
@@ -103,26 +107,22 @@ def confusion_cells(counts: Iterable[float], unit: float) -> dict[str, float]:
     }
 
 
-def _binary_report(state: BinaryState, positive: Hashable, rows: _Rows) -> Report:
-    reading, counts, squares = Reading(state), state.counts(), state.squares()
-    ranking, (tp, fp, fn, tn), z = reading.ranking, counts, z_score(DEFAULT_LEVEL)
+def _binary_report(
+    state: BinaryState, positive: Hashable, rows: _Rows, *, lazily: bool = False
+) -> Report:
+    reading, counts = Reading(state), state.counts()
+    ranking, (tp, fp, fn, tn) = reading.ranking, counts
     metrics = {
         name: f(tp, fp, fn, tn) if is_count else f(ranking) for name, is_count, f in rows.values
     }
     bounds = {name: f(ranking) for name, f in rows.bounds}
-    intervals = {
-        name: f(counts, squares, z) if is_count else f(ranking, z)
-        for name, is_count, f in rows.intervals
-    }
-    report = Report(
-        "binary",
-        state.n,
-        metrics,
-        bounds,
-        intervals,
-        confusion_cells(counts, state.unit),
-        positive=positive,
-    )
+    confusion = confusion_cells(counts, state.unit)
+    report = Report("binary", state.n, metrics, bounds, {}, confusion, positive=positive)
+    has_few = is_few(min(class_sizes(state.sketch)))
+    if lazily and not has_few:
+        defer(report, ["intervals"], partial(_enter_intervals, state, rows))
+    else:
+        _enter_intervals(state, rows, report, ranking)
     for name in compress(metrics, map(math.isnan, metrics.values())):
         report.undefined[name] = reading.why_undefined(rows.metrics[name])
     counted = state.counted
@@ -130,9 +130,20 @@ def _binary_report(state: BinaryState, positive: Hashable, rows: _Rows) -> Repor
         report.threshold = state.threshold
     _note_wide_bounds(report, "roc_auc")
     _note_unscored(report, state.sketch.count, counted)
-    if is_few(min(class_sizes(state.sketch))):
-        _note_lacking_intervals(report, _FEW_OF_A_CLASS, intervals)
+    if has_few:
+        _note_lacking_intervals(report, _FEW_OF_A_CLASS, report.intervals)
     return report
+
+
+def _enter_intervals(
+    state: BinaryState, rows: _Rows, report: Report, ranking: Ranking | None = None
+) -> None:
+    counts, squares, z = state.counts(), state.squares(), z_score(DEFAULT_LEVEL)
+    ranking = ranking or Ranking(state.sketch)
+    report.intervals = {
+        name: f(counts, squares, z) if is_count else f(ranking, z)
+        for name, is_count, f in rows.intervals
+    }
 
 
 def brief_report(state: AnyState, keys: Sequence[str]) -> Report:
@@ -173,9 +184,7 @@ def _report_of_classes(state: ManyClasses, further: Sequence[str], brief: Sequen
         if not isinstance(metric, TaskMetric)
     }
     rows = _Rows(_usual_rows(tuple(METRICS)).metrics | asked)
-    report.classes = {
-        name: _binary_report(state.against_rest(name), name, rows) for name in state.names()
-    }
+    report.classes = dict(_class_reports(state, rows))
     _note_wide_bounds(report, "roc_auc_macro")
     if isinstance(state, MulticlassState) and lacks_briers(state):
         _note_lacking_intervals(report, _EARLIER, ["brier"])
@@ -189,6 +198,21 @@ def _report_of_classes(state: ManyClasses, further: Sequence[str], brief: Sequen
         report.confusion = _pooled_counts(state)
         _note_unscored(report, first.sketch.count, first.counted)
     return report
+
+
+def _class_reports(state: ManyClasses, rows: _Rows) -> Iterator[tuple[Hashable, Report]]:
+    """Without scores, the counts tell all, and many rare classes have the same ones."""
+    by_counts: dict[tuple[float, ...], Report] = {}
+    for name in state.names():
+        own = state.against_rest(name)
+        if not isinstance(state, MulticlassState) or own.sketch.count:
+            yield name, _binary_report(own, name, rows)
+            continue
+        if (counts := (*own.counts(), *own.squares())) not in by_counts:
+            by_counts[counts] = _binary_report(own, None, rows)
+        report = copy_of(by_counts[counts])
+        report.positive = name
+        yield name, report
 
 
 def _matrix(state: MulticlassState) -> list[list[float]]:

@@ -82,10 +82,12 @@ def defer(report: T, names: Sequence[str], step: Callable[[T], object]) -> None:
     It runs on a shallow copy of the report as it is now, perhaps more than once. So it must replace
     their values and not change them in place, and nothing else that it reads may change.
     """
-    draft, context = _copied(report), copy_context()  # messages spell options for their caller
+    # Most sections are None, which is also what the class says of a field that is not there.
+    kind, draft = type(report), {k: value for k, value in vars(report).items() if value is not None}
+    context = copy_context()  # messages spell options for their caller
 
     def make() -> Fields:
-        context.copy().run(step, done := _copied(draft))
+        context.copy().run(step, done := _made_of(kind, draft))
         return {name: getattr(done, name) for name in names}
 
     _hide(report, names, make)
@@ -99,12 +101,14 @@ def shelve(report: object, names: Sequence[str]) -> None:
 
 def in_passing(parts: Iterable[T]) -> Iterator[T]:
     """Yield the parts to be read once. The originals keep none of what that works out."""
-    return (_copied(part) if vars(part).get(_MAKERS) else part for part in parts)
+    return (_made_of(type(p), vars(p)) if vars(p).get(_MAKERS) else p for p in parts)
 
 
 def all_fields(report: object) -> Fields:
     """Return the fields, with none deferred."""
-    for name in vars(report).get(_MAKERS, ()):
+    if _MAKERS not in vars(report):
+        return vars(report)
+    for name in vars(report)[_MAKERS]:
         getattr(report, name)
     return {name: value for name, value in vars(report).items() if name != _MAKERS}
 
@@ -116,10 +120,10 @@ def _hide(report: object, names: Sequence[str], make: Callable[[], Fields]) -> N
         fields.pop(name, None)
 
 
-def _copied(report: T) -> T:
-    twin = object.__new__(type(report))
-    vars(twin).update(vars(report))
-    return twin
+def _made_of(kind: type[T], fields: Fields) -> T:
+    report = object.__new__(kind)
+    vars(report).update(fields)
+    return report
 
 
 def _unshelved(packed: bytes) -> Fields:

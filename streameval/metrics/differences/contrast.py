@@ -156,9 +156,9 @@ class PairedContrast(Contrast):
                 return _NOTHING
             own, theirs = (Reading(side).value(metric) for side in state.sides)
             if metric.name == "roc_auc":
-                variance = scores.paired_auc_variance(state, state.joint.bins())
+                variance = scores.paired_auc_variance(state)
             else:
-                variance = scores.paired_precision_variance(state, state.joint.bins())
+                variance = scores.paired_precision_variance(state)
             if own != theirs and variance < 1e-30:  # as if one case had been ranked otherwise
                 variance = 1 / rarest**2
         return _by_variance(own, theirs, variance, rarest, effective_size(whole))

@@ -5,12 +5,13 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from streameval.accumulators.bins import BinTable, Floats
+from streameval.accumulators.bins import Floats
 from streameval.accumulators.engine import Tally
 from streameval.accumulators.keys import scores_of
 from streameval.accumulators.paired import LossSums, PairedState
 from streameval.accumulators.scatter import precision_slopes, squared_weights
 from streameval.accumulators.sketch import Sketch
+from streameval.metrics.calibration import by_class
 from streameval.metrics.intervals import effective_size
 from streameval.metrics.jackknife import widened_variance
 from streameval.metrics.ranking import Ranking, roc_auc_bounds
@@ -35,23 +36,29 @@ def ranking_variance(name: str, ranking: Ranking) -> float:
     return widened_variance(*of_both(ranking.pulls.average_precision)) + precision_doubt(ranking)
 
 
-def paired_auc_variance(state: PairedState, pairs: BinTable) -> float:
+def paired_auc_variance(state: PairedState) -> float:
     """DeLong's, of the difference. Past `max_bins` it is estimated from a sample of the pairs."""
-    totals, sizes = pairs["weight"].sum(axis=0), np.array(class_sizes(state.baseline.sketch))
-    if sizes.min() <= ONE_SAMPLE or not totals.all():
+    pairs = state.joint.bins()
+    weights, sizes = by_class(pairs["weight"]), class_sizes(state.baseline.sketch)
+    totals = weights.sum(1).tolist()
+    if min(sizes) <= ONE_SAMPLE or not all(totals):
         return math.nan
-    sketches = [side.sketch for side in state.sides]
-    first, second = map(_placements_at, sketches, pairs["keys"].T)
-    shares, changes = pairs["weight"] / totals, second - first
-    changes -= (shares * changes).sum(axis=0)
-    sampling = float(((shares * changes**2).sum(axis=0) / (sizes - 1)).sum())
+    sketches, sampling = [side.sketch for side in state.sides], 0.0
+    first, second = map(_shares_below, sketches, pairs["keys"].T)
+    # A sample is placed by the share of the other class that it is above.
+    for own, changes, total, size in zip(
+        weights, (second - first)[::-1], totals, sizes, strict=True
+    ):
+        shares = own / total
+        changes -= (shares * changes).sum()
+        sampling += float((shares * changes * changes).sum()) / (size - 1)
     return sampling + sum(map(_sketch_variance, sketches))
 
 
-def paired_precision_variance(state: PairedState, pairs: BinTable) -> float:
+def paired_precision_variance(state: PairedState) -> float:
     """The jackknife's, of the difference in average precision, from the same pairs."""
-    sketches = [side.sketch for side in state.sides]
-    weights = pairs["weight"]
+    sketches, pairs = [side.sketch for side in state.sides], state.joint.bins()
+    weights = np.asfortranarray(pairs["weight"])
     if min(class_sizes(sketches[0])) <= ONE_SAMPLE or not weights.any(axis=0).all():
         return math.nan
     first, second = map(_precision_slopes_at, sketches, pairs["keys"].T)
@@ -69,21 +76,23 @@ def _precision_slopes_at(sketch: Sketch, keys: NDArray[np.uint64]) -> Floats:
     """For a negative and a positive at each key."""
     bins = sketch.table()
     squares = squared_weights(bins, [tally.squares for tally in sketch.weights])
-    slopes = precision_slopes(bins["weight"][::-1], squares[::-1])
-    return slopes[::-1].take(bins["high"].searchsorted(keys), 0, mode="clip")
+    slopes = precision_slopes(np.asfortranarray(bins["weight"][::-1]), squares[::-1])
+    return slopes.T[:, ::-1].take(bins["high"].searchsorted(keys), 1, mode="clip").T
 
 
-def _placements_at(sketch: Sketch, keys: NDArray[np.uint64]) -> Floats:
-    """For a negative and a positive at each key, the share of the other class ordered rightly."""
-    bins = sketch.bins()
-    lows, highs, scores = bins["low"].copy(), bins["high"].copy(), scores_of(keys)
-    places = highs.searchsorted(scores).clip(max=len(bins) - 1)
-    low, widths = lows[places], (highs - lows)[places]
-    reached = np.divide(scores - low, widths, out=np.full(len(keys), 0.5), where=widths > 0)
-    running = bins["weight"].cumsum(axis=0)
-    unreached = bins["weight"][places] * (1 - reached.clip(0, 1))[:, None]
-    below = (running[places] - unreached) / running[-1]
-    return np.column_stack([1 - below[:, 1], below[:, 0]])
+def _shares_below(sketch: Sketch, keys: NDArray[np.uint64]) -> Floats:
+    """The share of the negatives below each key, and that of the positives. A tie counts half."""
+    bins = sketch.table()
+    weights, places = by_class(bins["weight"]), bins["high"].searchsorted(keys)
+    running = weights.cumsum(1)
+    if sketch.exact:
+        return np.asarray(((running - weights / 2) / running[:, -1:]).take(places, 1, mode="clip"))
+    low, high = (scores_of(bins[end]).take(places, mode="clip") for end in ("low", "high"))
+    reached = np.divide(
+        scores_of(keys) - low, high - low, out=np.full(len(keys), 0.5), where=high > low
+    )
+    unreached = weights.take(places, 1, mode="clip") * (1 - reached.clip(0, 1))
+    return np.asarray((running.take(places, 1, mode="clip") - unreached) / running[:, -1:])
 
 
 def _sketch_variance(sketch: Sketch) -> float:
@@ -101,12 +110,11 @@ def _sketch_variance(sketch: Sketch) -> float:
         likely * reach, (reach - sketch.limits.share) / 2
     )  # an old format's bins may be vast
     bins = sketch.table()
-    shares = bins["weight"] / bins["weight"].sum(axis=0)
+    shares = by_class(bins["weight"])
+    shares /= shares.sum(1, keepdims=True)
     negatives, positives = bins["count"].T.clip(1).astype(float)
     variances = (
-        (shares[:, 0] * shares[:, 1]) ** 2
-        * (negatives + positives + 1)
-        / (12 * negatives * positives)
+        (shares[0] * shares[1]) ** 2 * (negatives + positives + 1) / (12 * negatives * positives)
     )
     return float(variances[bins["low"] != bins["high"]].sum()) + at_cuts**2
 
