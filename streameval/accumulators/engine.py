@@ -11,6 +11,8 @@ COMPILED = (
 ENGINE = "compiled" if COMPILED else "pure Python"
 
 if TYPE_CHECKING or not COMPILED:
+    from streameval.accumulators.pure.features import feature_columns as feature_columns
+    from streameval.accumulators.pure.features import feature_row as feature_row
     from streameval.accumulators.pure.fronts import BinaryFront as BinaryFront
     from streameval.accumulators.pure.fronts import Front as Front
     from streameval.accumulators.pure.fronts import PairFront as PairFront

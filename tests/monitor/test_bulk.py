@@ -10,7 +10,7 @@ import pytest
 
 import streameval as se
 from streameval.monitor.calls import bulk
-from tests.monitor.pieces import Wall
+from tests.monitor.pieces import Wall, recorder_of
 
 NOW, SIZE = 1_800_000_000, 12
 RNG = np.random.default_rng(0)
@@ -101,3 +101,28 @@ def test_calls_keep_their_order_and_arrays_may_be_reused():
         monitor.log_prediction(1, 0.5)
         monitor.log_predictions(ids + 100, iter(scores))
         assert [monitor.lookup(id_)["score"] for id_ in (0, 1, 100)] == [0.5, 0.25, 0.75]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [0.5, 3, None, np.nan, -0.0],
+        [1.0, 2**53 + 1, 2**70, np.inf],
+        ["a", None, "", " b", "7"],
+        ["a", "é"],
+        ["a", 1, True, np.float32(0.5)],
+        [True, False, None],
+        [None],
+    ],
+)
+def test_features_of_single_calls_have_the_codes_of_their_values(values):
+    """The engine takes them apart by their types. With changing names it does not."""
+    watched = []
+    for names in ("x", "xy"):
+        with se.Monitor(se.BinaryEvaluator(), features="x", clock=Wall(NOW)) as monitor:
+            for id_, value in enumerate(values * 50):
+                features = {"x": value, names[id_ % len(names)]: value}
+                monitor.log_prediction(id_, 0.5, features=features)
+            with recorder_of(monitor).view() as view:
+                watched.append((view.board.sample.dump(), view.board.encoder.features.dump()))
+    assert watched[0] == watched[1]

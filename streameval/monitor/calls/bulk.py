@@ -20,6 +20,7 @@ from streameval.accumulators.checks import SECOND
 from streameval.accumulators.columns import Coded, is_single
 from streameval.accumulators.features import check_features
 from streameval.accumulators.matrices import named_columns, score_matrix
+from streameval.accumulators.pure.features import TakenColumn
 from streameval.errors import InputError
 from streameval.evaluators.segment_keys import SegmentKeys
 from streameval.evaluators.tasks import Task
@@ -31,8 +32,6 @@ from streameval.roles import CHALLENGER_ROLES, NUMBER_ROLES
 
 _FEW_ROWS = 64  # which are quicker one by one
 _NUMERIC_TYPES = ("bool", "int", "uint", "float", "double", "timestamp", "datetime")
-
-FeatureValues = Sequence[object] | NDArray[np.number]
 
 
 class UnusualColumnError(InputError):
@@ -63,7 +62,7 @@ class PredictionColumns:
     model: ModelOutputs
     challenger: ModelOutputs | None = None
     numbers: dict[str, Floats] = field(default_factory=dict)
-    features: Mapping[Any, FeatureValues] = field(default_factory=dict)
+    features: Mapping[Any, TakenColumn] = field(default_factory=dict)
 
 
 class LabelColumns(NamedTuple):
@@ -231,11 +230,11 @@ def _check_numbers(values: Any, role: str, size: int) -> Floats:
     return np.fromiter(map(check, entries_of(values, role)), np.float64)
 
 
-def _check_feature_columns(features: Any, size: int) -> dict[Any, FeatureValues]:
+def _check_feature_columns(features: Any, size: int) -> dict[Any, TakenColumn]:
     if (named := named_columns(features)) is None:
         raise UnusualColumnError("the features are not in columns")
     columns.common_length(ids=range(size), **_several_in(named))
-    checked: dict[Any, FeatureValues] = {}
+    checked: dict[Any, TakenColumn] = {}
     for name, values in named.items():
         if is_single(values):
             checked[name] = [check_features({name: values})[name]] * size

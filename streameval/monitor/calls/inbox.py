@@ -3,21 +3,22 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
-from operator import iadd
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from streameval.accumulators import sparse
 from streameval.accumulators.checks import NO_TIME
 from streameval.accumulators.columns import Coded
+from streameval.accumulators.engine import feature_columns
 from streameval.accumulators.features import FeatureCodes
+from streameval.accumulators.pure.features import TakenColumn
 from streameval.accumulators.sparse import ScoreRows
 from streameval.evaluators.segment_keys import Key
 from streameval.evaluators.tasks import plain
 from streameval.logs.body_features import FeatureDicts
-from streameval.logs.values.arrays import from_numbers
+from streameval.logs.values.arrays import from_bytes, from_numbers
 from streameval.logs.values.features import FeatureColumn, feature_of, read_feature
 from streameval.monitor.calls.bulk import (
     LabelColumns,
@@ -122,12 +123,9 @@ def _add_further(columns: PredictionColumns, rows: list[dict[str, Any]]) -> None
         columns.challenger = ModelOutputs(theirs["score"], _listed(theirs["prediction"]))
 
 
-def _feature_columns(rows: list[Any]) -> Mapping[Any, Sequence[object]]:
-    if all(rows):
-        flat, names = reduce(iadd, rows, list[Any]()), rows[0][0]
-        width = 1 + len(names)
-        if len(flat) == width * len(rows) and flat[::width].count(names) == len(rows):
-            return {name: flat[place::width] for place, name in enumerate(names, 1)}
+def _feature_columns(rows: list[Any]) -> Mapping[Any, TakenColumn]:
+    if (columns := feature_columns(rows)) is not None:
+        return dict(zip(rows[0][0], columns, strict=True))
     return FeatureDicts([dict(zip(row[0], row[1:], strict=True)) if row else {} for row in rows])
 
 
@@ -197,6 +195,8 @@ def _features(columns: PredictionColumns, encoder: Encoder) -> FeatureCodes | No
             values = columns.features.get(name)
             if isinstance(values, np.ndarray):
                 coded[name] = read_feature(from_numbers(values))
+            elif isinstance(values, tuple):
+                coded[name] = read_feature(from_bytes(*values).view(pa.string()), ".")
             else:
                 coded[name] = feature_of(values or [None] * size)
     if (segments := columns.segments) is not None:

@@ -21,6 +21,7 @@ from streameval.accumulators.checks import (
 )
 from streameval.accumulators.classes import ClassConstraints
 from streameval.accumulators.columns import is_single
+from streameval.accumulators.engine import feature_row
 from streameval.accumulators.features import check_features
 from streameval.accumulators.spellings import Spellings
 from streameval.accumulators.state import Dump
@@ -262,7 +263,8 @@ class Recorder:
         features = None
         if further:
             if "feature" in further:
-                features = self._checked_features(further.pop("feature"))
+                given = further.pop("feature")
+                features = feature_row(given, self._feature_names) or self._feature_row(given)
             for role in further:
                 further[role] = self._checks[role](further[role])
         if score is None:
@@ -279,8 +281,8 @@ class Recorder:
         key = self._inbox.keys.setdefault(key, key)
         return id_bytes(id), moment, key, score, y_pred, further or None, features
 
-    def _checked_features(self, features: object) -> tuple[object, ...]:
-        """Return their names, which calls share as far as they can, and then each value."""
+    def _feature_row(self, features: object) -> tuple[object, ...]:
+        """Check features that are unlike the last call's, or are not all plain."""
         checked, known = check_features(features), self._feature_names
         if (names := tuple(checked)) != known:
             self._feature_names = known = names
