@@ -47,7 +47,7 @@ def gini(ranking: Ranking, z: float) -> Bounds:
 
 
 def average_precision(ranking: Ranking, z: float) -> Bounds:
-    """It allows for a few positives that the ranking misses altogether, even if none has been seen."""
+    """It allows for a few positives that the ranking misses altogether, even if none was seen."""
     negatives, positives = class_sizes(ranking.sketch)
     if is_few(min(negatives, positives)):
         return UNDEFINED
