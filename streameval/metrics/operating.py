@@ -37,8 +37,13 @@ def _standardised_area(max_fpr: float, fpr: Floats, start: Floats, end: Floats) 
     return 1 - (1 - mean_recall) / (2 - max_fpr)
 
 
+def _has_rates(ranking: Ranking) -> bool:
+    """Tell `has_both_classes` from the curve, which spares a summary of every bin."""
+    return bool(ranking.fp[-1] and ranking.tp[-1])
+
+
 def partial_auc(max_fpr: float, ranking: Ranking) -> float:
-    if not ranking.has_both_classes:
+    if not _has_rates(ranking):
         return math.nan
     fpr, tpr = ranking.rates
     return _standardised_area(max_fpr, fpr, tpr[:-1], tpr[1:])
@@ -69,7 +74,7 @@ def _last_cut_within(max_fpr: float, fpr: Floats) -> int:
 
 
 def recall_at_fpr(max_fpr: float, ranking: Ranking) -> float:
-    if not ranking.has_both_classes:
+    if not _has_rates(ranking):
         return math.nan
     fpr, tpr = ranking.rates
     return float(tpr[_last_cut_within(max_fpr, fpr)])
