@@ -206,9 +206,8 @@ class Evaluator(Storable, Plottable, Doubting, Generic[S]):
             self._given.truncate(noted)
             raise
         if self._given.size > noted:  # a new label may bring a caution
-            self._change(self._take, sample, moment)
-        else:
-            self._take(sample, moment)
+            self._close_lane()
+        self._take(sample, moment)
 
     def _update_many_checked(
         self, y_true: object, score: object, y_pred: object, weight: object, time: object
@@ -334,6 +333,10 @@ class Evaluator(Storable, Plottable, Doubting, Generic[S]):
         with self._lock:
             self._lane = None
             self._keeper = keeper_for(self._window, self._empty_state(), self._max_bins)
+
+    def _close_lane(self) -> None:
+        with self._lock:  # or a reader might open it again
+            self._lane = None
 
     def _next_lane(self) -> Lane | None:
         if self._strays is None:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable
 
-from streameval.accumulators.binary import DECIDED, BinaryReader, BinaryState
+from streameval.accumulators.binary import BinaryReader, BinaryState
 from streameval.accumulators.checks import (
     DEFAULT_MAX_BINS,
     DEFAULT_THRESHOLD,
@@ -119,14 +119,14 @@ class BinaryEvaluator(BinaryFront, Evaluator[BinaryState], BinaryQueries):
         return super()._lane_between(earliest, latest)
 
     def _least_sound_auc(self) -> float:
-        """From this up, no caution can withhold the AUC while the lane stays open."""
+        """From this up, no caution can withhold the AUC while the lane stays open.
+
+        Unless it is 0, that holds only while no sample has come with its decision.
+        """
         is_doubted = self._imposed or self._whole or self._keeper.is_outnumbered
         if is_doubted or self._given.doubt(self._reader.positive):
             return math.inf
-        if self._has_low_score:
-            return 0.0
-        state = self._keeper.state
-        return math.inf if state.tallies[DECIDED].count == state.counted else POOR_AUC
+        return 0.0 if self._has_low_score else POOR_AUC
 
     def _new_parser(self) -> BinaryParser:
         return BinaryParser(self._threshold, *self._reader.known)

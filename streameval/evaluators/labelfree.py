@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self, TypeVar
 
 from streameval.accumulators import checks, columns
 from streameval.accumulators.binary import BinaryReader, BinaryState
 from streameval.accumulators.checks import Number, Time
 from streameval.accumulators.classes import ClassReader
+from streameval.accumulators.engine import plain_decision
 from streameval.accumulators.state import Dump
 from streameval.errors import InputError, quoted
 from streameval.evaluators.estimating import Estimation, check_estimable
@@ -103,11 +104,11 @@ class LabelFreeEvaluator(Storable):
         time: Time | None = None,
     ) -> None:
         """Count one prediction. The arguments are as for the reference's own `update`."""
-        decision = self._decision(score, y_pred)
-        cast(Any, self._predicted).update(
-            decision, score, y_pred=decision, weight=weight, time=time
-        )
-        if y_pred is None and isinstance(self._reader, BinaryReader):
+        predicted: Any = self._predicted
+        plain = plain_decision(predicted, score) if y_pred is None else None
+        decision = self._decision(score, y_pred) if plain is None else plain
+        predicted.update(decision, score, y_pred=decision, weight=weight, time=time)
+        if plain is None and y_pred is None and isinstance(self._reader, BinaryReader):
             self._note_scale(checks.check_score(score))
 
     def update_many(

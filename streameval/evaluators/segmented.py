@@ -179,10 +179,9 @@ class Segmented(SegmentFront, Storable, Plottable, Generic[E]):
                 self._check_spellings([key])
             for evaluator in (overall, *self._outlasting(key)):
                 evaluator._admit(sample)
-            with overall._lock:
-                is_due = strays is None or strays.admits(sample, moment, key, overall._keeper, self)
-                if overall._given.size > noted or not is_due:
-                    overall._lane = None
+            is_due = strays is None or strays.admits(sample, moment, key, overall._keeper, self)
+            if overall._given.size > noted or not is_due:
+                overall._close_lane()
             if is_due:
                 home = self._segments.part(self._index.number(key))
                 self._take(home, sample, moment)
@@ -208,7 +207,7 @@ class Segmented(SegmentFront, Storable, Plottable, Generic[E]):
                 for evaluator in self._outlasting(keys[code]):
                     evaluator._admit(batch[rows])
             if (strays := self._overall._strays) is not None and times is not None:
-                self._overall._lane = None
+                self._overall._close_lane()
                 due = strays.admitted(
                     batch, times, self._overall._keeper, self, lambda row: keys[codes[row]]
                 )
@@ -262,7 +261,10 @@ class Segmented(SegmentFront, Storable, Plottable, Generic[E]):
     def _take(self, home: E, sample: Sample, time: int | None) -> None:
         """Count a checked sample that is no stray, and leave lanes open for the next."""
         with self._lock:
-            self._caught_up(home)._add(sample, time)
+            now = self._overall._keeper.now
+            if time is not None and now is not None and time < now:
+                self._caught_up(home)  # the sample may be late by the whole's clock alone
+            home._add(sample, time)
             self._overall._add(sample, time)
             self._open_lanes(home)
 

@@ -59,7 +59,7 @@ class CrossEntropy(_Loss, MultiClassMetric):
         except (KeyError, RuntimeError, TypeError, ValueError):
             score = None
         if score is None:  # anything unusual, or wrong
-            super().update(y_true, y_pred, w, time=time)
+            self._update_any(y_true, y_pred, w, time)
         else:
             self.evaluator.update(True, score, weight=w, time=time)
 

@@ -1,8 +1,10 @@
 """The bases of the metrics that take scores."""
 
 from collections.abc import Hashable
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from river import base
 from river.metrics.base import BinaryMetric
 
@@ -50,6 +52,18 @@ class ScoreAdapter(Adapter[E]):
         self, y_true: Hashable, y_pred: object, w: Number = 1.0, *, time: Time | None = None
     ) -> None:
         """Count one sample. A window by time needs `time`."""
+        positive = self._positive
+        score: Any = y_pred.get(positive) if type(y_pred) is dict else y_pred
+        is_score = positive is not None and isinstance(score, float | np.float32)
+        if is_score and (0.0 <= score <= 1.0 or not self._is_loss):
+            self.evaluator.update(y_true, score, weight=w, time=time)
+        else:
+            self._update_any(y_true, y_pred, w, time)
+
+    if not TYPE_CHECKING and engine.COMPILED:  # a Python call would cost as much as the update
+        update = engine.update_by_key
+
+    def _update_any(self, y_true: Hashable, y_pred: object, w: Number, time: Time | None) -> None:
         if is_absent(y_pred):
             _check_given(y_true, w)
             self.skipped += 1
@@ -95,7 +109,7 @@ class ScoreAdapter(Adapter[E]):
             )
         self.skipped += len(truths) - len(samples)
 
-    @property
+    @cached_property
     def _positive(self) -> Hashable:
         """The class whose score the evaluator takes, or None if it takes them all."""
         if not isinstance(self.evaluator, BinaryEvaluator):
@@ -131,17 +145,3 @@ class BinaryScoreMetric(ScoreAdapter[BinaryEvaluator], BinaryMetric):
     def __init__(self, pos_val: Hashable = True, *, window: AnyWindow = None) -> None:
         self.pos_val = checks.check_name(pos_val, "pos_val")
         super().__init__(BinaryEvaluator(positive=pos_val, window=as_window(window)))
-
-    def update(
-        self, y_true: Hashable, y_pred: object, w: Number = 1.0, *, time: Time | None = None
-    ) -> None:
-        """Count one sample. A window by time needs `time`."""
-        score = y_pred.get(self.pos_val) if type(y_pred) is dict else y_pred
-        if isinstance(score, float) and (0.0 <= score <= 1.0 or not self._is_loss):
-            self.evaluator.update(y_true, score, weight=w, time=time)
-        else:
-            self._update_any(y_true, y_pred, w, time=time)
-
-    _update_any = ScoreAdapter.update
-    if not TYPE_CHECKING and engine.COMPILED:  # a Python call would cost as much as the update
-        update = engine.update_by_key

@@ -8,10 +8,11 @@ C compiler inline from the front down to the tree.
 
 cimport cython
 from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndSize
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.datetime cimport (
     date, date_day, date_month, date_year, datetime, datetime_hour, datetime_microsecond,
-    datetime_minute, datetime_second, datetime_tzinfo, import_datetime, timedelta_days,
-    timedelta_microseconds, timedelta_seconds,
+    datetime_minute, datetime_second, datetime_tzinfo, import_datetime, timedelta,
+    timedelta_days, timedelta_microseconds, timedelta_seconds,
 )
 from cpython.float cimport PyFloat_AS_DOUBLE, PyFloat_Check
 from cpython.long cimport PyLong_AsLongLongAndOverflow
@@ -61,6 +62,7 @@ include "label_lane.pxi"
 include "pair_lane.pxi"
 include "fronts.pxi"
 include "segment_front.pxi"
+include "adapters.pxi"
 include "rows.pxi"
 include "few_rows.pxi"
 include "row_loops.pxi"

@@ -20,7 +20,7 @@ cdef struct ParsedRow:
 @cython.freelist(1)
 cdef class ParsedBatch:
     cdef Py_ssize_t length
-    cdef int64_t earliest
+    cdef int64_t earliest, latest
     cdef ParsedRow* rows
     cdef list samples
     cdef Sample shared
@@ -40,7 +40,7 @@ cdef class ParsedBatch:
     cdef inline bint add_plainly(self, Lane lane) except -1:
         """Add to the whole stream or to the newest pane, which needs no lock, or say no."""
         cdef Py_ssize_t row
-        cdef bint is_newest = lane.newest is not None and self.earliest >= lane.newest_start
+        cdef bint is_newest = lane.is_newest(self.earliest) and lane.is_newest(self.latest)
         if self.samples is not None or not (is_newest or lane.windowing == WHOLE_STREAM):
             return False
         for row in range(self.length if is_newest else 0):
@@ -81,6 +81,7 @@ cdef ParsedBatch parse_batch(Lane lane, y_true, score, y_pred, weight, time, Py_
             if moment == ODD_TIME or not lane.reaches(moment):
                 return None
             batch.earliest = moment if row == 0 else min(batch.earliest, moment)
+            batch.latest = moment if row == 0 else max(batch.latest, moment)
         rows[row].moment = moment
     if type(parser) is BinaryParser:
         if parse_cases(<BinaryParser>parser, rows, truths, scores, decisions, weights):

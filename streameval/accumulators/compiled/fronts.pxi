@@ -56,8 +56,19 @@ cdef class Front:
         """Count a sample from the lane's parser, even if the lane has been closed since."""
         if lane.prepare(sample, moment, False) and lane is self.lane:
             return lane.commit(sample, moment)
-        self._take(lane.parser.fields_of(sample), moment if lane.needs_time else None)
+        if not self.add_locked(lane, sample, moment):
+            self._take(lane.parser.fields_of(sample), moment if lane.needs_time else None)
         return 0
+
+    @cython.final
+    cdef bint add_locked(self, Lane lane, Sample sample, int64_t moment) except -1:
+        """Add a sample for which Python has to make room, such as a new pane. Or say no."""
+        with self._lock:
+            if lane is not self.lane or not lane.prepare(sample, moment, True):
+                return False
+            self._vouched = None
+            lane.commit(sample, moment)
+        return True
 
     @cython.final
     cdef inline bint add_decided(self, y_true, y_pred, weight) except -1:
@@ -86,7 +97,7 @@ cdef inline bint plainly_reverts(Lane lane, Sample sample) except -1:
 
 
 cdef class BinaryFront(Front):
-    cdef public double _sound_auc  # from this up, no caution can withhold the lane's AUC
+    cdef public double _sound_auc  # see BinaryEvaluator._least_sound_auc
 
     def update(self, y_true, score=None, *, y_pred=None, weight=1.0, time=None):
         """Count one sample, with its score, the decision that was made, or both. O(log bins)."""
@@ -102,9 +113,9 @@ cdef class BinaryFront(Front):
         cdef int64_t moment
         if lane is None or type(lane.parser) is not BinaryParser:
             return False
-        if lane.windowing == PANES and lane.newest is not None:
+        if lane.windowing == PANES:
             moment = lane.moment_of(time)
-            if moment < lane.newest_start or not lane.reaches(moment):
+            if not (lane.is_newest(moment) and lane.reaches(moment)):
                 return False
         elif lane.windowing != WHOLE_STREAM or time is not None:
             return False
@@ -127,9 +138,13 @@ The chance that a positive outscores a negative, where a tie counts half. O(1)."
         cdef double auc
         if self.lane is not None and type(self.lane.state) is BinaryTarget and self.is_precise():
             auc = (<BinaryTarget>self.lane.state).sketch.running_auc()
-            if not auc < self._sound_auc:
+            if self._sound_auc == 0 or not (auc < self._sound_auc or self.has_decisions()):
                 return auc
         return self._roc_auc_checked()
+
+    @cython.final
+    cdef inline bint has_decisions(self) noexcept:
+        return (<Tally>AT((<BinaryTarget>self.lane.state).tallies, DECIDED)).count > 0
 
     @cython.final
     cdef inline bint is_precise(self) noexcept:
@@ -139,16 +154,6 @@ The chance that a positive outscores a negative, where a tie counts half. O(1)."
         elif self.lane.windowing != PANES:
             return True
         return not (<BinaryTarget>self.lane.state).is_imprecise()
-
-
-def update_by_key(self, y_true, y_pred, w=1.0, *, time=None):
-    """Count one sample. A window by time needs `time`."""
-    cdef BinaryFront front = <BinaryFront?>self.evaluator
-    score = looked_up(<dict>y_pred, self.pos_val) if type(y_pred) is dict else y_pred
-    if not (PyFloat_Check(score) and (0.0 <= PyFloat_AS_DOUBLE(score) <= 1.0 or not self._is_loss)):
-        self._update_any(y_true, y_pred, w, time=time)
-    elif not front.add_plain(y_true, score, None, w, time):
-        front.count(y_true, score, None, w, time)
 
 
 cdef tuple NO_DECISIONS = (None, None)

@@ -18,33 +18,42 @@ cdef struct Case:  # what a sample is to one model, class or label
 
 @cython.final
 @cython.no_gc
-@cython.freelist(4)
 cdef class Sample:
-    cdef Case[2] few
     cdef Case* cases
+    cdef bytes memory  # of the cases
     cdef double weight
     cdef Py_ssize_t truth, prediction, rank, named  # among classes
     cdef double[2] rankings  # over labels
     cdef tuple outcome
     cdef tuple fields  # as Python has them, once they are needed
 
-    def __dealloc__(self):
-        if self.cases != self.few:
-            PyMem_Free(self.cases)
+
+# Allocating a sample would cost a third of an update, so those that nobody holds are used again.
+cdef tuple SPARE_SAMPLES = (Sample(), Sample(), Sample())
 
 
 cdef inline Sample new_sample(Py_ssize_t size, weight):
     """Return a sample with so many blank cases, or None if the weight is not ordinary."""
     cdef double amount = number_of(weight)
+    cdef Py_ssize_t i
     if not MIN_WEIGHT <= amount <= MAX_WEIGHT:
         return None
-    cdef Sample sample = Sample.__new__(Sample)
-    sample.weight, sample.cases = amount, sample.few
-    if size > 2:
-        sample.cases = <Case*>PyMem_Calloc(size, sizeof(Case))
-        if sample.cases == NULL:
-            raise MemoryError()
+    cdef Sample sample = unheld_sample()
+    if sample.memory is None or len(sample.memory) < size * <Py_ssize_t>sizeof(Case):
+        sample.memory = PyBytes_FromStringAndSize(NULL, max(size, 2) * sizeof(Case))
+        sample.cases = <Case*>PyBytes_AS_STRING(sample.memory)
+    for i in range(size):
+        sample.cases[i].scored, sample.cases[i].score = False, 0.0
+    sample.weight, sample.prediction, sample.named, sample.fields = amount, 0, 0, None
     return sample
+
+
+cdef inline Sample unheld_sample():
+    cdef Py_ssize_t i
+    for i in range(len(SPARE_SAMPLES)):
+        if AT(SPARE_SAMPLES, i).ob_refcnt == 1:
+            return <Sample>AT(SPARE_SAMPLES, i)
+    return Sample.__new__(Sample)
 
 
 cdef class Parser:
@@ -117,7 +126,8 @@ cdef class Lane:
 
     cdef dict panes, earlier_targets
     cdef Target newest
-    cdef int64_t newest_start, stride, parts
+    cdef int64_t newest_start, newest_end, stride, parts
+    cdef object turn_to, total, newest_pane  # the last two are the targets' states
 
     cdef object recent, remember
     cdef Py_ssize_t capacity
@@ -135,14 +145,12 @@ cdef class Lane:
     def __cinit__(self, Parser parser not None, path, earliest, latest):
         state, self.needs_time, first, last, panes, recent, fading = path
         self.parser = parser
-        self.earliest, self.latest = max(first, earliest, ODD_TIME + 1), min(last, latest)
-        if state is not None:
-            self.state = parser.target_of(state)
-            self.state.backlog = 3  # there is only one total, so time counts most
+        self.earliest, self.latest = max(first, earliest), min(last, latest)
+        self.aim_at(state)
         if panes is not None:
             self.windowing = PANES
-            self.panes, newest, self.newest_start, self.stride, self.parts = panes
-            self.newest = None if newest is None else parser.target_of(newest)
+            self.panes, self.stride, self.parts, stand, self.turn_to = panes
+            self.stand_at(stand)
         elif recent is not None:
             self.windowing = RECENT
             self.recent, self.unasked = recent[0], <SharedInt?>recent[1]
@@ -151,6 +159,23 @@ cdef class Lane:
             self.windowing = FADING
             self.tick, self.within_horizon = <SharedInt?>fading[0], <SharedInt?>fading[1]
             self.era_start, self.half_life, self.horizon = fading[2:]
+
+    cdef int aim_at(self, state) except -1:
+        if state is not self.total:
+            self.state = None if state is None else self.parser.target_of(state)
+            self.total = state
+            if state is not None:
+                self.state.backlog = 3  # there is only one total, so time counts most
+        return 0
+
+    cdef int stand_at(self, tuple stand) except -1:
+        total, newest, start, self.newest_start, self.newest_end = stand
+        self.aim_at(total)
+        self.earliest = max(self.earliest, <int64_t>start)
+        if newest is not self.newest_pane:
+            self.newest = None if newest is None else self.parser.target_of(newest)
+            self.newest_pane, self.earlier_targets = newest, None
+        return 0
 
     def add(self, fields, time):
         cdef Sample sample = self.parser.unpack(tuple(fields))
@@ -171,6 +196,10 @@ cdef class Lane:
     cdef inline bint reaches(self, int64_t moment) noexcept:
         return not self.needs_time or self.earliest <= moment <= self.latest
 
+    cdef inline bint is_newest(self, int64_t moment) noexcept:
+        """Whether a time is in the newest pane of a sliding window."""
+        return self.newest is not None and self.newest_start <= moment < self.newest_end
+
     cdef inline bint prepare(self, Sample sample, int64_t moment, bint is_locked) except -1:
         """Get ready to `commit`, or say that the lane cannot take the sample."""
         if self.windowing != WHOLE_STREAM and not self.prepare_window(sample, moment, is_locked):
@@ -185,6 +214,7 @@ cdef class Lane:
             if self.leaving is not None:
                 self.state.remove(self.leaving)
                 self.unasked.value += 1
+                self.leaving = None
             self.remember(sample.fields)
         elif self.windowing == FADING:
             self.tick.value = max(self.tick.value, self.tick_of(moment))
@@ -202,11 +232,19 @@ cdef class Lane:
             return self.prepare_turnover(sample)
         if self.windowing == FADING:
             return self.prepare_growth(moment)
-        pane = self.newest if moment >= self.newest_start else self.earlier_pane(moment)
+        pane = self.pane_at(moment)
+        if pane is None and is_locked:
+            self.stand_at(self.turn_to(moment))
+            pane = self.pane_at(moment)
         if pane is None or not pane.accepts(sample, is_locked):
             return False
         self.pane = pane
         return True
+
+    cdef inline Target pane_at(self, int64_t moment):
+        if moment < self.newest_start:
+            return self.earlier_pane(moment)
+        return self.newest if self.is_newest(moment) else None
 
     cdef Target earlier_pane(self, int64_t moment):
         cdef int64_t strides = floor_quotient(moment, self.stride)

@@ -65,7 +65,7 @@ cdef class SegmentFront:
 
     @cython.final
     cdef inline int deliver(self, Front home, Lane lane, Sample sample, int64_t moment) except -1:
-        """Count a sample from the lane's parser, which is the home's too, at a time that it reaches."""
+        """Count a sample from the lane's parser, which is the home's too. It is no stray."""
         cdef Lane own = home.lane
         if (
             own is not None
@@ -76,7 +76,16 @@ cdef class SegmentFront:
         ):
             own.commit(sample, moment)
             return lane.commit(sample, moment)
-        self._take(home, lane.parser.fields_of(sample), moment if lane.needs_time else None)
+        with self._lock:
+            if (
+                own is not None
+                and own.parser is lane.parser
+                and lane is self._overall.lane
+                and lane.reaches(moment)
+                and home.add_locked(own, sample, moment)
+            ):
+                return self._overall.deliver(lane, sample, moment)
+            self._take(home, lane.parser.fields_of(sample), moment if lane.needs_time else None)
         return 0
 
     @cython.final

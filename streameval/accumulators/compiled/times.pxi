@@ -79,8 +79,10 @@ cdef inline int64_t of_datetime(time) except? -1:
     cdef int64_t minutes = (24 * days_of(time) + datetime_hour(time)) * 60 + datetime_minute(time)
     cdef int64_t seconds = 60 * minutes + datetime_second(time), rest = datetime_microsecond(time)
     zone = datetime_tzinfo(time)
-    offset = None if zone is None or zone is UTC else time.utcoffset()
-    if offset is not None:
+    if zone is not None and zone is not UTC:
+        offset = zone.utcoffset(time)
+        if type(offset) is not timedelta or not -1 <= timedelta_days(offset) <= 0:
+            return ODD_TIME
         seconds -= timedelta_days(offset) * <int64_t>SECONDS_IN_A_DAY + timedelta_seconds(offset)
         rest -= timedelta_microseconds(offset)
     return seconds * SECOND + rest

@@ -1,7 +1,7 @@
 """The per-sample methods of the evaluators, which inherit them from the engine.
 
 Here they only pass the call on to the checked route. The compiled ones first try the lane. They
-give `_take` any ordinary sample that needs the lock, as for a new pane or a new cell of a matrix.
+give `_take` any ordinary sample that only its keeper can add, such as a late one.
 """
 
 import threading
@@ -102,6 +102,11 @@ class ScoreFront(_Laned, Generic[Score]):
 
 BinaryFront = ScoreFront[Number]
 Front = ScoreFront[object]
+
+
+def plain_decision(front: object, score: object) -> object:
+    """Return the decision on an ordinary score, or None to leave that to the checks."""
+    return None
 
 
 class SegmentFront:

@@ -5,7 +5,7 @@ else takes the checked route, so every refusal exists once. The pure engine open
 """
 
 from collections import deque
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -52,14 +52,19 @@ class LabelSetParser(NamedTuple):
 Parser = BinaryParser | PairParser | ClassParser | LabelSetParser
 
 
+Stand = tuple[State | None, State | None, int, int, int]
+"""A sliding window's total if it is kept up, and its newest pane if that has samples. Then the times
+at which the window starts, at which that pane starts, and at which the window next moves."""
+
+
 class Panes(NamedTuple):
-    """A sample also goes to the pane of its time, if that exists."""
+    """A sample also goes to the pane of its time."""
 
     states: Mapping[int, State]
-    newest: State | None
-    newest_start: int
     stride: int  # microseconds, which hold so many `parts`
     parts: int
+    stand: Stand
+    turn_to: Callable[[int], Stand]  # makes the pane for a sample that is not late
 
 
 class Recent(NamedTuple):

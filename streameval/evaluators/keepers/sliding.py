@@ -9,7 +9,7 @@ import numpy as np
 from streameval.accumulators.binary import BinaryState
 from streameval.accumulators.bins import Bools, Ints
 from streameval.accumulators.columns import groups
-from streameval.accumulators.pure.lanes import FastPath, Panes
+from streameval.accumulators.pure.lanes import FastPath, Panes, Stand
 from streameval.accumulators.sketch import Sketch, fewest_overfilling
 from streameval.accumulators.state import Dump, Sample, StateBatch
 from streameval.accumulators.tallies import FAINT
@@ -76,11 +76,9 @@ class SlidingKeeper(Keeper[S]):
     def fast_path(self) -> FastPath | None:
         if self._newest == _NEVER:
             return None
-        newest, earliest = self._newest, self._start(self._oldest)
-        end = min(self._start(newest + 1), earliest + self._span)  # the oldest may expire first
-        start = self._start(newest)
-        panes = Panes(self._panes, self._panes.get(newest), start, self._stride, self._parts)
-        return FastPath(self.state if self._kept_up else None, True, earliest, end - 1, panes)
+        stand = self._stand()
+        panes = Panes(self._panes, self._stride, self._parts, stand, self._turn_to)
+        return FastPath(stand[0], needs_time=True, panes=panes)
 
     def facts(self) -> dict[str, object]:
         if self._newest == _NEVER:
@@ -182,6 +180,17 @@ class SlidingKeeper(Keeper[S]):
 
     def _start(self, index: int) -> int:
         return -(-index * self._stride // self._parts)
+
+    def _stand(self) -> Stand:
+        total, newest = self.state if self._kept_up else None, self._newest
+        start = self._start(self._oldest)
+        end = min(self._start(newest + 1), start + self._span)  # the oldest pane may expire first
+        return total, self._panes.get(newest), start, self._start(newest), end
+
+    def _turn_to(self, time: int) -> Stand:
+        self._move(index := self._index(time), self._index(time - self._span) + 1)
+        self._pane(index)
+        return self._stand()
 
     def _pane(self, index: int) -> S:
         if index not in self._panes:
