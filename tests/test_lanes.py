@@ -3,6 +3,9 @@
 import math
 import pickle
 import random
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 from enum import Enum
@@ -95,6 +98,11 @@ def classes(rng, names=NAMES, value=score, share_scored=0.8):
     return sample
 
 
+def many_classes(rng):
+    sample = {role: int(rng.expovariate(0.1)) for role in ("y_true", "y_pred")}
+    return sample | ({"score": {1: score(rng)}} if rng.random() < 0.005 else {})
+
+
 def label_sets(rng, names=LABELS):
     def indicators():
         present = rng.sample(names, rng.choice([0, 1, 3, 7, len(names)]))
@@ -119,6 +127,7 @@ TASKS = {
     "declared": (partial(se.MulticlassEvaluator, NAMES, ignore="b"), classes),
     "undeclared": (se.MulticlassEvaluator, partial(classes, names=[2, 0, 1])),
     "decided": (se.MulticlassEvaluator, partial(classes, names=list(Pet), share_scored=0)),
+    "many": (se.MulticlassEvaluator, many_classes),
     "logits": (partial(se.MulticlassEvaluator, NAMES), logits),
     "softmax": (partial(se.MulticlassEvaluator, NAMES, softmax=True), logits),
     "labels": (partial(se.MultilabelEvaluator, LABELS), label_sets),
@@ -146,7 +155,7 @@ def calls(rng, sample_of, is_segmented, count):
             yield "query", {}
 
 
-def outcome_of(evaluator, steps):
+def refusals_of(evaluator, steps):
     refusals = []
     for place, (method, arguments) in enumerate(steps):
         try:
@@ -158,6 +167,11 @@ def outcome_of(evaluator, steps):
                 getattr(evaluator, method)(**arguments)
         except se.InputError as error:
             refusals.append((place, str(error)))
+    return refusals
+
+
+def outcome_of(evaluator, steps):
+    refusals = refusals_of(evaluator, steps)
     totals = [getattr(evaluator, "overall", evaluator)._ask(lambda state: state.dump())]
     with np.printoptions(threshold=10**9, floatmode="unique"):
         return refusals, repr(evaluator._dump()), repr(totals)
@@ -246,3 +260,49 @@ def test_common_input_runs_no_python(monkeypatch, task, window):
         for time in times:
             update(time=time)
     assert evaluator.n == (9 if isinstance(window, se.Last) else 33)
+
+
+@pytest.mark.parametrize("window", [None, se.Sliding("1h", step="1s")], ids=str)
+def test_a_reader_finds_each_sample_in_both_its_segment_and_the_whole(window):
+    segmented = se.Segmented(se.MulticlassEvaluator(window=window, trust="classes"), "site")
+    pets, rng = list(Pet), random.Random(0)  # their hash is Python code, where threads may switch
+
+    def write():
+        for number in range(1500):
+            truth, prediction, site = rng.choice(pets), rng.choice(pets), number % 2
+            time = START + number / 100
+            segmented.update(truth, y_pred=prediction, time=time, segment={"site": site})
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            writing = pool.submit(write)
+            while not writing.done():
+                copy = segmented.copy()
+                assert copy.n == sum(part.confusion().matrix.sum() for _, part in copy.items())
+            writing.result()
+    finally:
+        sys.setswitchinterval(interval)
+    assert segmented.n == 1500
+
+
+@pytest.mark.parametrize("kind", ["binary", "declared", "undeclared", "softmax"])
+def test_a_lane_decides_on_scores_without_labels_as_the_checks_do(monkeypatch, kind):
+    new, sample_of = TASKS[kind]
+    reference, rng = new(), random.Random(kind)
+    for _ in range(60):
+        if "score" in (sample := sample_of(rng)):
+            with suppress(se.InputError):
+                reference.update(sample["y_true"], sample["score"])
+    steps = [
+        (method, {name: value for name, value in arguments.items() if name != "y_true"})
+        for method, arguments in calls(rng, sample_of, is_segmented=False, count=100)
+        if "score" in arguments
+    ]
+    outcomes = []
+    for has_lanes in (True, False):
+        monkeypatch.setattr(base, "COMPILED", has_lanes)
+        evaluator = se.LabelFreeEvaluator(reference)
+        outcomes.append((refusals_of(evaluator, steps), evaluator._to_bytes()))
+    assert outcomes[0] == outcomes[1]

@@ -129,7 +129,7 @@ class BinaryEvaluator(BinaryFront, Evaluator[BinaryState], BinaryQueries):
         return 0.0 if self._has_low_score else POOR_AUC
 
     def _new_parser(self) -> BinaryParser:
-        return BinaryParser(self._threshold, *self._reader.known)
+        return BinaryParser(self._threshold, self.positive, *self._reader.known)
 
     def _empty_state(self) -> BinaryState:
         return BinaryState(self._threshold, Sketch(self._max_bins))

@@ -179,7 +179,8 @@ class Comparison(PairFront, Evaluator[PairedState]):
         return own | of_candidate(*state.sides, "candidate_threshold")
 
     def _new_parser(self) -> PairParser:
-        return PairParser(*(BinaryParser(at, *self._reader.known) for at in self._thresholds))
+        positive, known = self._reader.positive, self._reader.known
+        return PairParser(*(BinaryParser(at, positive, *known) for at in self._thresholds))
 
     def _empty_state(self) -> PairedState:
         return PairedState(self._thresholds, self._max_bins)

@@ -1,5 +1,6 @@
 """The evaluator of a task in which each sample has one of several classes."""
 
+import math
 from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from functools import partial
@@ -26,6 +27,8 @@ from streameval.evaluators.windows import Window
 from streameval.metrics import agreement, overall, probabilities, top_scores
 from streameval.reports.cautions import why_classes_differ
 from streameval.reports.withholding import Figures, Trust, keeps_spellings
+
+_CLASSES_PER_MISS = 8
 
 
 class ConfusionMatrix(NamedTuple):
@@ -83,6 +86,7 @@ class MulticlassEvaluator(Front, AveragedEvaluator[MulticlassState]):
         self._reader = ClassReader(declared, softmax=softmax)
         # Once taken, it covers all that the window holds, and perhaps samples that have left it.
         self._constraints: ClassConstraints | None = None
+        self._misses = 0  # of a parser that lacks some of their classes
         self._spellings = Spellings()  # of the classes in the constraints
         AveragedEvaluator.__init__(self, window, max_bins, ignore, trust)
 
@@ -172,9 +176,18 @@ class MulticlassEvaluator(Front, AveragedEvaluator[MulticlassState]):
         return self._constraints is theirs
 
     def _constrain(self, constraints: ClassConstraints) -> None:
-        if constraints != self._constraints:
-            with self._lock:
-                self._constraints, self._lane, self._parser = constraints, None, None
+        with self._lock:
+            self._constraints, self._misses = constraints, 0
+            self._lane = self._parser = None
+
+    def _widen(self, constraints: ClassConstraints) -> None:
+        """A parser costs as much as its classes, so without scores it serves on for a while."""
+        if constraints == self._constraints and not self._misses:
+            return
+        self._constraints, self._misses = constraints, self._misses + 1
+        is_scored = constraints.fewest_named < math.inf
+        if is_scored or self._misses > len(constraints.classes) // _CLASSES_PER_MISS:
+            self._constrain(constraints)
 
     def _admit(self, samples: Sample | Batch) -> None:
         if isinstance(samples, Batch):
@@ -183,7 +196,7 @@ class MulticlassEvaluator(Front, AveragedEvaluator[MulticlassState]):
             constraints = ClassConstraints.of_sample(samples)
         if self._constraints is not None:
             with suppress(InputError):  # it may clash only with samples that have left
-                self._constrain(self._joined(self._constraints, constraints, samples))
+                self._widen(self._joined(self._constraints, constraints, samples))
                 return
         self._spellings.note((held := self._ask(ClassConstraints.of_state)).classes)
         self._constrain(self._joined(held, constraints, samples))

@@ -1,7 +1,6 @@
 """The bases of the metrics that take scores."""
 
 from collections.abc import Hashable
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -109,7 +108,7 @@ class ScoreAdapter(Adapter[E]):
             )
         self.skipped += len(truths) - len(samples)
 
-    @cached_property
+    @property
     def _positive(self) -> Hashable:
         """The class whose score the evaluator takes, or None if it takes them all."""
         if not isinstance(self.evaluator, BinaryEvaluator):

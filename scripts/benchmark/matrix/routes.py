@@ -107,4 +107,6 @@ def label_route(count: int) -> Route:
     rng, names = np.random.default_rng(0), [f"label {number}" for number in range(count)]
     scores = rng.random((ROWS, count)) ** 3
     route = Route(partial(se.MultilabelEvaluator, names), "ev.update(y, s)", {})
-    return route.given(y=as_dicts(names, rng.random(scores.shape) < scores), s=as_dicts(names, scores))
+    return route.given(
+        y=as_dicts(names, rng.random(scores.shape) < scores), s=as_dicts(names, scores)
+    )

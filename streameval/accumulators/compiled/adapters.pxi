@@ -2,14 +2,15 @@
 
 def update_by_key(self, y_true, y_pred, w=1.0, *, time=None):
     """Count one sample. A window by time needs `time`."""
-    cdef BinaryFront front
-    positive = self._positive
-    score = looked_up(<dict>y_pred, positive) if type(y_pred) is dict else y_pred
-    if positive is None or not is_float(score) or not 0 <= number_of(score) <= 1 and self._is_loss:
+    cdef Front front = <Front?>self.evaluator
+    score = None
+    if type(front._parser) is BinaryParser:
+        score = y_pred
+        if type(y_pred) is dict:
+            score = looked_up(<dict>y_pred, (<BinaryParser>front._parser).positive)
+    if not is_float(score) or not 0 <= number_of(score) <= 1 and self._is_loss:
         self._update_any(y_true, y_pred, w, time)
-        return
-    front = <BinaryFront?>self.evaluator
-    if not front.add_plain(y_true, score, None, w, time):
+    elif not (<BinaryFront?>front).add_plain(y_true, score, None, w, time):
         front.count(y_true, score, None, w, time)
 
 

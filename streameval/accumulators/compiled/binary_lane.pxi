@@ -42,10 +42,11 @@ cdef class Sides:
 @cython.final
 cdef class BinaryParser(Parser):
     cdef double threshold
+    cdef object positive
     cdef Sides truths, decisions
 
-    def __cinit__(self, threshold, truths, decisions):
-        self.threshold = threshold
+    def __cinit__(self, threshold, positive, truths, decisions):
+        self.threshold, self.positive = threshold, True if positive is None else positive
         self.truths, self.decisions = Sides(truths), Sides(decisions)
 
     cdef Sample parse(self, y_true, score, y_pred, weight):
@@ -77,7 +78,7 @@ cdef class BinaryParser(Parser):
 
     cdef tuple pack(self, Sample sample):
         cdef Case* case = sample.cases
-        return case.side == 1, given_score(case), given_decision(case), sample.weight
+        return case.side == 1, given_score(case), given_decision(case), given_weight(sample)
 
     cdef Target target_of(self, state):
         return BinaryTarget.__new__(BinaryTarget, state)
@@ -91,11 +92,11 @@ cdef inline void find_cell(Case* case, double threshold) noexcept:
 
 
 cdef inline int unpack_case(Case* case, truth, score, decision, double threshold) except -1:
-    case.side = 1 if truth else 0
+    case.side = truth is True
     case.scored = score is not None
     if case.scored:
-        case.score = score
-    case.decision = UNDECIDED if decision is None else 1 if decision else 0
+        case.score = number_of(score)
+    case.decision = UNDECIDED if decision is None else decision is True
     find_cell(case, threshold)
     return 0
 

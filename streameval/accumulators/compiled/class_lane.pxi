@@ -119,7 +119,8 @@ cdef class ClassParser(Parser):
             names = PyTuple_New(sample.named)
             for i in range(sample.named):
                 set_item(names, i, self.names[cases[i].place])
-        return self.names[sample.truth], names, scores, self.names[sample.prediction], sample.weight
+        truth, prediction = self.names[sample.truth], self.names[sample.prediction]
+        return truth, names, scores, prediction, given_weight(sample)
 
     cdef Target target_of(self, state):
         return ClassTarget.__new__(ClassTarget, self, state)

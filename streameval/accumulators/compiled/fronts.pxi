@@ -56,18 +56,22 @@ cdef class Front:
         """Count a sample from the lane's parser, even if the lane has been closed since."""
         if lane.prepare(sample, moment, False) and lane is self.lane:
             return lane.commit(sample, moment)
-        if not self.add_locked(lane, sample, moment):
-            self._take(lane.parser.fields_of(sample), moment if lane.needs_time else None)
+        return self.deliver_locked(lane, sample, moment)
+
+    @cython.final
+    cdef int deliver_locked(self, Lane lane, Sample sample, int64_t moment) except -1:
+        with self._lock:
+            if not self.add_locked(lane, sample, moment):
+                self._take(lane.parser.fields_of(sample), moment if lane.needs_time else None)
         return 0
 
     @cython.final
     cdef bint add_locked(self, Lane lane, Sample sample, int64_t moment) except -1:
-        """Add a sample for which Python has to make room, such as a new pane. Or say no."""
-        with self._lock:
-            if lane is not self.lane or not lane.prepare(sample, moment, True):
-                return False
-            self._vouched = None
-            lane.commit(sample, moment)
+        """Add a sample for which Python has to make room, such as a new pane, or say no."""
+        if lane is not self.lane or not lane.prepare(sample, moment, True):
+            return False
+        self._vouched = None
+        lane.commit(sample, moment)
         return True
 
     @cython.final
@@ -156,19 +160,24 @@ The chance that a positive outscores a negative, where a tie counts half. O(1)."
         return not (<BinaryTarget>self.lane.state).is_imprecise()
 
 
-cdef tuple NO_DECISIONS = (None, None)
-
-
 cdef class PairFront(Front):
     def update(
         self, y_true, baseline=None, candidate=None, *,
         y_pred=None, candidate_pred=None, weight=1.0, time=None,
     ):
         """Count one case, with each model's score, the decision that it made, or both."""
-        cdef tuple decisions = NO_DECISIONS
-        if y_pred is not None or candidate_pred is not None:
-            decisions = y_pred, candidate_pred
-        self.count(y_true, (baseline, candidate), decisions, weight, time)
+        cdef Lane lane = self.lane
+        cdef Sample sample = None
+        cdef int64_t moment = ODD_TIME if lane is None else lane.moment_of(time)
+        if moment != ODD_TIME:
+            sample = (<PairParser?>lane.parser).parse_pair(
+                y_true, baseline, candidate, y_pred, candidate_pred, weight
+            )
+        if sample is None:
+            scores, decisions = (baseline, candidate), (y_pred, candidate_pred)
+            self._update_checked(y_true, scores, decisions, weight, time)
+        else:
+            self.deliver(lane, sample, moment)
 
     def update_many(
         self, y_true, baseline=None, candidate=None, *,

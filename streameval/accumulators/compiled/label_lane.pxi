@@ -119,7 +119,8 @@ cdef class LabelSetParser(Parser):
             scores = [cases[i].score for i in range(self.size)]
         if cases[0].decision != UNDECIDED:
             decisions = [cases[i].decision == 1 for i in range(self.size)]
-        return [cases[i].side == 1 for i in range(self.size)], scores, decisions, sample.weight
+        truths = [cases[i].side == 1 for i in range(self.size)]
+        return truths, scores, decisions, given_weight(sample)
 
     cdef Target target_of(self, state):
         return LabelSetTarget.__new__(LabelSetTarget, state, self.size)

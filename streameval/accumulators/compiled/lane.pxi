@@ -56,6 +56,13 @@ cdef inline Sample unheld_sample():
     return Sample.__new__(Sample)
 
 
+cdef object UNIT_WEIGHT = 1.0
+
+
+cdef inline object given_weight(Sample sample):
+    return UNIT_WEIGHT if sample.weight == 1.0 else <object>sample.weight
+
+
 cdef class Parser:
     cdef Sample parse(self, y_true, score, y_pred, weight):
         """Read the arguments of `update`, or return None if the checks must see them."""

@@ -16,6 +16,9 @@ cdef class PairParser(Parser):
     cdef Sample parse(self, y_true, scores, decisions, weight):
         baseline, candidate = scores
         y_pred, candidate_pred = decisions
+        return self.parse_pair(y_true, baseline, candidate, y_pred, candidate_pred, weight)
+
+    cdef inline Sample parse_pair(self, y_true, baseline, candidate, y_pred, candidate_pred, weight):
         cdef Sample sample = new_sample(2, weight)
         if (
             sample is not None
@@ -29,15 +32,15 @@ cdef class PairParser(Parser):
         truth, (baseline, candidate), (y_pred, candidate_pred), weight = fields
         cdef Sample sample = new_sample(2, weight)
         if sample is not None:
-            unpack_case(&sample.cases[0], truth, baseline, y_pred, self.baseline.threshold)
-            unpack_case(&sample.cases[1], truth, candidate, candidate_pred, self.candidate.threshold)
+            unpack_case(sample.cases, truth, baseline, y_pred, self.baseline.threshold)
+            unpack_case(sample.cases + 1, truth, candidate, candidate_pred, self.candidate.threshold)
         return sample
 
     cdef tuple pack(self, Sample sample):
         cdef Case* cases = sample.cases
         scores = given_score(&cases[0]), given_score(&cases[1])
         decisions = given_decision(&cases[0]), given_decision(&cases[1])
-        return cases[0].side == 1, scores, decisions, sample.weight
+        return cases[0].side == 1, scores, decisions, given_weight(sample)
 
     cdef Target target_of(self, state):
         return PairTarget.__new__(PairTarget, state)

@@ -76,14 +76,17 @@ cdef class SegmentFront:
         ):
             own.commit(sample, moment)
             return lane.commit(sample, moment)
+        return self.deliver_locked(home, lane, sample, moment)
+
+    @cython.final
+    cdef int deliver_locked(self, Front home, Lane lane, Sample sample, int64_t moment) except -1:
+        cdef Lane own = home.lane
+        cdef bint is_added = False
         with self._lock:
-            if (
-                own is not None
-                and own.parser is lane.parser
-                and lane is self._overall.lane
-                and lane.reaches(moment)
-                and home.add_locked(own, sample, moment)
-            ):
+            if own is not None and own.parser is lane.parser and lane is self._overall.lane:
+                with home._lock:
+                    is_added = lane.reaches(moment) and home.add_locked(own, sample, moment)
+            if is_added:
                 return self._overall.deliver(lane, sample, moment)
             self._take(home, lane.parser.fields_of(sample), moment if lane.needs_time else None)
         return 0

@@ -23,6 +23,7 @@ class SharedInt:
 
 class BinaryParser(NamedTuple):
     threshold: float
+    positive: Hashable
     truths: Mapping[Hashable, bool]  # values of y_true that passed the checks, and what they mean
     decisions: Mapping[Hashable, bool]  # those of y_pred
 
@@ -53,8 +54,8 @@ Parser = BinaryParser | PairParser | ClassParser | LabelSetParser
 
 
 Stand = tuple[State | None, State | None, int, int, int]
-"""A sliding window's total if it is kept up, and its newest pane if that has samples. Then the times
-at which the window starts, at which that pane starts, and at which the window next moves."""
+"""A sliding window's total if it is kept up, and its newest pane if that has samples. Then the
+times at which the window starts, at which that pane starts, and at which the window next moves."""
 
 
 class Panes(NamedTuple):
