@@ -14,6 +14,7 @@ from streameval.accumulators.bins import Floats
 from streameval.accumulators.canonical import canonical_text
 from streameval.accumulators.checks import is_missing
 from streameval.accumulators.columns import is_single
+from streameval.accumulators.pure.features import PLAIN_TYPES
 from streameval.errors import InputError, quoted
 
 FeatureCodes = NDArray[np.uint32]
@@ -31,7 +32,6 @@ EXACT_BELOW = 1 << 24  # whole numbers keep all their digits
 
 _LARGEST = float(np.finfo(np.float32).max)
 _NAN, _PAYLOAD = np.uint32(0x7F80_0000), np.uint32(0x807F_FFFF)
-_PLAIN_TYPES = frozenset({str, float, int, bool, type(None)})
 
 
 def number_codes(numbers: Floats) -> FeatureCodes:
@@ -76,13 +76,13 @@ def check_features(features: Any) -> Any:
         if not hasattr(features, "items"):
             raise InputError(f"features must be a dict, not {quoted(features)}")
         features = dict(features.items())
-    if _PLAIN_TYPES.issuperset(map(type, features.values())):
+    if PLAIN_TYPES.issuperset(map(type, features.values())):
         return features.copy()
     return {name: _plain(name, value) for name, value in features.items()}
 
 
 def _plain(name: object, value: Any) -> object:
-    if type(value) in _PLAIN_TYPES:
+    if type(value) in PLAIN_TYPES:
         return value
     if not is_single(value):
         raise InputError(f"the feature {quoted(name)} must be one value, not {quoted(value)}")

@@ -201,9 +201,7 @@ class Events:
         return records_of(self.columns(), self.size)
 
     def to_npy(self) -> bytes:
-        """As `np.save` writes the records, which for a few spends its time on the header."""
-        records = self.records()
-        return b"".join([_npy_header(records.dtype, len(records)), records.data])
+        return b"".join(_npy_pieces(self))
 
     @classmethod
     def of_records(cls, records: EventRecords) -> Self:
@@ -247,7 +245,7 @@ class Changes(NamedTuple):
         return type(self)(*(replace(events, **unused) for events in self))
 
     def to_bytes(self) -> bytes:
-        return b"".join(events.to_npy() for events in self)
+        return b"".join([piece for events in self for piece in _npy_pieces(events)])
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
@@ -256,6 +254,12 @@ class Changes(NamedTuple):
         while len(parts) < _FIRST_PARTS or file.tell() < len(data):
             parts.append(Events.of_records(np.load(file)))
         return cls(*parts)
+
+
+def _npy_pieces(events: Events) -> tuple[bytes, memoryview]:
+    """As `np.save` writes the records, which for a few spends its time on the header."""
+    records = events.records()
+    return _npy_header(records.dtype, len(records)), records.data
 
 
 @lru_cache(1024)

@@ -52,6 +52,11 @@ class Inbox:
         self.rejected: Counter[str] = Counter()
         self._earlier: list[tuple[list[Any], list[Any], PredictionColumns | LabelColumns]] = []
 
+    @property
+    def has_labels(self) -> bool:
+        earlier = (labels or isinstance(each, LabelColumns) for _, labels, each in self._earlier)
+        return bool(self.labels) or any(earlier)
+
     def add_columns(self, columns: PredictionColumns | LabelColumns) -> None:
         """Queue the events of a call with arrays, after all that have come."""
         self._earlier.append((self.predictions, self.labels, columns))

@@ -255,7 +255,7 @@ class Recorder:
         last = self._last_label
         while self._last_label == last and monotonic() < last + _PAUSE:
             sleep(_NAP)
-        return self._last_label != last or bool(self._inbox.labels)
+        return self._last_label != last or self._inbox.has_labels
 
     def _prediction(
         self, id: Id, score: object, y_pred: object, segment: Any, time: Any, further: Further

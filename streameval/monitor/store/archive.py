@@ -30,7 +30,7 @@ from streameval.pipeline.board.scope import StoredSegments
 from streameval.pipeline.events import Changes, Events, concatenated
 from streameval.pipeline.join.stream import JoinState, StreamJoin, moves_of
 
-# A snapshot is taken once the journal has cost so many times as long as the last one did. That
+# A snapshot is taken once the journal has cost so many times the CPU that the last one did. That
 # bounds both the share of time spent on snapshots, and the time to start up after a kill.
 _PATIENCE = 8
 _SHORT_JOURNAL, _QUICK_JOURNAL = 32, 3.0  # commits and seconds; one that is both needs no snapshot
@@ -94,7 +94,7 @@ class Archive:
 
     def load(self, state: MonitorState) -> Dump:
         """Fill a new state, and return the dump of the alerts."""
-        board, database, start = state.board, self._database, time.perf_counter()
+        board, database, start = state.board, self._database, time.thread_time()
         database.check_documents()
         with self._database.parsing():
             progress = self.progress()
@@ -110,7 +110,7 @@ class Archive:
                 board.restore_scope(name.removeprefix("scope/"), dump)
             if database.names("strays"):
                 board.strays.restore(database.get_json("strays"))
-            self._snapshot_cost = time.perf_counter() - start
+            self._snapshot_cost = time.thread_time() - start
             self._entries = progress["journal"]
             for entry in range(self._entries):
                 changes = Changes.from_bytes(database.get(f"journal/{entry}"))
@@ -123,7 +123,7 @@ class Archive:
             if database.names("alert_history"):
                 state.alert_history = self._database.get_json("alert_history")["changes"]
             alerts: Dump = progress["alerts"] | {"history": state.alert_history}
-        self._journal_cost = time.perf_counter() - start - self._snapshot_cost
+        self._journal_cost = time.thread_time() - start - self._snapshot_cost
         return alerts
 
     def rewrite(self, board: Board, settings: Dump) -> None:
@@ -149,10 +149,10 @@ class Archive:
         if self._is_snapshot_due(wall - self._journal_since):
             self.snapshot(board)
         else:
-            start = time.perf_counter()
+            start = time.thread_time()
             self._database.put(f"journal/{self._entries}", changes.to_bytes())
             self._entries += 1
-            self._journal_cost += time.perf_counter() - start
+            self._journal_cost += time.thread_time() - start
 
     def catch_up(self, board: Board) -> None:
         """Apply the changes that were put off, as is needed before any scope is read.
@@ -161,16 +161,16 @@ class Archive:
         """
         if not self._pending:
             return
-        start, pending = time.perf_counter(), self._pending
+        start, pending = time.thread_time(), self._pending
         self._pending, self._pending_events = [], 0
         changes = Changes(*(concatenated(list(parts)) for parts in zip(*pending, strict=True)))
         board.counts.subtract(changes.counts)  # which has them already
         board.apply(changes)
-        self._journal_cost += time.perf_counter() - start
+        self._journal_cost += time.thread_time() - start
 
     def snapshot(self, board: Board) -> None:
         self.catch_up(board)
-        database, scopes, start = self._database, board.stored(), time.perf_counter()
+        database, scopes, start = self._database, board.stored(), time.thread_time()
         if database.folder is None:
             return
         database.drop("journal/*")  # first, so that its pages are used again
@@ -185,7 +185,7 @@ class Archive:
         self._scopes = len(database.names("scope/*"))
         self._database.put_json("strays", board.strays.dump())
         self._entries, self._journal_cost, self._journal_since = 0, 0.0, None
-        self._snapshot_cost = time.perf_counter() - start
+        self._snapshot_cost = time.thread_time() - start
 
     def save_progress(self, state: MonitorState, alerts: Dump) -> None:
         if self._database.folder is not None:

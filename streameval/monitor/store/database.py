@@ -102,8 +102,8 @@ class Database:
             self._confirm(self._log)
 
     def appended(self) -> list[bytes]:
-        """Return the entries that have followed the last transaction."""
-        if not self.run("SELECT 1 FROM sqlite_master WHERE name = 'deferred'"):
+        """Return the entries that have followed the last full commit, in a transaction."""
+        if not self._can_append():
             return []
         rows = self.rows("SELECT number, checksum, CAST(data AS BLOB) FROM deferred ORDER BY 1")
         first = int(self.get("commits")) + 1 if rows else 0
@@ -274,6 +274,9 @@ class Database:
         self.run("PRAGMA fullfsync = ON")  # on macOS, a plain sync stops at the drive's cache
         self._check_format()
 
+    def _can_append(self) -> bool:
+        return bool(self.run("SELECT 1 FROM sqlite_master WHERE name = 'deferred'"))
+
     def _check(self, pragma: str) -> None:
         if (verdict := self.run(f"PRAGMA {pragma}")) != "ok":
             raise self.damaged(verdict.splitlines()[-1])
@@ -293,7 +296,9 @@ class Database:
 
     def _check_commits(self, receipt: int) -> None:
         if not self.is_new and self.names("commits"):
-            self._commits = int(self.get("commits")) + len(self.appended())
+            # In this order, as a writer may meanwhile count the entries and empty their table.
+            last = self._can_append() and self.run("SELECT max(number) FROM deferred")
+            self._commits = max(int(self.get("commits")), last or 0)
         if self._commits < receipt:
             raise StateError(
                 f"{self.name} is damaged: it has {self._commits:,} of its {receipt:,} commits; "
