@@ -1,8 +1,8 @@
 """What a reference says of some predictions, as sections of their report."""
 
 import math
-from collections.abc import Hashable, Iterable, Sequence
-from functools import cached_property
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import cached_property, partial
 
 from streameval.accumulators.binary import BinaryState
 from streameval.errors import InputError, listed, option
@@ -26,6 +26,7 @@ from streameval.metrics.intervals import DEFAULT_LEVEL, z_score
 from streameval.metrics.names import MetricKey, parse_key, report_keys
 from streameval.metrics.ranking import UNDEFINED, Bounds
 from streameval.reports.cautions import Cautions, as_note, keep_raised, unless_trusted
+from streameval.reports.deferring import defer
 from streameval.reports.report import Report
 from streameval.reports.sections.estimates import EstimatesSection
 from streameval.reports.sections.traffic import DriftSection, ScoreBins
@@ -48,14 +49,26 @@ def check_estimable(key: MetricKey) -> MetricKey:
     return key
 
 
-def _section_of(estimate: Estimate | None, task: str, further: Iterable[str]) -> EstimatesSection:
-    keys = {n: key for n, key in report_keys(task, further).items() if can_estimate(key.metric)}
+def _estimable_keys(task: str, further: Iterable[str]) -> dict[str, MetricKey]:
+    return {n: key for n, key in report_keys(task, further).items() if can_estimate(key.metric)}
+
+
+def _values_of(estimate: Estimate | None, keys: Mapping[str, MetricKey]) -> dict[str, float]:
     if estimate is None:
-        return EstimatesSection(task, dict.fromkeys(keys, math.nan), {})
+        return dict.fromkeys(keys, math.nan)
+    return {name: estimate.value(key) for name, key in keys.items()}
+
+
+def _intervals_of(estimate: Estimate | None, keys: Mapping[str, MetricKey]) -> dict[str, Bounds]:
+    if estimate is None:
+        return {}
     z = z_score(DEFAULT_LEVEL)
-    intervals = {name: estimate_interval(estimate, key, z) for name, key in keys.items()}
-    values = {name: estimate.value(key) for name, key in keys.items()}
-    return EstimatesSection(task, values, {name: ends for name, ends in intervals.items() if ends})
+    return {n: ends for n, key in keys.items() if (ends := estimate_interval(estimate, key, z))}
+
+
+def _section_of(estimate: Estimate | None, task: str, further: Iterable[str]) -> EstimatesSection:
+    keys = _estimable_keys(task, further)
+    return EstimatesSection(task, _values_of(estimate, keys), _intervals_of(estimate, keys))
 
 
 class Estimation:
@@ -108,13 +121,21 @@ class Estimation:
         size: int,
         labelled: ScoredState | None = None,
         further: Iterable[str] = (),
+        *,
+        lazily: bool = False,
     ) -> None:
-        """Add to the report of `size` predictions, some of which may be `labelled`."""
+        """Add to the report of `size` predictions, some of which may be `labelled`.
+
+        If the predictions will not change, the intervals of a binary task can be found `lazily`.
+        """
         holds, objection = (None, None) if labelled is None else self.verdict(labelled)
         report.drift = DriftSection(self.distance("psi"), self.distance("ks_distance"))
         least = {name: each.least_psi(len(self._shifts)) for name, each in self._shifts.items()}
         report.drift.psi_at_least = max(least.values(), default=math.nan)
-        report.estimates = section = _section_of(self._estimate, report.task, further)
+        if lazily and isinstance(self._estimate, ClassEstimate):
+            report.estimates = section = self._lazy_section(further)
+        else:
+            report.estimates = section = _section_of(self._estimate, report.task, further)
         section.n, section.holds = self.n, holds
         if isinstance(self._estimate, MulticlassEstimate):
             estimates = {str(name): each for name, each in self._estimate.classes.items()}
@@ -162,6 +183,18 @@ class Estimation:
             reference_scale=self._other_scale(),
             estimate=None if labelled is None else self.verdict(labelled)[1],
         )
+
+    def _lazy_section(self, further: Iterable[str]) -> EstimatesSection:
+        """An estimate takes ten times its sketch's memory, so the intervals make it afresh."""
+        keys = _estimable_keys("binary", further)
+        afresh = partial(Estimation, self._reference, self._predicted, self._own)
+
+        def enter_intervals(section: EstimatesSection) -> None:
+            section.intervals = _intervals_of(afresh()._estimate, keys)
+
+        section = EstimatesSection("binary", _values_of(self._estimate, keys), {})
+        defer(section, ["intervals"], enter_intervals)
+        return section
 
     def _score_bins(self) -> ScoreBins | None:
         """The bins of the PSI, for a chart; among classes, those of the one that moved most."""

@@ -56,17 +56,13 @@ class ClassEstimate:
     """A binary task, or one class against the rest. With no calibration, it never occurs."""
 
     def __init__(self, by_decision: Sketch, calibration: Calibration | None) -> None:
-        self._sketch, bins = by_decision, by_decision.bins()
-        weights, total = by_class(bins["weight"]), by_decision.total
-        self._weights: Floats = weights / total  # unflagged, flagged
+        self._sketch, self._bins = by_decision, by_decision.bins()
+        self._weights = by_class(self._bins["weight"]) / by_decision.total  # unflagged, flagged
         self._totals: Floats = self._weights[0] + self._weights[1]
-        self._fit = Calibrated.as_impossible(len(bins))
+        self._fit = Calibrated.as_impossible(len(self._bins))
         if calibration:
-            self._fit = calibration.at(centres(bins))
+            self._fit = calibration.at(centres(self._bins))
         self.chances = self._fit.chances
-        # The variance of each bin's positives, by decision, if the calibration is right.
-        self._luck = squared_weights(by_decision, weights, by_class(bins["count"])) / total**2
-        self._luck *= self._fit.noise
 
     @property
     def positives(self) -> float:
@@ -153,6 +149,13 @@ class ClassEstimate:
     @cached_property
     def _reading(self) -> Reading:
         return Reading(self.state)
+
+    @cached_property
+    def _luck(self) -> Floats:
+        """The variance of each bin's positives, by decision, if the calibration is right."""
+        weights, counts = by_class(self._bins["weight"]), by_class(self._bins["count"])
+        squares = squared_weights(self._sketch, weights, counts) / self._sketch.total**2
+        return squares * self._fit.noise
 
     @cached_property
     def _count_covariance(self) -> list[list[float]]:

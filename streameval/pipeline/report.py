@@ -344,7 +344,8 @@ class Reporter:
             report.segment = self.board.encoder.segments.describe(segment)
         self._describe_states(report, cell, details=details)
         if estimation := self.board.estimation(scope, segment):
-            estimation.enter(report, cell.traffic.n, cell.outcomes.current(), self.metrics)
+            size, labelled = cell.traffic.n, cell.outcomes.current()
+            estimation.enter(report, size, labelled, self.metrics, lazily=self.is_frozen)
         only = brief or self.compared
         describe_comparison(
             report, self.board, scope, segment, self.metrics, only, is_frozen=self.is_frozen

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 
 from streameval.metrics.intervals import DEFAULT_LEVEL
-from streameval.metrics.names import ESTIMATED, split_key
+from streameval.metrics.names import split_key
 from streameval.metrics.ranking import UNDEFINED
 from streameval.reports.contents import (
     Contents,
@@ -83,10 +83,12 @@ def _part_tables(title: str, names: Sequence[str], parts: Sequence[Contents]) ->
     estimates = [part.estimates for part in parts if part.estimates]
     if not any(each.intervals for each in estimates):
         return
-    keys = {f"~{name}": ESTIMATED + name for name in estimates[0].headline_metrics}
+    columns = {
+        f"~{name}": [number(each.metrics.get(name, math.nan)) for each in estimates]
+        for name in estimates[0].headline_metrics
+    }
     if any(part.drift for part in parts):
-        keys["psi"] = "psi"
-    columns = {name: list(map(number, _values(parts, key))) for name, key in keys.items()}
+        columns["psi"] = list(map(number, _values(parts, "psi")))
     if any(each.holds is not None for each in estimates):
         columns["labels agree"] = [ANSWERS[each.holds] for each in estimates]
     sizes = [(e.n, count_predictions(p)) for e, p in zip(estimates, parts, strict=True)]

@@ -104,7 +104,7 @@ def _beside_polars() -> Iterator[Cell]:
     name = "`replay_log(df, by=, every=)`, 1,500 parts of 330 rows"
     yield timed(f"{name}, printed", replaying(log, **both), polars, 3, rounds=3)
     yield timed(
-        f"{name}, as a frame", replaying(log, OUTPUTS["`to_pandas`"], **both), polars, 3, rounds=3
+        f"{name}, as a frame", replaying(log, OUTPUTS["`to_pandas`"], **both), polars, rounds=3
     )
     for name, own, parts in [
         ("1,000 segments", make_log(500_000, 1000), {"by": "shop"}),

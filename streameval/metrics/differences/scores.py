@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from streameval.accumulators.bins import Floats
+from streameval.accumulators.bins import BinTable, Floats, Ints
 from streameval.accumulators.engine import Tally
 from streameval.accumulators.keys import scores_of
 from streameval.accumulators.paired import LossSums, PairedState
@@ -77,13 +77,20 @@ def _precision_slopes_at(sketch: Sketch, keys: NDArray[np.uint64]) -> Floats:
     bins = sketch.table()
     squares = squared_weights(bins, [tally.squares for tally in sketch.weights])
     slopes = precision_slopes(np.asfortranarray(bins["weight"][::-1]), squares[::-1])
-    return slopes.T[:, ::-1].take(bins["high"].searchsorted(keys), 1, mode="clip").T
+    return slopes.T[:, ::-1].take(_places_of(keys, bins), 1, mode="clip").T
+
+
+def _places_of(keys: NDArray[np.uint64], bins: BinTable) -> Ints:
+    """The first bin that reaches each key. Sorting the keys first more than halves the time."""
+    order, places = keys.argsort(), np.empty(len(keys), np.int64)
+    places[order] = bins["high"].searchsorted(keys[order])
+    return places
 
 
 def _shares_below(sketch: Sketch, keys: NDArray[np.uint64]) -> Floats:
     """The share of the negatives below each key, and that of the positives. A tie counts half."""
     bins = sketch.table()
-    weights, places = by_class(bins["weight"]), bins["high"].searchsorted(keys)
+    weights, places = by_class(bins["weight"]), _places_of(keys, bins)
     running = weights.cumsum(1)
     if sketch.exact:
         return np.asarray(((running - weights / 2) / running[:, -1:]).take(places, 1, mode="clip"))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from streameval.metrics.intervals import DEFAULT_LEVEL
 from streameval.metrics.names import ESTIMATED
 from streameval.metrics.ranking import UNDEFINED, Bounds
+from streameval.reports.deferring import all_fields, make_deferrable
 from streameval.reports.sections.base import Figure, FigureKind, Section, with_intervals
 from streameval.reports.tables import Data, Table, TextBlock, headlines, number, span
 
@@ -79,7 +80,13 @@ class EstimatesSection(Section):
         header = [f"estimated; {title}", "estimate", f"{DEFAULT_LEVEL:.0%} interval"]
         return Table(header, rows, "<><")
 
+    def __getstate__(self) -> Data:
+        return all_fields(self)
+
     def _extent(self) -> Data:
         if self.n is None:
             return {}
         return {"estimated_from": self.source, "estimated_n": self.n, "estimate_holds": self.holds}
+
+
+make_deferrable(EstimatesSection, ["intervals"])
