@@ -108,6 +108,15 @@ def test_a_model_without_errors_so_far_may_yet_make_some():
         assert report.intervals["log_loss"][1] > 36 / 100
 
 
+def test_a_model_that_is_always_wrong_has_no_interval_without_width():
+    truths = np.arange(40) % 2
+    report = fed(se.MulticlassEvaluator([0, 1]), truths, np.eye(2)[1 - truths]).report()
+    assert not any(low == high for low, high in report.intervals.values())
+    assert report.intervals["mcc"][1] > -0.95
+    assert report.intervals["brier"][0] < 1.95
+    assert np.isnan(report.classes[0].intervals["geometric_mean"]).all()
+
+
 @pytest.mark.parametrize("name", ["balanced_accuracy", "mcc", "cohen_kappa", "geometric_mean"])
 def test_any_formula_of_the_counts_covers_its_true_value(name):
     cells = np.array([0.007, 0.01, 0.003, 0.98])  # 1 positive in 100

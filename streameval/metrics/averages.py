@@ -189,7 +189,9 @@ class Averages:
             spreads = cells.spreads(list(forms.values())) if forms else []
         for name, spread in zip(forms, spreads, strict=True):
             limits = limits_of(keys[name], state.task)
-            found[name] = jackknife_interval(values[name], spread, z, limits)
+            interval = jackknife_interval(values[name], spread, z, limits)
+            if interval[0] < interval[1]:  # or else no sample that was tried can move it
+                found[name] = interval
         return found
 
     def average_of(self, metric: Metric, average: object) -> float:

@@ -63,7 +63,7 @@ class ClassCounts:
         self.counts: Floats = margins.totals[:, None].repeat(7, 1)
         self.counts[range(4), range(1, 5)] -= steps
         self.counts[_FP:_TN, 5] += unseen[_FP:_TN]
-        self.counts[_TP, 6] += unseen[_TP]
+        self.counts[[_TP, _TN], 6] += unseen[[_TP, _TN]]
         self._error = math.sqrt(self.cells.squares.sum()) / 2  # the most that accuracy can have
         self._values: dict[Formula, Floats] = {}
 
@@ -141,9 +141,13 @@ class ClassCounts:
 
     @cached_property
     def _thin_classes(self) -> tuple[Bools | None, Bools | None]:
-        """Those with few samples, and those with few samples or predictions. None if none is."""
-        totals, squares = (each[_TP] + each[_FP:_TN] for each in self._margins)
-        predicted, actual = totals * totals <= (FEW_OF_A_CLASS - 1e-9) * squares
+        """Those with few samples, and those with few samples or predictions. None if none is.
+
+        A class that has nearly all samples has too few others to be told from.
+        """
+        totals, squares = (each[[_TP, _TP, _TN]] + each[[_FP, _FN, _FP]] for each in self._margins)
+        predicted, positive, negative = totals * totals <= (FEW_OF_A_CLASS - 1e-9) * squares
+        actual = positive | negative
         either = predicted | actual
         return actual if actual.any() else None, either if either.any() else None
 

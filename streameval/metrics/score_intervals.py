@@ -79,7 +79,7 @@ def brier(ranking: Ranking, z: float) -> Bounds:
     if is_few(size := effective_size(pooled(ranking.sketch.weights))):
         return UNDEFINED
     value = probabilities.brier(ranking)
-    spread = Spread(*of_both(ranking.pulls.brier), 0.0, 0.0, _brier_rise(value, 1, size, z))
+    spread = _brier_spread(value, of_both(ranking.pulls.brier), 1, size, z)
     return jackknife_interval(value, spread, z, (0.0, 1.0))
 
 
@@ -101,7 +101,7 @@ class ClassLosses:
         # The true class's part of the score shows how heavy its tail is.
         variance, (own, fourths) = self.brier_variance(), self._of_true_classes[1]
         fourths = fourths / own / own * variance * variance if own else 0.0
-        spread = Spread(variance, fourths, rise=_brier_rise(value, 2, self._size, z))
+        spread = _brier_spread(value, (variance, fourths), 2, self._size, z)
         return jackknife_interval(value, spread, z, (0.0, math.inf))
 
     def log_loss_variance(self) -> float:
@@ -152,16 +152,23 @@ def variance_of_mean(mean: float, squares: float, crossed: float, weights: Tally
 
 
 def _of_log_loss(value: float, pulls: Pair, size: float, z: float) -> Bounds:
-    """It allows for a few samples on which the model is as sure as usual, but wrong."""
-    blunder = -math.log(max(-math.expm1(-value), _CLIP))
-    rise = max(blunder - value, 0.0) * _unseen_share(size, z)
-    return jackknife_interval(value, Spread(*pulls, 0.0, 0.0, rise), z, (0.0, math.inf))
+    opposite = -math.log(max(-math.expm1(-value), _CLIP))
+    spread = _with_unseen(pulls, opposite - value, size, z)
+    return jackknife_interval(value, spread, z, (0.0, math.inf))
 
 
-def _brier_rise(value: float, worst: float, size: float, z: float) -> float:
-    """How far such samples would raise a Brier score."""
-    blunder = max(math.sqrt(worst) - math.sqrt(value), 0.0) ** 2
-    return max(blunder - value, 0.0) * _unseen_share(size, z)
+def _brier_spread(value: float, pulls: Pair, worst: float, size: float, z: float) -> Spread:
+    opposite = max(math.sqrt(worst) - math.sqrt(value), 0.0) ** 2
+    return _with_unseen(pulls, opposite - value, size, z)
+
+
+def _with_unseen(pulls: Pair, change: float, size: float, z: float) -> Spread:
+    """Allow for a few samples that have the usual score but the opposite truth.
+
+    The loss of each would differ from the mean by `change`.
+    """
+    move = change * _unseen_share(size, z)
+    return Spread(*pulls, 0.0, max(-move, 0.0), max(move, 0.0))
 
 
 def of_both(pulls: tuple[Pair, Pair]) -> Pair:

@@ -24,12 +24,16 @@ def sum_pulls(table, classes, double auc, double log_loss, double brier):
 
 
 cdef inline double mean_weight(const Bin* entry, int side) noexcept:
-    return entry.weight[side] / entry.count[side] if entry.count[side] > 1 else entry.weight[side]
+    return entry.weight[side] / GREATER(<double>entry.count[side], ONE)
 
 
 cdef inline double squares_in(const Bin* entry, int side, const double* spare) noexcept:
     cdef double mean = mean_weight(entry, side)
     return entry.weight[side] * mean + (entry.weight[side] - mean) * spare[side]
+
+
+cdef inline double truths_chance(int side, double score) noexcept:
+    return clamped(fabs((1 - side) - score), LEAST_CHANCE, MOST_CHANCE)
 
 
 cdef inline void flag(Flagging* cut, const Bin* entry, double squares) noexcept:
@@ -95,13 +99,11 @@ cdef tuple pulls_of(
         entry = &bins[i]
         squares[0], squares[1] = squares_in(entry, 0, spare), squares_in(entry, 1, spare)
         flag(&cut, entry, squares[0] + squares[1])
-        low = chance_of(entry.low)
+        low, high = chance_of(entry.low), chance_of(entry.high)
         for side in range(2):
             if not entry.weight[side] > 0:
                 continue
-            unit = entry.weight[side]
-            if entry.count[side] > 1:
-                unit = squares[side] / unit
+            unit = squares[side] / entry.weight[side]
             place = (above[1 - side] + entry.weight[1 - side] / 2) * per_class[1 - side]
             if side:
                 slopes[0] = (1 - place - auc) * per_class[1]
@@ -109,11 +111,9 @@ cdef tuple pulls_of(
             else:
                 slopes[0], slopes[1] = (place - auc) * per_class[0], -lost * per_class[1]
             optimism -= entry.weight[side] * slopes[1]
-            surprise, error = log_loss_of(side, low), brier_of(side, low)
-            if entry.low != entry.high:
-                high = chance_of(entry.high)
-                surprise = (surprise + log_loss_of(side, high)) / 2
-                error = (error + brier_of(side, high)) / 2
+            # Each is the mean of the losses at the bin's two ends.
+            surprise = -log(truths_chance(side, low) * truths_chance(side, high)) / 2
+            error = (brier_of(side, low) + brier_of(side, high)) / 2
             add_pulls(&sums[0][side], slopes[0], squares[side], unit)
             add_pulls(&sums[1][side], slopes[1], squares[side], unit)
             add_pulls(&sums[2][side], (surprise - log_loss) * per_weight, squares[side], unit)

@@ -68,4 +68,6 @@ def formula_interval(formula, double least, counts, squares, double z):
             elif step > 0:
                 up += step * step
         moved[i] = counts[i]
+    if not down + up:
+        return ends(NAN, NAN)
     return ends(max(value - sqrt(down), min(least, value)), min(value + sqrt(up), max(1.0, value)))

@@ -66,6 +66,8 @@ def formula_interval(
             steps.append(formula(*counts[:place], end, *counts[place + 1 :]) - value)
     down = math.hypot(*(step for step in steps if step < 0))
     up = math.hypot(*(step for step in steps if step > 0))
+    if not down + up:  # no one count can move it, as when two that it multiplies are 0
+        return math.nan, math.nan
     return max(value - down, min(least, value)), min(value + up, max(1.0, value))
 
 
