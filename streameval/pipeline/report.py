@@ -8,7 +8,7 @@ from typing import Self
 from streameval.accumulators.binary import BinaryState
 from streameval.accumulators.canonical import canonical_text
 from streameval.accumulators.checks import NO_TIME
-from streameval.errors import option, quoted
+from streameval.errors import option
 from streameval.evaluators.filters import Filter
 from streameval.evaluators.segment_keys import OVERFLOW
 from streameval.pipeline.board import Board, Cell, Scope
@@ -23,9 +23,9 @@ from streameval.pipeline.comparing import (
     describe_comparison,
 )
 from streameval.pipeline.dependence import describe_dependence, may_take_long
+from streameval.pipeline.fates import fates_of_labels, fates_of_rows, notes_on_fates
 from streameval.pipeline.feature_drift import Drift, Scrutiny
 from streameval.pipeline.join.join import is_over
-from streameval.pipeline.join.matching import LABEL_FATES
 from streameval.pipeline.narrowing import OVERFLOW_NAME, Narrowing, narrow
 from streameval.pipeline.outlook import Outlook
 from streameval.pipeline.periods import RowPeriods, parse_time
@@ -185,36 +185,12 @@ class Reporter:
 
     @property
     def rows(self) -> dict[str, int]:
-        counts = self.board.counts
-        rows = {
-            "used": (used := counts["labelled"] - counts["pending_labelled"]),
-            "unlabelled": counts["accepted"] - counts["pending"] - used,
-            "rejected": counts["rejected"],
-        }
-        if counts["pending"]:
-            rows["pending"] = counts["pending"]
-        if self.board.spec.has_several_logs or counts["duplicate"]:
-            rows["duplicate"] = counts["duplicate"]
-        if counts["filtered"] or self.narrowing or self.board.spec.selects:
-            rows["filtered"] = counts["filtered"]
-        return {"read": sum(rows.values())} | rows
+        return fates_of_rows(self.board, is_narrowed=bool(self.narrowing))
 
     @property
     def labels(self) -> dict[str, int] | None:
-        """None where labels come with their predictions. `unmatched` falls when one is met.
-
-        Their fates are kept for all time only, so a narrowed report has none.
-        """
-        if self.narrowing:
-            return None
-        counts = self.board.counts
-        labels = {fate: counts[fate] for fate in LABEL_FATES}
-        if counts["blank"]:
-            labels["blank"] = counts["blank"]
-        if counts["filtered_labels"]:
-            labels["filtered"] = counts["filtered_labels"]
-        labels["rejected"] = counts["rejected_labels"]
-        return {"read": sum(labels.values())} | labels if self.board.spec.joined else None
+        """Their fates are kept for all time only, so a narrowed report has none."""
+        return None if self.narrowing else fates_of_labels(self.board)
 
     @property
     def tallies(self) -> TalliesSection:
@@ -248,23 +224,8 @@ class Reporter:
             report.explanation = self.explanation(self.explain, self.since)
         report.features = self.features(report, self.since)
         report.notes += comparison_notes(report, board)
-        if spec.wait is not None and counts["unmatched"] and "unmatched" not in report.cautions:
-            report.notes.append(
-                f"{counts['unmatched']:,} of the labels are unmatched: no prediction has their id, "
-                f"or they came further than {option('wait')} from its time."
-            )
-        strays = [time for time in board.strays.times.strays if self._is_ahead(time)]
-        if strays and (spec.shortest_span or spec.total_window):
-            report.notes.append(
-                f"{len(strays):,} of the predictions are dated far ahead of the rest, up to "
-                f"{iso_time(strays[-1])}. They move no window and end no wait; check their times."
-            )
-        if counts["assumed"]:
-            label = "a label" if spec.missing is None else quoted(str(spec.missing))
-            which = "all the predictions, here or left out" if self.narrowing else "the predictions"
-            report.notes.append(
-                f"No label came for {counts['assumed']:,} of {which}; {label} was assumed."
-            )
+        clock = None if self.is_complete else self.now
+        report.notes += notes_on_fates(board, report, clock, is_narrowed=bool(self.narrowing))
         return report
 
     def periods(self, *, segments: bool = True) -> list[Report]:
@@ -425,10 +386,6 @@ class Reporter:
         if board.spec.periods and all(era.periods for era in board.eras):
             return f"{kept}."
         return f"{kept}, and none has the predictions that came without {option('every')}."
-
-    def _is_ahead(self, time: int) -> bool:
-        """Of a running clock, which gets to the first events after a real gap."""
-        return self.is_complete or self.now is None or time > self.now
 
     def _is_final(self, cell: Cell) -> bool:
         wait = self.board.spec.wait_length

@@ -119,7 +119,10 @@ def _compared() -> Iterator[Cell]:
     plain = Rival("without", replaying(log, by="shop"))
     for name, given in (("challenger", "other"), ("reference", earlier)):
         work = replaying(log, by="shop", **{name: given})
-        yield timed(f"`--{name}`, 250 parts of 800 rows", work, plain, 3, rounds=3)
+        yield timed(f"`--{name}`, 250 parts of 800 rows, printed", work, plain, 3, rounds=3)
+        frame = partial(replaying, log, OUTPUTS["`to_pandas`"], by="shop")
+        rival, work = Rival("without", frame()), frame(**{name: given})
+        yield timed(f"`--{name}`, 250 parts of 800 rows, as a frame", work, rival, rounds=2)
 
 
 def _options(log: pl.DataFrame, task: str) -> dict[str, Options]:
