@@ -143,15 +143,15 @@ class LogReader:
 
     def _jobs(self, notes: list[str]) -> Generator[ReadJob | None]:
         """Jobs are made ahead, so warnings wait in `notes` to keep their place in the log."""
-        decoder = None
+        header = None
         for source in self._sources:
             columns = None
             settings = self.settings
             if settings.task == "multilabel":  # so that each label keeps its place
                 settings = replace(settings, classes=self.classes)
-            for job in jobs_of(source, settings, self._block_size, notes.extend, decoder):
+            for job in jobs_of(source, settings, self._block_size, notes.extend, header):
                 if job is not None and columns is None:
-                    decoder = job.decoder
+                    header = job.header
                     columns = tuple(c for c in job.plan.columns if not is_incidental(c, settings))
                     notes += self._note_columns(source, columns)
                     if not job.plan.open_classes:

@@ -8,7 +8,7 @@ from streameval.errors import InputError, quoted
 from streameval.logs.formats import undecodable
 from streameval.logs.formats.blocks import MAX_RECORD, TOO_LONG, Block, BlockCutter
 from streameval.logs.formats.delimited import DelimitedLayout
-from streameval.logs.formats.dialect import find_header
+from streameval.logs.formats.dialect import Header, find_header
 from streameval.logs.formats.jsonarray import JsonArrayCutter
 from streameval.logs.formats.jsonfields import json_layout
 from streameval.logs.formats.jsonlines import JsonLayout
@@ -48,6 +48,10 @@ class BlockDecoder:
     warnings: tuple[str, ...]
     cells: Cells | None = None
 
+    @property
+    def header(self) -> Header | None:
+        return self.layout.header if isinstance(self.layout, DelimitedLayout) else None
+
     def cutter(self) -> BlockCutter | JsonArrayCutter:
         """A cutter for the log's bytes from `offset` on."""
         return self.layout.cutter()
@@ -69,13 +73,13 @@ def sniff_start(
     preamble: int = 50,
     unit: str = "line",
     keeps_cells: bool = False,
-    earlier: BlockDecoder | None = None,
+    earlier: Header | None = None,
 ) -> BlockDecoder | None:
     """Find the decoder from as little of a log's start as shows its columns and a row.
 
     Unless the text is `final`, None asks for more of it. The header may still come while there are
     no more than `preamble` lines, comments aside. One of many logs is quicker to read if given the
-    decoder of an `earlier` one.
+    header of an `earlier` one.
     """
     size = SAMPLE_BYTES
     while True:
@@ -116,7 +120,7 @@ def sniff(
     complete: bool,
     unit: str = "line",
     keeps_cells: bool = False,
-    earlier: BlockDecoder | None = None,
+    earlier: Header | None = None,
 ) -> BlockDecoder:
     """The decoder for a log that starts with `head`: UTF-8 without a byte order mark.
 
@@ -128,8 +132,7 @@ def sniff(
         undecodable.encoding_advice(settings.encoding),
     )
     try:
-        decoder = _like(earlier, file, whole_lines, settings) if earlier and is_utf8 else None
-        decoder = decoder or _sniff(file, head, settings, complete, unit)
+        decoder = _sniff(file, head, settings, complete, unit, earlier)
     except InputError as error:
         if b"\0" in head[:1024]:
             raise InputError(f"{file}: not a format that can be read, or it {advice}") from None
@@ -144,30 +147,11 @@ def sniff(
     return decoder if keeps_cells and is_whole else replace(decoder, cells=None)
 
 
-def _like(
-    earlier: BlockDecoder, file: str, lines: bytes, settings: LogSettings
-) -> BlockDecoder | None:
-    """Return what `_sniff` would, if the log has the earlier header and only rows below it."""
-    if not isinstance(earlier.layout, DelimitedLayout) or earlier.plan.lists:
-        return None
-    settings = settings.for_file(file)
-    with suppress(InputError):  # which is left for `_sniff` to find and explain
-        if (header := earlier.layout.header.again(lines, settings)) is None:
-            return None
-        layout = DelimitedLayout(file, header)
-        if found := layout.cells_as_before(lines[header.offset :], earlier.plan):
-            cells, decimal = found
-            plan = make_plan(settings, header.columns, cells, header.delimiter, decimal)
-            if not unnamed_length(plan, cells):
-                return BlockDecoder(layout, plan, header.offset, len(cells.lines), (), cells)
-    return None
-
-
 def _sniff(
-    file: str, head: bytes, settings: LogSettings, complete: bool, unit: str
+    file: str, head: bytes, settings: LogSettings, complete: bool, unit: str, earlier: Header | None
 ) -> BlockDecoder:
     layout: DelimitedLayout | JsonLayout
-    settings, delimiter = settings.for_file(file), None
+    settings, delimiter, decimal = settings.for_file(file), None, None
     spans_lines = bool(_JSON_ACROSS_LINES.match(head))
     if spans_lines or _JSON_LINES.match(head):
         cutter = JsonArrayCutter(file) if spans_lines else BlockCutter(file, None)
@@ -181,20 +165,15 @@ def _sniff(
         except InputError as error:
             raise in_file(file, error) from None
         columns, offset = layout.columns, 0
+        cells = layout.cells(sample := undecodable.with_marks(sample), None)
     else:
         if not complete:
             head = head[: max(head.rfind(b"\n"), head.rfind(b"\r", 0, -1)) + 1]
-        try:
-            header = find_header(head, settings)
-        except InputError as error:
-            raise in_file(file, error) from None
+        layout, sample, cells, decimal = _delimited_start(file, head, settings, unit, earlier)
+        header = layout.header
         delimiter = header.delimiter if unit == "line" else None
-        layout, columns, offset = DelimitedLayout(file, header, unit), header.columns, header.offset
-        sample = Block(head[offset:], offset, header.line)
-        warnings = [*header.warnings]
-    sample = undecodable.with_marks(sample)
-    cells = layout.cells(sample, None)
-    plan = make_plan(settings, columns, cells, delimiter)
+        columns, offset, warnings = header.columns, header.offset, [*header.warnings]
+    plan = make_plan(settings, columns, cells, delimiter, decimal)
     if unnamed_length(plan, cells):
         plan = with_names_noticed(plan, cells, layout.lists_in(sample))
     if plan.decimal == "," and (unit == "row" or isinstance(layout, JsonLayout)):
@@ -203,3 +182,25 @@ def _sniff(
         plan = replace(plan, decimal=None, point_may_group=frozenset(weights))
     notes = tuple(f"{file}: {warning}" for warning in warnings)
     return BlockDecoder(layout, plan, offset, len(cells.lines), notes, cells)
+
+
+def _delimited_start(
+    file: str, head: bytes, settings: LogSettings, unit: str, earlier: Header | None
+) -> tuple[DelimitedLayout, Block, Cells, str | None]:
+    """Return the layout, the first rows, and what `DelimitedLayout.sample` makes of them."""
+
+    def below(header: Header) -> tuple[DelimitedLayout, Block, Cells, str | None]:
+        layout = DelimitedLayout(file, header, unit)
+        rows = undecodable.with_marks(Block(head[header.offset :], header.offset, header.line))
+        return layout, rows, *layout.sample(rows, settings)
+
+    with suppress(InputError):  # which the search for a header then meets, or gets around
+        if earlier and (header := earlier.again(head, settings)):
+            layout, rows, cells, decimal = below(header)
+            if not cells.broken and len(cells.lines) == rows.data.count(b"\n"):  # all are rows
+                return layout, rows, cells, decimal
+    try:
+        header = find_header(head, settings)
+    except InputError as error:
+        raise in_file(file, error) from None
+    return below(header)

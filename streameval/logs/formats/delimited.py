@@ -18,12 +18,14 @@ from streameval.errors import InputError
 from streameval.logs.formats.blocks import Block, BlockCutter, Records, decode
 from streameval.logs.formats.dialect import Header, split_fields
 from streameval.logs.formats.quotes import are_tidy
+from streameval.logs.settings import LogSettings
 from streameval.logs.values.arrays import distinct, may_contain, take, whole
 from streameval.logs.values.batch import Rejection
 from streameval.logs.values.cells import Cells
 from streameval.logs.values.columns import Column, folded, stored
 from streameval.logs.values.numbers import proves
 from streameval.logs.values.plan import Plan
+from streameval.logs.values.times import iso_type_of
 
 _CATEGORY = pa.dictionary(pa.int32(), pa.string())
 _COMMENT = re.compile(r"\s*#(?!\d)")  # for a line that is no row; #17 is rather an id
@@ -57,31 +59,24 @@ class DelimitedLayout:
             block = replace(block, data=re.sub(*self.header.rewrite, block.data), tidy=False)
         if self.header.padded:
             block = self._unpadded(block)
+        if plan and (cells := self._of_clean_block(block, plan)):
+            return cells
         types = self._types(plan)
-        if plan and (columns := self._of_clean_block(block, types, plan.decimal or ".")):
-            lines = np.arange(block.line, block.line + block.line_count)
-            records = cache(partial(Records, block, self.header.delimiter))
-            return self._cells(block, columns, lines, lambda row: records().text(row), [])
         text = {at: _CATEGORY if kind == _CATEGORY else pa.string() for at, kind in types.items()}
         return self._record_by_record(block, text)
 
-    def cells_as_before(self, rows: bytes, earlier: Plan) -> tuple[Cells, str | None] | None:
-        """Return the cells, converted as in an earlier log where they can be, and any decimal mark.
+    def sample(self, rows: Block, settings: LogSettings) -> tuple[Cells, str | None]:
+        """Return the cells of a log's first rows, and a decimal mark if the first row shows one.
 
-        None says that some line is no row, so that the header may not be what it was there.
+        In that case numbers and ISO times are converted at once, unless some do not fit.
         """
-        block = self.cutter().feed(rows)
-        if block is None or len(block.data) < len(rows) or not block.plain:
-            return None
-        numbers = [each for each in stored(self.header.columns) if each.is_number]
-        first = split_fields(decode(rows[: rows.find(b"\n")]), self.header.delimiter)
-        mark = earlier.decimal or "."
-        is_shown = any(proves(cell, mark) for each in numbers for cell in first[each.index :][:1])
-        converts = is_shown and not any(each.inside for each in numbers)
-        cells = self.cells(block, earlier if converts else None)
-        if len(cells.lines) < block.line_count:
-            return None
-        return cells, mark if converts else None
+        guess = self._plan_by_first_row(rows.data, settings)
+        block = self.cutter().feed(rows.data) if guess else None
+        if guess and block and len(block.data) == len(rows.data):
+            block = self._unpadded(block) if self.header.padded else block
+            if cells := self._of_clean_block(block, guess):
+                return cells, guess.decimal
+        return self.cells(rows, None), None
 
     def lists_in(self, block: Block) -> dict[str, pa.Array]:
         """The columns that were not chosen, and have lists in them, by name."""
@@ -93,6 +88,19 @@ class DelimitedLayout:
             return {}
         cells = replace(self, header=replace(self.header, columns=tuple(others))).cells(block, None)
         return {each.name: cells.of(each) for each in others if may_contain(cells.of(each), b"[")}
+
+    def _plan_by_first_row(self, rows: bytes, settings: LogSettings) -> Plan | None:
+        line = decode(rows[: rows.find(b"\n") + 1]).rstrip("\r\n")
+        fields, columns = split_fields(line, self.header.delimiter), stored(self.header.columns)
+        if len(fields) != len(self.header.names) or self.header.rewrite:
+            return None
+        numbers = [fields[each.index] for each in columns if each.is_number and not each.inside]
+        marks = [mark for mark in settings.decimal or ".," if any(proves(n, mark) for n in numbers)]
+        if len(marks) != 1:
+            return None
+        times = (iso_type_of(fields[each.index]) for each in columns if each.role == "time")
+        time_type = None if settings.time_format else next(times, None)
+        return Plan(settings, self.header.columns, marks[0], time_type=time_type)
 
     def _types(self, plan: Plan | None) -> dict[str, pa.DataType]:
         kinds = {"label": _CATEGORY, "prediction": _CATEGORY, "by": _CATEGORY, "where": _CATEGORY}
@@ -108,20 +116,22 @@ class DelimitedLayout:
             types[name] = kind if types.get(name, kind) == kind else pa.string()
         return types
 
-    def _of_clean_block(
-        self, block: Block, types: dict[str, pa.DataType], decimal: str
-    ) -> dict[str, pa.Array] | None:
+    def _of_clean_block(self, block: Block, plan: Plan) -> Cells | None:
         """With a number in every row, no line is blank or a header."""
+        types = self._types(plan)
         if not block.plain or pa.float64() not in types.values() or _has_comment(block):
             return None
         try:
-            table = self._parse(block.data, types, decimal=decimal)
+            table = self._parse(block.data, types, decimal=plan.decimal or ".")
         except pa.ArrowInvalid as error:
-            times = [at for at, kind in types.items() if pa.types.is_timestamp(kind)]
-            if not (times and "timestamp" in str(error)):
+            if plan.time_type is None or "timestamp" not in str(error):
                 return None
-            return self._of_clean_block(block, types | dict.fromkeys(times, pa.string()), decimal)
-        return _columns_of(table) if len(table) == block.line_count else None
+            return self._of_clean_block(block, replace(plan, time_type=None))
+        if len(table) != block.line_count:
+            return None
+        lines = np.arange(block.line, block.line + block.line_count)
+        records = cache(partial(Records, block, self.header.delimiter))
+        return self._cells(block, _columns_of(table), lines, lambda row: records().text(row), [])
 
     def _parse(
         self,

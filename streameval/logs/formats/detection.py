@@ -15,6 +15,7 @@ import pyarrow as pa
 from streameval.errors import InputError, listed, option, quoted
 from streameval.logs.formats.blocks import Block, BlockCutter
 from streameval.logs.formats.decoder import SAMPLE_BYTES, BlockDecoder, sniff_start
+from streameval.logs.formats.dialect import Header
 from streameval.logs.formats.jsonarray import JsonArrayCutter
 from streameval.logs.formats.rows import table_of
 from streameval.logs.formats.sheets import sheets_of
@@ -36,11 +37,11 @@ _ARROW_STREAM = b"\xff\xff\xff\xff"
 
 @dataclass(frozen=True)
 class ReadJob:
-    """The work for one batch, which any thread may run. A log of text has a `decoder`."""
+    """The work for one batch, which any thread may run. A delimited log has a `header`."""
 
     plan: Plan
     run: Callable[[], LogBatch]
-    decoder: BlockDecoder | None = None
+    header: Header | None = None
 
 
 def jobs_of(
@@ -48,7 +49,7 @@ def jobs_of(
     settings: LogSettings,
     block_size: int,
     warn: Callable[[list[str]], None],
-    earlier: BlockDecoder | None = None,
+    earlier: Header | None = None,
 ) -> Iterator[ReadJob | None]:
     """The jobs of one log, in order. None comes before a wait for more input."""
     guard = _reporting_damage(source)
@@ -93,7 +94,7 @@ class _Splitter:
     settings: LogSettings
     block_size: int
     warn: Callable[[list[str]], None]
-    earlier: BlockDecoder | None = None
+    earlier: Header | None = None
 
     @property
     def rows(self) -> int:
@@ -144,7 +145,7 @@ class _Splitter:
         size = self.block_size
         if decoder.cells is not None and len(head) <= size:
             self.warn([*decoder.warnings])
-            yield ReadJob(decoder.plan, partial(check, decoder.cells, decoder.plan), decoder)
+            yield ReadJob(decoder.plan, partial(check, decoder.cells, decoder.plan), decoder.header)
             return
         first = (head[start : start + size] for start in range(decoder.offset, len(head), size))
         pieces = chain(first, [b""] * (self.source.size is None), pieces)
@@ -170,15 +171,13 @@ class _Splitter:
                 yield None
             elif block := cutter.feed(piece):
                 count += 1
-                yield ReadJob(decoder.plan, partial(decoder.decode, block), decoder)
+                yield ReadJob(decoder.plan, partial(decoder.decode, block), decoder.header)
         if (block := cutter.finish()) or not count:
             yield ReadJob(decoder.plan, partial(decoder.decode, block or Block(b"")))
 
     def _sniff(self, pieces: Iterator[bytes], unit: str) -> tuple[bytes, BlockDecoder | None]:
         """Read until the start of the log shows its columns and a row, but no longer."""
-        sniff = partial(sniff_start, self.source.name, settings=self.settings, unit=unit)
-        if unit == "line":
-            sniff = partial(sniff, earlier=self.earlier)
+        sniff = partial(sniff_start, self.source.name, settings=self.settings, unit=unit, earlier=self.earlier)
         head, wanted = bytearray(), SAMPLE_BYTES
         for piece in pieces:
             head += piece

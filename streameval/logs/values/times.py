@@ -188,10 +188,14 @@ class TimeStyle:
 
 def iso_type(texts: pa.Array) -> pa.DataType | None:
     """Return the type as which Arrow reads these texts, if all are ISO times of one kind."""
-    for shape, kind in _ISO_READS:
-        if len(texts) and re.fullmatch(shape, texts[0].as_py()) and matches(texts, shape).all():
-            return kind
-    return None
+    kind = iso_type_of(texts[0].as_py()) if len(texts) else None
+    is_shared = any(kind == each and matches(texts, shape).all() for shape, each in _ISO_READS)
+    return kind if is_shared else None
+
+
+def iso_type_of(text: str) -> pa.DataType | None:
+    """Return the type as which Arrow reads this text, if it is an ISO time."""
+    return next((kind for shape, kind in _ISO_READS if re.fullmatch(shape, text)), None)
 
 
 def day_first(texts: Iterable[str]) -> bool | None:

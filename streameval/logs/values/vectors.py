@@ -12,6 +12,7 @@ from streameval.logs.values import lists
 from streameval.logs.values.arrays import (
     distinct,
     from_values,
+    is_number,
     matches,
     may_contain,
     select,
@@ -41,6 +42,8 @@ def holds_pairs(array: pa.Array) -> bool:
         return not lists.holds_objects(array) and lists.holds_objects(
             lists.list_items(array).values
         )
+    if is_number(array.type):
+        return False
     return may_contain(text := to_text(array), b"{") and bool(
         matches(text, r"(?s)\s*\[\s*\{.*").any()
     )
