@@ -158,3 +158,11 @@ def test_a_json_array_is_cut_the_same_all_at_once_and_one_by_one(monkeypatch):
     monkeypatch.setattr(jsonarray, "_leading_objects", lambda _: None)
     assert found == list(map(cut_array, logs))
     assert 50 < sum(isinstance(each, str) for each in found) < 250
+
+
+@pytest.mark.parametrize("again", ["id,label", '"id","label"', "ID, Label"])
+def test_a_repeated_header_is_no_row_where_no_column_has_numbers(write, again):
+    log = read(
+        write(f"id,label\na,cat\n{again}\nb,dog\n"), holds="labels", task="multiclass", id="id"
+    )
+    assert (log.ids, log.lines) == (["a", "b"], [2, 4])

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pytest
 
 import streameval as se
-from streameval.replay.join.runs import BUCKETS, buckets_of
+from streameval.replay.join.numbering import BUCKETS, marks_and_buckets, numbered
 
 pytestmark = pytest.mark.usefixtures("small_batches")
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="looks into /proc and /dev")
@@ -77,7 +77,17 @@ def test_a_full_disk_is_told_with_its_folder(tmp_path, monkeypatch):
 @pytest.mark.parametrize("shape", ["{}", "{:016}", "{:x}-with-a-long-and-common-end", "é|{}000"])
 def test_ids_fill_the_buckets_evenly_wherever_they_stand_in_a_column(shape):
     ids = [shape.format(number) for number in range(100 * BUCKETS)]
-    buckets = buckets_of(pa.array(ids))
+    buckets = marks_and_buckets(pa.array(ids))[1]
     assert np.bincount(buckets).max() < 160  # six standard deviations
     among_others = pa.array(["a", "b" * 99, *ids[:999], "c"])[1:]
-    assert buckets_of(among_others)[1:-1].tolist() == buckets[:999].tolist()
+    assert marks_and_buckets(among_others)[1][1:-1].tolist() == buckets[:999].tolist()
+
+
+@pytest.mark.parametrize("hash_bits", [0, 3, 32])
+def test_ids_get_one_number_only_if_their_texts_are_equal(hash_bits):
+    rng = np.random.default_rng(0)
+    pool = ["", "a", "a\0", "12345678", "123456789", *(f"id-{n}" * (n % 5 + 1) for n in range(60))]
+    for ids in (pool, pool + pool[::-1], [pool[at] for at in rng.integers(len(pool), size=200)]):
+        marks = marks_and_buckets(pa.array(ids))[0] & np.uint64((1 << 32 + hash_bits) - 1)
+        text = np.frombuffer("".join(ids).encode(), np.uint8)
+        assert numbered(text, marks).tolist() == list(map(ids.index, ids))

@@ -28,6 +28,7 @@ from streameval.logs.values.plan import Plan
 from streameval.logs.values.times import iso_type_of
 
 _CATEGORY = pa.dictionary(pa.int32(), pa.string())
+_FEW = 2000  # distinct values, which are soon looked through
 _COMMENT = re.compile(r"\s*#(?!\d)")  # for a line that is no row; #17 is rather an id
 _NUMERIC = re.compile(r"""[\s"]*(?:[\[{(]|[-+.,\d][-+.,\deE %"]*$)""")
 _PROSE = re.compile(r"^ |^# |\S+ \S+ \S+ \S")
@@ -117,9 +118,9 @@ class DelimitedLayout:
         return types
 
     def _of_clean_block(self, block: Block, plan: Plan) -> Cells | None:
-        """With a number in every row, no line is blank or a header."""
+        """Return None unless each line is surely a row."""
         types = self._types(plan)
-        if not block.plain or pa.float64() not in types.values() or _has_comment(block):
+        if not block.plain or _has_comment(block):
             return None
         try:
             table = self._parse(block.data, types, decimal=plan.decimal or ".")
@@ -127,11 +128,23 @@ class DelimitedLayout:
             if plan.time_type is None or "timestamp" not in str(error):
                 return None
             return self._of_clean_block(block, replace(plan, time_type=None))
-        if len(table) != block.line_count:
+        if len(table) != block.line_count or self._may_have_header(table):
             return None
         lines = np.arange(block.line, block.line + block.line_count)
         records = cache(partial(Records, block, self.header.delimiter))
         return self._cells(block, _columns_of(table), lines, lambda row: records().text(row), [])
+
+    def _may_have_header(self, table: pa.Table) -> bool:
+        """A column of numbers rules one out, as does one of classes without a column's name."""
+        if pa.float64() in table.schema.types:
+            return False
+        names = {name.strip('"') for name in self._folded_names}
+        columns = (whole(each) for each in table.columns if each.type == _CATEGORY)
+        values = (each.dictionary.to_pylist() for each in columns if len(each.dictionary) < _FEW)
+        return not all(self.header.names) or all(
+            any(folded(text.lstrip("\ufeff")).strip('" ') in names for text in texts)
+            for texts in values
+        )
 
     def _parse(
         self,

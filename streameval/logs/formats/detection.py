@@ -177,7 +177,9 @@ class _Splitter:
 
     def _sniff(self, pieces: Iterator[bytes], unit: str) -> tuple[bytes, BlockDecoder | None]:
         """Read until the start of the log shows its columns and a row, but no longer."""
-        sniff = partial(sniff_start, self.source.name, settings=self.settings, unit=unit, earlier=self.earlier)
+        sniff = partial(
+            sniff_start, self.source.name, settings=self.settings, unit=unit, earlier=self.earlier
+        )
         head, wanted = bytearray(), SAMPLE_BYTES
         for piece in pieces:
             head += piece

@@ -113,6 +113,11 @@ def joined_bytes(array: pa.Array) -> bytes:
     return _edges_and_bytes(array)[1].tobytes()
 
 
+def lowest_byte(array: pa.Array) -> int:
+    """The lowest byte in a string array, which rules out spaces and signs in one pass."""
+    return int(_edges_and_bytes(array)[1].min(initial=255))
+
+
 def buffers_of(array: pa.Array) -> tuple[NDArray[np.signedinteger], NDArray[np.uint8]]:
     """The offsets, from 0, and the bytes of a string array."""
     edges, text = _edges_and_bytes(array)

@@ -51,7 +51,7 @@ def _canonical(ids: pa.Array) -> pa.Array:
         cells = ids.view(pa.binary()).to_pylist()
         result = arrays.from_values([canonical_text(cell) for cell in cells])
     else:
-        if any(space in text for space in b" \t\r\n"):
+        if arrays.lowest_byte(ids) <= ord(" ") and any(space in text for space in b" \t\r\n"):
             result = pc.ascii_trim_whitespace(result)
         if b"." in text and b".0" in text:  # one byte is found far more quickly than two
             result = pc.replace_substring_regex(result, _WHOLE, r"\1")
@@ -91,8 +91,11 @@ def _part(reader: CellReader, column: Column) -> pa.Array:
         reader.refuse(np.isnan(numbers), column, "is no id")
         reader.refuse((np.abs(numbers) >= limit) | (np.floor(numbers) != numbers), column, _ROUNDED)
         array = array.cast(pa.int64(), safe=False)
-    ids = pc.ascii_trim_whitespace(arrays.to_text(array))
+    ids = arrays.to_text(array)
+    lowest = arrays.lowest_byte(ids)
+    if lowest <= ord(" "):
+        ids = pc.ascii_trim_whitespace(ids)
     reader.refuse(arrays.to_numpy(pc.binary_length(ids), np.int32, 0) == 0, column, "is no id")
-    if arrays.may_contain(ids, b"+"):
+    if lowest <= ord("+") and arrays.may_contain(ids, b"+"):
         reader.refuse(arrays.matches(ids, r"\d(?:[.,]\d+)?[eE]\+\d+"), column, _ROUNDED)
     return ids

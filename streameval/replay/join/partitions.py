@@ -16,8 +16,8 @@ from streameval.pipeline.join.join import Matcher
 from streameval.pipeline.records import event_starts
 from streameval.pipeline.spec import Input
 from streameval.replay.join.challengers import with_challengers
+from streameval.replay.join.numbering import BUCKETS
 from streameval.replay.join.runs import (
-    BUCKETS,
     RunKeys,
     SpilledRun,
     SpillSummary,

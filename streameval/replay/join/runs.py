@@ -18,16 +18,13 @@ from streameval.pipeline.events import Events, concatenated
 from streameval.pipeline.join.repeats import fingerprints
 from streameval.pipeline.records import event_starts
 from streameval.pipeline.spec import Input
+from streameval.replay.join.numbering import BUCKETS, marks_and_buckets, numbered
 from streameval.replay.join.spill import Spill, Spilled, gathered
 from streameval.threads import run_in_order
 
-_BUCKET_BITS = 10
-BUCKETS = 1 << _BUCKET_BITS
 RUN_BYTES = 12 << 20
 
 _BYTES_PER_ID = 24  # besides its text, while it is sorted or matched
-_MIX = np.uint64(0x9E3779B97F4A7C15)
-_MASKS = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
 
 
 class RunKeys(NamedTuple):
@@ -36,7 +33,7 @@ class RunKeys(NamedTuple):
     Attributes
     ----------
     records
-        Of `Events`, whose `ids` are the lengths of those in the `text`.
+        Of `Events`, whose `ids` are the marks of those in the `text`.
     starts
         Where each bucket starts in the records and in the text, and where the last ends.
     latest
@@ -112,53 +109,12 @@ def events_in(pieces: Iterable[Spilled]) -> Events:
 def numbered_keys(logs: Sequence[Sequence[RunKeys]]) -> list[Events]:
     """The events of each log, with a number from 0 for each id that is the same in all."""
     sides = [events_in(keys.records for keys in log) for log in logs]
-    if not (lengths := [side.ids for side in sides if side.ids is not None]):
+    if not (marks := [side.ids for side in sides if side.ids is not None]):
         return sides
     text = gathered([keys.text for log in logs for keys in log])
-    offsets = np.cumsum(np.concatenate([[0], *lengths]), dtype=np.int64)
-    if len(lengths) == 1 and _are_distinct(text, offsets):
-        numbers = np.arange(len(offsets) - 1, dtype=np.int32)
-    else:
-        numbers = _numbered(text, offsets)
+    numbers = numbered(text, np.concatenate(marks))
     parts = np.split(numbers, np.cumsum([len(side) for side in sides])[:-1])
     return [replace(side, ids=part) for side, part in zip(sides, parts, strict=True)]
-
-
-def buckets_of(ids: pa.Array) -> NDArray[np.uint16]:
-    hashes = _hashes(*arrays.buffers_of(ids))
-    hashes >>= np.uint64(64 - _BUCKET_BITS)
-    return np.asarray(hashes, np.uint16)
-
-
-def _hashes(offsets: NDArray[np.integer], text: NDArray[np.uint8]) -> NDArray[np.uint64]:
-    """A hash of each text, eight bytes at a time. It is the same on every machine."""
-    padded = np.concatenate([text, np.zeros(8, np.uint8)])
-    words = np.ndarray(len(text) + 1, "<u8", padded, strides=(1,))
-    starts, ends = offsets[:-1].astype(np.intp), offsets[1:]
-    hashes: NDArray[np.uint64] = words[starts] & _MASKS.take(ends - starts, mode="clip")
-    hashes *= _MIX
-    longer = np.flatnonzero((starts := starts + 8) < ends)
-    while len(longer):
-        rows = slice(None) if len(longer) == len(hashes) else longer
-        at, mixed = starts[rows], hashes[rows]
-        mixed ^= mixed >> np.uint64(29)
-        mixed += words[at] & _MASKS.take(left := ends[rows] - at, mode="clip")
-        hashes[rows] = mixed * _MIX
-        starts[rows] += 8
-        longer = longer[left > 8]
-    return hashes
-
-
-def _are_distinct(text: NDArray[np.uint8], offsets: Ints) -> bool:
-    """A quick test that may miss. In a single log most ids are, and then need no numbering."""
-    hashes = np.sort(_hashes(offsets, text))
-    return bool((hashes[1:] != hashes[:-1]).all())
-
-
-def _numbered(text: NDArray[np.uint8], offsets: Ints) -> NDArray[np.int32]:
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(text)]
-    ids = pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
-    return arrays.to_numpy(ids.dictionary_encode().indices, np.int32, 0)
 
 
 def _pooled(
@@ -184,7 +140,7 @@ def _pooled(
 def _run(
     events: Events, chunks: list[pa.Array], role: Input, spill: Spill, timed: bool
 ) -> SpilledRun:
-    buckets = np.concatenate(list(map(buckets_of, chunks)))
+    marks, buckets = map(np.concatenate, zip(*map(marks_and_buckets, chunks), strict=True))
     order = np.argsort(buckets, kind="stable")
     offsets, text = arrays.buffers_of(arrays.take(pa.concat_arrays(chunks), order))
     chunks.clear()
@@ -202,8 +158,7 @@ def _run(
         latest = int(shown[-1])
         if (events.label_times == NO_TIME).any():
             keys = replace(events, places=shown)
-    lengths = np.diff(offsets)
-    keys = replace(keys[order], ids=lengths.astype(np.min_scalar_type(lengths.max())))
+    keys = replace(keys, ids=marks)[order]
     firsts = event_starts(records := keys.records())
     starts = np.column_stack([rows if firsts is None else firsts[rows], offsets[rows]])
     return SpilledRun(
