@@ -139,6 +139,7 @@ class SegmentIndex:
     def __init__(self, by: Sequence[str], max_segments: int, named: Sequence[Filter] = ()) -> None:
         self.by, self.named = tuple(by), named
         self.max_segments = check_whole(max_segments, option("max_segments"), 1)
+        self._category_places: dict[str, dict[str, int]] = {}
         self.restore(())
 
     def restore(self, keys: Iterable[Key]) -> None:
@@ -245,9 +246,16 @@ class SegmentIndex:
             return True
         return None
 
+    def order_by(self, categories: Mapping[str, Sequence[str]]) -> None:
+        """Have `in_order` list the values of these columns in the order of their categories."""
+        self._category_places = {
+            column: {segment_text(name): place for place, name in enumerate(names)}
+            for column, names in categories.items()
+        }
+
     def in_order(self, numbers: Collection[int]) -> list[int]:
-        """Sort as a report lists them: by value, and the overflow last."""
-        ordered = sorted(set(numbers) - {OVERFLOW}, key=lambda n: key_rank(self.keys[n]))
+        """Sort as a report lists them: by category or by value, and the overflow last."""
+        ordered = sorted(set(numbers) - {OVERFLOW}, key=self._rank)
         return [*ordered, OVERFLOW] if OVERFLOW in numbers else ordered
 
     def describe(self, number: int) -> SegmentSection:
@@ -260,6 +268,13 @@ class SegmentIndex:
             f"There are more than {self.max_segments:,} segments of {listed(self.by)}, "
             f"so the rest are pooled as the overflow; raise {option('max_segments')} to see them."
         )
+
+    def _rank(self, number: int) -> list[tuple[int | float | str, ...]]:
+        key = list(self.keys[number])
+        for column, places in self._category_places.items():
+            at = self.by.index(column)
+            key[at] = places.get(segment_text(key[at]), key[at])
+        return key_rank(tuple(key))
 
     def _numbers_for(self, other: Self, keys: Iterable[Key]) -> dict[int, int]:
         numbers = {n: self.number(key) for n, key in enumerate(keys) if n not in other.vacant}

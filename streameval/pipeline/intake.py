@@ -148,19 +148,23 @@ class Intake:
     def describe(self, logs: Iterable[tuple[LogSettings, Sequence[Column]]]) -> ReadingSection:
         """Say how the logs were read."""
         described: list[UsedColumn] = []
-        types: dict[str, object] = {}
+        segments: dict[str, Column] = {}
         for settings, columns in logs:
             roles = {"time": "label-time", "id": None} if settings.holds == "labels" else {}
             if settings.is_challengers:
                 roles = {own: name for name, own in CHALLENGER_ROLES.items()}
                 roles |= {"id": None, "label": None}
-            stored = (column.stored_type for column in columns if column.role == "by")
-            types |= {by: kind for by, kind in zip(settings.by, stored, strict=False) if kind}
+            segments |= zip(settings.by, (c for c in columns if c.role == "by"), strict=False)
             for column in columns:
                 if role := roles.get(column.role, column.option):
                     role = role.replace("_", "-")
                     described.append({"role": role, "name": column.name, "found": column.found})
-        return ReadingSection(described, self.vocabulary.negatives() or None, types or None)
+        return ReadingSection(
+            described,
+            self.vocabulary.negatives() or None,
+            {by: column.stored_type for by, column in segments.items() if column.stored_type},
+            {by: column.categories for by, column in segments.items() if column.categories},
+        )
 
     def doubts(self, board: Board) -> Iterator[str]:
         """Warnings that take the logs or the options. A board has its `cautions` besides."""

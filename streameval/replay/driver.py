@@ -51,13 +51,15 @@ def replay(spec: ReplaySpec) -> ReplayResult:
         board, now = fill(spec, logs := Logs(spec, sources, keep), inputs)
     pa.default_memory_pool().release_unused()  # a report of many periods needs the room
     board.counts.update(logs.counts)
+    reading = logs.describe()
+    board.encoder.segments.order_by(reading.segment_categories)
     reporter = Reporter(
         board, now, True, outputs.metrics_for(spec.task.name), choose=outputs.threshold_rule
     )
     reporter = replace(reporter, is_frozen=True, explain=outputs.explain, since=outputs.since)
     refuse_misread(reporter.withholding.cautions)
     report = reporter.report()
-    report.reading = logs.describe()
+    report.reading = reading
     return build_result(
         partial(widened_totals, board),
         report,

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from streameval.reports.contents import Contents
 from streameval.reports.rows import ReportRows
+from streameval.reports.sections.inputs import ReadingSection
 
 _TIMES = ("start", "end")
 _TRUTHS = ("estimate_holds",)  # which has no value, and so no type, until labels come
@@ -22,10 +23,10 @@ def arrow_table(report: Contents) -> pa.Table:
         report.periods[-1].period if report.periods else report.period,
     )
     zone = (place and place.zone) or UTC
-    types = (report.reading and report.reading.segment_types) or {}
+    reading = report.reading or ReadingSection([])
     columns = [
         *(_times(each, zone) if n in _TIMES else _column(each) for n, each in rows.period.items()),
-        *(_segment_column(each, types.get(name)) for name, each in rows.segment.items()),
+        *(_segment_column(each, name, reading) for name, each in rows.segment.items()),
         *(pa.array(v, pa.bool_()) if n in _TRUTHS else _column(v) for n, v in rows.figures.items()),
     ]
     return pa.table(columns, names=list(map(_text, rows.header)))
@@ -52,14 +53,20 @@ def _times(texts: Sequence[str | None], zone: tzinfo) -> pa.Array:
     return pa.array([times[text] for text in texts], pa.timestamp("us", zone))
 
 
-def _segment_column(values: Sequence[object], stored: pa.DataType | None) -> pa.Array:
+def _segment_column(values: Sequence[object], name: str, reading: ReadingSection) -> pa.Array:
     """A log's segments are text, which is cast back to the type that its column had."""
     column = _column(values)
     if column.null_count == len(column):
         column = pa.nulls(len(column), pa.string())
-    if stored is not None:
+    if (stored := reading.segment_types.get(name)) is not None:
         with suppress(pa.ArrowException):  # a later log may have held other values
             return column.cast(stored)
+    categories = reading.segment_categories.get(name, ())
+    codes: dict[object, int | None] = {each: code for code, each in enumerate(categories)}
+    codes[None] = None
+    if categories and all(value in codes for value in values):
+        indices = pa.array([codes[value] for value in values], pa.int32())
+        return pa.DictionaryArray.from_arrays(indices, pa.array(categories), ordered=True)
     return column
 
 

@@ -74,9 +74,26 @@ def test_segments_keep_the_type_of_their_column(values, dtype, library):
 def test_bins_are_in_the_order_of_their_values():
     bins = pd.cut(np.arange(1, 200), [0, 5, 10, 100, 200])
     log = frame(len(bins)).assign(amount=bins)
-    assert se.replay_log(log, by="amount").to_pandas().amount[1:].tolist() == list(
-        map(str, bins.categories)
-    )
+    column, names = se.replay_log(log, by="amount").to_pandas().amount[1:], bins.categories
+    assert column.tolist() == column.sort_values().tolist() == list(map(str, names))
+
+
+@pytest.mark.parametrize("is_polars", [False, True])
+def test_an_ordered_categorical_keeps_its_order(is_polars):
+    order = ["low", "mid", "unused", "high"]
+    risk = pd.Categorical(["high", None, "low", "mid"] * 50, order, ordered=True)
+    log = frame(200).assign(risk=risk, loose=risk.as_unordered())
+    if is_polars:
+        log = pl.from_pandas(log).with_columns(pl.col("risk").cast(pl.String).cast(pl.Enum(order)))
+    result = se.replay_log(log, by="risk", every=100)
+    report = result.report().to_dict()
+    for part in (report, *report["periods"]):
+        assert [one["segment"]["risk"] for one in part["segments"]] == ["low", "mid", "high", None]
+    assert [line.name for line in result.plot.over_time("n").data][1:4] == ["low", "mid", "high"]
+    assert result.to_pandas().risk.dtype == risk.dtype
+    pairs = se.replay_log(log, by=["risk", "loose"]).to_pandas()
+    assert pairs.risk[1:4].tolist() == pairs.loose[1:4].tolist() == ["low", "mid", "high"]
+    assert se.replay_log(log, by="loose").to_pandas().loose[1:4].tolist() == ["high", "low", "mid"]
 
 
 def test_periods_of_rows_and_of_an_offset():
@@ -97,9 +114,11 @@ def test_a_table_keeps_text_as_it_is_and_numbers_as_numbers():
     assert table["roc_auc"].null_count == table["roc_auc.low"].null_count == 3
 
 
-@pytest.mark.parametrize(("every", "alias"), [("1w", "W"), ("7d", "7D"), ("1mo", "MS")])
-def test_an_index_of_times_and_pandas_frequencies_are_understood(every, alias):
-    indexed = frame().set_index("time").rename_axis(None)
+@pytest.mark.parametrize(
+    ("every", "alias", "name"), [("1w", "W", None), ("7d", "7D", "created"), ("1mo", "MS", "date")]
+)
+def test_an_index_of_times_and_pandas_frequencies_are_understood(every, alias, name):
+    indexed = frame().set_index("time").rename_axis(name)
     wanted = se.replay_log(frame(), every=every).to_pandas()
     pd.testing.assert_frame_equal(se.replay_log(indexed, every=alias).to_pandas(), wanted)
 

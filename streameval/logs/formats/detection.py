@@ -252,7 +252,7 @@ class _Splitter:
         head = head or [pa.Table.from_batches([], schema)]
         start = pa.concat_tables(head).slice(0, SAMPLE_ROWS)
         sample = layout.cells(start, 1)
-        plan = make_plan(settings, layout.columns, sample)
+        plan = make_plan(settings, layout.with_categories(start).columns, sample)
         if layout.text_lists and unnamed_length(plan, sample):
             others = layout.of_text_lists()
             if not {*others.stored_names()} <= {*start.column_names}:  # Parquet left them unread

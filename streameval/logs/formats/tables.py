@@ -74,6 +74,17 @@ class TableLayout:
         ]
         return cls(file, columns, chosen, tuple(lists))
 
+    def with_categories(self, start: pa.Table) -> Self:
+        """Note the order of each column of segments that is an ordered categorical."""
+        columns = list(self.columns)
+        for place, column in enumerate(columns):
+            if _is_segment(column):
+                array = field_at(start, self.paths[column.index])
+                if pa.types.is_dictionary(array.type) and array.type.ordered:
+                    names = filter(None, to_text(array.dictionary).to_pylist())
+                    columns[place] = replace(column, categories=tuple(names))
+        return replace(self, columns=tuple(columns))
+
     def of_text_lists(self) -> Self:
         """The layout that takes the `text_lists` instead."""
         paths = dict(enumerate(self.text_lists))
@@ -149,10 +160,10 @@ def _from_pandas(frame: "pd.DataFrame") -> pa.Table:
         for at, name in enumerate(frame.index.names)
         if name is not None and name not in frame.columns
     ]
-    has_time = any(folded(str(name)) in WELL_KNOWN["time"] for name in frame.columns)
-    if frame.index.name is None and frame.index.dtype.kind == "M" and not has_time:
-        levels.append(("time", frame.index.to_series()))
     columns = [*frame.items(), *levels]
+    has_time = any(folded(str(name)) in WELL_KNOWN["time"] for name, _ in columns)
+    if frame.index.dtype.kind == "M" and not has_time:
+        columns.append(("time", frame.index.to_series()))
     arrays = [_from_series(series) for _, series in columns]
     return pa.Table.from_arrays(arrays, [str(name) for name, _ in columns])
 
@@ -162,7 +173,10 @@ def _from_series(series: "pd.Series") -> pa.Array:
     if series.dtype.name.startswith("Sparse"):
         series = series.sparse.to_dense()
     kind = getattr(series.dtype, "categories", series).dtype
-    if not kind.name.startswith(("period", "interval")):
+    is_foreign = kind.name.startswith(("period", "interval"))
+    if is_foreign and series.dtype.name == "category":
+        return pa.array(series.cat.rename_categories(str), from_pandas=True)
+    if not is_foreign:
         with suppress(pa.ArrowException, OverflowError, ValueError, TypeError):
             return pa.array(series, from_pandas=True)
     values = series.astype(object).where(series.notna(), None)

@@ -33,6 +33,7 @@ class Column:
     inside: tuple[str, ...] = ()
     constant: str | None = None
     stored_type: object = field(default=None, compare=False, repr=False)  # Arrow's, for a segment
+    categories: tuple[str, ...] = field(default=(), compare=False, repr=False)  # if it has an order
 
     @property
     def role(self) -> str:

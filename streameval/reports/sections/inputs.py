@@ -17,14 +17,21 @@ class UsedColumn(TypedDict):
 
 @dataclass
 class ReadingSection(Section):
-    """`segment_types` has Arrow's type for each column of segments that was not stored as text."""
+    """How the logs were read.
+
+    `segment_types` has Arrow's type for each column of segments that was not stored as text, and
+    `segment_categories` the order of each that was an ordered categorical. Neither is in the JSON.
+    """
 
     columns: list[UsedColumn]
     negative_values: list[str] | None = None
-    segment_types: dict[str, Any] | None = field(default=None, compare=False, repr=False)
+    segment_types: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    segment_categories: dict[str, tuple[str, ...]] = field(
+        default_factory=dict, compare=False, repr=False
+    )
 
     def to_dict(self) -> Data:
-        return {key: value for key, value in super().to_dict().items() if key != "segment_types"}
+        return {k: v for k, v in super().to_dict().items() if not k.startswith("segment_")}
 
     def summary_lines(self) -> Iterator[str]:
         features = [column["name"] for column in self.columns if column["role"] == "feature"]
