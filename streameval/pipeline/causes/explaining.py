@@ -18,7 +18,7 @@ from streameval.pipeline.board import Board
 from streameval.pipeline.causes.late import Fair, fair_shares, waiting_among
 from streameval.pipeline.causes.screening import restating
 from streameval.pipeline.causes.search import CLEAR, CauseSearch, FoundCause
-from streameval.pipeline.causes.slices import Cases, rise_evidence
+from streameval.pipeline.causes.slices import Cases, rise_evidence, sum_over
 from streameval.pipeline.causes.targets import Target, placements
 from streameval.pipeline.events import Events
 from streameval.pipeline.features.conditions import cuts_of
@@ -57,8 +57,8 @@ class _Outcomes(NamedTuple):
     is_after: Bools
 
     def mean(self, rows: Bools) -> float:
-        whole = float(self.wholes @ rows)
-        return min(max(float(self.parts @ rows) / whole, 0), 1) if whole > 0 else math.nan
+        whole = float(sum_over(self.wholes, rows))
+        return min(max(float(sum_over(self.parts, rows)) / whole, 0), 1) if whole > 0 else math.nan
 
 
 def explain(board: Board, now: int | None, question: Question) -> ExplanationSection:
@@ -134,7 +134,7 @@ def _outcomes(
     shares, is_estimate = _shares(board, question, events, waiting, weights, is_after)
     parts, wholes = shares * weights
     for side, words in ((is_after, "from"), (~is_after, "before"))[: 1 + (since is not None)]:
-        if wholes @ side <= 0:
+        if sum_over(wholes, side) <= 0:
             when = "" if since is None else f" {words} {iso_time(since)}"
             if waiting[side].any():
                 section.reason = f"too few of the labels of predictions{when} are due yet"
@@ -202,7 +202,7 @@ def _cause(found: FoundCause, outcomes: _Outcomes, question: Question) -> Cause:
     return Cause(
         where=found.where,
         kind=found.kind,
-        n=round(float(outcomes.counts @ after)),
+        n=round(float(sum_over(outcomes.counts, after))),
         before=value_at(outcomes.mean(before)),
         after=value_at(outcomes.mean(after)),
         share=share,

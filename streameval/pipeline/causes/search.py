@@ -16,7 +16,14 @@ import numpy as np
 
 from streameval.accumulators.bins import Bools, Floats, Ints
 from streameval.pipeline.causes.refining import rivals_gain
-from streameval.pipeline.causes.slices import AFTER, PROMISING, Cases, Slices, rise_evidence
+from streameval.pipeline.causes.slices import (
+    AFTER,
+    PROMISING,
+    Cases,
+    Slices,
+    rise_evidence,
+    sum_over,
+)
 from streameval.pipeline.features.conditions import FEWEST_ROWS, Cuts
 
 LEVEL = 0.02
@@ -201,7 +208,7 @@ class CauseSearch:
         is_after = self._cases.is_after[rows]
 
         def by_side(known: Bools | bool) -> Floats:
-            return np.stack([fields @ (~is_after & known), fields @ (is_after & known)], 1)
+            return np.stack([sum_over(fields, side & known) for side in (~is_after, is_after)], 1)
 
         whole = by_side(True)
         sums = [whole if each.known.all() else by_side(each.known[rows]) for each in self._cuts]

@@ -28,7 +28,9 @@ class Cases(NamedTuple):
 
     def rates(self, rows: Bools) -> tuple[Rates, Rates]:
         """Return those of some rows before, and after."""
-        before, after = (self.sums @ (rows & side) for side in (~self.is_after, self.is_after))
+        before, after = (
+            sum_over(self.sums, rows & side) for side in (~self.is_after, self.is_after)
+        )
         return Rates(*before.clip(0)[:, None]), Rates(*after.clip(0)[:, None])
 
 
@@ -97,6 +99,12 @@ class Slices:
             beyond = evidence(groups, [part.after, part.before] * 2, [1, -1, -1, 1], scale)
             found[promising] = np.minimum(found[promising], leeway * beyond)
         return found
+
+
+def sum_over(values: Floats, rows: Bools) -> Floats:
+    """Sum the last axis over some rows. A product of matrices would wake BLAS's threads to spin."""
+    sums: Floats = np.einsum("...i,i", values, rows.astype(np.float64))
+    return sums
 
 
 def rise_evidence(cases: Cases, rows: Bools, sign: int = 1) -> float:

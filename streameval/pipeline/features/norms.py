@@ -105,7 +105,7 @@ class Norm:
 
 def _shares(places: Ints, weights: Floats, size: int, dispersion: float) -> BinShares:
     sums = np.bincount(places, weights, size).astype(np.float64)
-    return BinShares.of_sums(sums, float(weights @ weights) * dispersion)
+    return BinShares.of_sums(sums, float(np.square(weights).sum()) * dispersion)
 
 
 def _deciles(numbers: NDArray[np.float32], weights: Floats) -> NDArray[np.float32]:

@@ -4,6 +4,7 @@ A code is not enough for that: a text's is a hash, and a number's is shared by a
 about seven digits, as 1.1 and 1.10 do. Of a value that is not common, only the code is ever held.
 """
 
+import struct
 from collections import Counter
 from collections.abc import Iterable
 
@@ -61,7 +62,7 @@ class CommonValues:
 
     def text_of(self, code: int) -> str | None:
         """Spell a value. It is None unless that is blank, common, or a short whole number."""
-        if code == BLANK:
+        if code == int(BLANK):
             return ""
         if code in self.texts:
             return self.texts[code]
@@ -103,7 +104,8 @@ class CommonValues:
         if count < min(_FEWEST_GLANCED, size - first) or not count:
             return np.arange(first)
         self._owed -= count
-        return np.append(np.arange(first), first + np.arange(count) * (size - first) // count)
+        later = np.arange(count) * (size - first) // count
+        return np.append(np.arange(first), first + later) if first else later
 
     def _count(self, column: FeatureColumn, counted: Ints, among: int) -> None:
         for start in range(0, len(counted), among):
@@ -167,7 +169,8 @@ def _spelled(column: FeatureColumn, rows: Ints) -> Counter[tuple[int, str]]:
 
 
 def _number_of(code: int) -> float:
-    return float(numbers_of(np.array([code], np.uint32))[0])
+    number: float = struct.unpack("<f", code.to_bytes(4, "little"))[0]
+    return number
 
 
 def _slots(codes: FeatureCodes) -> FeatureCodes:
