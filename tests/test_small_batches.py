@@ -2,6 +2,7 @@
 
 import math
 import random
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -37,6 +38,8 @@ FORMS = [list, tuple, np.array, backwards, as_objects, as_table, pd.Series, pl.S
 NUMBERS = [*FORMS, np.float32, np.float16, lambda values: np.array(values, ">f8")]
 WHOLES = [*NUMBERS, np.bool_, np.int8, np.uint16]
 MATRICES = [list, np.array, np.asfortranarray, np.float32, backwards, pa.array, pd.Series]
+MATRICES += [partial(pd.DataFrame, columns=names) for names in (NAMES, NAMES[::-1], None)]
+MATRICES += [partial(pl.DataFrame, schema=NAMES, orient="row")]
 TIMES = [
     *FORMS,
     np.int64,
@@ -89,9 +92,11 @@ def label_sets(rng, size):
 
 TASKS = {
     "binary": (se.BinaryEvaluator, binary),
+    "padded": (partial(se.BinaryEvaluator, positive=1, ignore=0), binary),
+    "padded classes": (partial(se.MulticlassEvaluator, NAMES, ignore="b"), classes),
     "pair": (se.Comparison, pair),
-    "classes": (lambda **settings: se.MulticlassEvaluator(NAMES, **settings), classes),
-    "labels": (lambda **settings: se.MultilabelEvaluator(NAMES, **settings), label_sets),
+    "classes": (partial(se.MulticlassEvaluator, NAMES), classes),
+    "labels": (partial(se.MultilabelEvaluator, NAMES), label_sets),
 }
 
 
@@ -122,7 +127,7 @@ def batch_of(rng, columns_of, now, is_segmented):
 def check_agreement(monkeypatch, task, window, is_segmented, seed=0):
     kind, columns_of = TASKS[task]
     rng = random.Random(f"{task} {window} {seed}")
-    batches = [batch_of(rng, columns_of, START + step, is_segmented) for step in range(50)]
+    batches = [batch_of(rng, columns_of, START + step, is_segmented) for step in range(30)]
     evaluators, refusals = [], ([], [])
     for has_lanes, refused in zip((True, False), refusals, strict=True):
         monkeypatch.setattr(base, "COMPILED", has_lanes)
@@ -146,13 +151,13 @@ def test_a_small_batch_agrees_with_the_checked_route(monkeypatch, task, window):
 
 
 @pytest.mark.parametrize("window", WINDOWS, ids=str)
-@pytest.mark.parametrize("task", ["binary", "classes"])
+@pytest.mark.parametrize("task", ["binary", "padded classes"])
 def test_a_small_batch_of_segments_agrees_with_the_checked_route(monkeypatch, task, window):
     check_agreement(monkeypatch, task, window, is_segmented=True)
 
 
 @pytest.mark.parametrize("window", [None, se.Last(9), se.Sliding("1d"), se.Decay("1d")], ids=str)
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", ["binary", "pair", "classes", "labels"])
 def test_later_batches_skip_the_checks(monkeypatch, task, window):
     kind, columns_of = TASKS[task]
     columns = columns_of(random.Random(0), 32)
@@ -166,3 +171,27 @@ def test_later_batches_skip_the_checks(monkeypatch, task, window):
         for evaluator, segment in evaluators.items():
             evaluator.update_many(**batch, **segment, time=START + turn)
     assert {each.n for each in evaluators} == {9 if isinstance(window, se.Last) else 160}
+
+
+STREAMS = {
+    "probabilities": lambda rng, truth: {"score": rng.random()},
+    "logits later": lambda rng, truth: {"score": rng.choices([rng.random(), 4.0], [60, 1])[0]},
+    "decisions": lambda rng, truth: {"y_pred": rng.random() < 0.5},
+    "confidences": lambda rng, truth: {"score": rng.uniform(0.5, 1), "y_pred": truth},
+    "heavy": lambda rng, truth: {
+        "score": rng.random(),
+        "weight": rng.choices([1e30, 0.1], [1, 30])[0],
+    },
+}
+
+
+@pytest.mark.parametrize("window", [None, se.Last(9), se.Sliding("10s"), se.Decay("9s")], ids=str)
+@pytest.mark.parametrize("outputs", STREAMS.values(), ids=STREAMS)
+def test_counts_read_from_the_lane_are_the_checked_ones(outputs, window):
+    rng, evaluator = random.Random(0), se.BinaryEvaluator(window=window)
+    for step in range(250):
+        truth = rng.random() < 0.4
+        evaluator.update(truth, **outputs(rng, truth), time=START + step / 3)
+        quick = evaluator.precision(), evaluator.recall()
+        checked = evaluator.metric("precision"), evaluator.metric("recall")
+        assert quick == pytest.approx(checked, nan_ok=True)

@@ -47,6 +47,19 @@ def series_values(column: Any, most: int) -> NDArray[Any] | None:
     return None
 
 
+def frame_values(frame: Any, names: tuple[Hashable, ...], most: int) -> NDArray[Any] | None:
+    """Convert a data frame of up to so many rows, if it has just these columns, in order."""
+    if not (
+        _is_foreign(frame) and hasattr(type(frame), "to_numpy") and hasattr(type(frame), "columns")
+    ):
+        return None
+    if len(frame) > most or tuple(frame.columns) != names:
+        return None
+    with suppress(RuntimeError, TypeError, ValueError):
+        return np.asarray(frame.to_numpy())
+    return None
+
+
 def as_objects(array: NDArray[Any]) -> list[Any]:
     """List an array's values. Nanoseconds would become integers, so times are rounded first."""
     if array.dtype.kind == "M":

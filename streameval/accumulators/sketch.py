@@ -122,7 +122,7 @@ class Sketch(SketchCore):
         """Format 1 has none, so its bins get the room that a new sketch's would have."""
         has_doubts = "doubts" in dump and any(table[name].any() for name in _DOUBTS)
         is_exact = not has_doubts and _are_all(table["low"] == table["high"])
-        if is_exact and dump.keys().isdisjoint(Limits._fields):
+        if is_exact and dump.keys().isdisjoint(Limits.__annotations__):
             return EXACT
         share = dump.get("share", 0.0 if is_exact else LEAST_SHARE / (self.max_bins or 1))
         summit, recent = dump.get("summit", key_of(MAX_SCORE)), dump.get("recent", EXACT.recent)

@@ -97,6 +97,8 @@ class BinaryEvaluator(BinaryFront, Evaluator[BinaryState], BinaryQueries):
     def threshold(self) -> float:
         return self._threshold
 
+    _counted_checked = BinaryQueries._counted  # for the compiled front
+
     def _roc_auc_checked(self) -> float:
         """For the compiled front, which answers by itself once the scores are known to be sound."""
         with self._lock:
@@ -110,6 +112,8 @@ class BinaryEvaluator(BinaryFront, Evaluator[BinaryState], BinaryQueries):
             is_open = self._ask(may_be_confidence)
             if is_open or count >= self._next_look:
                 self._has_low_score, self._next_look = self._ask(has_low_score), 2 * count
+                with self._lock:
+                    self._sound_auc = self._least_sound_auc()
             if is_open and not self._has_low_score:
                 return False
         return not (state.lacks_threshold or self._given.doubt(self._reader.positive))

@@ -13,6 +13,7 @@ cdef struct ParsedRow:
     Case case  # these two only in a binary task, whose rows share one Sample
     double weight
     int64_t moment
+    bint is_padding
 
 
 @cython.final
@@ -39,22 +40,36 @@ cdef class ParsedBatch:
 
     cdef inline bint add_plainly(self, Lane lane) except -1:
         """Add to the whole stream or to the newest pane, which needs no lock, or say no."""
-        cdef Py_ssize_t row
         cdef bint is_newest = lane.is_newest(self.earliest) and lane.is_newest(self.latest)
         if self.samples is not None or not (is_newest or lane.windowing == WHOLE_STREAM):
             return False
-        for row in range(self.length if is_newest else 0):
-            (<BinaryTarget>lane.newest).add_case(&self.rows[row].case, self.rows[row].weight)
-        for row in range(0 if lane.state is None else self.length):
-            (<BinaryTarget>lane.state).add_case(&self.rows[row].case, self.rows[row].weight)
+        if is_newest:
+            self.add_cases(<BinaryTarget>lane.newest)
+        if lane.state is not None:
+            self.add_cases(<BinaryTarget>lane.state)
         return True
 
+    cdef inline int add_cases(self, BinaryTarget target) except -1:
+        cdef Py_ssize_t row
+        for row in range(self.length):
+            if not self.rows[row].is_padding:
+                target.add_case(&self.rows[row].case, self.rows[row].weight)
+        return 0
 
-cdef ParsedBatch parse_batch(Lane lane, y_true, score, y_pred, weight, time, Py_ssize_t most):
+
+cdef ParsedBatch parse_batch(
+    Front front, Lane lane, y_true, score, y_pred, weight, time, Py_ssize_t most
+):
     """Return None unless there are so few rows, and all are ordinary and within the lane's times."""
     if lane is None:
         return None
     cdef Parser parser = lane.parser
+    if type(parser) is ClassParser:
+        score = matrix_of(score, (<ClassParser>parser).names, most)
+    elif type(parser) is LabelSetParser:
+        names = (<LabelSetParser>parser).names
+        y_true, score = matrix_of(y_true, names, most), matrix_of(score, names, most)
+        y_pred = matrix_of(y_pred, names, most)
     cdef Column scores, decisions, truths = column_of(y_true, min(most, most_rows_of(parser)))
     if truths is None or not truths.length:
         return None
@@ -82,25 +97,28 @@ cdef ParsedBatch parse_batch(Lane lane, y_true, score, y_pred, weight, time, Py_
                 return None
             batch.earliest = moment if row == 0 else min(batch.earliest, moment)
             batch.latest = moment if row == 0 else max(batch.latest, moment)
-        rows[row].moment = moment
+        rows[row].moment, rows[row].is_padding = moment, False
     if type(parser) is BinaryParser:
-        if parse_cases(<BinaryParser>parser, rows, truths, scores, decisions, weights):
-            return batch
-        return None
-    batch.samples = []
-    for row in range(length):
-        sample = parser.parse(
-            truths.item(row), scores.item(row), decisions.item(row), weights.item(row)
-        )
-        if sample is None:
+        if not parse_cases(front, <BinaryParser>parser, rows, truths, scores, decisions, weights):
             return None
-        batch.samples.append(sample)
-    return batch
+    else:
+        batch.samples = []
+        for row in range(length):
+            sample = parser.parse(
+                truths.item(row), scores.item(row), decisions.item(row), weights.item(row)
+            )
+            if sample is None and not note_padding(front, truths, rows, row):
+                return None
+            batch.samples.append(sample)
+    for row in range(length):
+        if not rows[row].is_padding:  # only such a row shows that the single values are sound
+            return batch
+    return None
 
 
 cdef inline bint parse_cases(
-    BinaryParser parser, ParsedRow* rows, Column truths, Column scores, Column decisions,
-    Column weights,
+    Front front, BinaryParser parser, ParsedRow* rows,
+    Column truths, Column scores, Column decisions, Column weights,
 ) except -1:
     cdef Py_ssize_t row
     cdef Case* case
@@ -111,9 +129,16 @@ cdef inline bint parse_cases(
         if not (
             MIN_WEIGHT <= rows[row].weight <= MAX_WEIGHT
             and parser.parse_labels(case, truths.item(row), decisions.item(row))
-        ):
+        ) and not note_padding(front, truths, rows, row):
             return False
     return True
+
+
+cdef bint note_padding(Front front, Column truths, ParsedRow* rows, Py_ssize_t row) except -1:
+    """Mark a row that no parser took, if its label is the one to ignore, and say whether it is."""
+    label = name_of(truths.item(row))
+    rows[row].is_padding = is_plain_name(label) and label == front._ignore
+    return rows[row].is_padding
 
 
 cdef inline Py_ssize_t most_rows_of(Parser parser) noexcept:
@@ -134,7 +159,7 @@ cdef inline Lane lane_after(Front front, Lane lane):
 cdef bint count_few(Front front, y_true, score, y_pred, weight, time) except -1:
     """Count a small batch of ordinary rows, or say no."""
     cdef Lane lane = front.lane
-    cdef ParsedBatch batch = parse_batch(lane, y_true, score, y_pred, weight, time, FEW_ROWS)
+    cdef ParsedBatch batch = parse_batch(front, lane, y_true, score, y_pred, weight, time, FEW_ROWS)
     cdef Py_ssize_t row
     if batch is None:
         return False
@@ -144,7 +169,8 @@ cdef bint count_few(Front front, y_true, score, y_pred, weight, time) except -1:
         for row in range(batch.length):
             if front.lane is not lane:
                 lane = lane_after(front, lane)
-            front.deliver(lane, batch.sample(row), batch.rows[row].moment)
+            if not batch.rows[row].is_padding:
+                front.deliver(lane, batch.sample(row), batch.rows[row].moment)
     return True
 
 
@@ -154,7 +180,7 @@ cdef bint count_few_by_segment(
     """The same, if every row's segment has passed the checks before."""
     cdef Lane lane = None if front._overall is None else front._overall.lane
     cdef ParsedBatch batch = parse_batch(
-        lane, y_true, score, y_pred, weight, time, FEW_SEGMENTED_ROWS
+        front._overall, lane, y_true, score, y_pred, weight, time, FEW_SEGMENTED_ROWS
     )
     cdef list homes = None if batch is None else homes_of(front, segment, batch.length)
     cdef Py_ssize_t row
@@ -167,7 +193,8 @@ cdef bint count_few_by_segment(
         for row in range(batch.length):
             if front._overall.lane is not lane:
                 lane = lane_after(front._overall, lane)
-            front.deliver(<Front>homes[row], lane, batch.sample(row), batch.rows[row].moment)
+            if not batch.rows[row].is_padding:
+                front.deliver(<Front>homes[row], lane, batch.sample(row), batch.rows[row].moment)
     return True
 
 

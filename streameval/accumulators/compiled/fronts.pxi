@@ -146,6 +146,36 @@ The chance that a positive outscores a negative, where a tie counts half. O(1)."
                 return auc
         return self._roc_auc_checked()
 
+    def _counted(self, formula, threshold, figures=None):
+        """As in BinaryQueries, but without the lock while no caution can withhold the counts."""
+        cdef tuple tallies
+        if threshold is None and self.has_sound_counts():
+            tallies = (<BinaryTarget>self.lane.state).tallies
+            return formula(
+                (<Tally>AT(tallies, 3)).total, (<Tally>AT(tallies, 1)).total,
+                (<Tally>AT(tallies, 2)).total, (<Tally>AT(tallies, 0)).total,
+            )
+        if figures is None:
+            return self._counted_checked(formula, threshold)
+        return self._counted_checked(formula, threshold, figures)
+
+    @cython.final
+    cdef inline bint has_sound_counts(self) noexcept:
+        if self.lane is None or type(self.lane.state) is not BinaryTarget or not self.is_precise():
+            return False
+        cdef BinaryTarget state = <BinaryTarget>self.lane.state
+        cdef int64_t scored = 0, probabilities = 0
+        cdef int i
+        for i in range(WEIGHTLESS):
+            if (<Tally>AT(state.tallies, i)).is_imprecise():
+                return False
+        for i in range(2):
+            scored += (<Tally>AT(state.sketch.weights, i)).count
+            probabilities += (<Tally>AT(state.sketch.briers, i)).count
+        if not scored:
+            return self._sound_auc < INFINITY
+        return self._sound_auc == 0 and scored == probabilities
+
     @cython.final
     cdef inline bint has_decisions(self) noexcept:
         return (<Tally>AT((<BinaryTarget>self.lane.state).tallies, DECIDED)).count > 0

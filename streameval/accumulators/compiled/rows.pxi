@@ -1,6 +1,6 @@
 # The arguments of `update_many`, read row by row as those of `update`.
 
-from streameval.accumulators.foreign import series_values
+from streameval.accumulators.foreign import frame_values, series_values
 
 cdef enum Layout:
     CONSTANT, ITEMS, NUMBERS, MATRIX, DATETIMES, PAIR
@@ -99,6 +99,14 @@ cdef Column column_of(values, Py_ssize_t most):
         values = series_values(values, most)
         return None if values is None else column_of(values, most)
     return column
+
+
+cdef inline object matrix_of(values, tuple names, Py_ssize_t most):
+    """Convert a data frame that has just these columns, in order. Anything else stays as it is."""
+    if values is None or type(values) is ARRAY or type(values) is list:
+        return values
+    matrix = frame_values(values, names, most)
+    return values if matrix is None else matrix
 
 
 cdef Column array_column(Column column, values, Py_ssize_t most):
