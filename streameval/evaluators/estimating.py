@@ -39,8 +39,8 @@ _TELLING = 30  # so many scores tell their scale
 
 
 def check_estimable(key: MetricKey) -> MetricKey:
-    if key.metric.name == "top_k_accuracy":
-        raise InputError("top_k_accuracy has no estimate: a reference calibrates each class apart")
+    if (name := key.metric.name) in ("top_k_accuracy", "weighted_kappa"):
+        raise InputError(f"{name} has no estimate: a reference calibrates each class apart")
     if not can_estimate(key.metric):
         raise InputError(
             f"{key.metric.name} has no estimate: it judges the calibration, which an estimate "
