@@ -24,7 +24,7 @@ Make = Callable[..., Any]
 
 ROUNDS = 3
 ROWS = 100_000
-ROWS_PER_ROUND = {8: 2_048, 32: 4_096, 1_000: 8_000, ROWS: ROWS}
+ROWS_PER_ROUND = {8: 4_096, 32: 16_384, 1_000: 16_000, ROWS: ROWS}
 CLASSES = ["cat", "dog", "eel", "fox", "gnu"]
 COUNTRIES = [f"country {number}" for number in range(20)]
 
