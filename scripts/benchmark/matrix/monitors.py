@@ -26,6 +26,7 @@ import polars as pl
 
 import streameval as se
 from scripts.benchmark.harness import race
+from scripts.benchmark.matrix import large_report
 from scripts.benchmark.matrix.cells import Cell, Rival, timed
 from scripts.benchmark.monitor import predictions
 from scripts.benchmark.service import cpu_seconds
@@ -299,3 +300,6 @@ def cells() -> Iterator[Cell]:
         yield from watch_cells(folder := Path(name))
         large_state(folder / "large")
         yield start_cell(folder / "large")
+        yield from large_report.cells_of(
+            "1,000 segments by 100 days", folder / "large", {"shop": 0}
+        )
