@@ -10,7 +10,7 @@ def update_by_key(self, y_true, y_pred, w=1.0, *, time=None):
             score = looked_up(<dict>y_pred, (<BinaryParser>front._parser).positive)
     if not is_float(score) or not 0 <= number_of(score) <= 1 and self._is_loss:
         self._update_any(y_true, y_pred, w, time)
-    elif not (<BinaryFront?>front).add_plain(y_true, score, None, w, time):
+    elif not add_plain(front, y_true, score, None, w, time):
         front.count(y_true, score, None, w, time)
 
 

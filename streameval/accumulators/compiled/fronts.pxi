@@ -105,35 +105,8 @@ cdef class BinaryFront(Front):
 
     def update(self, y_true, score=None, *, y_pred=None, weight=1.0, time=None):
         """Count one sample, with its score, the decision that was made, or both. O(log bins)."""
-        if not self.add_plain(y_true, score, y_pred, weight, time):
+        if not add_plain(self, y_true, score, y_pred, weight, time):
             self.count(y_true, score, y_pred, weight, time)
-
-    @cython.final
-    cdef inline bint add_plain(self, y_true, score, y_pred, weight, time) except -1:
-        """Add to the whole stream or to the newest pane, or say no. It spares a Sample."""
-        cdef Lane lane = self.lane
-        cdef Case case
-        cdef double amount = number_of(weight)
-        cdef int64_t moment
-        if lane is None or type(lane.parser) is not BinaryParser:
-            return False
-        if lane.windowing == PANES:
-            moment = lane.moment_of(time)
-            if not (lane.is_newest(moment) and lane.reaches(moment)):
-                return False
-        elif lane.windowing != WHOLE_STREAM or time is not None:
-            return False
-        if not (
-            MIN_WEIGHT <= amount <= MAX_WEIGHT
-            and (<BinaryParser>lane.parser).parse_case(&case, y_true, score, y_pred)
-            and lane is self.lane
-        ):
-            return False
-        if lane.newest is not None:
-            (<BinaryTarget>lane.newest).add_case(&case, amount)
-        if lane.state is not None:
-            (<BinaryTarget>lane.state).add_case(&case, amount)
-        return True
 
     @cython.binding(False)
     def roc_auc(self):

@@ -1,8 +1,11 @@
-# The twin of pure/lanes.py: the one lane, for every task and window.
+# The twin of pure/lanes.py: one lane for every task and window.
 #
 # A task has a parser, which makes a Sample of ordinary arguments, and a target for each state.
 # Whatever could run Python code (a label's hash, an allocation that starts the collector) comes in
 # `parse` or `prepare`. If the lane is still open after those, `commit` runs none.
+
+cdef extern from "Python.h":
+    Py_ssize_t Py_REFCNT(PyObject*)
 
 cdef enum:
     UNDECIDED = -1
@@ -20,7 +23,8 @@ cdef struct Case:  # what a sample is to one model, class or label
 @cython.no_gc
 cdef class Sample:
     cdef Case* cases
-    cdef bytes memory  # of the cases
+    cdef bytes memory  # with `room` for so many cases
+    cdef Py_ssize_t room
     cdef double weight
     cdef Py_ssize_t truth, prediction, rank, named  # among classes
     cdef double[2] rankings  # over labels
@@ -29,7 +33,9 @@ cdef class Sample:
 
 
 # Allocating a sample would cost a third of an update, so those that nobody holds are used again.
-cdef tuple SPARE_SAMPLES = (Sample(), Sample(), Sample())
+cdef tuple SPARE_SAMPLES = (Sample(), Sample())
+cdef PyObject* FIRST_SPARE = AT(SPARE_SAMPLES, 0)
+cdef PyObject* SECOND_SPARE = AT(SPARE_SAMPLES, 1)
 
 
 cdef inline Sample new_sample(Py_ssize_t size, weight):
@@ -39,20 +45,21 @@ cdef inline Sample new_sample(Py_ssize_t size, weight):
     if not MIN_WEIGHT <= amount <= MAX_WEIGHT:
         return None
     cdef Sample sample = unheld_sample()
-    if sample.memory is None or len(sample.memory) < size * <Py_ssize_t>sizeof(Case):
-        sample.memory = PyBytes_FromStringAndSize(NULL, max(size, 2) * sizeof(Case))
-        sample.cases = <Case*>PyBytes_AS_STRING(sample.memory)
+    if sample.room < size:
+        sample.memory = PyBytes_FromStringAndSize(NULL, size * sizeof(Case))
+        sample.cases, sample.room = <Case*>PyBytes_AS_STRING(sample.memory), size
     for i in range(size):
         sample.cases[i].scored, sample.cases[i].score = False, 0.0
-    sample.weight, sample.prediction, sample.named, sample.fields = amount, 0, 0, None
+    sample.weight, sample.prediction, sample.named = amount, 0, 0
+    sample.fields = None
     return sample
 
 
 cdef inline Sample unheld_sample():
-    cdef Py_ssize_t i
-    for i in range(len(SPARE_SAMPLES)):
-        if AT(SPARE_SAMPLES, i).ob_refcnt == 1:
-            return <Sample>AT(SPARE_SAMPLES, i)
+    if Py_REFCNT(FIRST_SPARE) == 1:
+        return <Sample>FIRST_SPARE
+    if Py_REFCNT(SECOND_SPARE) == 1:
+        return <Sample>SECOND_SPARE
     return Sample.__new__(Sample)
 
 
@@ -269,14 +276,21 @@ cdef class Lane:
     cdef inline bint prepare_turnover(self, Sample sample) except -1:
         cdef Sample leaving = None
         self.parser.fields_of(sample)
-        if self.state is not None and len(self.recent) == self.capacity:
-            if self.unasked.value > 2 * self.capacity:
+        if self.is_turning_over():
+            if self.is_idle():
                 return False
             leaving = self.parser.unpack(self.recent[0])
             if leaving is None or not self.state.releases(leaving):
                 return False
         self.leaving = leaving
         return True
+
+    cdef inline bint is_turning_over(self) except -1:
+        return self.state is not None and len(self.recent) == self.capacity
+
+    cdef inline bint is_idle(self) noexcept:
+        """Whether the keeper would rather let its state fall behind, as nobody asks for it."""
+        return self.unasked.value > 2 * self.capacity
 
     cdef inline bint prepare_growth(self, int64_t moment) noexcept:
         if self.needs_time:

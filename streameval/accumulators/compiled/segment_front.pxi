@@ -33,6 +33,8 @@ cdef class SegmentFront:
         cdef Sample sample
         cdef int64_t moment = ODD_TIME if lane is None else lane.moment_of(time)
         if moment != ODD_TIME and home._parser is lane.parser and lane.reaches(moment):
+            if self.add_plain(home, lane, y_true, score, y_pred, number_of(weight), moment):
+                return
             sample = lane.parser.parse(y_true, score, y_pred, weight)
             if sample is not None:
                 self.deliver(home, lane, sample, moment)
@@ -62,6 +64,23 @@ cdef class SegmentFront:
             lane.state.remove(sample)
         else:
             self._revert_checked(y_true, score, segment, y_pred, weight, time)
+
+    @cython.final
+    cdef inline bint add_plain(
+        self, Front home, Lane lane, y_true, score, y_pred, double weight, int64_t moment
+    ) except -1:
+        cdef Lane own = home.lane
+        cdef Case case
+        if not (
+            own is not None and own.parser is lane.parser and type(lane.parser) is BinaryParser
+            and is_plain(own, moment) and is_plain(lane, moment)
+            and parse_plain(lane, &case, y_true, score, y_pred, weight)
+            and self.is_open(home, own, lane)
+        ):
+            return False
+        add_plain_case(own, &case, weight)
+        add_plain_case(lane, &case, weight)
+        return True
 
     @cython.final
     cdef inline int deliver(self, Front home, Lane lane, Sample sample, int64_t moment) except -1:
@@ -102,16 +121,22 @@ cdef class SegmentFront:
         if found is None or self._overall is None or self._lock is None or self._columns is None:
             return None
         for column in self._columns:
-            try:
-                value = (<dict>segment)[column] if type(segment) is dict else segment[column]
-            except (LookupError, TypeError):
-                return None
+            value = value_in(segment, column)
             if type(value) is not str or not len(<str>value):
                 value = segment_value_of(value)
             found = (<dict?>found).get(value)
             if found is None:
                 return None
-        return <Front?>found
+        return <Front>found if type(found) is type(self._overall) else None
+
+
+cdef inline object value_in(segment, column):
+    if type(segment) is dict:
+        return (<dict>segment).get(column, NotImplemented)
+    try:
+        return segment[column]
+    except (LookupError, TypeError):
+        return NotImplemented
 
 
 cdef object segment_value_of(value):

@@ -160,6 +160,8 @@ cdef object other_name_of(value):
 
 
 cdef inline object looked_up(dict table, key):
+    if is_plain_name(key):
+        return table.get(key)
     try:
         return table.get(key)
     except TypeError:  # not hashable
