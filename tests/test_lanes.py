@@ -232,6 +232,15 @@ def test_a_lane_reads_a_time_to_the_microsecond(time):
     assert (evaluator.n, evaluator._keeper.now) == (30, check_time(time))
 
 
+def test_the_auc_is_withheld_once_a_pane_expires_and_leaves_late_samples_in_the_majority():
+    evaluator = se.BinaryEvaluator(window=se.Sliding("25s", step="10s"))
+    for second in [0] * 20 + [21, 21] + [-100] * 5 + [22]:
+        evaluator.update(second % 2, 0.1 + second % 2 / 2, time=START + second)
+    assert evaluator.roc_auc() == 1.0
+    evaluator.update(False, 0.1, time=START + 26)
+    assert math.isnan(evaluator.roc_auc())
+
+
 COMMON = {
     "binary": {"y_true": np.True_, "score": np.float32(0.5)},
     "pair": {"y_true": np.int64(1), "baseline": 0.5, "candidate": np.array([0.5])},

@@ -146,13 +146,12 @@ def task_cells() -> Iterator[Cell]:
     for task, route in unlabelled.items():
         yield cell(f"{task} without labels", route, "with labels", tasks[task])
     for task, plain in segmentable.items():
-        if plain is not binary:
-            yield segment_cell(task, plain, 20)
+        yield segment_cell(task, plain, 20)
         for name, window in WINDOWS.items():
             yield segment_cell(f"{task} in {name}", plain.within(window), 5)
-    # In a short stream only the whole outgrows `max_bins`, and that one-off cost would decide.
+    # In a short stream only the whole outgrows `max_bins`, which makes its samples dearer.
     long = binary_route(15 * SCORES)
-    yield segment_cell("20 segments", long, 20, 2)
+    yield segment_cell("a long stream", long, 20, 2)
     yield segment_cell("1,000 segments", long, 1000)
 
 

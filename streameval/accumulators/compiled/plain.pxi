@@ -30,41 +30,40 @@ cdef inline bint add_plain(Front front, y_true, score, y_pred, weight, time) exc
     cdef double amount = number_of(weight)
     if lane is None or type(lane.parser) is not BinaryParser:
         return False
-    cdef int64_t moment = lane.moment_of(time)
-    if moment == ODD_TIME or not (is_plain(lane, moment) or lane.windowing == RECENT):
-        return False
-    if not parse_plain(lane, &case, y_true, score, y_pred, amount):
-        return False
-    if lane.windowing == RECENT:
-        score = score if type(score) is float else given_score(&case)
-        weight = weight if type(weight) is float else <object>amount
-        if not keep_recent(front, lane, (case.side == 1, score, given_decision(&case), weight)):
+    if lane.windowing == PANES:
+        if not is_plain(lane, lane.moment_of(time)):
             return False
-    elif lane is not front.lane:
+    elif lane.windowing != WHOLE_STREAM or time is not None:
+        return time is None and add_recent(front, lane, y_true, score, y_pred, weight)
+    if not parse_plain(lane, &case, y_true, score, y_pred, amount) or lane is not front.lane:
         return False
     add_plain_case(lane, &case, amount)
     return True
 
 
-cdef bint keep_recent(Front front, Lane lane, tuple fields) except -1:
-    """Put a sample among the recent ones, and remove the one that it pushes away. Or say no."""
+cdef bint add_recent(Front front, Lane lane, y_true, score, y_pred, weight) except -1:
+    """Add a sample to a `Last`, or say no."""
     cdef Case case
-    cdef tuple oldest
-    cdef double weight
-    if lane is not front.lane:
+    cdef double amount = number_of(weight)
+    if lane.windowing != RECENT or not parse_plain(lane, &case, y_true, score, y_pred, amount):
         return False
-    if lane.is_turning_over():
-        oldest = lane.recent[0]
-        if lane.is_idle() or len(oldest) != 4:
-            return False
-        weight = number_of(<object>AT(oldest, 3))
-        if not weight > 0:
-            return False
-        unpack_case(
-            &case, <object>AT(oldest, 0), <object>AT(oldest, 1), <object>AT(oldest, 2),
-            (<BinaryParser>lane.parser).threshold,
-        )
-        (<BinaryTarget>lane.state).remove_case(&case, weight)
-        lane.unasked.value += 1
+    score = score if type(score) is float else given_score(&case)
+    weight = weight if type(weight) is float else <object>amount
+    fields = case.side == 1, score, given_decision(&case), weight
+    if lane is not front.lane or (lane.is_turning_over() and not remove_oldest(lane)):
+        return False
     lane.remember(fields)
+    add_plain_case(lane, &case, amount)
+    return True
+
+
+cdef inline bint remove_oldest(Lane lane) except -1:
+    cdef Case case
+    cdef double threshold = (<BinaryParser>lane.parser).threshold
+    truth, score, decision, weight = <tuple?>lane.recent[0]
+    if lane.is_idle() or not number_of(weight) > 0:
+        return False
+    unpack_case(&case, truth, score, decision, threshold)
+    (<BinaryTarget>lane.state).remove_case(&case, number_of(weight))
+    lane.unasked.value += 1
     return True

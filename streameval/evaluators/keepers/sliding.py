@@ -9,7 +9,7 @@ import numpy as np
 from streameval.accumulators.binary import BinaryState
 from streameval.accumulators.bins import Bools, Ints
 from streameval.accumulators.columns import groups
-from streameval.accumulators.pure.lanes import FastPath, Panes, Stand
+from streameval.accumulators.pure.lanes import LAST_TICK, FastPath, Panes, Stand
 from streameval.accumulators.sketch import Sketch, fewest_overfilling
 from streameval.accumulators.state import Dump, Sample, StateBatch
 from streameval.accumulators.tallies import FAINT
@@ -78,7 +78,9 @@ class SlidingKeeper(Keeper[S]):
             return None
         stand = self._stand()
         panes = Panes(self._panes, self._stride, self._parts, stand, self._turn_to)
-        return FastPath(stand[0], needs_time=True, panes=panes)
+        # A move may leave the window outnumbered by those `behind`, which the evaluator must see.
+        latest = stand[-1] - 1 if self.behind else LAST_TICK
+        return FastPath(stand[0], needs_time=True, latest=latest, panes=panes)
 
     def facts(self) -> dict[str, object]:
         if self._newest == _NEVER:
