@@ -105,6 +105,8 @@ cdef class BinaryFront(Front):
 
     def update(self, y_true, score=None, *, y_pred=None, weight=1.0, time=None):
         """Count one sample, with its score, the decision that was made, or both. O(log bins)."""
+        if y_pred is None and time is None and add_plainest(self.lane, y_true, score, weight):
+            return
         if not add_plain(self, y_true, score, y_pred, weight, time):
             self.count(y_true, score, y_pred, weight, time)
 

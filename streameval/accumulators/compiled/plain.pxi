@@ -23,6 +23,26 @@ cdef inline int add_plain_case(Lane lane, Case* case, double weight) except -1:
     return 0
 
 
+cdef inline bint add_plainest(Lane lane, y_true, score, weight) except -1:
+    """Add a float with a label that needs no look-up to the whole stream, or say no."""
+    if not (
+        lane is not None and lane.windowing == WHOLE_STREAM and type(lane.state) is BinaryTarget
+        and type(score) is float and fabs(PyFloat_AS_DOUBLE(score)) <= MAX_SCORE
+        and type(weight) is float and PyFloat_AS_DOUBLE(weight) == 1.0
+    ):
+        return False
+    cdef int side = y_true is (<BinaryParser>lane.parser).truths.positive
+    if not side + (y_true is (<BinaryParser>lane.parser).truths.negative):
+        return False
+    cdef double value = PyFloat_AS_DOUBLE(score)
+    cdef int cell = 2 * side + (value > (<BinaryParser>lane.parser).threshold)
+    cdef SketchCore sketch = (<BinaryTarget>lane.state).sketch
+    sketch.count_sample(side, value, 1.0)
+    (<Tally>AT((<BinaryTarget>lane.state).tallies, cell)).add(1.0)
+    tidy(&sketch.store, lane.state.backlog)
+    return True
+
+
 cdef inline bint add_plain(Front front, y_true, score, y_pred, weight, time) except -1:
     """Add a sample, or say no."""
     cdef Lane lane = front.lane
