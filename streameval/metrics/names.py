@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+from functools import lru_cache
 from typing import Any, NamedTuple, get_args
 
 from streameval.accumulators.multilabel import ROW_RANKINGS
@@ -145,9 +146,15 @@ def requested_key(
 
 def report_keys(task: str, further: Iterable[str] = ()) -> dict[str, MetricKey]:
     """What every report of a task lists, and then the `further` keys."""
-    rows = [row for row in METRICS.values() if not isinstance(row, Parametrised)]
     further = [further] if isinstance(further, str) else further
-    return _listed(rows, task) | {str(key): parse_key(key, task) for key in further}
+    return _usual_keys(task, tuple(METRICS)) | {str(key): parse_key(key, task) for key in further}
+
+
+@lru_cache(8)
+def _usual_keys(task: str, names: tuple[str, ...]) -> dict[str, MetricKey]:
+    """Sorted out once for a table, since a report may have thousands of parts."""
+    rows = (METRICS[name] for name in names)
+    return _listed([row for row in rows if not isinstance(row, Parametrised)], task)
 
 
 def known_keys(task: str) -> dict[str, MetricKey]:
