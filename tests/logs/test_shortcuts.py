@@ -8,6 +8,7 @@ import random
 from datetime import UTC, datetime, timedelta, timezone
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -166,3 +167,12 @@ def test_a_repeated_header_is_no_row_where_no_column_has_numbers(write, again):
         write(f"id,label\na,cat\n{again}\nb,dog\n"), holds="labels", task="multiclass", id="id"
     )
     assert (log.ids, log.lines) == (["a", "b"], [2, 4])
+
+
+def test_a_frames_objects_are_read_where_they_are_named():
+    frame = pd.DataFrame({"label": [1] * 1001, "score": 0.5})
+    frame["note"] = pd.Series(["a"] * 1001, dtype=object)
+    frame["meta"] = [{"shop": "x"}] * 1000 + [{"shop": "y", "late": "z"}]
+    assert read(frame, by="note").segment("note")[-1] == "a"
+    assert read(frame, by="meta.shop").segment("meta.shop")[-1] == "y"
+    assert read(frame, by="meta.late").segment("meta.late")[-2:] == [None, "z"]

@@ -162,11 +162,13 @@ FORMATS = {
 }
 # These meet every kind of column. The others differ from one of them only in their bytes.
 _WITH_EVERY_KIND = ("CSV", "JSON Lines", "Parquet", "a pandas frame")
+_ONE_SIZE = ("xlsx", f"{FILES} small files")
 _USUAL_KINDS = ("labels and scores", "ISO times")
 _TARGETS = {
     ("CSV", "an unused column of JSON"): 3,
     ("CSV", "`--time-format`"): 3,
     (f"{FILES} small files", "labels and scores"): 3,
+    (f"{FILES} small files", "ISO times"): 3,
 }
 
 
@@ -223,7 +225,9 @@ def _small(format_name: str, kind_name: str, folder: Path) -> Cell:
 def cells() -> Iterator[Cell]:
     for format_name in FORMATS:
         for kind_name in KINDS if format_name in _WITH_EVERY_KIND else _USUAL_KINDS:
-            is_one_size = format_name in ("xlsx", f"{FILES} small files")
-            for measure in [_large] if is_one_size else [_large, _small]:
+            has_small = format_name == "CSV" or (
+                kind_name == "ISO times" and format_name not in _ONE_SIZE
+            )
+            for measure in [_large, _small] if has_small else [_large]:
                 with tempfile.TemporaryDirectory() as folder:
                     yield measure(format_name, kind_name, Path(folder))

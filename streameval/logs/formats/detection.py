@@ -102,7 +102,7 @@ class _Splitter:
 
     def jobs(self) -> Iterator[ReadJob | None]:
         if self.source.frame is not None:
-            batches = frame_batches(self.source.frame)
+            batches = frame_batches(self.source.frame, self.settings)
             yield from self._tables(batches.schema, lambda _: sliced(batches, self.rows))
             return
         if (query := self.source.query) is not None:

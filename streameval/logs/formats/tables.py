@@ -20,6 +20,8 @@ from streameval.logs.values.columns import (
     choose_columns,
     folded,
     in_file,
+    requested_columns,
+    stems,
     stored,
 )
 
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
 
 _USUAL_VALUES = 4  # in a row
 _CODE_BYTES = 3
+_GLANCE = 1000  # rows
 
 
 @dataclass(frozen=True)
@@ -143,17 +146,17 @@ def _repetitive_texts(about: "parquet.FileMetaData") -> Iterator[str]:
             yield chunk.path_in_schema
 
 
-def frame_batches(frame: object) -> pa.RecordBatchReader:
+def frame_batches(frame: object, settings: LogSettings) -> pa.RecordBatchReader:
     """A data frame through the Arrow C stream interface."""
     if hasattr(frame, "iloc") and hasattr(frame, "columns"):
-        return _from_pandas(frame).to_reader()
+        return _from_pandas(frame, settings).to_reader()
     try:
         return pa.RecordBatchReader.from_stream(frame)
     except (pa.ArrowException, OverflowError, ValueError) as error:
         raise InputError(f"a {type(frame).__name__} is not a table: {error}") from None
 
 
-def _from_pandas(frame: "pd.DataFrame") -> pa.Table:
+def _from_pandas(frame: "pd.DataFrame", settings: LogSettings) -> pa.Table:
     """A column at a time, so that one of an odd type has no effect on the others."""
     levels = [
         (name, frame.index.get_level_values(at).to_series())
@@ -164,8 +167,30 @@ def _from_pandas(frame: "pd.DataFrame") -> pa.Table:
     has_time = any(folded(str(name)) in WELL_KNOWN["time"] for name, _ in columns)
     if frame.index.dtype.kind == "M" and not has_time:
         columns.append(("time", frame.index.to_series()))
-    arrays = [_from_series(series) for _, series in columns]
-    return pa.Table.from_arrays(arrays, [str(name) for name, _ in columns])
+    named = [(str(name), series) for name, series in columns]
+    unused = _unused_objects(named, settings)
+    arrays = [
+        pa.nulls(len(frame)) if name in unused else _from_series(each) for name, each in named
+    ]
+    return pa.Table.from_arrays(arrays, [name for name, _ in named])
+
+
+def _unused_objects(columns: list[tuple[str, "pd.Series"]], settings: LogSettings) -> set[str]:
+    """Name the columns of Python objects, which are slow to convert, that are sure to go unread."""
+    asked = [name for names in requested_columns(settings).values() for name in names]
+    if settings.feature or any(name[:1].isdecimal() for name in asked):
+        return set()
+    if not any(s.dtype == object and len(s) > _GLANCE for _, s in columns):
+        return set()
+    types = [(name, _from_series(series.iloc[:_GLANCE]).type) for name, series in columns]
+    try:
+        read = TableLayout.of("", pa.schema(types), settings)
+    except InputError:  # perhaps for a field that only later rows have
+        return set()
+    used = {path[0] for path in (*read.paths.values(), *read.text_lists)}
+    stemmed = {folded(stem) for name in asked for stem in stems(name)}
+    settled = (name for name, kind in types if kind == pa.string() or pa.types.is_struct(kind))
+    return {name for name in settled if name not in used and folded(name) not in stemmed}
 
 
 def _from_series(series: "pd.Series") -> pa.Array:
