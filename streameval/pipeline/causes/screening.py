@@ -39,9 +39,9 @@ def _tells(codes: FeatureCodes, outcomes: NDArray[Any]) -> bool:
     counts = np.sort(np.bincount(outcomes))
     if counts[:-1].sum() < _FEWEST:
         return False
-    values, classes = len(np.unique(codes)), np.count_nonzero(counts)
+    values, classes = _count_distinct(codes), np.count_nonzero(counts)
     if values <= 2 * classes:
-        return len(np.unique(codes.astype(np.int64) << 16 | outcomes)) == values
+        return _count_distinct(codes.astype(np.int64) << 16 | outcomes) == values
     numbers, is_first = numbers_of(codes), outcomes == outcomes[0]
     one, other = numbers[is_first], numbers[~is_first]
     return classes == 2 and bool(one.max() <= other.min() or other.max() <= one.min())
@@ -49,7 +49,13 @@ def _tells(codes: FeatureCodes, outcomes: NDArray[Any]) -> bool:
 
 def _runs_with(numbers: NDArray[np.float32], times: NDArray[np.int64]) -> bool:
     known = ~np.isnan(numbers)
-    ranks = [np.sort(each[known]).searchsorted(each[known]) for each in (numbers, times)]
-    if 2 * known.sum() < len(known) or min(len(np.unique(each)) for each in ranks) < 8:
+    pair: list[NDArray[Any]] = [numbers[known], times[known]]
+    if 2 * known.sum() < len(known) or min(_count_distinct(each) for each in pair) < 8:
         return False
+    ranks = [np.sort(each).searchsorted(each) for each in pair]
     return bool(abs(np.corrcoef(np.array(ranks, float)).item(1)) > _IN_STEP)
+
+
+def _count_distinct(values: NDArray[Any]) -> int:
+    ordered = np.sort(values)
+    return len(ordered[:1]) + int(np.count_nonzero(ordered[1:] != ordered[:-1]))

@@ -9,8 +9,9 @@ from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
+import pyarrow as pa
 
-from streameval.accumulators.bins import Ints
+from streameval.accumulators.bins import Bools, Ints
 from streameval.accumulators.canonical import canonical_text, segment_text
 from streameval.accumulators.features import BLANK, EXACT_BELOW, FeatureCodes, numbers_of
 from streameval.logs.values import arrays
@@ -58,7 +59,7 @@ class CommonValues:
         else:
             self._count(column, np.arange(size), AMONG)
         if len(self._numbers) and len(glanced):
-            self._check(column, glanced[np.isin(column.codes[glanced], self._numbers)])
+            self._check(column, glanced[_are_among(column.codes[glanced], self._numbers)])
 
     def text_of(self, code: int) -> str | None:
         """Spell a value. It is None unless that is blank, common, or a short whole number."""
@@ -86,7 +87,7 @@ class CommonValues:
         self._known[_slots(codes)] = codes
         named = [code for code, text in self.texts.items() if text is not None]
         numbers = np.array([*named, *self._trials], np.uint32)
-        self._numbers = numbers[~np.isnan(numbers_of(numbers))]
+        self._numbers = np.sort(numbers[~np.isnan(numbers_of(numbers))])
 
     def keep_only(self, codes: FeatureCodes) -> None:
         """Forget every value but those of these codes, and start the counts afresh."""
@@ -114,9 +115,10 @@ class CommonValues:
                 self.recent, self.rows = _NONE, 0
             self.rows += len(rows)
             codes = column.codes.take(rows)
-            rows = rows[(self._known.take(_slots(codes)) != codes) & (codes != BLANK)]
-            if len(rows) and len(common := self._take_common(column.codes[rows])):
-                rows = rows[np.isin(column.codes[rows], common)]
+            are_new = (self._known.take(_slots(codes)) != codes) & (codes != BLANK)
+            rows, codes = rows.compress(are_new), codes.compress(are_new)
+            if len(rows) and len(common := self._take_common(codes)):
+                rows = rows[_are_among(codes, common)]
                 self._admit(column, rows[np.unique(column.codes[rows], return_index=True)[1]])
 
     def _take_common(self, codes: FeatureCodes) -> FeatureCodes:
@@ -124,7 +126,7 @@ class CommonValues:
         recent = np.sort(np.append(self.recent, codes))
         later = recent[COMMON - 1 :]
         common: FeatureCodes = later[later == recent[: len(later)]]
-        self.recent = recent[~np.isin(recent, common)] if len(common) else recent
+        self.recent = recent[~_are_among(recent, common)] if len(common) else recent
         return common
 
     def _admit(self, column: FeatureColumn, rows: Ints) -> None:
@@ -159,12 +161,25 @@ class CommonValues:
 def _spelled(column: FeatureColumn, rows: Ints) -> Counter[tuple[int, str]]:
     """Count some rows by their code and their text."""
     assert column.texts is not None
-    places, texts = arrays.distinct(arrays.take(column.texts, rows))
+    cells = arrays.take(column.texts, rows)
+    if pa.types.is_dictionary(cells.type):  # which may list far more values than these rows have
+        cells = cells.dictionary_decode()
+    places, texts = arrays.distinct(cells)
     codes, counts = np.empty(len(texts), np.uint32), np.bincount(places)
     codes[places] = column.codes[rows]
     found = Counter[tuple[int, str]]()
     for place in np.flatnonzero(counts).tolist():
         found[int(codes[place]), canonical_text(texts[place])] += int(counts[place])
+    return found
+
+
+def _are_among(codes: FeatureCodes, ordered: FeatureCodes) -> Bools:
+    """`np.isin` would sort the many codes to find these few."""
+    slots = np.zeros(1 << _SLOT_BITS, np.bool_)
+    slots[_slots(ordered)] = True
+    found: Bools = slots.take(_slots(codes))
+    likely = codes[found]
+    found[found] = ordered.take(ordered.searchsorted(likely), mode="clip") == likely
     return found
 
 
