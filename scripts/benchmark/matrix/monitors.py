@@ -46,6 +46,7 @@ FLAGS = {
     "alerts by segment": {"alert": ["recall < 0.3 by shop"]},
     "assumed labels": {"missing": "0"},
 }
+LARGE = FLAGS["two windows"] | FLAGS["alerts by segment"]
 CLASSES = list("abcde")
 
 
@@ -275,7 +276,9 @@ def watch_cells(folder: Path) -> Iterator[Cell]:
 def large_state(state: Path) -> None:
     """Make one of 1,000 segments by 100 days, with a labelled prediction in each."""
     frame = events(100 * 1000, span=100 * DAY).assign(shop=np.arange(100 * 1000) % 1000)
-    in_bulk(frame, {"state": state, "windows": ["1h", "7d"], "alerts": "recall < 0.3 by shop"})
+    frame.to_csv(log := state.with_suffix(".csv"), index=False)
+    spec = watch_spec(source=str(log), once=True, id="id", state=state, **USUAL, **LARGE)
+    watch(spec, warn=lambda message: None)
 
 
 def start_cell(state: Path) -> Cell:
