@@ -18,7 +18,9 @@ cdef class PairParser(Parser):
         y_pred, candidate_pred = decisions
         return self.parse_pair(y_true, baseline, candidate, y_pred, candidate_pred, weight)
 
-    cdef inline Sample parse_pair(self, y_true, baseline, candidate, y_pred, candidate_pred, weight):
+    cdef inline Sample parse_pair(
+        self, y_true, baseline, candidate, y_pred, candidate_pred, weight
+    ):
         cdef Sample sample = new_sample(2, weight)
         if (
             sample is not None
@@ -33,7 +35,8 @@ cdef class PairParser(Parser):
         cdef Sample sample = new_sample(2, weight)
         if sample is not None:
             unpack_case(sample.cases, truth, baseline, y_pred, self.baseline.threshold)
-            unpack_case(sample.cases + 1, truth, candidate, candidate_pred, self.candidate.threshold)
+            threshold = self.candidate.threshold
+            unpack_case(sample.cases + 1, truth, candidate, candidate_pred, threshold)
         return sample
 
     cdef tuple pack(self, Sample sample):
@@ -80,7 +83,9 @@ cdef class PairTarget(Target):
         tidy(&self.theirs.sketch.store, self.backlog)
         if first.scored and second.scored:
             self.joint.joint.count += 1
-            joint_offer(&self.joint.joint, side, key_of(first.score), key_of(second.score), 1, weight)
+            joint_offer(
+                &self.joint.joint, side, key_of(first.score), key_of(second.score), 1, weight
+            )
             self.joint.fit()
         return 0
 

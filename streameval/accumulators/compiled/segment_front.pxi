@@ -1,4 +1,4 @@
-# The twin of SegmentFront. A sample is parsed once, and goes down its segment's lane and the whole's.
+# The twin of SegmentFront. A sample is parsed once, for its segment's lane and the whole's.
 
 from threading import RLock
 
