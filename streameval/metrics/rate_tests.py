@@ -76,6 +76,12 @@ def evidence(
     offset, sign = np.log(units[0] / units[1]), np.array(signs)[:, None]
     odds = (seen := np.log(errors / rights)) + offset
     is_above = ((sign * scale(odds)[0]).sum(0) > 0) & (own[0] + own[1] > 0).all(0)
+    found = np.zeros(len(is_above))
+    if not is_above.any():
+        return found
+    errors, rights, offset, seen, odds = (
+        each.compress(is_above, 1) for each in (errors, rights, offset, seen, odds)
+    )
     for _ in range(_STEPS):  # Newton's, towards the likeliest rates whose sum is 0
         chance, (value, slope) = _chance(odds - offset), scale(odds)
         information = (errors + rights) * chance * (1 - chance) + 1e-9
@@ -84,10 +90,11 @@ def evidence(
         step = free - pull / information * excess / (pull**2 / information).sum(0).clip(1e-300)
         longest = np.abs(step).max(0)
         odds = odds + step * (_LONGEST_STEP / longest.clip(_LONGEST_STEP))
-        if longest.max(initial=0, where=is_above) < _SETTLED:
+        if longest.max() < _SETTLED:
             break
     gain = _log_likelihood(errors, rights, seen) - _log_likelihood(errors, rights, odds - offset)
-    return np.where(is_above, 2 * gain.sum(0).clip(0), 0)
+    found[is_above] = 2 * gain.sum(0).clip(0)
+    return found
 
 
 def _chance(odds: Floats) -> Floats:
