@@ -4,6 +4,7 @@ A record is a line, except that in delimited text a quoted field may span lines.
 """
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,8 +22,8 @@ _LF, _CR = b"\n\r"
 class Block:
     """Whole records, from byte `offset` and physical line `line` of their stream.
 
-    `plain` promises that each line is a record, and `tidy` that no quote is astray. `record_lines`
-    replaces the count from `line` where the records were laid out anew, one to a line.
+    `plain` promises that each line is a record. A cutter leaves the `quotes` if they are tidy.
+    `record_lines` replaces the count from `line` where the records were laid out anew.
     """
 
     data: bytes
@@ -32,7 +33,7 @@ class Block:
     plain: bool = False
     record_lines: NDArray[np.int64] | None = None
     warnings: tuple[str, ...] = ()
-    tidy: bool = False
+    quotes: Quotes | None = None
 
     @property
     def end(self) -> tuple[int, int]:
@@ -95,7 +96,16 @@ class BlockCutter:
             last = self._line + count - 1
             warnings = (f"{self._file}, line {last}: the last line has no line end; it may be cut",)
         plain = quotes.leave_lines_alone
-        block = Block(data, self._offset, self._line, count, plain, None, warnings, quotes.are_tidy)
+        block = Block(
+            data,
+            self._offset,
+            self._line,
+            count,
+            plain,
+            None,
+            warnings,
+            quotes if quotes.are_tidy else None,
+        )
         self._offset, self._line = block.end
         return block
 
@@ -108,7 +118,8 @@ class Records:
         stops = np.flatnonzero(_line_ends(data)) + 1
         if data and not data.endswith((b"\n", b"\r")):
             stops = np.append(stops, len(data))
-        quotes = scan_quotes(data, None if block.plain else delimiter, MAX_RECORD, final=True)
+        delimiter = None if block.plain else delimiter
+        quotes = block.quotes or scan_quotes(data, delimiter, MAX_RECORD, final=True)
         self._line_stops = stops
         unquoted = np.ones(len(stops), np.bool_)
         if len(quotes.edges):
@@ -161,6 +172,7 @@ class Records:
         return b"".join(view[start:stop] for start, stop in bounds)
 
 
+@cache
 def reuse_block_memory() -> None:
     """Spare each block its page faults, which take up to a sixth of the time of reading.
 

@@ -57,7 +57,7 @@ class DelimitedLayout:
     def cells(self, block: Block, plan: Plan | None) -> Cells:
         """The block's cells. Without a plan, all of them stay text."""
         if self.header.rewrite:
-            block = replace(block, data=re.sub(*self.header.rewrite, block.data), tidy=False)
+            block = replace(block, data=re.sub(*self.header.rewrite, block.data), quotes=None)
         if self.header.padded:
             block = self._unpadded(block)
         if plan and (cells := self._of_clean_block(block, plan)):
@@ -336,13 +336,13 @@ class DelimitedLayout:
             ):
                 return block
             padding = rb"(?<![^\r\n]) +(?=[^ \r\n])| +(?=[ \r\n]|\Z)(?<![\r\n] )"
-        elif block.tidy or are_tidy(block.data, self.header.delimiter):  # as around JSON
+        elif block.quotes or are_tidy(block.data, self.header.delimiter):  # as around JSON
             return block
         else:
             padding = rb'(?<=%b) +(?=")' % re.escape(mark)
         quoted = rb'((?<![^ \r\n%b])"(?:[^"\r\n]|"")*+")' % re.escape(mark)
         data = re.sub(quoted + b"|" + padding, rb"\1", block.data)
-        return replace(block, data=data, plain=block.plain and b'"' not in data)
+        return replace(block, data=data, quotes=None, plain=block.plain and b'"' not in data)
 
 
 def _columns_of(table: pa.Table) -> dict[str, pa.Array]:

@@ -30,7 +30,9 @@ def is_utf8(data: bytes) -> bool:
 
 def with_marks(block: Block) -> Block:
     """Put `MARK` in place of the bytes that are not UTF-8, so that any parser takes the block."""
-    return block if is_utf8(block.data) else replace(block, data=decode(block.data).encode())
+    if is_utf8(block.data):
+        return block
+    return replace(block, data=decode(block.data).encode(), quotes=None)
 
 
 def refuse_marked_rows(cells: Cells, plan: Plan) -> Cells:
