@@ -232,6 +232,30 @@ def test_a_lane_reads_a_time_to_the_microsecond(time):
     assert (evaluator.n, evaluator._keeper.now) == (30, check_time(time))
 
 
+@pytest.mark.parametrize("window", [None, se.Last(25), se.Decay("1s")], ids=str)
+@pytest.mark.parametrize(
+    ("task", "name"),
+    [("binary", "log_loss"), ("binary", "brier"), ("declared", "accuracy"), ("many", "accuracy")],
+)
+def test_an_answer_from_a_lane_is_the_checked_one(task, name, window):
+    new, sample_of = TASKS[task]
+    evaluator, steps = new(window=window), calls(random.Random(name), sample_of, False, 60)
+    for step in steps:
+        refusals_of(evaluator, [step])
+        assert repr(getattr(evaluator, name)()) == repr(evaluator.metric(name))
+
+
+def test_accuracy_is_withheld_once_predictions_prove_to_be_numbered_from_another_start():
+    evaluator = se.MulticlassEvaluator()
+    for truth in [1, 2, 3] * 3:
+        evaluator.update(truth, y_pred=truth)
+        assert evaluator.accuracy() == 1.0
+    for truth in [1, 2, 3] * 100:
+        evaluator.update(truth, y_pred=truth - 1)
+        assert repr(evaluator.accuracy()) == repr(evaluator.metric("accuracy"))
+    assert math.isnan(evaluator.accuracy())
+
+
 def test_the_auc_is_withheld_once_a_pane_expires_and_leaves_late_samples_in_the_majority():
     evaluator = se.BinaryEvaluator(window=se.Sliding("25s", step="10s"))
     for second in [0] * 20 + [21, 21] + [-100] * 5 + [22]:

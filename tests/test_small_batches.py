@@ -187,11 +187,11 @@ STREAMS = {
 
 @pytest.mark.parametrize("window", [None, se.Last(9), se.Sliding("10s"), se.Decay("9s")], ids=str)
 @pytest.mark.parametrize("outputs", STREAMS.values(), ids=STREAMS)
-def test_counts_read_from_the_lane_are_the_checked_ones(outputs, window):
+def test_counts_and_losses_read_from_the_lane_are_the_checked_ones(outputs, window):
     rng, evaluator = random.Random(0), se.BinaryEvaluator(window=window)
     for step in range(250):
         truth = rng.random() < 0.4
         evaluator.update(truth, **outputs(rng, truth), time=START + step / 3)
-        quick = evaluator.precision(), evaluator.recall()
-        checked = evaluator.metric("precision"), evaluator.metric("recall")
+        quick = evaluator.log_loss(), evaluator.precision(), evaluator.recall()
+        checked = tuple(map(evaluator.metric, ("log_loss", "precision", "recall")))
         assert quick == pytest.approx(checked, nan_ok=True)

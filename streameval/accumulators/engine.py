@@ -18,6 +18,7 @@ if TYPE_CHECKING or not COMPILED:
     from streameval.accumulators.pure.fronts import PairFront as PairFront
     from streameval.accumulators.pure.fronts import SegmentFront as SegmentFront
     from streameval.accumulators.pure.fronts import WatchedLock as WatchedLock
+    from streameval.accumulators.pure.fronts import plain_accuracy as plain_accuracy
     from streameval.accumulators.pure.fronts import plain_decision as plain_decision
     from streameval.accumulators.pure.joint import JointCore as JointCore
     from streameval.accumulators.pure.lanes import BinaryParser as BinaryParser

@@ -17,6 +17,7 @@ from streameval.accumulators.class_scores import (
     rank_of,
 )
 from streameval.accumulators.engine import Tally
+from streameval.accumulators.given_labels import NO_PREDICTION
 from streameval.accumulators.name_order import in_name_order
 from streameval.accumulators.sketch import Sketch
 from streameval.accumulators.state import Batch, Dump, Sample, State
@@ -79,6 +80,14 @@ class MulticlassState(State):
     def has_top_scores(self) -> bool:
         """Whether `top` has every scored sample. It lacks those that an earlier release saved."""
         return self.top.count == self.scored.count
+
+    @property
+    def has_foreign_class(self) -> bool:
+        """Whether the model names a class that no label has."""
+        return self.unlisted.count > 0 or any(
+            not (one.hits.count or one.misses.count or name == NO_PREDICTION)
+            for name, one in self.classes.items()
+        )
 
     def names(self) -> Sequence[Hashable]:
         """The classes in report order."""

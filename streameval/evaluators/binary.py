@@ -97,7 +97,8 @@ class BinaryEvaluator(BinaryFront, Evaluator[BinaryState], BinaryQueries):
     def threshold(self) -> float:
         return self._threshold
 
-    _counted_checked = BinaryQueries._counted  # for the compiled front
+    # For the compiled front.
+    _counted_checked, _mean_loss_checked = BinaryQueries._counted, BinaryQueries._mean_loss
 
     def _roc_auc_checked(self) -> float:
         """For the compiled front, which answers by itself once the scores are known to be sound."""

@@ -44,6 +44,9 @@ class BinaryQueries(Queries):
             figures if threshold is None else _SCORES, count_value, formula, threshold
         )
 
+    def _mean_loss(self, name: str) -> float:
+        return self._figure(_SCORES, score_value, name)
+
     def _named(self, name: str, threshold: float | None, question: Callable[[Reading], T]) -> T:
         figures = figures_of(str(name)) if threshold is None else _SCORES
         return self._figure(figures, lambda state: question(Reading(state, threshold)))
@@ -192,11 +195,11 @@ class BinaryQueries(Queries):
 
     def log_loss(self) -> float:
         """The mean of -ln(the probability given to the truth), clipped as in scikit-learn."""
-        return self._figure(_SCORES, score_value, "log_loss")
+        return self._mean_loss("log_loss")
 
     def brier(self) -> float:
         """The mean squared difference between the score and the truth."""
-        return self._figure(_SCORES, score_value, "brier")
+        return self._mean_loss("brier")
 
     def ece(self, bins: int = probabilities.DEFAULT_BINS) -> float:
         """The expected calibration error, over so many bins of equal width."""

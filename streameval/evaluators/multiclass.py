@@ -15,7 +15,7 @@ from streameval.accumulators.classes import (
     check_names,
     classes_of,
 )
-from streameval.accumulators.engine import ClassParser, Front
+from streameval.accumulators.engine import ClassParser, Front, plain_accuracy
 from streameval.accumulators.given_labels import NO_PREDICTION
 from streameval.accumulators.multiclass import MulticlassState
 from streameval.accumulators.name_order import Unordered, in_name_order
@@ -102,6 +102,15 @@ class MulticlassEvaluator(Front, AveragedEvaluator[MulticlassState]):
     def confusion(self) -> ConfusionMatrix:
         """(classes, matrix), with true classes in rows."""
         return self._ask(lambda state: ConfusionMatrix(list(state.matrix_names()), state.matrix()))
+
+    def accuracy(self) -> float:
+        """The share of samples that are right."""
+        if (value := plain_accuracy(self)) is not None:
+            return value
+        with self._lock:
+            if self._lane is not None and self._window is None and self._ask(self._stays_sound):
+                self._lane.vouch()
+            return super().accuracy()
 
     def balanced_accuracy(self) -> float:
         """The mean recall of the classes that occur."""
@@ -232,6 +241,15 @@ class MulticlassEvaluator(Front, AveragedEvaluator[MulticlassState]):
         if not state.scored.count:
             return state.right.count > 0
         return any(one.hits.count and one.named.count for one in classes.values())
+
+    def _stays_sound(self, state: MulticlassState) -> bool:
+        """Whether it is plainly sound, however the counts in its cells may change."""
+        if self._imposed or self._whole is not None or self._constraints is None:
+            return False
+        if state.declared:
+            return not state.unlisted.count
+        may_gain_scores = not state.scored.count and self._constraints.fewest_named < math.inf
+        return not (may_gain_scores or state.has_foreign_class) and self._is_plainly_sound(state)
 
     def _check_mergeable(self, other: object) -> None:
         super()._check_mergeable(other)

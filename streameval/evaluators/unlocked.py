@@ -4,8 +4,6 @@ import math
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
-from streameval.accumulators.given_labels import NO_PREDICTION
-from streameval.accumulators.multiclass import MulticlassState
 from streameval.evaluators.binary import BinaryEvaluator
 from streameval.evaluators.keepers import Keeper
 from streameval.evaluators.multiclass import MulticlassEvaluator
@@ -53,7 +51,7 @@ class UnlockedReader(Generic[E]):
         if isinstance(evaluator, BinaryEvaluator):
             is_open = bool(evaluator._given.doubt(evaluator.positive))
         else:
-            is_open = evaluator._ask(_has_foreign_class)
+            is_open = evaluator._ask(lambda state: state.has_foreign_class)
         if is_open:
             is_sound = evaluator._ask(evaluator._is_plainly_sound)
             if not (is_sound or _OF_CLASSES.isdisjoint(evaluator._cautions())):
@@ -61,11 +59,3 @@ class UnlockedReader(Generic[E]):
         if not keeper.needs_time and (not is_open or keeper.n >= _SETTLED):
             evaluator._vouched = keeper
         return False
-
-
-def _has_foreign_class(state: MulticlassState) -> bool:
-    """Whether the model names a class that no label has."""
-    return state.unlisted.count > 0 or any(
-        not (one.hits.count or one.misses.count or name == NO_PREDICTION)
-        for name, one in state.classes.items()
-    )

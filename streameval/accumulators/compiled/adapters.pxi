@@ -1,4 +1,4 @@
-# For the classes that wrap an evaluator, to whom a few lines of Python would cost a whole update.
+# For methods in Python, where a few more lines would cost as much as a whole update.
 
 def update_by_key(self, y_true, y_pred, w=1.0, *, time=None):
     """Count one sample. A window by time needs `time`."""
@@ -16,6 +16,15 @@ def update_by_key(self, y_true, y_pred, w=1.0, *, time=None):
 
 cdef inline bint is_float(value) noexcept:
     return PyFloat_Check(value) or <PyObject*>Py_TYPE(value) == AT(ELEMENT_TYPES, FLOAT32)
+
+
+def plain_accuracy(Front front not None):
+    cdef Lane lane = front.lane
+    if lane is None or not lane.is_sound or type(lane.state) is not ClassTarget:
+        return None
+    cdef double right = (<ClassTarget>lane.state).right.total
+    cdef double total = right + (<ClassTarget>lane.state).wrong.total
+    return right / total if total else NAN
 
 
 def plain_decision(Front front not None, score):

@@ -166,7 +166,7 @@ cdef class ClassTarget(Target):
     cdef ClassParser parser
     cdef object state
     cdef dict routes, classes, ranks
-    cdef Tally scored, briers, roots
+    cdef Tally right, wrong, scored, briers, roots
     cdef SketchCore confidence
     cdef tuple sketches, named  # by place, with None for a class that the state lacks
     cdef Py_ssize_t found  # how many are not None
@@ -175,6 +175,7 @@ cdef class ClassTarget(Target):
     def __cinit__(self, ClassParser parser not None, state):
         self.parser, self.state = parser, state
         self.routes, self.classes = <dict?>state.routes, <dict?>state.classes
+        self.right, self.wrong = <Tally?>state.right, <Tally?>state.wrong
         self.scored = <Tally?>state.scored
         self.ranks, self.confidence = <dict?>state.top.ranks, <SketchCore?>state.top.confidence
         self.briers, self.roots = <Tally?>state.top.briers[0], <Tally?>state.top.briers[1]

@@ -134,6 +134,22 @@ The chance that a positive outscores a negative, where a tie counts half. O(1)."
             return self._counted_checked(formula, threshold)
         return self._counted_checked(formula, threshold, figures)
 
+    def _mean_loss(self, name):
+        """As in BinaryQueries, but without the lock while no caution can withhold the loss."""
+        cdef bint is_brier = name == "brier"
+        if self._sound_auc != 0 or not self.has_sound_counts():
+            return self._mean_loss_checked(name)
+        cdef SketchCore sketch = (<BinaryTarget>self.lane.state).sketch
+        cdef tuple losses = sketch.briers if is_brier else sketch.log_losses
+        cdef double loss = 0.0, weight = 0.0
+        cdef int side
+        for side in range(2):
+            if (<Tally>AT(losses, side)).is_imprecise():
+                return self._mean_loss_checked(name)
+            loss += (<Tally>AT(losses, side)).total
+            weight += (<Tally>AT(sketch.weights, side)).total
+        return loss / weight if weight else NAN
+
     @cython.final
     cdef inline bint has_sound_counts(self) noexcept:
         if self.lane is None or type(self.lane.state) is not BinaryTarget or not self.is_precise():

@@ -136,6 +136,7 @@ cdef class Lane:
     cdef Target state
     cdef Windowing windowing
     cdef bint needs_time
+    cdef bint is_sound  # until the state gains a part: see `vouch`
     cdef int64_t earliest, latest
 
     cdef dict panes, earlier_targets
@@ -191,6 +192,9 @@ cdef class Lane:
             self.newest_pane, self.earlier_targets = newest, None
         return 0
 
+    def vouch(self):
+        self.is_sound = self.windowing == WHOLE_STREAM
+
     def add(self, fields, time):
         cdef Sample sample = self.parser.unpack(tuple(fields))
         cdef int64_t moment = NO_TIME if time is None else time
@@ -216,6 +220,8 @@ cdef class Lane:
 
     cdef inline bint prepare(self, Sample sample, int64_t moment, bint is_locked) except -1:
         """Get ready to `commit`, or say that the lane cannot take the sample."""
+        if is_locked:
+            self.is_sound = False
         if self.windowing != WHOLE_STREAM and not self.prepare_window(sample, moment, is_locked):
             return False
         return self.state is None or self.state.accepts(sample, is_locked)

@@ -104,6 +104,11 @@ BinaryFront = ScoreFront[Number]
 Front = ScoreFront[object]
 
 
+def plain_accuracy(front: object) -> float | None:
+    """Return the accuracy over classes if the lane is vouched for and has no window, or None."""
+    return None
+
+
 def plain_decision(front: object, score: object) -> object:
     """Return the decision on an ordinary score, or None to leave that to the checks."""
     return None

@@ -103,6 +103,9 @@ class Lane(NamedTuple):
     earliest: int  # the times that are no strays
     latest: int
 
+    def vouch(self) -> None:
+        """Say that no caution holds, nor will until the state gains or loses a cell or a class."""
+
     def add(self, sample: Sample, time: int | None) -> bool:
         """Add a checked sample under the evaluator's lock, or say that its keeper has to."""
         return False
