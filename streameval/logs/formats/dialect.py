@@ -112,13 +112,14 @@ def _find_header(head: bytes, settings: LogSettings) -> Header:
     for name in requested:
         known |= {folded(name), *map(folded, stems(name))}
     candidates = []
-    for table in tables:
-        for row in range(table.last_to_name(known) + 1):
-            names = _names(table.fields(row), table.delimiter)
-            if hits := len(known.intersection(map(folded, names))):
-                fits = table.fits(row)
-                if table.delimiter != " " or fits:  # any sentence splits at spaces
-                    candidates.append((table.has_columns(row, settings), fits, hits, table, row))
+    rows = ((table, row) for table in tables for row in range(min(len(table.texts), _MAX_PREAMBLE)))
+    for table, row in rows:
+        if hits := len(known.intersection(map(folded, _names(table.fields(row), table.delimiter)))):
+            fits = table.fits(row)
+            if table.delimiter != " " or fits:  # any sentence splits at spaces
+                candidates.append((table.has_columns(row, settings), fits, hits, table, row))
+                if row == 0 and all(candidates[-1][:2]):  # no later one can do better
+                    break
     if candidates:
         *_, table, row = max(candidates, key=lambda found: (*found[:2], not found[0] and found[2]))
         headers = [at for has_columns, *_, each, at in candidates if has_columns and each is table]
@@ -200,20 +201,6 @@ class _Table:
         if row not in self._fields:
             self._fields[row] = split_fields(self.texts[row], self.delimiter)
         return self._fields[row]
-
-    def last_to_name(self, names: set[str]) -> int:
-        """The row below which no header with one of these folded names can stand."""
-        texts = self.texts[:_MAX_PREAMBLE]
-        joined = "\n".join(texts)
-        if not joined.isascii() or joined.count("\n") >= len(texts):
-            return len(texts) - 1
-        joined = joined.lower().replace('"', "")
-        last = 0
-        for name in filter(joined.__contains__, (name.replace('"', "") for name in names)):
-            word = re.escape(name)
-            for found in re.finditer(rf"{word}(?<!\w{word})(?!\w)", joined):
-                last = max(last, found.start())
-        return joined.count("\n", 0, last)
 
     def filled(self, below: int = -1) -> Iterator[int]:
         """The rows that are neither blank nor comments."""
