@@ -178,3 +178,39 @@ def test_a_name_that_first_comes_late_in_a_long_column_is_checked():
     assert evaluator.confusion().matrix.diagonal().tolist() == [4499, 4500, 1]
     with pytest.raises(se.InputError, match="sample 8000: y_true is 3"):
         se.MulticlassEvaluator([0, 1]).update_many(labels, y_pred=labels)
+
+
+NUMBERS = {
+    "list with NaN": lambda ids: [np.nan if each is None else each for each in ids],
+    "pandas": lambda ids: pd.Series(ids, dtype="Int64"),
+    "Arrow-backed": lambda ids: pd.Series(ids, dtype="int64[pyarrow]"),
+    "categorical": lambda ids: pd.Series(ids, dtype="Int64").astype("category"),
+    "polars": pl.Series,
+    "Arrow": pa.array,
+    "Arrow chunks": in_chunks,
+    "Arrow table": lambda ids: pa.table({"id": in_chunks(ids)}),
+}
+
+
+@pytest.mark.parametrize("column", NUMBERS.values(), ids=NUMBERS)
+@pytest.mark.parametrize("first", [1, 2**60])
+def test_a_null_among_ids_changes_no_other_segment(column, first):
+    ids, segmented = [first, None, first + 1, first + 2], se.Segmented(se.BinaryEvaluator(), "id")
+    for _ in range(2):  # the second batch may go down the lane
+        segmented.update_many([1, 0, 1, 0], [0.1, 0.2, 0.3, 0.4], segment={"id": column(ids)})
+    assert {key["id"]: part.n for key, part in segmented.items()} == dict.fromkeys(ids, 2)
+
+
+@pytest.mark.parametrize("values", [[0, 1], [False, True], ["a", "b"]])
+@pytest.mark.parametrize("repeats", [2, 100])
+def test_a_null_in_chunks_with_dictionaries_is_no_label(values, repeats):
+    evaluator = at_once(se.MulticlassEvaluator(), y_true=values, y_pred=values)
+    labels = [*values * repeats, None]
+    with pytest.raises(se.InputError, match=rf"sample {2 * repeats}: y_true is .* no label"):
+        evaluator.update_many(in_chunks(labels), y_pred=values[:1] * len(labels))
+
+
+def test_a_complex_number_is_no_class_although_it_equals_one():
+    evaluator = one_by_one(se.MulticlassEvaluator(), y_true=[0, 1, 1], y_pred=[0, 1, 1])
+    with pytest.raises(se.InputError, match="no label"):
+        evaluator.update(np.complex64(1), y_pred=1)

@@ -17,7 +17,13 @@ from numpy.typing import NDArray
 from streameval.accumulators import checks, parallel
 from streameval.accumulators.bins import Bools, Floats, Ints
 from streameval.accumulators.engine import read_times
-from streameval.accumulators.foreign import FEW_SEGMENTED_ROWS, as_objects, own_codes, to_numpy
+from streameval.accumulators.foreign import (
+    FEW_SEGMENTED_ROWS,
+    as_objects,
+    may_be_rounded,
+    own_codes,
+    to_numpy,
+)
 from streameval.accumulators.foreign import Coded as Coded
 from streameval.accumulators.given_labels import GivenLabels
 from streameval.accumulators.tensors import from_tensor
@@ -79,7 +85,9 @@ def _converted(values: Any, role: str) -> NDArray[Any]:
             return to_numpy(values)
         if not (values and isinstance(values[0], _OBJECTS)):
             array = np.asarray(values)
-            return np.array(values, object) if array.dtype.kind in "USc" else array
+            if array.dtype.kind in "USc" or (array.dtype.kind == "f" and may_be_rounded(array)):
+                return np.array(values, object)
+            return array
     return np.fromiter(values, object, len(values))
 
 

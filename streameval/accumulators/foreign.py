@@ -15,6 +15,7 @@ FEW_ROWS, FEW_SEGMENTED_ROWS = 512, 4096
 """The largest batches that the compiled engine reads row by row, as it does single samples."""
 
 _FEW = 128  # values, which cost less as objects than a call to Arrow does
+_MOST_WHOLE = 2.0**53
 _LIBRARIES = ("pandas", "polars", "pyarrow")
 _ARROW_TEXTS = ("string", "large_string", "string_view")
 _POLARS_TEXTS = ("String", "Categorical", "Enum")
@@ -35,7 +36,17 @@ def to_numpy(column: Any) -> NDArray[Any]:
         column = column.__arrow_array__()
     elif hasattr(dtype, "tz"):
         return np.asarray(column.__array__(column.dtype.base))
-    return np.asarray(column.__array__())
+    elif dtype is None and type(column).__module__.startswith("pyarrow"):
+        return _arrow_to_numpy(column)
+    array = np.asarray(column.__array__())
+    if array.dtype.kind == "f" and _may_be_whole(column, dtype) and may_be_rounded(array):
+        return np.array(list(column), object)
+    return array
+
+
+def may_be_rounded(floats: NDArray[Any]) -> bool:
+    """Whether any is too large to stand for one integer. A null makes floats of a column of ids."""
+    return float(np.fmax.reduce(np.abs(floats), axis=None, initial=0)) >= _MOST_WHOLE
 
 
 def series_values(column: Any, most: int) -> NDArray[Any] | None:
@@ -91,6 +102,26 @@ def own_codes(column: Any) -> Coded | None:
 def _is_foreign(column: object) -> bool:
     kind = type(column)
     return kind.__module__.partition(".")[0] in _LIBRARIES and hasattr(kind, "__array__")
+
+
+def _arrow_to_numpy(column: Any) -> NDArray[Any]:
+    if (nulls := getattr(column, "null_count", None)) is None:  # a table
+        return np.stack([_arrow_to_numpy(each) for each in column.columns], axis=1)
+    if not nulls:
+        return np.asarray(column.__array__())
+    # Of chunks with dictionaries, Arrow would put a value in place of each null.
+    chunks = getattr(column, "chunks", [column])
+    array = np.concatenate([chunk.__array__() for chunk in chunks if len(chunk)])
+    if array.dtype.kind == "f" and may_be_rounded(array):
+        return np.array(column.to_pylist(), object)
+    return array
+
+
+def _may_be_whole(column: object, dtype: Any) -> bool:
+    """Whether a series of pandas or polars that has become floats may have been of integers."""
+    if hasattr(dtype, "is_integer"):
+        return bool(dtype.is_integer())
+    return getattr(dtype, "kind", "f") != "f" and _is_foreign(column)
 
 
 def _unwrapped(column: Any) -> Any:

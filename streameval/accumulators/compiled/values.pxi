@@ -42,7 +42,7 @@ cdef tuple ELEMENT_TYPES = (
 )
 cdef tuple DTYPES = tuple(map(np.dtype, ELEMENT_TYPES))
 cdef dict ELEMENTS = dict(zip(DTYPES, range(OTHER_ELEMENT)))
-cdef object ARRAY = np.ndarray
+cdef object ARRAY = np.ndarray, COMPLEX = (complex, np.complexfloating)
 
 
 cdef check_numpy_layout():
@@ -154,7 +154,7 @@ cdef object other_name_of(value):
         return number != 0
     if fabs(number) < MAX_WHOLE and number == <double><int64_t>number:
         return <int64_t>number
-    if element == OTHER_ELEMENT and not isinstance(value, str) and isinstance(value, complex):
+    if element == OTHER_ELEMENT and not isinstance(value, str) and isinstance(value, COMPLEX):
         return NotImplemented  # it may equal a label, but is none
     return value
 
