@@ -114,7 +114,7 @@ def test_a_model_that_is_always_wrong_has_no_interval_without_width():
     assert not any(low == high for low, high in report.intervals.values())
     assert report.intervals["mcc"][1] > -0.95
     assert report.intervals["brier"][0] < 1.95
-    assert np.isnan(report.classes[0].intervals["geometric_mean"]).all()
+    assert report.classes[0].intervals["geometric_mean"][1] > 0.1
 
 
 @pytest.mark.parametrize("name", ["balanced_accuracy", "mcc", "cohen_kappa", "geometric_mean"])
@@ -336,3 +336,20 @@ def test_the_order_of_a_logs_scores_is_not_that_of_its_classes(names, tmp_path):
     wanted = pytest.approx(wanted if names[0] == "1" else math.nan, nan_ok=True)
     assert untold.report().metrics[key] == wanted
     assert se.load(tmp_path / "untold.seval").metric(key) == wanted
+
+
+def test_a_geometric_mean_has_an_interval_when_every_decision_is_wrong():
+    evaluator = fed(se.BinaryEvaluator(), [0, 1] * 30, y_pred=[1, 0] * 30)
+    _, most_recall = stats.binomtest(0, 30).proportion_ci(method="wilson")
+    assert evaluator.interval("geometric_mean") == pytest.approx((0, most_recall))
+    cells = (0.0, 30.0, 30.0, 0.0)
+    pure = wilson.formula_interval(counts.geometric_mean, 0.0, cells, cells, Z)
+    assert evaluator.interval("geometric_mean") == pytest.approx(pure)
+
+
+def test_rounding_alone_makes_no_interval():
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        truths, weights = rng.integers(0, 3, 120), rng.random(120) + 0.1
+        evaluator = fed(se.MulticlassEvaluator(), truths, y_pred=(truths + 1) % 3, weight=weights)
+        assert not any(high - low < 1e-6 for low, high in evaluator.report().intervals.values())

@@ -28,6 +28,8 @@ from streameval.metrics.table import CountMetric, Metric, ScoreMetric, TaskMetri
 
 ManyClasses = MulticlassState | MultilabelState
 
+_ROUNDING = 1e-12
+
 
 def _mean(values: Sequence[float], weights: Sequence[float] | None = None) -> float:
     if weights is None or not any(weights):
@@ -190,7 +192,8 @@ class Averages:
         for name, spread in zip(forms, spreads, strict=True):
             limits = limits_of(keys[name], state.task)
             interval = jackknife_interval(values[name], spread, z, limits)
-            if interval[0] < interval[1]:  # or else no sample that was tried can move it
+            # Without a width, no sample that was tried can move it.
+            if interval[1] - interval[0] > _ROUNDING * abs(values[name]):
                 found[name] = interval
         return found
 

@@ -52,6 +52,7 @@ def formula_interval(formula, double least, counts, squares, double z):
     if value != value or not (tp + fn and fp + tn):
         return ends(NAN, NAN)
     cdef double[4] given = [tp, fp, fn, tn], own = [squares[0], squares[1], squares[2], squares[3]]
+    cdef double[4] filled
     cdef list moved = list(counts)
     for i in range(4):
         if given[i]:
@@ -60,6 +61,7 @@ def formula_interval(formula, double least, counts, squares, double z):
             unit = own[i ^ 2] / given[i ^ 2]
         shift = z * z * unit / 2
         reach = sqrt(z * z * own[i] + shift * shift)
+        filled[i] = given[i] or shift + reach
         for sign in range(-1 if given[i] else 1, 2, 2):
             moved[i] = max(given[i] + shift + sign * reach, 0.0)
             step = <double>formula(moved[0], moved[1], moved[2], moved[3]) - value
@@ -69,5 +71,8 @@ def formula_interval(formula, double least, counts, squares, double z):
                 up += step * step
         moved[i] = counts[i]
     if not down + up:
-        return ends(NAN, NAN)
+        step = <double>formula(filled[0], filled[1], filled[2], filled[3]) - value
+        if not step > 0:
+            return ends(NAN, NAN)
+        up = step * step
     return ends(max(value - sqrt(down), min(least, value)), min(value + sqrt(up), max(1.0, value)))

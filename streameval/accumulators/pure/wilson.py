@@ -57,17 +57,20 @@ def formula_interval(
     tp, fp, fn, tn = counts
     if math.isnan(value := formula(*counts)) or not (tp + fn and fp + tn):
         return math.nan, math.nan
-    steps = []
+    steps, filled = [], []
     for place, count in enumerate(counts):
         like = place if count else place ^ 2  # an empty cell has the weights of its class
         shift = z * z * (squares[like] / counts[like]) / 2
         reach = math.sqrt(z * z * squares[place] + shift * shift)
+        filled.append(count or shift + reach)
         for end in (max(count + shift - reach, 0.0), count + shift + reach):
             steps.append(formula(*counts[:place], end, *counts[place + 1 :]) - value)
     down = math.hypot(*(step for step in steps if step < 0))
     up = math.hypot(*(step for step in steps if step > 0))
     if not down + up:  # no one count can move it, as when two that it multiplies are 0
-        return math.nan, math.nan
+        up = formula(*filled) - value
+        if not up > 0:
+            return math.nan, math.nan
     return max(value - down, min(least, value)), min(value + up, max(1.0, value))
 
 
