@@ -321,7 +321,7 @@ class Reporter:
         widen = partial(describe_dependence, board=self.board, scope=scope, segment=segment)
         if self.is_frozen and not report.classes and may_take_long(cell):
             estimates = ["estimates"] if report.estimates else []
-            defer(report, ["intervals", "dependence", *estimates], widen)
+            defer(report, ["intervals", "dependence", *estimates], widen, reads=["metrics"])
         else:
             widen(report)
         return report

@@ -76,14 +76,18 @@ class LazyDict(MutableMapping[str, T]):
         return dict, (list(self.items()),)
 
 
-def defer(report: T, names: Sequence[str], step: Callable[[T], object]) -> None:
+def defer(
+    report: T, names: Sequence[str], step: Callable[[T], object], reads: Iterable[str] = ()
+) -> None:
     """Put off a step that changes only these fields.
 
     It runs on a shallow copy of the report as it is now, perhaps more than once. So it must replace
-    their values and not change them in place, and nothing else that it reads may change.
+    their values and not change them in place, and nothing else that it reads may change. The
+    dicts that it `reads` of the report are copied, since a user may edit them.
     """
     # Most sections are None, which is also what the class says of a field that is not there.
     kind, draft = type(report), {k: value for k, value in vars(report).items() if value is not None}
+    draft |= {name: dict(draft[name]) for name in reads}
     context = copy_context()  # messages spell options for their caller
 
     def make() -> Fields:

@@ -88,3 +88,11 @@ def test_a_deferred_field_can_be_assigned_and_changed():
     assert first.intervals == {}
     second.segments.pop()
     assert len(second.segments) == len(second.to_dict()["segments"]) == 2
+
+
+def test_editing_a_report_s_metrics_changes_none_of_its_intervals():
+    edited, intact = (replay_log(LOG, every="1d").report() for _ in range(2))
+    for part, twin in zip([edited, *edited.periods], [intact, *intact.periods], strict=True):
+        part.metrics["recall"] *= 100
+        del part.metrics["accuracy"]
+        assert (part.intervals, part.dependence) == (twin.intervals, twin.dependence)
