@@ -169,12 +169,19 @@ def _column(values: object, role: str, size: int, may_be_single: bool) -> list[o
     return list(map(dict, map(zip, repeat(tuple(parts)), rows)))
 
 
+def has_zone(times: object) -> bool:
+    """Whether a column of pandas, polars or Arrow has a time zone, which numpy would drop."""
+    kind = getattr(times, "dtype", getattr(times, "type", None))
+    kind = getattr(kind, "pyarrow_dtype", kind)
+    return bool(getattr(kind, "tz", None) or getattr(kind, "time_zone", None))
+
+
 def entries_of(values: Any, role: str) -> list[object]:
     """Return what a single call would be given for each row of a column."""
     if getattr(values, "shape", ())[1:] == (1,):
         return list(as_array(values, role).tolist())
-    if getattr(getattr(values, "dtype", None), "kind", "") == "M":  # or nanoseconds become integers
-        return list(as_array(values, role))
+    if getattr(getattr(values, "dtype", None), "kind", "") == "M" and not has_zone(values):
+        return list(as_array(values, role))  # `tolist` would make nanoseconds integers
     if hasattr(values, "mask") and hasattr(values, "ndim"):
         as_array(values, role, values.ndim)  # refuses masked values
     rows = values.tolist() if getattr(values, "ndim", 0) and hasattr(values, "tolist") else values

@@ -49,6 +49,10 @@ CASES = [
     case(False, score=ending_in(np.nan, SCORES)),
     case(False, score=SCORES[1:]),
     case(False, score=None),
+    case(False, score=SCORES[:, None].tolist()),
+    case(False, ids=pl.DataFrame({"id": IDS})),
+    case(False, time=pl.DataFrame({"time": SECONDS})),
+    case(False, weight=FRAME[["n"]]),
     case(False, ids=ending_in("", map(str, IDS))),
     case(False, ids=IDS * 1.0),
     case(False, time=IDS),
@@ -90,6 +94,17 @@ def test_columns_agree_with_rows(monkeypatch, is_by_columns, evaluator, settings
     monkeypatch.setattr(bulk.BulkReader, "read", noted)
     assert outcome(evaluator, settings, y_true, call) == by_rows
     assert (results[0] is not None) == is_by_columns
+
+
+@pytest.mark.parametrize("size", [2, 100])
+@pytest.mark.parametrize(
+    "form",
+    [pd.Series, pd.Index, pa.array, lambda times: times.convert_dtypes(dtype_backend="pyarrow")],
+)
+def test_a_column_of_times_keeps_its_own_zone(size, form):
+    with se.Monitor(se.BinaryEvaluator(), tz="Europe/Berlin", clock=Wall(NOW)) as monitor:
+        monitor.log_predictions(range(size), np.ones(size), time=form(ZONED[:1].repeat(size)))
+        assert monitor.lookup(1)["time"] == "2027-01-15T08:00:00Z"
 
 
 def test_calls_keep_their_order_and_arrays_may_be_reused():

@@ -24,7 +24,7 @@ from streameval.accumulators.pure.features import TakenColumn
 from streameval.errors import InputError
 from streameval.evaluators.segment_keys import SegmentKeys
 from streameval.evaluators.tasks import Task
-from streameval.event_logger import Bulk, entries_of
+from streameval.event_logger import Bulk, entries_of, has_zone
 from streameval.logs.values import arrays
 from streameval.monitor.store.digests import id_array, id_bytes
 from streameval.pipeline.counting import CountSpec
@@ -90,6 +90,8 @@ class BulkReader:
             return None
         if any(map(_is_read_once, given.values())):
             return None
+        if any(map(_is_nested, [ids, *map(given.get, ("time", *NUMBER_ROLES))])):
+            return None
         try:
             times = self._times(given.get("time"), size)
             if bulk.feed == "predictions":
@@ -136,9 +138,7 @@ class BulkReader:
     def _times(self, times: Any, size: int) -> Ints:
         if is_single(times):
             return np.full(size, self._check_time(times))
-        kind = getattr(times, "dtype", getattr(times, "type", None))
-        is_zoned = bool(getattr(kind, "tz", None) or getattr(kind, "time_zone", None))
-        if not is_zoned:
+        if not (is_zoned := has_zone(times)):
             times = _in_numpy(times)
         is_local = _kind_of(times) == "M" and self._zone in (None, UTC)
         if not (is_zoned or is_local or _kind_of(times) in "iuf"):
@@ -204,7 +204,7 @@ def _check_segments(segment: Any, keys: SegmentKeys, size: int) -> Coded:
 def _check_score_columns(scores: Any, task: Task) -> ScoreMatrix:
     """Check scores, of which every event has the same ones."""
     named = named_columns(scores)
-    if task.name == "binary" and named is None:
+    if task.name == "binary" and not _is_nested(scores):
         return ScoreMatrix(columns.check_scores(scores)[:, None].copy())
     if named is None and _kind_of(scores) in "biuf":
         matrix = columns.check_scores(scores, 2).copy()
@@ -250,6 +250,13 @@ def _is_read_once(values: object) -> bool:
     """Whether it is or holds an iterator, which could not be checked again."""
     inner = values.values() if isinstance(values, Mapping) else ()
     return any(isinstance(each, Iterator) for each in (values, *inner))
+
+
+def _is_nested(values: object) -> bool:
+    """Whether it is a table or a list of lists, whose rows are no single values."""
+    if isinstance(values, list | tuple):
+        return not all(map(is_single, values[:1]))
+    return named_columns(values) is not None
 
 
 def _in_numpy(values: Any) -> Any:
