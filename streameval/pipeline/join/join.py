@@ -40,7 +40,7 @@ class Matcher:
         filtered, labels = filtered_among(predictions), self._without_blanks(labels)
         kept = ~predictions.are_filtered
         predictions = predictions.where(kept)
-        matches = self._match(predictions, labels, labels.places)
+        matches = self._match(predictions, labels, shown=labels.places)
         stands, label_rows = matches.stands, matches.label_rows
         resent = self._find_resent(predictions, matches.holders)
         if len(filtered):
@@ -72,8 +72,14 @@ class Matcher:
         self._counts["blank"] += int(np.count_nonzero(~labels.labelled))
         return labels.where(labels.labelled)
 
-    def _match(self, predictions: Events, labels: Events, shown: Ints | None = None) -> Matches:
-        matches = self._matches(predictions, labels, shown)
+    def _match(
+        self,
+        predictions: Events,
+        labels: Events,
+        shown: Ints | None = None,
+        undated: Bools | None = None,
+    ) -> Matches:
+        matches = self._matches(predictions, labels, shown, undated)
         self._counts.update(matches.fates, duplicate=int(np.count_nonzero(~matches.stands)))
         return matches
 
@@ -86,13 +92,19 @@ class Matcher:
             self._counts.update(unmatched=-count, filtered_labels=count)
         return replace(unmatched, filtered=marks if count else None)
 
-    def _matches(self, predictions: Events, labels: Events, shown: Ints | None = None) -> Matches:
+    def _matches(
+        self,
+        predictions: Events,
+        labels: Events,
+        shown: Ints | None = None,
+        undated: Bools | None = None,
+    ) -> Matches:
         parts = [side.ids for side in (predictions, labels) if side.ids is not None and len(side)]
         ids = np.concatenate(parts or [np.empty(0, np.int32)])
         numbers: Indexes = numbered(ids) if ids.dtype.kind == "V" else ids
         return match(
             Side(numbers[: len(predictions)], predictions.times),
-            Side(numbers[len(predictions) :], labels.label_times, shown),
+            Side(numbers[len(predictions) :], labels.label_times, shown, undated),
             np.empty((0, 1), np.int8) if labels.labels is None else labels.labels,
             self._wait,
         )

@@ -31,11 +31,14 @@ class Side(NamedTuple):
     """One log, in its own order. Predictions have times if the wait ends; labels may lack some.
 
     Where these are only some of a log's labels, `shown` is the latest time in it before each.
+    A stream keeps no such times. It marks the labels that came `undated` instead, and each of those
+    replaces its prediction's earlier ones and gives way to the later ones.
     """
 
     ids: Indexes
     times: Ints | None
     shown: Ints | None = None
+    undated: Bools | None = None
 
 
 class Matches(NamedTuple):
@@ -109,8 +112,8 @@ def _settle(
     contested[met[label_rows[met] != rows]] = True
     contested[NOWHERE] = False
     rivals = np.flatnonzero(contested[met])
-    dates = [] if labels.times is None else [_dated(labels.times, labels.shown)[rivals]]
-    rivals = rivals[np.lexsort([*dates, met[rivals]])]
+    rivals = rivals[np.argsort(met[rivals], kind="stable")]
+    rivals = rivals[np.lexsort([*_ranks(labels, rivals), met[rivals]])]
     label_rows[met[rivals]] = rivals
     follows = met[rivals[1:]] == met[rivals[:-1]]
     differs = (values[rivals[1:]] != values[rivals[:-1]]).any(axis=1)
@@ -119,7 +122,16 @@ def _settle(
     return label_rows[:-1], dict(zip(LABEL_FATES, counts, strict=True))
 
 
-def _dated(times: Ints, shown: Ints | None) -> Ints:
-    """An undated label comes after all that the log has shown before it."""
-    shown = np.maximum.accumulate(times) if shown is None else shown
-    return np.where(times == NO_TIME, shown, times)
+def _ranks(labels: Side, rivals: Indexes) -> list[Ints]:
+    """Return the keys that put each prediction's labels in order. Those are side by side.
+
+    In a log, an undated label comes after all that has been shown before it.
+    """
+    if labels.times is None:
+        return []
+    dates = labels.times[rivals]
+    if labels.undated is not None:
+        undated = labels.undated[rivals]
+        return [np.where(undated, NO_TIME, dates), undated.cumsum()]
+    shown = np.maximum.accumulate(labels.times) if labels.shown is None else labels.shown
+    return [np.where(dates == NO_TIME, shown[rivals], dates)]

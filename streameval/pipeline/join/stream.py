@@ -63,12 +63,15 @@ class StreamJoin(Join):
         old = replace(old, filtered=None, kept_since=None)
 
         before = concatenated([old, replace(arrivals, labels=None)])
-        known = _labels_of(old.where(old.labelled & ~_are_assumed(old)), self._wait)
+        labelled = old.where(old.labelled & ~_are_assumed(old))
+        known = _labels_of(labelled, self._wait)
         own = self._own_labels(before, arrivals)
         labels = self._undated_for_backfills(
             concatenated([known, early.events, own, labels]), before
         )
-        matches = self._match(before, labels)
+        undated = _lack_dates(labels)
+        undated[: len(known)] = _lack_dates(labelled)
+        matches = self._match(before, labels, undated=undated)
         twice = int(np.count_nonzero(~matches.stands[: len(old)]))
         marked = int(np.count_nonzero(early.events.are_filtered))
         again = {"matched": len(known), "unmatched": len(early.rows) - marked, "duplicate": twice}
@@ -245,6 +248,11 @@ def _repeats_from(holders: Indexes, first: int) -> Indexes:
 
 def _are_assumed(outcomes: Events) -> Bools:
     return np.zeros(len(outcomes), np.bool_) if outcomes.assumed is None else outcomes.assumed
+
+
+def _lack_dates(labels: Events) -> Bools:
+    lacking: Bools = _or_else(labels.label_times, NO_TIME, len(labels)) == NO_TIME
+    return lacking
 
 
 def _are_changed(old: Events, new: Events) -> Bools:
