@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from streameval.accumulators.checks import NO_TIME
 from streameval.errors import InputError, listed
 from streameval.logs import LogBatch
 from streameval.logs.fields import texts
@@ -34,8 +35,9 @@ def admit_batch(
         events, ids = intake.admit(batch, feed, counts, Horizon(wall, core.spec.skew, live=True))
     if not len(events):
         return events
-    if feed == "predictions" and events.times is None:
-        events = replace(events, times=np.full(len(events), wall))
+    if feed == "predictions":
+        times = np.full(len(events), NO_TIME) if events.times is None else events.times
+        events = replace(events, times=np.where(times == NO_TIME, wall, times))
     if ids is None or not core.spec.counting.holds_ids:
         return events
     digested = ahead if ahead and ahead.ids is ids else Digested.of(ids)
