@@ -169,7 +169,7 @@ class Core:
         """Whether each id's prediction is still held, so that a repeat would meet it."""
         keys = self.keys_of(ids)
         with self._guard():
-            self._commit_deferred()
+            self.commit_deferred()
             found = self._join.predictions.find(Events(len(keys), keys)).events.ids
         return np.isin(keys, keys[:0] if found is None else found)
 
@@ -236,6 +236,12 @@ class Core:
                     self._alerts.delivered("labels")
             return True
 
+    def commit_deferred(self) -> None:
+        """Count the events that were deferred, if there are any."""
+        if self._deferred:
+            with self._commit():
+                pass
+
     def settle(self, wall: int, *, patient: bool = False) -> None:
         """Let time pass, which ends waits, up to a moment whose events have all been taken.
 
@@ -296,14 +302,14 @@ class Core:
         """Say what is held of an id, if anything."""
         keys = keys_for(id)
         with self._guard():
-            self._commit_deferred()
+            self.commit_deferred()
             return describe_held(self.board, self._join, keys)
 
     def forget(self, id: Id | None = None, *, from_: Moment = None, to: Moment = None) -> int:
         """Take an id, or a range of predictions, out of every figure and file. Returns how many."""
         with self.lock:
             self.check()
-            self._commit_deferred()
+            self.commit_deferred()
             request = Forgetting.of(self._join, self.board, id, from_, to)
             with self._commit():
                 count = request.run(
@@ -319,7 +325,7 @@ class Core:
     def view(self) -> Iterator[View]:
         with self.lock:
             self._follow_wall()
-            self._commit_deferred()
+            self.commit_deferred()
             self.catch_up()
             self._compare(now=True)
             wall, state = self.wall(), self.state
@@ -401,11 +407,6 @@ class Core:
         delivered = self._alerts.delivered
         changes = changes_of(self.state, self._join, predictions, labels, wall, delivered)
         self._record(changes, hurried=hurried)
-
-    def _commit_deferred(self) -> None:
-        if self._deferred:
-            with self._commit():
-                pass
 
     def _count_deferred(self) -> None:
         predictions, labels, receipts, wall = self._deferred.take()

@@ -126,9 +126,10 @@ def forget_in(folder: str | os.PathLike[str], id_: Id | None, from_: Moment, to:
 
 
 def leave_unseen(database: Database, changes: Changes) -> None:
-    """Keep what was counted before the alerts were there to take it."""
+    """Keep what was counted before the alerts were there to take it. It may be forgotten next."""
     if any(map(len, changes)):
-        database.put(_UNSEEN, changes.to_bytes())
+        nameless = Changes(*(replace(events, clear_ids=None) for events in changes))
+        database.put(_UNSEEN, nameless.to_bytes())
 
 
 def take_unseen(database: Database) -> Iterator[Changes]:

@@ -21,6 +21,7 @@ from streameval.monitor.spec import serve_spec
 from streameval.monitor.store.archive import read_state
 from streameval.monitor.store.backup import back_up
 from streameval.monitor.store.folder import FILE
+from streameval.monitor.store.ledger import Ledger
 
 NOW = 1_800_000_000
 ODD_IDS = [
@@ -160,3 +161,55 @@ def test_damage_to_deferred_events_is_found(killed, damage):
         database.execute(damage)
     with pytest.raises(StateError, match="deferred events is missing or fails"):
         read_state(killed)
+
+
+def test_a_forgotten_id_leaves_the_files_though_it_was_deferred(tmp_path):
+    with served(tmp_path / "state", examples=2, alert=["recall < 0.3"]) as server:
+        for id_ in ("first", "private"):
+            server.post("predictions", {"id": id_, "score": 0.9})
+        back_up(tmp_path / "state", copy := tmp_path / "copy")
+    assert forget_in(copy, "private", None, None) == 1
+    held = b"".join(file.read_bytes() for file in copy.iterdir())
+    assert b"private" not in held
+    assert b"private".hex().encode() not in held
+
+
+def test_a_source_may_be_tried_again_between_deferred_events(tmp_path):
+    with served(tmp_path) as server:
+        for id_ in range(3):
+            server.post("predictions", {"id": id_, "score": 0.9})
+            Ledger().attach(server.core.database, server.core.lock, "labels")
+        assert read_state(tmp_path).board.counts["accepted"] == 3
+
+
+@pytest.mark.parametrize("options", [{}, {"tz": "Asia/Tokyo"}])
+def test_a_prediction_whose_time_is_missing_is_dated_on_arrival(options):
+    with served(None, no_state=True, **options) as server:
+        times = ["NA", NOW, "nan", " "]
+        server.post("predictions", [{"id": n, "score": 1, "time": t} for n, t in enumerate(times)])
+        assert {server.core.lookup(id_)["time"] for id_ in range(4)} == {"2027-01-15T08:00:00Z"}
+
+
+@pytest.mark.parametrize("dates", [(None, 5), (5, None), (None, 500), (5, None, 50)])
+@pytest.mark.parametrize("place", [0, 1, 3])
+@pytest.mark.parametrize("together", [False, True])
+def test_an_undated_label_goes_by_its_arrival_in_any_batch(dates, place, together):
+    """The last label wins, wherever its prediction comes, and beside an id with a later one."""
+    labels = [
+        {"id": "a", "label": int(number == len(dates)), "time": ago and NOW - ago}
+        for number, ago in enumerate(dates, 1)
+    ]
+    other = {"id": "b", "score": 0.5, "time": NOW - 100}
+    with served(None, no_state=True) as server:
+
+        def post(rows):
+            for body in filter(None, [rows] if together else rows):
+                server.post("labels", body)
+                server.core.lookup("a")
+
+        server.post("predictions", other)
+        server.post("labels", {"id": "b", "label": 1, "time": NOW})
+        post(labels[:place])
+        server.post("predictions", [other, other | {"id": "a"}])
+        post(labels[place:])
+        assert server.core.lookup("a")["label"] == 1

@@ -200,6 +200,7 @@ class Recorder:
                 more = (patient or more) and core.outcomes.may_grow
                 core.take(inbox.arrivals(core), more=more)
                 if self._posts is not None:
+                    core.commit_deferred()
                     self._posts.commit()
                 self._capacity = core.batch_size
                 core.settle(now, patient=patient)

@@ -42,6 +42,7 @@ class Database:
         self.name = "the state" if folder is None else f"the state in {os.fspath(folder)}"
         self.is_writer, self._commits = write, 0
         self._log: os.stat_result | None = None  # the writer's
+        self._has_appended = False  # since the last `start_appending`
         if sqlite3.sqlite_version_info < (3, 37):  # whose group_concat stops at a zero byte
             raise StateError(f"a monitor needs SQLite 3.37 or later, not {sqlite3.sqlite_version}")
         with self.explaining(), ExitStack() as opened:
@@ -75,23 +76,25 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
+        """One that leaves appended entries is not numbered, as theirs follow on from `commits`."""
         with self.explaining():
             self.run("BEGIN IMMEDIATE" if self.is_writer else "BEGIN")
             try:
                 self.format = self.run("PRAGMA user_version")  # a writer may just have migrated it
                 yield
-                if self._log is not None:
+                log = None if self._has_appended else self._log
+                if log is not None:
                     self.put("commits", str(self._commits + 1).encode())
                 self.run("COMMIT")
             except BaseException:
                 with self._connection.using() as sqlite:
                     sqlite.rollback()
                 raise
-            if self._log is not None:
-                self._confirm(self._log)
+            if log is not None:
+                self._confirm(log)
 
     def append(self, data: bytes) -> None:
-        """Commit one small entry, outside any transaction. The next one must `start_appending`.
+        """Commit one small entry, outside any transaction. It stays until `start_appending`.
 
         Its table has no index, so it writes a single page.
         """
@@ -99,6 +102,7 @@ class Database:
         with self.explaining():
             entry = self._commits + 1, zlib.crc32(data), data
             self._connection.rows("INSERT INTO deferred VALUES (?, ?, ?)", entry)
+            self._has_appended = True
             self._confirm(self._log)
 
     def appended(self) -> list[bytes]:
@@ -119,6 +123,7 @@ class Database:
             "(number INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, data BLOB NOT NULL)"
         )
         self.run("DELETE FROM deferred")
+        self._has_appended = False
 
     def create(self) -> None:
         self.run(f"PRAGMA application_id = {APPLICATION}")
