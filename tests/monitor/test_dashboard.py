@@ -209,13 +209,15 @@ def test_an_alerts_link_needs_no_plotly_and_a_refresh_keeps_the_scrolling(breach
         page.click("#periods summary")
         table = page.locator("#periods details[open] .scrolling")
         table.evaluate("node => { node.scrollTop = 60; scrollBy(0, 150); }")
-        places = "node => [node.scrollTop, Math.round(node.getBoundingClientRect().top)]"
+        places = "node => [node.scrollTop, node.getBoundingClientRect().top]"
         before = table.evaluate(places)
         assert before[0] == 60
         assert page.evaluate("scrollY") > 150
         log_all(breached, [True] * 7, [0.9] * 7, segment={"country": "FR"})
         page.wait_for_selector("#periods details td >> text=/^7 samples/", state="attached")
-        assert table.evaluate(places) == before
+        assert table.evaluate(places) == pytest.approx(
+            before, abs=0.99
+        )  # it scrolls by whole pixels
         page.close()
 
 

@@ -3,6 +3,8 @@
 import csv
 import io
 import json
+import time
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -272,11 +274,17 @@ def test_classes_have_accuracy_and_the_losses(shape, tmp_path):
     assert comparison["baseline_only"] == 5
 
 
+@cache
+def lately():
+    """One time for all rows, since the clock's pace could make them look like bursts."""
+    return int(time.time())
+
+
 def log_all(monitor, log, *, labels=True):
     for row in log.itertuples():
         new = None if np.isnan(row.new) else row.new
         segment = {"shop": row.shop, "arm": row.arm}
-        monitor.log_prediction(row.id, row.score, challenger=new, segment=segment)
+        monitor.log_prediction(row.id, row.score, challenger=new, segment=segment, time=lately())
     if labels:
         monitor.log_labels(log.id, log.label)
 
@@ -462,7 +470,7 @@ def test_the_service_takes_a_challenger_from_requests_and_clients(field):
     options = {"challenger": field} if field == "new" else {}
     with service(by=["shop", "arm"], **options) as caller, se.Client(caller.url) as client:
         body = (
-            LOG[:400].drop(columns="time").rename(columns={"new": field}).to_json(orient="records")
+            LOG[:400].assign(time=lately()).rename(columns={"new": field}).to_json(orient="records")
         )
         assert caller.send("predictions", body) == {}
         assert (

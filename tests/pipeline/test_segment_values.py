@@ -4,6 +4,7 @@ import json
 import math
 import pickle
 import shutil
+import time
 from pathlib import Path
 
 import numpy as np
@@ -44,7 +45,8 @@ def by_vip(log):
 
 
 def log_rows(target):
-    target.log_predictions(LOG.index, LOG.score, segment=LOG[["vip", "site"]])
+    # At one time, or the clock's pace could now and then make the rows look like bursts.
+    target.log_predictions(LOG.index, LOG.score, segment=LOG[["vip", "site"]], time=time.time())
     target.log_labels(LOG.index, LOG.label)
     target.flush()
 

@@ -78,15 +78,13 @@ def status_on(address, app, method, path, **headers):
     headers = {"Host": "monitor.example", "Content-Type": JSON} | headers
     pairs = [(name.lower().encode(), value.encode()) for name, value in headers.items()]
     scope = {"type": "http", "method": method, "path": path, "query_string": b""}
-    sent = []
-
-    async def receive():
-        return {"type": "http.request", "body": json.dumps(ROW).encode()}
+    sent, received = [], asyncio.Queue()
+    received.put_nowait({"type": "http.request", "body": json.dumps(ROW).encode()})
 
     async def send(message):
         sent.append(message)
 
-    asyncio.run(app(scope | {"headers": pairs, "server": (address, 80)}, receive, send))
+    asyncio.run(app(scope | {"headers": pairs, "server": (address, 80)}, received.get, send))
     return sent[0]["status"]
 
 
