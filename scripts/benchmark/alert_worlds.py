@@ -8,7 +8,8 @@ import numpy as np
 
 import streameval as se
 from streameval.evaluators.tasks import Task
-from streameval.monitor.core import Arrivals, Core
+from streameval.monitor.arrivals import Arrivals
+from streameval.monitor.core import Core
 from streameval.monitor.spec import monitor_spec
 from streameval.pipeline.events import Events
 

@@ -1,10 +1,8 @@
 """The one writer of a monitor's state, under both `Monitor` and `watch`."""
 
 import sys
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
 from threading import RLock
 
 import numpy as np
@@ -17,6 +15,7 @@ from streameval.evaluators.latest_times import LatestTimes
 from streameval.evaluators.tasks import Task
 from streameval.monitor.alerts.looks import Looks
 from streameval.monitor.alerts.manager import Alerts
+from streameval.monitor.arrivals import Arrivals, Batching
 from streameval.monitor.changes import note_change
 from streameval.monitor.clock import Clock, SteadyClock
 from streameval.monitor.forgetting import (
@@ -33,9 +32,9 @@ from streameval.monitor.spec import MonitorSpec
 from streameval.monitor.state import MonitorState
 from streameval.monitor.store.archive import Archive
 from streameval.monitor.store.database import Database
-from streameval.monitor.store.deferred import Deferred, FeedRecords
+from streameval.monitor.store.deferred import Deferred, FeedRecords, can_wait
 from streameval.monitor.store.digests import Digested
-from streameval.monitor.store.ledger import Ledger, empty_ledgers
+from streameval.monitor.store.ledger import empty_ledgers
 from streameval.monitor.store.receipts import Receipt, Receipts
 from streameval.monitor.store.waiting import TABLES, WaitingTable, holdings
 from streameval.monitor.surplus import pool_surplus
@@ -43,37 +42,12 @@ from streameval.monitor.view import View
 from streameval.pipeline.board import Board
 from streameval.pipeline.events import Changes, Events, concatenated
 from streameval.pipeline.join.stream import JoinState, StreamJoin
-from streameval.pipeline.records import EventRecords
 from streameval.pipeline.selection import Moment
-from streameval.pipeline.spec import Feed
 from streameval.replay.baseline import with_baseline
 from streameval.threads import alongside
 
-BATCH_SIZE = 100_000  # about the events of a feed in a full commit
-
 _KEPT_GAPS = 20
 _PUT_OFF = 4  # the board may lag by this part of a batch, which a reader then waits for
-_BATCH_BYTES, _EVENT_BYTES = 6 << 20, 56  # the latter without the scores of classes
-
-
-@dataclass
-class Arrivals:
-    """Checked events that commit together, with the positions that their sources reached."""
-
-    events: dict[Feed, list[Events]] = field(
-        default_factory=lambda: {"predictions": [], "labels": []}
-    )
-    counts: Counter[str] = field(default_factory=Counter)  # of the events that were left out
-    positions: Dump = field(default_factory=dict)
-    ledgers: set[Ledger] = field(default_factory=set)
-    gaps: list[str] = field(default_factory=list)
-    receipts: dict[str, Receipt] = field(default_factory=dict)  # of their requests, by key
-    can_be_read_again: bool = False
-
-    @property
-    def size(self) -> int:
-        """That of the fuller feed."""
-        return max(sum(map(len, feed)) for feed in self.events.values()) + self.counts.total()
 
 
 class Core:
@@ -99,7 +73,7 @@ class Core:
         counting.check_rules(self._alerts.rules, task.name, are_gates=False)
         self._closed = False
         self.undelivered: list[str] = []  # once closed, a line for each recipient that lacks some
-        self._scores = 0.0  # of an event, on average over about the last full batch
+        self._batching = Batching()
         self.database = database = Database(spec.state)
         self._archive, self._deferred = Archive(database), Deferred(database)
         self._tables = [WaitingTable(database, name) for name in TABLES]
@@ -140,7 +114,7 @@ class Core:
     @property
     def batch_size(self) -> int:
         """How many events to commit at a time, when there are more."""
-        return self._batch_size_at(max(round(self._scores), len(self.board.task.classes)))
+        return self._batching.size(len(self.board.task.classes))
 
     @property
     def cause_for_recount(self) -> str | None:
@@ -218,14 +192,9 @@ class Core:
         a new segment, class or feature, which those that are `is_known` do not.
         """
         with self.lock:
-            board, index = self.board, self.board.encoder.segments
-            if not (board.counts["accepted"] and board.counts["read_once"]) or index.has_surplus:
+            if not (can_wait(parts, self.board) and self._deferred.has_room_for(parts)):
                 return False
-            if not (is_known or self._archive.has_names_of(board)):
-                return False
-            if index.vacant and any(_segments_in(records) & index.vacant for _, records in parts):
-                return False
-            if not self._deferred.has_room_for(parts):
+            if not (is_known or self._archive.has_names_of(self.board)):
                 return False
             with self._guard():
                 self._deferred.add(parts, receipts, self.wall())
@@ -397,13 +366,8 @@ class Core:
                 self.state.turn_back(wall)
                 self._archive.snapshot(self.board)
 
-    def _batch_size_at(self, scores: float) -> int:
-        return min(BATCH_SIZE, 1 + int(_BATCH_BYTES // (_EVENT_BYTES + 8 * scores)))
-
     def _count(self, predictions: Events, labels: Events, wall: int, *, hurried: bool) -> None:
-        if predictions.scores is not None or predictions.has_challenger:
-            share = len(predictions) / self._batch_size_at(max(predictions.width, self._scores))
-            self._scores += min(share, 1) * (predictions.width - self._scores)
+        self._batching.note(predictions)
         delivered = self._alerts.delivered
         changes = changes_of(self.state, self._join, predictions, labels, wall, delivered)
         self._record(changes, hurried=hurried)
@@ -454,9 +418,3 @@ class Core:
                 known = isinstance(error, StateError)
                 self.failure = str(error) if known else f"the monitor stopped on {error!r}"
                 raise
-
-
-def _segments_in(records: EventRecords) -> set[int]:
-    if "segments" not in (records.dtype.names or ()):
-        return set()
-    return set(records["segments"].tolist())

@@ -11,7 +11,7 @@ from streameval.accumulators.checks import check_time
 from streameval.accumulators.columns import several
 from streameval.evaluators.segment_keys import SegmentKeys
 from streameval.evaluators.tasks import Task
-from streameval.monitor import core
+from streameval.monitor import arrivals
 from streameval.monitor.alerts.manager import Alerts
 from streameval.monitor.spec import AlertOptions, watch_spec
 from streameval.monitor.state import MonitorState
@@ -34,7 +34,7 @@ class Wall:
 
 def batches_of(size):
     """While this is entered, a monitor commits about so many events at a time."""
-    return mock.patch.object(core, "BATCH_SIZE", size)
+    return mock.patch.object(arrivals, "BATCH_SIZE", size)
 
 
 def recorder_of(monitor):
@@ -42,7 +42,7 @@ def recorder_of(monitor):
     return monitor._recorder
 
 
-def watched_once(source, clock=time.time, batch_size=core.BATCH_SIZE, **options):
+def watched_once(source, clock=time.time, batch_size=arrivals.BATCH_SIZE, **options):
     spec = watch_spec(source=str(source), once=True, **options)
     with batches_of(batch_size):
         return run_watch(spec, warn=print, wall=lambda: check_time(clock())).report().to_dict()

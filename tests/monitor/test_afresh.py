@@ -7,7 +7,8 @@ import pytest
 
 from streameval import BinaryEvaluator
 from streameval.evaluators.tasks import Task
-from streameval.monitor.core import Arrivals, Core
+from streameval.monitor.arrivals import Arrivals
+from streameval.monitor.core import Core
 from streameval.monitor.spec import monitor_spec
 from streameval.monitor.store.digests import digests
 from streameval.monitor.store.ledger import Ledger

@@ -20,13 +20,14 @@ from streameval.evaluators.tasks import plain
 from streameval.logs.body_features import FeatureDicts
 from streameval.logs.values.arrays import from_bytes, from_numbers
 from streameval.logs.values.features import FeatureColumn, feature_of, read_feature
+from streameval.monitor.arrivals import Arrivals
 from streameval.monitor.calls.bulk import (
     LabelColumns,
     ModelOutputs,
     PredictionColumns,
     ScoreMatrix,
 )
-from streameval.monitor.core import Arrivals, Core
+from streameval.monitor.core import Core
 from streameval.monitor.store.digests import Digested, id_array
 from streameval.pipeline.encoding import Encoder
 from streameval.pipeline.events import ClassCodes, Events
@@ -48,7 +49,6 @@ class Inbox:
     def __init__(self) -> None:
         self.predictions: list[Any] = []
         self.labels: list[Any] = []
-        self.keys: dict[Key, Key] = {}  # each once, or their number would set off the collector
         self.rejected: Counter[str] = Counter()
         self._earlier: list[tuple[list[Any], list[Any], PredictionColumns | LabelColumns]] = []
 
@@ -65,7 +65,7 @@ class Inbox:
     def arrivals(self, core: Core) -> Arrivals:
         """It leaves the inbox empty."""
         arrivals = Arrivals(counts=self.rejected)
-        self.keys, self.rejected = {}, Counter()
+        self.rejected = Counter()
         for columns in self._in_order():
             if isinstance(columns, LabelColumns):
                 arrivals.events["labels"].append(_labels(core, columns))

@@ -3,7 +3,7 @@
 import logging
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -13,40 +13,27 @@ from time import monotonic, sleep
 from typing import Any, Self
 from weakref import WeakSet
 
-from streameval.accumulators.binary import require_output
-from streameval.accumulators.checks import (
-    Id,
-    Time,
-    is_missing,
-)
-from streameval.accumulators.classes import ClassConstraints
+from streameval.accumulators.checks import Id, Time, is_missing
 from streameval.accumulators.columns import is_single
-from streameval.accumulators.engine import feature_row
-from streameval.accumulators.features import check_features
-from streameval.accumulators.spellings import Spellings
 from streameval.accumulators.state import Dump
-from streameval.accumulators.zones import in_zone
 from streameval.errors import InputError, StateError
-from streameval.evaluators.segment_keys import Key, SegmentKeys
 from streameval.event_logger import Bulk, Further, checked_rows
 from streameval.exits import at_exit, cover_all_exits
+from streameval.monitor.arrivals import Arrivals
 from streameval.monitor.calls.bulk import BulkReader, telling_events
+from streameval.monitor.calls.checker import CallChecker
 from streameval.monitor.calls.inbox import Inbox
 from streameval.monitor.calls.turns import Turns
-from streameval.monitor.core import Arrivals, Core
+from streameval.monitor.core import Core
 from streameval.monitor.service.caps import CappedIntake
 from streameval.monitor.service.posts import Post, Posts
 from streameval.monitor.store.backup import back_up
-from streameval.monitor.store.digests import id_bytes
 from streameval.monitor.view import View
 from streameval.pipeline.cautions import REFUSED_CLASS
 from streameval.pipeline.intake import REJECTED
 from streameval.pipeline.selection import Moment
 from streameval.pipeline.spec import Feed
-from streameval.pipeline.times import why_future
-from streameval.reports.report import Report, iso_time
-from streameval.reports.withholding import keeps_spellings
-from streameval.roles import CHALLENGER_ROLES, NUMBER_ROLES, ROLES
+from streameval.reports.report import Report
 
 COMMIT_INTERVAL = 1.0  # seconds
 
@@ -66,26 +53,12 @@ class Recorder:
     """
 
     def __init__(self, core: Core) -> None:
-        spec, task = core.board.spec, core.board.task
-        self.core, self._wall, self._skew = core, core.wall, core.spec.skew
-        self._zone = None if spec.tz is None else spec.zone
+        self.core, self._given = core, core.board.task.given
         core.board.give_way = Turns().give_way
-        self._check_label, self._check_score = task.check_label, task.check_score
-        self._given = task.given
-        self._spellings = None if task.classes or keeps_spellings(task.trust) else Spellings()
-        self._takes_challenger = spec.takes_challenger and task.name != "multilabel"
-        self._checks: dict[str, Callable[[object], object]] = {
-            **{role: numbers.check for role, numbers in NUMBER_ROLES.items()},
-            **{role: partial(self._checked_challenger, role) for role in CHALLENGER_ROLES},
-        }
-        self._feature_names: tuple[object, ...] = ()
-        self._key_of = SegmentKeys(spec.by).of_sample if spec.by else _no_segment
-        self._bulk_reader = BulkReader(spec, task, self._checked_time)
-        self._has_classes, self._classes = task.name == "multiclass", core.board.encoder.classes
-        if self._has_classes:
-            self._classes.admit(self._demands(None, spec.missing_label(task)))
-        if self._spellings is not None:
-            self._spellings.note(self._classes.constraints.classes)
+        self._checker = checker = CallChecker(core, self._note_refused)
+        self._bulk_reader = BulkReader(core.board.spec, core.board.task, checker.time)
+        self._has_classes = core.board.task.name == "multiclass"
+        self._classes = core.board.encoder.classes
         # Two take turns, since Python's collector scans a new list whole, and stops every thread.
         self._inbox, self._spare, self._lock = Inbox(), Inbox(), Lock()
         self.queued, self._capacity = 0, core.batch_size
@@ -106,7 +79,7 @@ class Recorder:
     ) -> None:
         noted = self._given.size
         try:
-            fields = self._prediction(id, score, y_pred, segment, time, further)
+            fields = self._checker.prediction(id, score, y_pred, segment, time, further)
             with self._lock:
                 self._admit("prediction", fields[3], fields[4], fields[5])
                 self._inbox.predictions += fields
@@ -119,7 +92,7 @@ class Recorder:
     def log_label(self, id: Id, y_true: object, time: Time | None = None) -> None:
         noted = self._given.size
         try:
-            fields = self._label(id, y_true, time)
+            fields = self._checker.label(id, y_true, time)
             with self._lock:
                 self._admit("label", None, fields[2])
                 self._inbox.labels += fields
@@ -144,11 +117,11 @@ class Recorder:
                 with self._admitting(bulk.feed, telling_events(columns), count):
                     self._inbox.add_columns(columns)
             elif bulk.feed == "labels":
-                events = checked_rows(self._label, rows)
+                events = checked_rows(self._checker.label, rows)
                 with self._admitting(bulk.feed, ((None, each[2]) for each in events), count):
                     self._inbox.labels += chain.from_iterable(events)
             else:
-                events = checked_rows(self._prediction, rows)
+                events = checked_rows(self._checker.prediction, rows)
                 with self._admitting(bulk.feed, (each[3:6] for each in events), count):
                     self._inbox.predictions += chain.from_iterable(events)
         except InputError:
@@ -190,11 +163,12 @@ class Recorder:
         with core.lock:  # taken first, so that batches are counted in the order they were queued
             core.check()
             with self._lock:
-                now = self._wall()
+                now = core.wall()
                 # A backlog takes longer to count, so as much again may queue up meanwhile.
                 self._make_room(self.queued)
                 inbox, self.queued = self._inbox, 0
                 self._inbox, self._spare = self._spare, inbox
+                self._checker.keys = {}
             core.board.encoder.given.absorb(core.board.task.given)
             try:
                 more = (patient or more) and core.outcomes.may_grow
@@ -258,68 +232,10 @@ class Recorder:
             sleep(_NAP)
         return self._last_label != last or self._inbox.has_labels
 
-    def _prediction(
-        self, id: Id, score: object, y_pred: object, segment: Any, time: Any, further: Further
-    ) -> tuple[object, ...]:
-        features = None
-        if further:
-            if "feature" in further:
-                given = further.pop("feature")
-                features = feature_row(given, self._feature_names) or self._feature_row(given)
-            for role in further:
-                further[role] = self._checks[role](further[role])
-        if score is None:
-            require_output(score, y_pred)
-        else:
-            score = self._check_score(score)
-        try:
-            y_pred = None if y_pred is None else self._check_label(y_pred, "y_pred")
-        except InputError:
-            self._note_refused("prediction", y_pred)
-            raise
-        moment = self._wall() if time is None else self._checked_time(time)
-        key = self._key_of(segment)
-        key = self._inbox.keys.setdefault(key, key)
-        return id_bytes(id), moment, key, score, y_pred, further or None, features
-
-    def _feature_row(self, features: object) -> tuple[object, ...]:
-        """Check features that are unlike the last call's, or are not all plain."""
-        checked, known = check_features(features), self._feature_names
-        if (names := tuple(checked)) != known:
-            self._feature_names = known = names
-        return known, *checked.values()
-
-    def _checked_challenger(self, role: str, value: object) -> object:
-        if not self._takes_challenger:
-            raise InputError("challenger= needs a binary or multiclass task, and no baseline=")
-        try:
-            if ROLES[role].holds == "score":
-                return self._check_score(value)
-            return self._check_label(value, "y_pred")
-        except InputError as error:
-            raise InputError(f"for the challenger, {error}") from None
-
-    def _label(self, id: object, y_true: object, time: Time | None) -> tuple[object, ...]:
-        try:
-            label = self._check_label(y_true, "y_true")
-        except InputError:
-            self._note_refused("label", y_true)
-            raise
-        moment = self._checked_time(time)
-        return id_bytes(id), moment, label, time is None
-
     def _note_refused(self, role: str, value: object) -> None:
         if not (is_single(value) and is_missing(value)):
             with self._lock:
                 self._inbox.rejected[REFUSED_CLASS[role]] += 1
-
-    def _checked_time(self, time: Time | None) -> int:
-        if time is None:
-            return self._wall()
-        moment = in_zone(self._zone, time, wall := self._wall())
-        if moment > wall + self._skew:
-            raise InputError(f"time {iso_time(moment)} is {why_future(moment, wall, self._skew)}")
-        return moment
 
     @contextmanager
     def _admitting(self, feed: Feed, events: Iterable[Any], count: int) -> Iterator[None]:
@@ -350,23 +266,11 @@ class Recorder:
             self._woken.set()
 
     def _admit_classes(self, role: str, score: Any, label: object, further: Any = None) -> None:
-        theirs = further or {}
-        scored, _ = theirs.get("challenger", ((), ()))
-        demands = self._demands(score, label, theirs.get("challenger_prediction"), *scored)
-        known = self._classes.constraints
         try:
-            if self._spellings is not None and (new := demands.classes - known.classes):
-                known.joined(demands)  # whose reasons are the more telling
-                self._spellings.admit(new, known.classes, score[0] if score else ())
-            self._classes.admit(demands)
+            self._checker.admit_classes(score, label, further)
         except InputError:
             self._inbox.rejected[REFUSED_CLASS[role]] += 1
             raise
-
-    def _demands(self, score: Any, *classes: object) -> ClassConstraints:
-        names, scores = score or ((), ())
-        named = {*self.core.board.task.classes, *names, *classes} - {None}
-        return ClassConstraints.of_event(scores, named)
 
     def _make_room(self, events: int) -> None:
         """Set how many events may be queued, under the lock."""
@@ -416,12 +320,6 @@ class Recorder:
         self._forked, self._lock = True, Lock()
         self._has_room = Condition(self._lock)
         self._refusal = "the monitor belongs to the parent process; create one after the fork"
-
-
-def _no_segment(segment: object) -> Key:
-    if segment is not None and segment != {}:
-        raise InputError("segment= needs a monitor with by=, which names its columns")
-    return ()
 
 
 _running: WeakSet[Recorder] = WeakSet()

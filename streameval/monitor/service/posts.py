@@ -21,7 +21,8 @@ from streameval.logs import LogBatch, Rejection
 from streameval.logs.bodies import BodyFormat, BodyReader, BodyRow
 from streameval.logs.fields import texts
 from streameval.monitor.admission import admit_batch
-from streameval.monitor.core import Arrivals, Core
+from streameval.monitor.arrivals import Arrivals
+from streameval.monitor.core import Core
 from streameval.monitor.service.lane import RowLane
 from streameval.monitor.store.database import encoded
 from streameval.monitor.store.receipts import Receipt, digest_of

@@ -15,6 +15,7 @@ import numpy as np
 from streameval.accumulators.state import Dump
 from streameval.monitor.store.database import Database, encoded
 from streameval.monitor.store.receipts import Receipt
+from streameval.pipeline.board import Board
 from streameval.pipeline.events import Events
 from streameval.pipeline.records import EventRecords
 from streameval.pipeline.spec import Feed
@@ -96,6 +97,20 @@ class Deferred:
             receipts = {k: Receipt(*r) for entry in entries for k, r in entry["receipts"].items()}
             predictions, labels = _events(parts, "predictions"), _events(parts, "labels")
             return Backlog(predictions, labels, receipts, entries[-1]["wall"])
+
+
+def can_wait(parts: FeedRecords, board: Board) -> bool:
+    """Whether records may be counted later: they are not the first, and move no segment."""
+    index = board.encoder.segments
+    if not (board.counts["accepted"] and board.counts["read_once"]) or index.has_surplus:
+        return False
+    return not (index.vacant and any(_segments_in(each) & index.vacant for _, each in parts))
+
+
+def _segments_in(records: EventRecords) -> set[int]:
+    if "segments" not in (records.dtype.names or ()):
+        return set()
+    return set(records["segments"].tolist())
 
 
 @lru_cache(64)

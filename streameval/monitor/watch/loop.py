@@ -13,7 +13,8 @@ from streameval.errors import InputError, StateError, listed, option
 from streameval.logs import Rejection
 from streameval.logs.fields import texts
 from streameval.monitor.admission import admit_batch
-from streameval.monitor.core import Arrivals, Core
+from streameval.monitor.arrivals import Arrivals
+from streameval.monitor.core import Core
 from streameval.monitor.view import View
 from streameval.monitor.watch.bad_rows import BadRows
 from streameval.monitor.watch.feed import FeedReader, PlacedDelivery
