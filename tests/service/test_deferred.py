@@ -9,6 +9,7 @@ from threading import Event
 
 import pytest
 
+import streameval as se
 from streameval.accumulators.checks import SECOND
 from streameval.errors import StateError
 from streameval.monitor.core import Core
@@ -22,6 +23,7 @@ from streameval.monitor.store.archive import read_state
 from streameval.monitor.store.backup import back_up
 from streameval.monitor.store.folder import FILE
 from streameval.monitor.store.ledger import Ledger
+from tests.monitor.pieces import recorder_of
 
 NOW = 1_800_000_000
 ODD_IDS = [
@@ -213,3 +215,13 @@ def test_an_undated_label_goes_by_its_arrival_in_any_batch(dates, place, togethe
         server.post("predictions", [other, other | {"id": "a"}])
         post(labels[place:])
         assert server.core.lookup("a")["label"] == 1
+
+
+def test_a_flush_counts_deferred_events():
+    with se.Monitor(se.BinaryEvaluator()) as monitor:
+        recorder = recorder_of(monitor).open_to_posts()
+        for id_ in range(3):
+            recorder.submit(post := Post("predictions", b'{"id":%d,"score":0.5}' % id_, "json"))
+            post.answer.result()
+        monitor.flush()
+        assert recorder.core.board.counts["accepted"] == 3
