@@ -215,9 +215,8 @@ def test_an_alerts_link_needs_no_plotly_and_a_refresh_keeps_the_scrolling(breach
         assert page.evaluate("scrollY") > 150
         log_all(breached, [True] * 7, [0.9] * 7, segment={"country": "FR"})
         page.wait_for_selector("#periods details td >> text=/^7 samples/", state="attached")
-        assert table.evaluate(places) == pytest.approx(
-            before, abs=0.99
-        )  # it scrolls by whole pixels
+        # The browser scrolls by whole pixels, and lays out in fractions.
+        assert table.evaluate(places) == pytest.approx(before, abs=0.99)
         page.close()
 
 
