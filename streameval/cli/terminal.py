@@ -27,7 +27,7 @@ GATE_FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 def tell(kind: str, message: str) -> None:
     with suppress(OSError):
-        _write(sys.stderr, f"{kind}: {printable(message)}\n")
+        _write(sys.stderr, [f"{kind}: {printable(message)}\n"])  # whole, as threads share it
 
 
 @contextmanager

@@ -1,10 +1,13 @@
 """Several models from one file."""
 
+from types import SimpleNamespace
+
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import streameval as se
 from streameval.cli import main
+from streameval.cli.terminal import tell
 from tests.browser import PATIENCE
 from tests.monitor.waiting import eventually
 from tests.service.servers import Caller, command
@@ -121,3 +124,10 @@ def test_the_list_shows_a_missing_log_outlasts_an_outage_and_is_linked_from_a_mo
         page.click("text=All models")
         page.wait_for_url(root.url)
         page.close()
+
+
+def test_a_message_is_written_whole_so_that_no_model_cuts_into_it(monkeypatch):
+    written = []
+    monkeypatch.setattr("sys.stderr", SimpleNamespace(writelines=written.extend, flush=list))
+    tell("warning", "late")
+    assert written == ["warning: late\n"]
