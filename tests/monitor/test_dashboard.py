@@ -110,6 +110,7 @@ def test_the_page_keeps_itself_fresh_under_a_prefix(filled, open_page):  # noqa:
     service = Starlette(routes=[Mount("/ops/model", monitor.asgi())])
     with serving(service) as url:
         page = open_page(f"{url}ops/model")
+        page.wait_for_selector("#alerts >> text=3 ok")  # once no more labels of their date come
         assert page.locator("#alerts .pill").all_inner_texts() == ["ok"] * 3
         assert page.locator("#periods .interval").count() > 0
         page.hover("text=Last 5d")
