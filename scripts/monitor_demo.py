@@ -80,16 +80,17 @@ def trained(rng: random.Random) -> tuple[base.Classifier, se.Segmented[se.Binary
 def serve(monitor: se.Monitor, model: base.Classifier, rate: float, limit: int | None) -> None:
     rng = random.Random(1)
     pending: list[tuple[int, int, bool]] = []
-    start = time.monotonic()
+    start = time.time()
     for number, (features, is_fraud) in enumerate(itertools.islice(with_faults(rng), limit)):
         score = model.predict_proba_one(inputs(features))[True]
         segment = {"country": one_of(rng, COUNTRIES)}
-        monitor.log_prediction(number, score, segment=segment, features=features)
+        moment = start + number / rate  # so that a busy machine does not change the labels' delays
+        monitor.log_prediction(number, score, segment=segment, features=features, time=moment)
         due = number + rng.randint(SHORTEST_DELAY, LONGEST_DELAY)
         heapq.heappush(pending, (due, number, is_fraud))
         while pending[0][0] <= number:
-            monitor.log_label(*heapq.heappop(pending)[1:])
-        if (early := start + number / rate - time.monotonic()) > 0:
+            monitor.log_label(*heapq.heappop(pending)[1:], time=moment)
+        if (early := moment - time.time()) > 0:
             time.sleep(early)
 
 
