@@ -188,10 +188,11 @@ def test_a_key_is_kept_for_a_day(tmp_path):
         assert database.execute("SELECT count(*) FROM receipts").fetchone() == (1,)
 
 
-def test_each_of_many_keys_is_known_after_a_restart(tmp_path, monkeypatch):
+@pytest.mark.parametrize("first", [1, 15])  # the keys in a new state's first commit
+def test_each_of_many_keys_is_known_after_a_restart(tmp_path, monkeypatch, first):
     monkeypatch.setattr("streameval.monitor.store.receipts._SCANNED", 7)
     keys = ["plumless", "buckeroo", *map(str, range(40))]  # the first two have one CRC-32
-    for count in (1, 20, 42, 42):
+    for count in (first, 20, 42, 42):
         posts = [Post("predictions", b'{"score": 1, "label": 1}', "json", k) for k in keys[:count]]
         with se.Monitor(se.BinaryEvaluator(), state=tmp_path) as monitor:
             committed(monitor, *posts)
