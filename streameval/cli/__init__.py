@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -31,8 +30,6 @@ def _app() -> "Typer":
 
 def _lean_app() -> "Typer":
     """For a process that is ours. Collections and idle commands would slow a short run by much."""
-    # Arrow's own pool would hold tens of megabytes that numpy cannot reuse.
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     gc.disable()
     app = _app()
     gc.freeze()

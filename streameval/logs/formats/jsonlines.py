@@ -124,6 +124,7 @@ class JsonLayout:
             pyarrow.json.ReadOptions(use_threads=False, block_size=max(_IN_CACHE, 2 * longest)),
             # An object of scores may gain a key at any time.
             pyarrow.json.ParseOptions(self.schema, None, "infer" if self.has_objects else "ignore"),
+            pa.system_memory_pool(),  # whose memory numpy can reuse
         )
         if len(table) != len(rows):
             raise pa.ArrowInvalid("a line holds two objects")
