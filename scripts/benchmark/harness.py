@@ -77,7 +77,7 @@ def versus(work: str, ours: float, peer: str, theirs: float, target: float | Non
 
 
 def table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    """Print Markdown, as it stands in docs/benchmarks.md."""
+    """Print a table in Markdown."""
     lines = [f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *rows)]
     print(f"### {title}\n", *lines, "", sep="\n", flush=True)
 
