@@ -68,6 +68,7 @@ def test_the_exact_figures_are_scikit_learns():
 
 
 @pytest.mark.parametrize("shape", shapes.ALL)
+@pytest.mark.slow
 def test_any_order_merge_or_weights(shape):
     labels, scores, exact = drawn(shape)
     auc_error = 2e-6 * SCALE**0.5 if shape in shapes.ORDINARY else 2e-5
@@ -211,6 +212,7 @@ def test_psi_sees_a_shift_away_from_a_tie(tie, share):
     assert live.psi() > 2
 
 
+@pytest.mark.slow
 def test_commands_give_the_same_accurate_number_however_they_are_restarted(tmp_path):
     labels, scores = shapes.draw("late spike", 300_000 // SCALE)
     frame, log = pd.DataFrame({"label": labels * 1, "score": scores}), tmp_path / "log.csv"

@@ -372,6 +372,7 @@ def test_a_running_watch_warns_once(tmp_path):
     assert not result.warnings
 
 
+@pytest.mark.slow
 def test_the_page_shows_them_above_the_numbers(tmp_path, open_page):  # noqa: F811
     ev = binary()
     ev.update_many(TRUTH, range(10))

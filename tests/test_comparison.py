@@ -139,6 +139,7 @@ def test_no_winner_is_named_against_the_exact_test():
 
 
 @pytest.mark.parametrize("name", ["precision", "f1", "mcc", "balanced_accuracy"])
+@pytest.mark.slow
 def test_the_delta_method_agrees_with_a_bootstrap(name):
     truths, first, second = pairs(4, 4000)
     counts = np.bincount(4 * truths + 2 * (first > 0.5) + (second > 0.5))

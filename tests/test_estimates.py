@@ -125,6 +125,7 @@ def test_drift_is_scipys_distance_and_the_textbook_index(max_bins, error):
     ("known", "size", "model"),
     [(300, 3000, {}), (5000, 60, {}), (3000, 1000, {}), (1000, 3000, {"slope": 1.1, "bias": 0.1})],
 )
+@pytest.mark.slow
 def test_intervals_hold_what_the_labels_give_under_shifted_inputs(known, size, model):
     rng, held, widths, errors = np.random.default_rng(4), [], [], []
     for _ in range(150):

@@ -99,6 +99,7 @@ def test_a_pickle_of_format_1_opens_whole():
     assert (counts.tp, sketch.roc_auc(), window) == (1, 1, se.Sliding("20s", step="5s"))
 
 
+@pytest.mark.slow
 def test_both_engines_write_the_same_bytes(tmp_path):
     script = (
         "import sys; from tests.test_saving import KINDS, made\n"

@@ -135,6 +135,7 @@ def auc_of(table):
 
 @pytest.mark.parametrize("max_bins", [2, 40, 3000, None])
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.slow
 def test_stress_against_brute_force_and_the_reference_engine(seed, max_bins, monkeypatch):
     monkeypatch.setattr(pairs, "BLOCK_SIZE", 16)
     rng, held = np.random.default_rng(seed), [(True, 0.5, 1.0)]

@@ -9,6 +9,7 @@ from tests.causes.worlds import FEATURES, SINCE, monitor_at, orders, send
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
+@pytest.mark.slow
 def test_a_file_has_the_cause_and_the_drift(open_page, tmp_path):
     log = orders("blank").rename(columns={"age": "<b>age"})
     options = {"explain": "recall", "since": SINCE, "by": "os", "every": "5d"}

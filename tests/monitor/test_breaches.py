@@ -36,6 +36,7 @@ def fed(rule, truths, decisions, step=10**6):
 
 
 @pytest.mark.parametrize(("before", "after"), [(0.95, 0.1), (0.9, 0.6), (0.82, 0.7)])
+@pytest.mark.slow
 def test_the_onset_is_nearly_as_good_as_with_both_rates_known(before, after):
     rng, ours, best = np.random.default_rng(0), [], []
     for _ in range(100):

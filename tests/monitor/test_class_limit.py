@@ -26,6 +26,7 @@ def test_a_run_stops_at_the_first_class_too_many(log, command, capsys):
     assert f"line {FITTING + 2}: there would be 5,001 classes" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_live_monitor_keeps_the_classes_that_came_first(log, tmp_path):
     class EnoughError(Exception):
         """It spares the test a report of so many classes."""

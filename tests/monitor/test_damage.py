@@ -80,6 +80,7 @@ def flips(source, name, count, seed, scratch):
 @pytest.mark.parametrize(
     ("state", "name"), [("stopped", "monitor.sqlite"), ("killed", "monitor.sqlite-wal")]
 )
+@pytest.mark.slow
 def test_a_flipped_byte_is_refused_or_harmless(states, tmp_path, state, name):
     assert sum(flips(states / state, name, 60, 0, tmp_path)) > 20
 
@@ -187,6 +188,7 @@ for last in itertools.count():
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="there is no fork")
+@pytest.mark.slow
 def test_a_kill_at_any_point_of_the_first_start_leaves_a_usable_folder(tmp_path):
     subprocess.run([sys.executable, "-c", _DYING, tmp_path], check=True)
     assert (tmp_path / "30").exists()

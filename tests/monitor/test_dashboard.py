@@ -105,6 +105,7 @@ def test_the_charts_show_limits_and_coverage_and_mark_a_period_that_has_barely_b
     assert (line["thin"][-1], line["open"][-1]) == (9, 9)
 
 
+@pytest.mark.slow
 def test_the_page_keeps_itself_fresh_under_a_prefix(filled, open_page):  # noqa: F811
     monitor, (truths, scores, _, days) = filled
     service = Starlette(routes=[Mount("/ops/model", monitor.asgi())])
@@ -143,6 +144,7 @@ def test_the_page_keeps_itself_fresh_under_a_prefix(filled, open_page):  # noqa:
         page.close()
 
 
+@pytest.mark.slow
 def test_the_page_says_when_it_is_out_of_date(chromium):  # noqa: F811
     with se.Monitor(se.BinaryEvaluator()) as monitor, monitor.serve() as url:
         page = chromium.new_page()
@@ -295,6 +297,7 @@ def test_firefox_follows_an_alert_and_meets_a_goal(breached, tmp_path):
         assert find("#explorer [data-metric=recall] strong").text == "1.0000"
 
 
+@pytest.mark.slow
 def test_the_demo_shows_a_drop_and_a_recovery(tmp_path):
     demo = Path(__file__).parents[2] / "scripts" / "monitor_demo.py"
     command = [sys.executable, demo, "--rate", "1e9", "--payments", "40000"]

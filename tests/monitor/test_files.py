@@ -187,6 +187,7 @@ def leave_copies(log, count, rotate=rename):
 
 
 @pytest.mark.parametrize("rotate", [rename, compress])
+@pytest.mark.slow
 def test_more_copies_are_read_than_can_be_open(log, rotate):
     resource = pytest.importorskip("resource")
     log.write_text(HEADER + rows(2))

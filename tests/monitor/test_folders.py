@@ -212,6 +212,7 @@ def test_a_prediction_without_its_time_is_a_bad_row(logs):
     assert watched_once(logs)["rows"]["rejected"] == 1
 
 
+@pytest.mark.slow
 def test_no_wait_ends_while_a_file_of_labels_is_being_written(logs, tmp_path):
     (log := tmp_path / "log.csv").write_text("id,score,time\n")
     logs.rmdir()
@@ -238,6 +239,7 @@ def test_a_file_that_leaves_unread_is_a_gap(logs):
         assert eventually(lambda: watch.warnings) == [f"{path} was removed before it could be read"]
 
 
+@pytest.mark.slow
 def test_kills_in_the_middle_of_files_lose_and_double_nothing(logs, tmp_path):
     tables, state = [sample(seed, 150_000) for seed in range(2)], tmp_path / "state"
     parquet.write_table(tables[0], logs / "a.parquet")

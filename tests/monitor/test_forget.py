@@ -79,6 +79,7 @@ def bytes_of(state):
     ("task", "missing"),
     [("binary", None), ("binary", 0), ("multiclass", "b"), ("multilabel", None)],
 )
+@pytest.mark.slow
 def test_a_range_can_be_taken_out_and_sent_again(tmp_path, task, missing, is_stopped):
     every, start, stop = cases(task), NOW - 4.5 * DAY, NOW - DAY
     inside = [case for case in every if start <= case[1] < stop]

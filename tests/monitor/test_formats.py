@@ -139,7 +139,8 @@ print(last)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="there is no fork")
-@pytest.mark.parametrize("origin", ["monitor-1", pytest.param("monitor-2", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("origin", ["monitor-1", "monitor-2"])
+@pytest.mark.slow
 def test_a_migration_survives_a_kill_at_any_point(tmp_path, origin):
     shutil.copy(FIXTURES / origin / "binary.sqlite", tmp_path / "monitor.sqlite")
     command = [sys.executable, "-c", _DYING, tmp_path]

@@ -108,7 +108,8 @@ def test_old_logs_give_the_replay_in_whatever_order_they_are_filled(tmp_path, se
         assert report[key] == expected[key]
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 3))])
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_late_labels_repeats_restarts_and_forgetting_agree_with_a_dict(tmp_path, seed):
     """Each prediction is [time, decision, label, the end of its hold]."""
     rng, wall, wait, grace = random.Random(seed), Wall(NOW), 1000, 250

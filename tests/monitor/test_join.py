@@ -28,6 +28,7 @@ def options_of(rule, task):
 
 @each_task
 @each_rule
+@pytest.mark.slow
 def test_the_library_agrees_with_replay_through_restarts(tmp_path, task, rule):
     events, rng = traffic.traffic(task, seed=rule), random.Random(task)
     wait = None if rule == "for ever" else WAIT
@@ -55,6 +56,7 @@ def test_the_library_agrees_with_replay_through_restarts(tmp_path, task, rule):
 
 @each_task
 @each_rule
+@pytest.mark.slow
 def test_watch_agrees_with_replay_on_old_logs(tmp_path, monkeypatch, task, rule):
     monkeypatch.setattr(reading, "BLOCK_SIZE", 2000)
     events = traffic.traffic(task, seed=f"watch {rule}")

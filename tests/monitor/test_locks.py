@@ -136,6 +136,7 @@ os._exit(0)
 """
 
 
+@pytest.mark.slow
 def test_children_forked_under_load_make_monitors_of_their_own(tmp_path):
     command = [sys.executable, "-c", PRELUDE + FORKING, tmp_path, "40"]
     assert subprocess.run(command).returncode == 0

@@ -46,6 +46,7 @@ def since_when(runs, holds):
 
 
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.slow
 def test_any_changes_leave_each_prediction_counted_as_it_was_made(tmp_path, seed):
     rng, rows = random.Random(seed), []
     runs = [settings_drawn(rng) for _ in range(4)]

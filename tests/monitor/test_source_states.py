@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import Path
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from streameval.monitor.store.archive import read_state
@@ -24,6 +25,7 @@ def series(url, name):
 
 
 @posix
+@pytest.mark.slow
 def test_a_file_that_is_moved_away_shows_everywhere(tmp_path, start, open_page):
     log = tmp_path / "<b>.csv"
     log.write_text("id,score\n1,0.9\n2,")

@@ -90,6 +90,7 @@ ON_DASK = "replay log.csv --scheduler {scheduler}"
 
 
 @pytest.mark.parametrize("command", [*COMMANDS, ON_DASK])
+@pytest.mark.slow
 def test_a_challenger_in_every_part(logs, dask_client, command):  # noqa: F811
     command = command.format(scheduler=dask_client.scheduler.address)
     flags = "--challenger new --challenger-threshold 0.6 --by shop --every 1d --format json"
@@ -114,6 +115,7 @@ def test_one_arm_against_the_rest_in_every_part(logs, command):
 
 @pytest.mark.parametrize("command", [COMMANDS[0], COMMANDS[-1], ON_DASK])
 @pytest.mark.parametrize("baseline", ["earlier.seval", "earlier.csv"])
+@pytest.mark.slow
 def test_an_earlier_run_as_the_baseline(logs, dask_client, command, baseline):  # noqa: F811
     command = command.format(scheduler=dask_client.scheduler.address)
     (earlier := make_log(500, seed=1)).to_csv("earlier.csv", index=False)

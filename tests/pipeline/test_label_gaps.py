@@ -125,16 +125,19 @@ def alerted(world, days, rule="recall < 0.7", **options):
     return changes
 
 
+@pytest.mark.slow
 def test_a_gap_gives_no_all_clear():
     world = made(320, 100, interrupted(155, 215), assumes=True, later=(120, 0.5))
     assert [change["state"] for change in alerted(world, 320)] == ["firing"]
 
 
+@pytest.mark.slow
 def test_an_old_gap_does_not_hold_back_a_later_alert():
     world = made(380, 100, interrupted(130, 160), assumes=True, later=(280, 0.4))
     assert [change["state"] for change in alerted(world, 380)] == ["firing"]
 
 
+@pytest.mark.slow
 def test_a_stopped_segment_does_not_hold_back_the_alerts_of_another():
     delay = interrupted(100, np.inf, shop_only=True)
     world = made(250, 150, delay, assumes=True, later=(170, 0.4))

@@ -99,6 +99,7 @@ def replays(folder, rows, **options):
 
 
 @each_mix
+@pytest.mark.slow
 def test_replay_and_its_join(tmp_path, small_batches, mix):  # noqa: F811
     for result, challenged in replays(tmp_path, rows := cases(WIDE[mix])):
         assert_right(result.report().to_dict(), rows, challenged)
@@ -190,6 +191,7 @@ def test_multilabel_scores_stay_dense_among_rows_without_any():
     assert concatenated([decided, Events(1, scores=np.ones((1, 3)))]).scores.shape == (901, 3)
 
 
+@pytest.mark.slow
 def test_one_wide_row_takes_no_more_memory_or_disk_than_its_own(tmp_path, monkeypatch):
     spilled, put = [], Spill.put
     monkeypatch.setattr(

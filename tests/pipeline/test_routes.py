@@ -81,7 +81,8 @@ def joined_log(path, outcomes, options):
 
 @pytest.mark.filterwarnings("ignore:.* labels are unmatched")
 @pytest.mark.parametrize("task", TASKS)
-@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 3))])
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_replay_a_restarted_monitor_and_dask_agree(tmp_path, monkeypatch, dask_client, task, seed):  # noqa: F811
     rng, events = random.Random(f"{task} {seed}"), traffic.traffic(task, seed, size=300)
     wait = WAIT if seed else None

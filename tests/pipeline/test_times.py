@@ -78,6 +78,7 @@ def test_a_file_from_the_future_is_refused_on_a_cluster_too(tmp_path, dask_clien
 
 
 @pytest.mark.parametrize("window", ["7d", se.Decay("2d")])
+@pytest.mark.slow
 def test_a_stray_in_the_past_moves_no_window(window, tmp_path, dask_client, monkeypatch):
     monkeypatch.setattr("streameval.replay.cluster.driver.PART_BYTES", (3000, 3000))
     log = steady_log()

@@ -73,6 +73,7 @@ def test_the_slider_shows_the_librarys_numbers_and_nothing_is_fetched(show):
     assert page.requested == [page.url.partition("?")[0]]
 
 
+@pytest.mark.slow
 def test_classes_can_be_picked_and_their_names_stay_text(show):
     evaluator, _, _ = samples.multiclass(ODD_NAMES)
     page = show(evaluator, width=390)

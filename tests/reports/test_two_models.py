@@ -152,6 +152,7 @@ def test_two_arms_on_a_narrow_dark_screen(replayed):
     assert page.locator("html, .differences .scrolling").evaluate_all(overflows) == 0
 
 
+@pytest.mark.slow
 def test_classes_are_compared_by_accuracy(replayed):
     names = np.array(["cat", "dog"])
     log = LOG.assign(label=names[LOG.label], old=names[1 * (LOG.old > 0.5)])

@@ -146,6 +146,7 @@ def test_bodies_past_the_limits_are_refused():
         assert not caller.send("predictions", json.dumps(ROW).ljust(16 << 20))
 
 
+@pytest.mark.slow
 def test_a_body_that_trickles_is_cut_off_while_others_are_served():
     head = b"POST /api/labels HTTP/1.1\r\nHost: localhost\r\nContent-Type: text/csv\r\n"
     with service() as caller, socket.create_connection(("127.0.0.1", caller.port), 60) as slow:

@@ -77,6 +77,7 @@ def killed_after(flags, port):
     assert server.exitcode == -signal.SIGKILL
 
 
+@pytest.mark.slow
 def test_every_acknowledged_event_counts_once(tmp_path):
     rng, port, stop, ended = random.Random(0), free_port(), Event(), Event()
     flags = [f"--state={tmp_path}", f"--port={port}", "--wait=30d", "--window=7d"]

@@ -33,6 +33,7 @@ state = "<b>"
 """
 
 
+@pytest.mark.slow
 def test_one_models_failure_leaves_the_others_running(tmp_path, open_page):
     (tmp_path / "models.toml").write_text(CONFIG)
     (tmp_path / "<b>").write_text("not a folder")
