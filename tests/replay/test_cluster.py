@@ -27,8 +27,6 @@ from tests.streams import assert_same_report, assert_same_within_bounds
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
-RESTART_SECONDS = 20
-
 
 def loopback_cluster(workers):
     return LocalCluster(
@@ -60,12 +58,7 @@ def connected_cluster():
 
 @pytest.fixture
 def dask_client():
-    """With two workers. The cluster can be left one short after a test has killed one."""
-    client = shared("dask_client", connected_cluster)
-    try:
-        client.wait_for_workers(2, timeout=RESTART_SECONDS)
-    except TimeoutError:
-        stop("dask_client")
+    """With two workers."""
     return shared("dask_client", connected_cluster)
 
 
@@ -413,10 +406,12 @@ def losing_a_worker(dask_client, step, mark):
 
     before = set(dask_client.nthreads())
     dask_client.register_plugin(DieOnce(), name="die-once")
-    yield
-    assert mark.exists()
-    wait_until(lambda: len(set(dask_client.nthreads()) - before) == 1)  # its successor
-    dask_client.unregister_worker_plugin("die-once")
+    try:
+        yield
+        assert mark.exists()
+        wait_until(lambda: len(set(dask_client.nthreads()) - before) == 1)  # its successor
+    finally:
+        stop("dask_client")  # a message to a worker that is still starting can end it
 
 
 def test_a_worker_killed_in_mid_run_loses_and_repeats_nothing(dask_client, address, log, tmp_path):
