@@ -177,6 +177,7 @@ class TestOnCrowdedScores:
         assert live.psi() < 1e-3 * SCALE
 
 
+@pytest.mark.slow
 def test_a_window_kept_by_reverts_stays_fine():
     n, size = N // 2, N // 50
     labels, scores = shapes.draw("balanced", n)

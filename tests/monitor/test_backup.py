@@ -84,6 +84,7 @@ sys.exit(max(main(["show", folder, "--format", "json"]) for folder in sys.argv[2
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="a folder has no such mode there")
+@pytest.mark.slow
 def test_reading_needs_no_write_access():
     with tempfile.TemporaryDirectory() as name:  # pytest's own are closed to other users
         root = Path(name)

@@ -21,6 +21,7 @@ def log(tmp_path):
 
 
 @pytest.mark.parametrize("command", ["replay", "replay --on-error skip", "watch --once"])
+@pytest.mark.slow
 def test_a_run_stops_at_the_first_class_too_many(log, command, capsys):
     assert main([*command.split(), log, "--task", "multiclass", "--prediction", "p"]) == 2
     assert f"line {FITTING + 2}: there would be 5,001 classes" in capsys.readouterr().err

@@ -132,6 +132,7 @@ def test_a_run_of_labels_is_not_cut_by_the_end_of_a_wait_or_by_a_reader(interrup
 
 
 @pytest.mark.parametrize("is_pipe", [False, True][: 1 + hasattr(os, "mkfifo")])
+@pytest.mark.slow
 def test_a_sorted_export_may_take_several_polls_to_write(tmp_path, is_pipe):
     scores, labels = tmp_path / "scores.csv", tmp_path / "labels.csv"
     scores.write_text("id,score\n" + "".join(f"{row},0.9\n" for row in range(DAILY)))

@@ -58,6 +58,7 @@ def assert_alike(actual, expected):
 
 
 @pytest.mark.parametrize("name", WORLDS)
+@pytest.mark.slow
 def test_a_watch_that_is_restarted_equals_a_replay(tmp_path, name):
     world = made(name)
     for day in (30, 80, DAYS):

@@ -65,6 +65,7 @@ def listed(events):
 
 
 @pytest.mark.parametrize("on_disk", [True, False])
+@pytest.mark.slow
 def test_the_store_agrees_with_a_list(tmp_path, monkeypatch, on_disk):
     for module, name, value in [
         *((index, "_IN_MEMORY", 64), (index, "_FEW", 4)),

@@ -64,6 +64,7 @@ CHOICES = [
 
 
 @pytest.mark.parametrize(("options", "query"), CHOICES)
+@pytest.mark.slow
 def test_every_route_chooses_the_same_rows(log, state, show, options, query):
     rows, path = log.query(query), state.parent / "log.csv"
     flags = [

@@ -54,6 +54,7 @@ def test_a_kind_of_outcome_that_no_longer_occurs_is_no_silence(recall, delay):
     assert "silent" not in report.cautions
 
 
+@pytest.mark.slow
 def test_an_alert_does_not_resolve_because_chargebacks_have_stopped():
     world = made(240, stopping(155, slower_than=1), later=(120, 0.5))
     feeds = [table.to_pylist() for table in (world.predictions, world.labels)]

@@ -58,6 +58,7 @@ def test_a_label_from_the_future_ends_no_wait():
 
 
 @pytest.mark.parametrize("start", [int(FUTURE), int(time.time()) - 30 * DAY], ids=["in", "into"])
+@pytest.mark.slow
 def test_a_log_may_lie_in_the_future_or_run_on_into_it(start, tmp_path, dask_client, monkeypatch):
     monkeypatch.setattr("streameval.replay.cluster.driver.PART_BYTES", (3000, 3000))
     (log := steady_log(start=start)).to_csv(path := tmp_path / "log.csv", index=False)

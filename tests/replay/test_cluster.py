@@ -503,6 +503,7 @@ def test_a_joins_bad_rows_and_doubts_are_those_of_one_process(address, apart):
 
 
 @pytest.mark.parametrize("step", ["match_group", "count_part"])
+@pytest.mark.slow
 def test_a_join_survives_a_lost_worker(dask_client, address, apart, tmp_path, step):
     with losing_a_worker(dask_client, step, tmp_path / "killed"):
         result = agreed(address, **JOIN, by="shop")

@@ -103,6 +103,7 @@ def test_classes_can_be_picked_and_their_names_stay_text(show):
     assert not violations(page)
 
 
+@pytest.mark.slow
 def test_segments_can_be_ranked_filtered_and_unfolded(open_page, tmp_path):
     gaps = {ODD_NAMES[0]: 0.0} | {f"c{place}": place / 4 for place in range(1, 15)}
     segments = samples.segmented(gaps)

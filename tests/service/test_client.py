@@ -259,6 +259,7 @@ def test_a_forked_child_sends_its_own_events_only():
     assert (rows["unlabelled"], rows["duplicate"]) == (3, 0)
 
 
+@pytest.mark.slow
 def test_it_is_light_and_flushes_at_exit_for_a_bounded_time():
     script = """
 import sys, streameval as se

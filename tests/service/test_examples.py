@@ -96,6 +96,7 @@ def test_a_page_posts_to_its_own_origin_through_nginx(without, tmp_path, monkeyp
             assert other[0] == 403
 
 
+@pytest.mark.slow
 def test_four_workers_log_through_nginx_under_a_prefix(tmp_path, monkeypatch):
     monkeypatch.setenv("STREAMEVAL_TOKEN", "write")
     monkeypatch.setenv("STREAMEVAL_READ_TOKEN", "read")
