@@ -72,10 +72,10 @@ class Receipts:
     def find(self, keys: Sequence[str], now: int) -> dict[str, Receipt]:
         """Those with these keys, each of which is the `digest_of` a request's."""
         known = {key: self.deferred[key] for key in keys if key in self.deferred}
-        are_new = len(keys) <= _FEW and not any(self._index.has(_hash(key)) for key in keys)
-        if are_new or not self._exists:
+        if len(keys) <= _FEW and not any(self._index.has(_hash(key)) for key in keys):
             return known
-        rows = self._index.find(_hashes(keys))[1]
+        if not len(rows := self._index.find(_hashes(keys))[1]):
+            return known
         query = (
             "SELECT held.key, checksum, answer FROM json_each(?) AS given "
             "CROSS JOIN receipts AS held ON held.rowid = given.value WHERE time >= ?"
