@@ -43,8 +43,8 @@ def test_a_poll_never_counts_an_updated_row_again(sqlite, starts, change):
 
 
 @pytest.mark.usefixtures("no_checks")
-@pytest.mark.parametrize("name", ["sqlite", "postgres", pytest.param("mariadb", marks=SLOW)])
-@pytest.mark.slow
+@pytest.mark.parametrize("name", ["sqlite", "postgres", "mariadb"])
+@SLOW
 def test_new_rows_without_an_id_need_no_check(request, starts, name):
     database = request.getfixturevalue(name)
     fill(database, range(20))
