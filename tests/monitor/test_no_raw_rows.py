@@ -11,11 +11,12 @@ import pytest
 
 import streameval as se
 from streameval.monitor.service.posts import Post
-from tests.monitor.pieces import recorder_of, watched_once
+from tests.monitor.pieces import Wall, recorder_of, watched_once
 from tests.monitor.test_formats import opened
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 BODY = b'[{"id":"2","label":1},{"id":"3","label":"bad@planted.example"}]'
+ANSWERED_AT = 1_798_789_238  # by the release, whose receipt is kept for a day from then
 
 
 def is_planted_in(state):
@@ -85,12 +86,13 @@ def test_the_release_s_state_is_scrubbed_and_carries_on(tmp_path, monkeypatch):
     (state := Path("state")).mkdir()
     Path("monitor.sqlite").rename(state / "monitor.sqlite")
     assert is_planted_in(state)
-    with se.Monitor(se.BinaryEvaluator(), state=state) as monitor:
+    clock = Wall(ANSWERED_AT + 60)
+    with se.Monitor(se.BinaryEvaluator(), state=state, clock=clock) as monitor:
         assert not is_planted_in(state)
         assert [row["row"] for row in posted(monitor)["rejected"]] == [2]
     with Path("labels.csv").open("a") as labels:
         labels.write("4,0,four@planted.example\n")
-    report = watched_once("log.csv", labels_from="labels.csv", id="id", state=state)
+    report = watched_once("log.csv", clock, labels_from="labels.csv", id="id", state=state)
     assert (report["rows"]["read"], report["labels"]["read"], report["n"]) == (40, 4, 3)
     assert not is_planted_in(state)
 
