@@ -243,3 +243,13 @@ def test_a_naive_time_off_utc_needs_its_zone(in_new_york):
             client.log_label(1, 1, time=now)
             client.log_prediction(2, 0.9, time=now)
     assert (monitor.report().windows["1h"].traffic.n, monitor.report().n) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    ("positive", "labels", "flags"), [(2, (1, 2), (0, 1)), (-1, (0, 1), (1, -1))]
+)
+def test_two_codings_that_share_a_value_give_no_figure(positive, labels, flags):
+    evaluator = se.BinaryEvaluator(positive=positive)
+    evaluator.update_many(labels * 10, y_pred=flags * 10)
+    assert np.isnan(evaluator.f1())
+    assert list(evaluator.report().cautions) == ["positive"]

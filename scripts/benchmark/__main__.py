@@ -24,6 +24,7 @@ SECTIONS = {
     "scrape": "Scraping",
     "dashboard": "The dashboard",
     "alerts": "Alerts",
+    "late_alerts": "Alerts with late labels",
     "estimates": "Estimates",
     "late_labels": "Labels that are still to come",
     "intervals": "Intervals",

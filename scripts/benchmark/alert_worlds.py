@@ -73,6 +73,25 @@ def fraud(
     return World(day, scores_for(rng, flagged), truths, np.where(truths, day + delays, np.inf))
 
 
+def with_sooner_misses(
+    seed: int, day: int, soonest: float, latest: float, days: int = 185
+) -> World:
+    """`fraud` at a recall of 0.8, whose misses have other delays from a day on."""
+    world = fraud(seed, days, 0.8)
+    sooner = world.days + np.random.default_rng([seed, 1]).uniform(soonest, latest, len(world.days))
+    is_moved = (world.days > day) & world.truths & (world.scores < 0.5)
+    return world._replace(known=np.where(is_moved, sooner, world.known))
+
+
+def with_new_fraud(seed: int, day: int, days: int = 185) -> World:
+    """`fraud` at a recall of 0.8, and from a day on as much again that is never flagged."""
+    world, rng = fraud(seed, days, 0.8), np.random.default_rng([seed, 1])
+    is_new = (world.days > day) & ~world.truths & (world.scores < 0.5)
+    is_new &= rng.random(len(is_new)) < 5 / 6
+    known = np.where(is_new, world.days + rng.uniform(5, 59.9, len(is_new)), world.known)
+    return world._replace(truths=world.truths | is_new, known=known)
+
+
 def positives(rng: np.random.Generator, hits: np.ndarray, days: float, **numbers) -> World:
     """Positives at even steps, each labelled at once."""
     day = np.arange(len(hits)) * days / len(hits)

@@ -87,11 +87,28 @@ def why_positive_is_absent(columns: Columns, positive: Hashable) -> str | None:
     vouched = {key for seen in keys.values() if loose_text(positive) in seen for key in seen}
     for column, seen in keys.items():
         if vouched.isdisjoint(seen) and len(seen) + (len(vouched) > 1) > 1:
-            return (
-                f"the positive class {quoted(positive)} never occurs in {quoted(column)}, "
-                f"which has {listed(sorted(columns[column], key=str), 10)}"
-            )
+            return _never_occurs(positive, column, columns)
     return None
+
+
+def why_pairs_differ(columns: Columns, positive: Hashable) -> str | None:
+    """Return why two columns that share a value may still be two codings, or None.
+
+    >>> why_pairs_differ({"y_true": [0, 1], "y_pred": [1, -1]}, -1)
+    "the positive class -1 never occurs in 'y_true', which has 0, 1"
+    """
+    keys = {column: set(map(loose_text, values)) for column, values in columns.items()}
+    lacking = [column for column, seen in keys.items() if loose_text(positive) not in seen]
+    if len(lacking) != 1 or [len(seen) for seen in keys.values()] != [2, 2]:
+        return None
+    return _never_occurs(positive, lacking[0], columns)
+
+
+def _never_occurs(positive: Hashable, column: str, columns: Columns) -> str:
+    return (
+        f"the positive class {quoted(positive)} never occurs in {quoted(column)}, "
+        f"which has {listed(sorted(columns[column], key=str), 10)}"
+    )
 
 
 def spell_one_truth_apart(labels: set[str], predictions: set[str]) -> bool:

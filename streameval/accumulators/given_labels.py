@@ -4,6 +4,7 @@ from collections.abc import Hashable, Mapping
 
 from streameval.accumulators.binary_values import (
     why_meaning_is_open,
+    why_pairs_differ,
     why_positive_is_absent,
     why_shifted,
 )
@@ -61,7 +62,8 @@ class GivenLabels:
                 self._doubt = notes, self._why_meaning_is_open()
             else:
                 columns = self.columns()
-                why = why_positive_is_absent(columns, positive) or why_shifted(columns)
+                why = why_positive_is_absent(columns, positive)
+                why = why or why_pairs_differ(columns, positive) or why_shifted(columns)
                 self._doubt = notes, why
         return self._doubt[1]
 

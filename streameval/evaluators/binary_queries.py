@@ -123,7 +123,7 @@ class BinaryQueries(Queries):
 
     def npv(self, threshold: float | None = None) -> float:
         """TN / (TN + FN): the negative predictive value."""
-        return self._counted(counts.npv, threshold, Figures.PRECISION)
+        return self._counted(counts.npv, threshold, Figures.NPV)
 
     def fpr(self, threshold: float | None = None) -> float:
         """FP / (FP + TN): the false positive, or false accept, rate."""

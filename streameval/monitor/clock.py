@@ -13,7 +13,8 @@ Pace = Literal["wall", "log", "replay"]
 """What ages the windows: the wall clock; the `Clock`; or, with that stopped, predictions alone."""
 
 _LONGEST_PAUSE = 60 * SECOND
-_LONGEST_BREAK = 180 * 86_400 * SECOND  # between two runs; a job that runs quarterly is within it
+# Between two runs. A program may end within the minute of doubt, and may run only quarterly.
+_LONGEST_BREAK, _LONGEST_BREAK_OF_JOB = 86_400 * SECOND, 180 * 86_400 * SECOND
 
 
 def wall_time() -> int:
@@ -45,10 +46,10 @@ class SteadyClock:
     def is_in_doubt(self) -> bool:
         return self._uptime() < self._doubted_until
 
-    def resume_from(self, last_run: int) -> None:
+    def resume_from(self, last_run: int, *, runs_on: bool = False) -> None:
         """Doubt a start long after the last run for a minute, as the clock may be yet to be set."""
         wall, uptime = self._believed
-        if last_run and wall - last_run > _LONGEST_BREAK:
+        if last_run and wall - last_run > (_LONGEST_BREAK if runs_on else _LONGEST_BREAK_OF_JOB):
             self._doubted_until = uptime + _LONGEST_PAUSE
 
     def __call__(self) -> int:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from streameval.accumulators.checks import SECOND, Id
 from streameval.accumulators.state import Dump
-from streameval.errors import StateError
+from streameval.errors import StateError, listed
 from streameval.evaluators.latest_times import LatestTimes
 from streameval.evaluators.tasks import Task
 from streameval.monitor.alerts.looks import Looks
@@ -28,7 +28,7 @@ from streameval.monitor.joining import changes_of
 from streameval.monitor.lookup import describe_held, keys_as_held, keys_for
 from streameval.monitor.opening import open_state
 from streameval.monitor.reference import with_reference
-from streameval.monitor.spec import MonitorSpec
+from streameval.monitor.spec import MonitorSpec, WatchSpec
 from streameval.monitor.state import MonitorState
 from streameval.monitor.store.archive import Archive
 from streameval.monitor.store.database import Database
@@ -101,7 +101,7 @@ class Core:
             self.board.counts["read_once"] = 1
         self.state.pace, self._revision = spec.pace, self._alerts.revision
         if isinstance(wall, SteadyClock) and spec.pace != "replay":
-            wall.resume_from(self.state.clock.arrived)
+            wall.resume_from(self.state.clock.arrived, runs_on=isinstance(spec, WatchSpec))
         self._started = now = wall()
         self.resumes_until = now + self.state.clock.backlog_pause(now)
         self._alerts.start()
@@ -121,6 +121,8 @@ class Core:
         """Why it would be better to read the sources again, if they still hold everything."""
         if self.state.lacks_ids and self.board.spec.holds_ids:
             return "earlier rows were counted without their ids"
+        if self.state.misread_by:
+            return f"earlier rows were counted with another {listed(self.state.misread_by)}"
         return None
 
     @property
@@ -258,7 +260,7 @@ class Core:
             self.board = state.board = board
             state.times, state.clock = LatestTimes(), Clock()
             state.latest, state.positions, state.gaps = {}, positions or {}, []
-            state.lacks_ids = False
+            state.lacks_ids, state.misread_by = False, []
             for table in self._tables:
                 table.clear()
             empty_ledgers(self.database)

@@ -59,5 +59,13 @@ def revise(state: MonitorState, board: Board, changed: list[Difference], wall: i
     for period, scope in old.periods.items():
         carry(scope, board.open_period(period))
     board.trim_history()
+    if old.counts["accepted"]:
+        state.misread_by = sorted({*state.misread_by, *_new_meanings(old, board, changed)})
     for setting, was, now in changed:
         note_change(state, setting, was, now, wall)
+
+
+def _new_meanings(old: Board, new: Board, changed: list[Difference]) -> set[str]:
+    """Name the changes by which the same rows would count otherwise. A challenger starts anew."""
+    columns = {name.replace("_", "-") for name in (*old.spec.columns, *new.spec.columns)}
+    return {each.setting for each in changed} & {*columns, "missing"} - {*_COMPARED}

@@ -26,6 +26,8 @@ class MonitorState:
         How far each source has been read, and the last places where some input was lost.
     lacks_ids
         Whether some predictions were counted without their ids.
+    misread_by
+        The options that have changed since rows were counted, and give those another meaning.
     """
 
     board: Board
@@ -40,6 +42,7 @@ class MonitorState:
     changes: list[Dump] = field(default_factory=list)  # of settings, as a report lists them
     alert_history: list[Dump] = field(default_factory=list)  # as the archive last had it
     lacks_ids: bool = False
+    misread_by: list[str] = field(default_factory=list)
 
     def window_end(self, wall: int) -> int | None:
         """None where predictions alone move the windows."""
@@ -67,6 +70,7 @@ class MonitorState:
     def dump(self) -> Dump:
         return self.board.dump() | {
             "lacks_ids": self.lacks_ids,
+            "misread_by": self.misread_by,
             "origin": self.origin,
             "times": vars(self.times),
             "clock": vars(self.clock),
@@ -80,7 +84,7 @@ class MonitorState:
     def restore(self, dump: Dump) -> None:
         self.board.restore(dump)
         self.changes, self.origin = dump["changes"], dump.get("origin")
-        self.lacks_ids = dump.get("lacks_ids", False)
+        self.lacks_ids, self.misread_by = dump.get("lacks_ids", False), dump.get("misread_by", [])
         self.times = LatestTimes(**dump["times"])
         self.clock, self.pace = Clock(**dump["clock"]), dump["pace"]
         self.latest, self.positions, self.gaps = dump["latest"], dump["positions"], dump["gaps"]

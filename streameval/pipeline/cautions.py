@@ -1,14 +1,16 @@
 """The cautions of a board: those of any evaluator, and those that need its other counts."""
 
+import math
 from collections.abc import Hashable, Iterable
 
 import numpy as np
 
+from streameval.accumulators.binary import FN, FP, TN, TP, BinaryState
 from streameval.accumulators.checks import DEFAULT_THRESHOLD, Assumed
 from streameval.accumulators.columns import several
 from streameval.errors import CALLER, option
 from streameval.evaluators.tasks import cautions_of
-from streameval.pipeline.board import Board, Scope
+from streameval.pipeline.board import Board, Cell, Scope
 from streameval.pipeline.board.states import OffScale
 from streameval.pipeline.comparing import contrast_in
 from streameval.pipeline.delays.cohorts import COUNT
@@ -16,8 +18,10 @@ from streameval.pipeline.join.matching import LABEL_FATES
 from streameval.pipeline.silent import silent_labels
 from streameval.pipeline.traffic import (
     Coverages,
+    Stratum,
     is_apart_within,
     one_sided_labels,
+    reported_errors,
     selective_labels,
 )
 from streameval.pipeline.uneven import stretch_of, uneven_delays
@@ -37,6 +41,7 @@ REFUSED_CLASS = {"label": "labels_refused_for_class", "prediction": "refused_for
 """The counts of what a running monitor rejected for a label's or a prediction's value."""
 
 _LARGE_SHARE, _BAD_SHARE, _STRAY_SHARE, _FEWEST = 0.2, 0.05, 0.01, 5
+_NEARLY_ALL = 0.98
 
 
 def of_board(board: Board, scope: Scope) -> Cautions:
@@ -60,12 +65,15 @@ def of_board(board: Board, scope: Scope) -> Cautions:
             contradicted=_contradicted(board),
         )
     if selective and "selective" not in board.task.trust:
-        one_sided = one_sided_labels(whole.outcomes.current(), whole.traffic.current())
-        cautions |= keep_raised(selective=selective, one_sided=one_sided)
+        outcomes, traffic = whole.outcomes.current(), whole.traffic.current()
+        one_sided = keep_raised(one_sided=one_sided_labels(outcomes, traffic))
+        cautions |= keep_raised(selective=selective)
+        cautions |= one_sided or reported_errors(outcomes, traffic, _are_flags_checked(board))
     else:
         cautions |= keep_raised(uneven=uneven_delays(board, scope))
     cautions |= keep_raised(rejected=_rejected(board), duplicates=_duplicates(board))
     cautions |= _unmatched(board) | keep_raised(silent=silent_labels(board))
+    cautions |= keep_raised(unassumed=_unassumed(board, whole))
     return without_trusted(cautions, board.task.trust)
 
 
@@ -80,6 +88,23 @@ def lacks_threshold(board: Board, scope: Scope) -> bool:
     if all(each == DEFAULT_THRESHOLD and not isinstance(each, Assumed) for each in thresholds):
         return False
     return OffScale.name in board.started and scope.whole.keepers[OffScale.name].n > 0
+
+
+def lacks_assumed(board: Board, cell: Cell) -> bool:
+    """Whether some of a cell's waits ended with no label, before `missing` was given."""
+    if not board.eras or cell.pending is None:
+        return False
+    counted = cell.outcomes.n
+    return counted > 0 and cell.traffic.n - cell.pending.n - counted > _STRAY_SHARE * counted
+
+
+def _unassumed(board: Board, cell: Cell) -> str | None:
+    if not lacks_assumed(board, cell):
+        return None
+    return (
+        f"some waits ended with no label before {option('missing').rstrip('=')} was given, so the "
+        "parts that have them are withheld; read later periods and windows, or start a new state"
+    ) + unless_trusted("unassumed")
 
 
 def _selective(board: Board, scope: Scope) -> str | None:
@@ -107,6 +132,18 @@ def _selective(board: Board, scope: Scope) -> str | None:
 
     whole = scope.whole
     return selective_labels(whole.outcomes.current(), whole.traffic.current(), is_lasting)
+
+
+def _are_flags_checked(board: Board) -> bool:
+    """Whether nearly every flagged prediction gets a label. The older half has had time to."""
+    if board.task.name != "binary":
+        return False
+    cohorts = board.delays().cohorts
+    flagged, labelled = cohorts.predicted[COUNT, :, 1], cohorts.labelled[COUNT, :, 1]
+    are_older = flagged.cumsum() <= flagged.sum() / 2
+    older = Stratum(flagged[are_older].sum(), labelled[are_older].sum())
+    overall = Stratum.of(board.total.whole.traffic.current().by_class.get(True))
+    return older.coverage >= _NEARLY_ALL or overall.coverage >= _NEARLY_ALL
 
 
 def drop_told(cautions: Cautions, warnings: Iterable[str]) -> Cautions:
@@ -145,7 +182,8 @@ def _rejected(board: Board) -> str | None:
     for role, fate in REFUSED_CLASS.items():
         read = counts[fate] + taken[role]
         share = _large_share(counts[fate], read, _STRAY_SHARE)
-        if counts[fate] > max(1, _BAD_SHARE * read):
+        may_be_a_class = role == "label" and counts[fate] >= max(_FEWEST, _rarer_class(board) / 4)
+        if may_be_a_class or counts[fate] > max(1, _BAD_SHARE * read):
             share = f"{counts[fate]:,} of {read:,}"
         if share:
             flags = ("positive",) if CALLER.get() == "library" else ("positive", "negative")
@@ -156,6 +194,15 @@ def _rejected(board: Board) -> str | None:
                 f"and start a new state{unless_trusted('rejected')}"
             )
     return None
+
+
+def _rarer_class(board: Board) -> float:
+    """Count the labels of a binary task's rarer class, with those that are still pending."""
+    whole = board.total.whole
+    if not isinstance(outcomes := whole.outcomes.current(), BinaryState):
+        return math.inf
+    tp, fp, fn, tn = (outcomes.tallies[cell].count for cell in (TP, FP, FN, TN))
+    return min(tp + fn, fp + tn) + (whole.pending.n if whole.pending else 0)
 
 
 def _duplicates(board: Board) -> str | None:

@@ -45,12 +45,19 @@ class Intake:
     """One for all the logs of a run. `keep` gets every row that is skipped.
 
     A run stops at the limit of classes, whatever it does with bad rows, unless it `is_live`.
+    If it is, or if it `skips_unasked`, it counts the rows that were skipped for their class.
     """
 
     def __init__(
-        self, spec: Spec, encoder: Encoder, keep: KeepRejected, *, is_live: bool = False
+        self,
+        spec: Spec,
+        encoder: Encoder,
+        keep: KeepRejected,
+        *,
+        is_live: bool = False,
+        skips_unasked: bool = False,
     ) -> None:
-        self._is_live = is_live
+        self._is_live, self._counts_refusals = is_live, is_live or skips_unasked
         self._stops: Stops = "in doubt" if is_live else "always"
         self._reading, self._counting = spec.reading, spec.counting
         self.encoder, self._keep = encoder, keep
@@ -129,7 +136,7 @@ class Intake:
                 raise rejected[0].as_error()
             self._keep(rejected)
             counts[REJECTED[feed]] += len(rejected)
-            if self._is_live:
+            if self._counts_refusals:
                 counts.update(REFUSED_CLASS[row.biases] for row in rejected if row.biases)
 
     def check_lengths(self, predictions: int, others: int, *, kind: str = "labels") -> None:

@@ -20,8 +20,9 @@ from streameval.pipeline.delays.model import STOPPED, Delays
 from streameval.pipeline.delays.stretch import Stretch
 from streameval.pipeline.delays.timing import MOST_CLASSES
 from streameval.pipeline.label_estimates import FinalCounts, count_keys, matrix_of, seen_in
+from streameval.pipeline.lagging import LAGGING, withhold_lagging
 from streameval.pipeline.silent import stopped_segments
-from streameval.pipeline.uneven import stretch_of
+from streameval.pipeline.uneven import UNEVEN, stretch_of
 from streameval.reports.report import Report
 from streameval.reports.sections.estimates import EstimatesSection
 from streameval.reports.sections.pending import Delay, DelaysSection
@@ -109,6 +110,7 @@ class Outlook:
             section = counts.of_binary(keys)
         else:
             section = counts.of_classes(keys, task.classes)
+        self._withhold_lagging(report, section)
         stands = report.estimates is not None and _agree(report.estimates, section)
         if report.estimates and stands and _is_narrower(report.estimates, section):
             return
@@ -118,7 +120,15 @@ class Outlook:
             report.notes.append(_AMBIGUOUS)
         for name, part in (report.classes or {}).items():
             if own := counts.of_class(name, tuple(part.metrics)):
+                self._withhold_lagging(part, own)
                 _enter(part, own, keeps_others=stands)
+
+    def _withhold_lagging(self, report: Report, final: EstimatesSection) -> None:
+        """With an assumed label, the metrics are of finished waits alone."""
+        if self._board.spec.missing is None and {LAGGING, UNEVEN}.isdisjoint(
+            self._board.task.trust
+        ):
+            withhold_lagging(report, final)
 
     def _final_counts(self, scope: Scope, segment: int | None) -> FinalCounts | str:
         """Return the reason if there are none."""

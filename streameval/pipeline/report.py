@@ -26,6 +26,7 @@ from streameval.pipeline.dependence import describe_dependence, may_take_long
 from streameval.pipeline.fates import fates_of_labels, fates_of_rows, notes_on_fates
 from streameval.pipeline.feature_drift import Drift, Scrutiny
 from streameval.pipeline.join.join import is_over
+from streameval.pipeline.lagging import lagging_labels
 from streameval.pipeline.narrowing import OVERFLOW_NAME, Narrowing, narrow
 from streameval.pipeline.outlook import Outlook
 from streameval.pipeline.periods import RowPeriods, parse_time
@@ -202,7 +203,7 @@ class Reporter:
     def report(self) -> Report:
         board, spec, counts = self.board, self.board.spec, self.board.counts
         report = self.of_scope(board.total)
-        add_cautions(report, self.withholding.cautions)
+        add_cautions(report, self.withholding.cautions | lagging_labels(report))
         report.tallies = self.tallies
         if self.narrowing:
             report.selection = self.narrowing.selection

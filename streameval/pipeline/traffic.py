@@ -13,7 +13,7 @@ from streameval.accumulators.traffic import TrafficState, Volume
 from streameval.errors import option, quoted
 from streameval.evaluators.tasks import Task
 from streameval.metrics.averages import ManyClasses
-from streameval.reports.cautions import unless_trusted
+from streameval.reports.cautions import Cautions, unless_trusted
 from streameval.reports.report import Report
 from streameval.reports.sections.traffic import TrafficSection
 from streameval.reports.tables import percentage
@@ -21,6 +21,7 @@ from streameval.reports.tables import percentage
 # Labels are selective if one rate is so many times the other, and so many standard errors from it.
 _CLEAR_RATIO, _CLEAR_Z = 1.25, 4.0
 _MATERIAL, _CLEAR_WITHIN, _LEAST_MIXING = 0.05, 3.0, 0.05  # of the same, within stretches of time
+_FEWEST_REPORTS = 10
 
 
 class Stratum(NamedTuple):
@@ -136,6 +137,34 @@ def one_sided_labels(outcomes: BinaryState | ManyClasses, state: TrafficState) -
                 f"no label means another class, give it as {option('missing')} and let waits end"
             ) + unless_trusted("one_sided")
     return None
+
+
+def reported_errors(
+    outcomes: BinaryState | ManyClasses, state: TrafficState, are_flags_checked: bool
+) -> Cautions:
+    """The caution where a decision has few labels, all of them errors, as with chargebacks.
+
+    Such reports may add to the labels of the other decisions too, unless those all get one anyway.
+    """
+    known, is_binary = Stratum.of(state.known), isinstance(outcomes, BinaryState)
+    remedy = f"if no label means another class, give it as {option('missing')} and let waits end"
+    if isinstance(outcomes, BinaryState):
+        flagged, (tp, fp, fn, tn) = Stratum.of(state.by_class.get(True)), outcomes.counts()
+        decisions = {"flagged": (flagged, tp, fp), "unflagged": (flagged.rest_of(known), tn, fn)}
+    else:
+        decisions = {
+            quoted(name): (Stratum.of(volume), *outcomes.against_rest(name).counts()[:2])
+            for name, volume in state.by_class.items()
+        }
+    for name, (stratum, right, wrong) in decisions.items():
+        is_sparse = stratum.labelled * state.unit >= _FEWEST_REPORTS and stratum.coverage < 0.5
+        if is_sparse and wrong and not right:
+            kind, unknown = "one_sided", "precision"
+            if is_binary and name == "unflagged" and are_flags_checked:
+                kind, unknown = "only_misses", "NPV"
+            words = f"{name} predictions have a label only if they are wrong, so {unknown} is"
+            return {kind: f"{words} unknown too; {remedy}{unless_trusted(kind)}"}
+    return {}
 
 
 def _standard_errors_apart(one: Stratum, other: Stratum, unit: float) -> float:

@@ -5,14 +5,22 @@ from functools import cached_property
 from streameval.accumulators.checks import Assumed
 from streameval.evaluators.estimating import Estimation
 from streameval.pipeline.board import Board, Scope
-from streameval.pipeline.cautions import lacks_threshold, of_board
+from streameval.pipeline.cautions import lacks_assumed, lacks_threshold, of_board
 from streameval.pipeline.silent import SILENT, lacks_labels
 from streameval.pipeline.uneven import UNEVEN, skew_of, withhold_skewed
 from streameval.reports.cautions import Cautions
 from streameval.reports.report import Report
 from streameval.reports.withholding import withhold
 
-_OF_SOME_CELLS = {"threshold", "segments", "estimate", "reference_scale", SILENT, UNEVEN}
+_OF_SOME_CELLS = {
+    "threshold",
+    "segments",
+    "estimate",
+    "reference_scale",
+    "unassumed",
+    SILENT,
+    UNEVEN,
+}
 
 
 class Withholding:
@@ -38,6 +46,8 @@ class Withholding:
             kinds.append("segments")
         if SILENT in self.cautions and lacks_labels(self._board, scope, segment):
             kinds.append(SILENT)
+        if lacks_assumed(self._board, scope.whole if segment is None else scope.segment(segment)):
+            kinds.append("unassumed")
         if estimation and report.estimates:
             kinds += estimation.cautions()
             holds = report.estimates.holds

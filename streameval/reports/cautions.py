@@ -8,7 +8,11 @@ import math
 from collections.abc import Collection, Hashable
 
 from streameval.accumulators.binary import DECIDED, FN, FP, TN, TP, BinaryState
-from streameval.accumulators.binary_values import spell_one_truth_apart, why_shifted
+from streameval.accumulators.binary_values import (
+    spell_one_truth_apart,
+    why_positive_is_absent,
+    why_shifted,
+)
 from streameval.accumulators.bins import BinTable
 from streameval.accumulators.canonical import canonical_text
 from streameval.accumulators.checks import Assumed
@@ -33,6 +37,7 @@ Cautions = dict[str, str]
 
 POOR_AUC = 0.6
 _FEWEST_SCORES = 10
+_FEWEST_OF_PAIR = 20  # samples, before two values are taken for all that a column has
 _FEWEST_REPEATS = 5  # samples beyond the first of each class
 
 
@@ -123,6 +128,8 @@ def of_labels(given: GivenLabels, positive: Hashable, state: State) -> Cautions:
         if not is_clearly_more(by_chance, hits):
             return {}
         return {"classes": f"{doubt}; give both the same names{unless_trusted('classes')}"}
+    if state.counted < _FEWEST_OF_PAIR and not why_positive_is_absent(given.columns(), positive):
+        return {}  # these may be the first of several classes
     is_predicted = tallies[TP].count or tallies[FP].count or not tallies[DECIDED].count
     if not state.counted or ((tallies[TP].count or tallies[FN].count) and is_predicted):
         return {}

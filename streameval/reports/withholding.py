@@ -24,6 +24,7 @@ class Figures(Flag):
     NONE = 0
     PRECISION = auto()  # among the samples that got one decision
     COUNTS = auto()  # the other metrics of the decisions
+    NPV = auto()
     PREVALENCE = auto()
     SCORES = auto()
     FLAG_RATE = auto()
@@ -36,8 +37,8 @@ class Figures(Flag):
 
     DIFFS = COUNT_DIFFS | SCORE_DIFFS
     ESTIMATES = COUNT_ESTIMATES | SCORE_ESTIMATES
-    MEASURED = PRECISION | COUNTS | PREVALENCE | SCORES | TOP_SCORE | DIFFS
-    DECIDED = PRECISION | COUNTS | FLAG_RATE | COUNT_DIFFS | COUNT_ESTIMATES
+    MEASURED = PRECISION | NPV | COUNTS | PREVALENCE | SCORES | TOP_SCORE | DIFFS
+    DECIDED = PRECISION | NPV | COUNTS | FLAG_RATE | COUNT_DIFFS | COUNT_ESTIMATES
     ALL = MEASURED | ESTIMATES | FLAG_RATE | DRIFT
 
 
@@ -85,15 +86,21 @@ CONSEQUENCES = {
     "times": Consequence(Figures.ALL, "the window may not stand at the stream's time"),
     "segments": Consequence(Figures.ALL, "the segment has several spellings", refuses=True),
     "selective": Consequence(
-        Figures.MEASURED & ~Figures.PRECISION, "which predictions have labels depends on them"
+        Figures.MEASURED & ~Figures.PRECISION & ~Figures.NPV,
+        "which predictions have labels depends on them",
     ),
-    "one_sided": Consequence(Figures.MEASURED, "only one class has labels"),
+    "one_sided": Consequence(Figures.MEASURED, "the truth decides which cases have labels"),
+    "only_misses": Consequence(Figures.NPV, "only the misses among the unflagged have labels"),
     "uneven": Consequence(Figures.MEASURED, "the labels of some outcomes come sooner than others"),
+    "lagging": Consequence(
+        Figures.MEASURED, "the latest predictions fare otherwise, and have fewer of their labels"
+    ),
     "rejected": Consequence(Figures.ALL, "many rows were rejected for their label or prediction"),
     "duplicates": Consequence(Figures.ALL, "many predictions repeat an id, and were left out"),
     "assumed": Consequence(
         Figures.MEASURED, "labels were assumed while many that came met no prediction"
     ),
+    "unassumed": Consequence(Figures.MEASURED, "some waits ended before labels were assumed"),
     "silent": Consequence(Figures.MEASURED, "labels were assumed while they had stopped coming"),
     "repeated_ids": Consequence(Figures.DIFFS, "ids repeat, so cases may be paired wrongly"),
     "contradicted": Consequence(Figures.DIFFS, "the two logs give different labels to a case"),
@@ -152,7 +159,7 @@ def figures_of(key: str, *, is_of_classes: bool = False) -> Figures:
     """Return the group of any key that a rule can name.
 
     >>> figures_of("fbeta_macro(2)"), figures_of("roc_auc_diff")
-    (<Figures.COUNTS: 2>, <Figures.SCORE_DIFFS: 64>)
+    (<Figures.COUNTS: 2>, <Figures.SCORE_DIFFS: 128>)
     """
     if key in ("n", "coverage") or key.startswith("psi("):
         return Figures.NONE
@@ -170,8 +177,10 @@ def figures_of(key: str, *, is_of_classes: bool = False) -> Figures:
         return Figures.TOP_SCORE
     if name == "prevalence":
         return Figures.PREVALENCE
-    if (name == "precision" and average in (None, "macro")) or (key == "npv" and not is_of_classes):
+    if name == "precision" and average in (None, "macro"):
         return Figures.PRECISION
+    if key == "npv" and not is_of_classes:
+        return Figures.NPV
     return Figures.COUNTS if is_count else Figures.SCORES
 
 

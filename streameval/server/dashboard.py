@@ -17,6 +17,7 @@ from streameval.monitor.view import ALL_TIME, View, Viewable
 from streameval.pipeline.cautions import of_board
 from streameval.pipeline.comparing import comparison_notes
 from streameval.pipeline.gates import metric_needed
+from streameval.pipeline.lagging import lagging_labels
 from streameval.pipeline.periods import Period, RowPeriods, parse_time
 from streameval.pipeline.rules import Rule
 from streameval.reports.cautions import add_cautions
@@ -156,7 +157,8 @@ def _reports(view: View, window: str) -> dict[str, Report]:
         if period_of(part).end and period.stop > (view.now or -math.inf):
             period_of(part).is_open = True
     report.monitor = MonitorSection(changes=list(view.state.changes))
-    add_cautions(report, of_board(board, scopes[window]) | view.withholding.cautions)
+    cautions = of_board(board, scopes[window]) | view.withholding.cautions
+    add_cautions(report, cautions | lagging_labels(report))
     report.notes += view.narrowing.notes if view.narrowing else ()
     report.notes += comparison_notes(report, board)
     if view.gaps:

@@ -238,6 +238,10 @@ def test_day_numbers_of_a_spreadsheet(write):
     assert read(name, time="date", time_format="days").times == [NOON, NOON - 7200]
 
 
+def test_a_packed_date_with_milliseconds_is_no_epoch_time(write):
+    assert "--time-format" in refusal(write(column_of(["20260314123000123"], "date")), time="date")
+
+
 def test_dates_with_an_hour_packed_into_a_number(write):
     name = write(column_of(["2026031412", "2026031410"], "date"))
     assert "--time-format '%Y%m%d%H'" in refusal(name, time="date")

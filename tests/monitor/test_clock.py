@@ -94,3 +94,10 @@ def test_a_start_a_year_later_ends_no_wait_for_a_minute(tmp_path, monkeypatch, i
         report = monitor.report().to_dict()
     assert report["labels"]["matched"] == 1 + is_set_right
     assert report["confusion"]["fp"] == 1 - is_set_right
+
+
+@pytest.mark.parametrize(("runs_on", "is_in_doubt"), [(True, True), (False, False)])
+def test_a_service_doubts_a_break_that_a_job_may_well_take(runs_on, is_in_doubt):
+    clock = SteadyClock(Wall(START * SECOND), Wall(SECOND))
+    clock.resume_from((START - YEAR // 4) * SECOND, runs_on=runs_on)
+    assert clock.is_in_doubt == is_in_doubt

@@ -84,7 +84,7 @@ def test_another_task_takes_nothing_from_the_last(tmp_path):
         (
             "--task multiclass --score a --score b --softmax --label kind",
             "--no-softmax",
-            {"softmax"},
+            {"softmax", "recount"},
         ),
         ("--score a --examples 2", "--examples=0", {"examples"}),
         (

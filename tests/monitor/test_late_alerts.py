@@ -288,3 +288,37 @@ def test_predictions_whose_label_is_yet_to_come_are_no_errors(rule):
     steps = [70, 100, 130, 160, 200]
     *_, (_, alert) = worlds.lived(world, rule, steps, wait="60d", missing=False)
     assert (alert["state"], alert["changes"]) == ("ok", [])
+
+
+def changes_in(world, steps, **options):
+    *_, (_, alert) = worlds.lived(world, "recall < 0.7", steps, wait="60d", **options)
+    return [change["state"] for change in alert["changes"]]
+
+
+@pytest.mark.parametrize("days", [(1, 8), (4, 15)])
+def test_chargebacks_that_begin_to_come_sooner_are_no_drop(days):
+    world = worlds.with_sooner_misses(1, 125, *days, days=145)
+    assert changes_in(world, [70, 125, 130, 133, 137, 141, 145], missing=False) == []
+
+
+def test_more_misses_than_there_ever_were_fire_though_the_hits_stay():
+    world = worlds.with_new_fraud(1, 125, days=160)
+    assert changes_in(world, [70, 125, 140, 160], missing=False) == ["firing"]
+
+
+def test_misses_that_slow_down_are_no_recovery():
+    rng = np.random.default_rng(3)
+    days, truths = np.arange(60_000) / 400, rng.random(60_000) < 0.12
+    flagged = rng.random(60_000) < np.where(truths, np.where(days < 90, 0.8, 0.55), 0.05)
+    known = days + rng.uniform(0, 10, 60_000) + 30 * (truths & ~flagged & (days > 125))
+    world = worlds.World(days, worlds.scores_for(rng, flagged), truths, known)
+    assert changes_in(world, [70, 110, 125, 132, 140, 150]) == ["firing"]
+
+
+def test_large_amounts_that_are_charged_back_sooner_are_no_drop():
+    world, rng = worlds.fraud(2, 150, 0.78), np.random.default_rng(2)
+    is_large = rng.random(len(world.days)) < 0.25
+    delays = np.where(is_large, 2, 40) + 8 * rng.random(len(is_large))
+    known = np.where(world.truths & (world.scores < 0.5), world.days + delays, world.known)
+    world = world._replace(known=known, numbers={"weight": np.where(is_large, 300.0, 20.0)})
+    assert changes_in(world, [70, 110, 150], missing=False) == []

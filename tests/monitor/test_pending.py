@@ -114,7 +114,7 @@ def test_missing_may_be_given_to_a_state_that_had_none(tmp_path):
     report = watched_once(**written(world, tmp_path))
     expected = replayed(world).to_dict()
     assert (report["confusion"], report["pending"]) == (expected["confusion"], expected["pending"])
-    assert "not known until" in report["undefined"]["estimated_recall"]
+    assert report["estimated"] == pytest.approx(expected["estimated"])
 
 
 def test_a_monitor_counts_at_the_end_of_the_wait_and_tells_prometheus():
@@ -146,3 +146,19 @@ def test_a_monitor_counts_at_the_end_of_the_wait_and_tells_prometheus():
         monitor.flush()
         assert (series("pending", window="all"), series("final", window="all")) == (0, 1)
         assert series("estimate", **recall) is None
+
+
+def test_waits_that_ended_before_a_label_was_assumed_withhold_their_parts(tmp_path):
+    wall = Wall(START)
+    options = {"clock": wall, "wait": "1d", "state": tmp_path}
+    for day, missing in ((0, {}), (5, {"missing": 0})):
+        wall.seconds = START + day * DAY
+        with se.Monitor(se.BinaryEvaluator(), **options, **missing) as monitor:
+            monitor.log_predictions(range(100 * day, 100 * day + 40), [0.9] * 40)
+            monitor.log_labels(range(100 * day, 100 * day + 10), [1] * 10)
+            monitor.flush()
+            wall.seconds += 3 * DAY
+            report = monitor.report().to_dict()
+    assert "unassumed" in report["cautions"]
+    precisions = [part["metrics"]["precision"] for part in (report, *report["periods"])]
+    assert precisions == [None, None, 10 / 40]

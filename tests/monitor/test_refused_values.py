@@ -120,3 +120,12 @@ def test_a_month_is_no_epoch_time():
             monitor.log_prediction(1, 0.9, time=202511)
         monitor.log_prediction(1, 0.9, time=datetime(1970, 1, 3, tzinfo=UTC))
     assert monitor.report().traffic.n == 1
+
+
+def test_a_rare_class_that_is_skipped_passes_no_gate(tmp_path, capsys):
+    rows = "".join(f"{2 if row % 150 == 60 else 1},0.9\n" for row in range(1500))
+    (log := tmp_path / "log.csv").write_text("label,score\n" + rows)
+    command = ["watch", str(log), "--once", "--require", "precision >= 0.999"]
+    assert main(command) == 1
+    assert "10 of 1,500 labels were rejected" in capsys.readouterr().err
+    assert main([*command, "--on-error", "skip"]) == 0

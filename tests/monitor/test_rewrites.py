@@ -351,3 +351,48 @@ def test_an_earlier_position_loses_its_rows(start, kept):
     old = {"files": [{"opening": start, "tail": start}], "header": start}
     new = upgraded_position(old)
     assert (new["header"], "ann@" in json.dumps(new), upgraded_position(new)) == (kept, False, new)
+
+
+@pytest.mark.parametrize("keep", [shutil.copy, os.rename])
+@pytest.mark.parametrize("name", ["log.csv.old", slow("log-2026-12-21.csv")])
+def test_a_backup_with_a_rotated_name_does_not_count_beside_the_new_version(log, once, keep, name):
+    rows = frame(700)
+    save(rows[:400], log)
+    once(log)
+    for version in (rows[:600], flipped(rows[:600], 1), flipped(rows, 1)):
+        keep(log, log.with_name(name))
+        save(version, log)
+        assert once(log)["confusion"] == once(log)["confusion"] == confusion(version)
+
+
+def test_a_new_version_is_known_though_a_run_found_it_still_empty(log, once):
+    save((rows := frame(600))[:400], log)
+    once(log)
+    log.rename(log.with_name("log.csv.1"))
+    for size in (0, 600):
+        save(rows[:size], log)
+        report = once(log)
+    assert report["confusion"] == confusion(rows)
+
+
+@pytest.mark.parametrize("order", [[0, 1, 2], [2, 0, 1]])
+def test_merged_files_are_known_though_their_rows_are_all_alike(log, once, order):
+    rows = frame(600, digits=0)
+    parts = [rows[start : start + 200] for start in range(0, 600, 200)]
+    for number, part in enumerate(parts):
+        save(part, log.with_name(f"{number}.csv"))
+    once(log.parent)
+    for path in log.parent.iterdir():
+        path.unlink()
+    save(pd.concat(parts[number] for number in order), log)
+    assert once(log.parent)["confusion"] == confusion(rows)
+
+
+@pytest.mark.parametrize("role", ["label", "score"])
+def test_another_column_is_counted_afresh(log, once, role):
+    rows = frame(300)
+    save(rows.assign(other=1 - rows[role]), log)
+    once(log)
+    expected = confusion(rows.assign(**{role: 1 - rows[role]}))
+    assert once(log, **{role: "other"})["confusion"] == expected
+    assert len(recounts(once(log))) == 1

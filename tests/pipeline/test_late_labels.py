@@ -284,7 +284,7 @@ def test_the_evaluator_of_a_replay_withholds_too():
     assert math.isnan(result.evaluator.precision())
 
 
-def test_late_labels_under_a_moving_flag_rate_are_shown_and_selective_ones_are_not():
+def test_late_labels_under_a_moving_flag_rate_are_not_taken_for_selective_ones():
     def shifting(rng, days):
         day = np.sort(rng.random(120 * days)) * days
         decision = rng.random(len(day)) < np.where(day < 110, 0.05, 0.6)
@@ -294,7 +294,9 @@ def test_late_labels_under_a_moving_flag_rate_are_shown_and_selective_ones_are_n
         is_kept = cases.decision | (rng.random(len(cases.day)) < 0.3)
         return np.where(is_kept, worlds.even(rng, cases), np.inf)
 
-    assert not replayed(made(shifting, worlds.even, assumes=False)).cautions
+    report = replayed(made(shifting, worlds.even, assumes=False))
+    assert list(report.cautions) == ["lagging"]  # of recall, which has moved with the flags
+    assert report.metrics["precision"] == pytest.approx(0.9, abs=0.02)
     report = replayed(made(shifting, selective, assumes=False))
     assert (list(report.cautions), report.estimates) == (["selective"], None)
 
@@ -338,3 +340,86 @@ def test_of_two_estimates_the_narrower_is_taken_unless_labels_contradict_it(late
     assert report.estimates.source == source
     assert math.isnan(report.figure("estimated_roc_auc").value) == (later is not None)
     assert_estimates(report, world, in_window(world, report), 0.08)
+
+
+def test_misses_that_have_slowed_down_withhold_recall_before_any_of_them_has_come():
+    def delay(rng, cases):
+        is_slow = cases.truth & ~cases.decision & (cases.day > 125)
+        return rng.uniform(0, 10, len(cases.day)) + 30 * is_slow
+
+    world = made(worlds.payments, delay, assumes=False)
+    report = replayed(world, window="30d")
+    truth = truth_of(world, in_window(world, report))
+    assert report.undefined["recall"] == UNEVEN
+    assert report.metrics["precision"] == pytest.approx(truth["precision"], abs=0.02)
+
+
+@pytest.mark.parametrize("later", [0.8, 0.3])
+def test_even_delays_do_not_hide_a_recent_drop_behind_older_labels(later):
+    world = made(partial(worlds.payments, later=(125, later)), worlds.even, assumes=False)
+    report = replayed(world, window="60d", require="recall > 0.65")
+    assert list(report.cautions) == ["lagging"] * (later < 0.8)
+    assert report.gates.gates[0].passed == (later == 0.8)
+    assert_estimates(report, world, in_window(world, report), 0.04)
+
+
+@pytest.mark.parametrize("large_are_late", [True, False])
+def test_delays_are_learned_by_weight(large_are_late):
+    rng = np.random.default_rng(1)
+    cases = worlds.payments(rng, 150)
+    amounts = np.where(rng.random(len(cases.day)) < 0.25, 300.0, 20.0)
+    late = 2 + 8 * rng.random(len(amounts)) + 40 * ((amounts > 100) == large_are_late)
+    delays = np.where(cases.decision, 0.5, np.where(cases.truth, late, np.inf))
+    world = worlds.world(rng, cases, lambda *_: delays, assumes=True, amount=amounts)
+    report = replayed(world, window="60d", weight="amount")
+    rows = in_window(world, report)
+    truth = metrics.recall_score(
+        cases.truth[rows], cases.decision[rows], sample_weight=amounts[rows]
+    )
+    value, (low, high), _ = report.figure("estimated_recall")
+    assert low <= truth <= high
+    assert abs(value - truth) < 0.04
+
+
+@pytest.mark.parametrize(("reviewed", "kind"), [(0.8, "one_sided"), (1, "only_misses")])
+def test_chargebacks_without_an_assumed_label_give_only_what_reviews_bear_out(reviewed, kind):
+    world = made(delay=partial(charged_back, reviewed=reviewed), assumes=False)
+    report = replayed(world)
+    truth = truth_of(world, world.cases.day >= 0)["precision"] if reviewed == 1 else math.nan
+    assert list(report.cautions) == ["selective", kind]
+    assert math.isnan(report.metrics["npv"])
+    assert report.metrics["precision"] == pytest.approx(truth, abs=0.005, nan_ok=True)
+
+
+def test_reports_of_errors_among_classes_give_no_precision():
+    report = replayed(made(posts, assumes=False))
+    assert report.cautions["one_sided"].startswith("'fine' predictions have a label only if")
+    assert math.isnan(report.metrics["precision_macro"])
+
+
+def explained(cases, delay, issuer):
+    rng = np.random.default_rng(3)
+    world = worlds.world(rng, cases, delay, assumes=True, issuer=issuer)
+    return replayed(world, explain="recall", since=START + 120 * DAY).explanation
+
+
+def test_an_issuer_that_always_charges_back_sooner_is_no_cause():
+    rng = np.random.default_rng(2)
+    cases = worlds.payments(rng, 150, recall=0.6)
+    is_quick = rng.random(len(cases.day)) < 0.3
+
+    def delay(rng, cases):
+        quick, slow = (charged_back(rng, cases, *days) for days in ((2, 10), (10, 59)))
+        return np.where(is_quick, quick, slow)
+
+    found = explained(cases, delay, np.where(is_quick, "quick", "slow"))
+    assert (found.causes, found.change) == ([], "none")
+
+
+def test_chargebacks_that_have_begun_to_come_sooner_are_no_change_to_explain():
+    rng = np.random.default_rng(2)
+    cases = worlds.payments(rng, 133)
+    delay = changing(120, charged_back, partial(charged_back, latest=14))
+    found = explained(cases, delay, rng.choice(["a", "b"], len(cases.day)))
+    assert not found.causes
+    assert "sooner" in found.reason

@@ -5,6 +5,7 @@ as its sibling and as long as a peer, unless it names another target.
 with a target of their own, and any that miss.
 """
 
+import gc
 from importlib import import_module
 
 from scripts.benchmark.harness import table
@@ -13,7 +14,8 @@ from scripts.benchmark.matrix.cells import HEADER, Cell
 # Each is a module with a generator `cells`.
 AREAS = {
     "samples": "One sample at a time",
-    "batches": "Batches and queries",
+    "batches": "Batches",
+    "queries": "Queries",
     "logs": "Log formats",
     "parts": "Reports of many parts",
     "monitors": "Monitors",
@@ -23,7 +25,11 @@ AREAS = {
 def measure(area: str) -> list[Cell]:
     """An area's cells, from the worst ratio down."""
     cells = import_module(f"{__name__}.{area}").cells()
-    return sorted(cells, key=lambda cell: cell.ratio / cell.limit, reverse=True)
+    gc.freeze()  # or each of some thousand turns would first collect over all of pandas
+    try:
+        return sorted(cells, key=lambda cell: cell.ratio / cell.limit, reverse=True)
+    finally:
+        gc.unfreeze()
 
 
 def main() -> None:

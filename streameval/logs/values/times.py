@@ -237,7 +237,7 @@ def _timestamp_seconds(array: pa.Array) -> Floats:
 def _is_packed_date(numbers: Floats) -> Mask:
     """Where a number looks like 20260314, with or without the time of day behind it."""
     packed = np.zeros(len(numbers), np.bool_)
-    for scale in (1, 1e4, 1e6):
+    for scale in (1, 1e4, 1e6, 1e9):
         rows = np.flatnonzero((numbers >= 1990_01_01 * scale) & (numbers < 2100_01_01 * scale))
         month, day = np.divmod(numbers[rows] // scale % 10_000, 100)
         packed[rows] = (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)

@@ -27,9 +27,10 @@ from streameval.reports.withholding import figures_of, why_withheld
 REST = 20
 """Times as long as a reading of the board took, before the next one that can be put off."""
 
-# Alarms take no sample that lacks a threshold, allow for delays, and have their own segments.
-_NOT_OF_ALL = {"threshold", "uneven", "segments"}
-_OF_SELECTION = {"selective", "one_sided"}
+# Alarms take no sample that lacks a threshold, allow for delays, start again with `missing`, and
+# have their own segments.
+_NOT_OF_ALL = {"threshold", "uneven", "unassumed", "segments"}
+_OF_SELECTION = {"selective", "one_sided", "only_misses"}
 _LONGEST_REST = 30.0  # seconds
 _TELLING = 1000  # outcomes, among which bursts show clearly
 _STALE, _VERY_STALE = 1 / 500, 1 / 30  # of the wait

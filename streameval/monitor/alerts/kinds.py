@@ -102,7 +102,7 @@ class ExpectedShares:
         if self._assumes or not delays.why_unknown:
             return delays.wait
         longest = longest_in(delays.cohorts.dated.bins.max(initial=0, keepdims=True))[0]
-        return min(delays.wait, _BEYOND_DELAYS * float(longest))
+        return min(delays.wait, _BEYOND_DELAYS * float(longest) + delays.lags.max())
 
     @cached_property
     def _lacks_labels(self) -> Bools:
@@ -134,17 +134,19 @@ class ExpectedShares:
     def _range(self, kinds: list[int], firsts: Floats, lasts: Floats) -> Floats:
         lesson = self._delays.lesson
         assert lesson is not None
-        curves, horizon = lesson.curves, self._delays.horizon
+        curves, horizon = lesson.curves.weighted, self._delays.horizon
         size = (curves.sizes[kinds].sum() + 1) / curves.dispersion[kinds].max()
         sharpness = min(curves.sizes[kinds].sum() / _SHARP, 1) ** 2
         lag, (current, longest) = lesson.lags[kinds].max(), self._pauses  # a pause shows as a lag
         early = max(lag, longest - current) + sharpness * _BLUR * np.abs(horizon - firsts)
         late = max(lag, current) + sharpness * _BLUR * np.abs(horizon - lasts)
         times = np.array([lasts + late, (firsts + lasts) / 2, firsts - early]).astype(np.int64)
-        shares = self._delays.pooled_share(kinds, times)
+        shares = self._delays.share(kinds, times)
         spread = shares * (1 - shares)
         doubt = self._margin * np.sqrt(np.abs(spread) / size) + sharpness * _OFF * spread
         ranges: Floats = (shares + np.array([[-1], [0], [1]]) * doubt).clip(0, 1)
+        if lesson.may_be_early[kinds].any():
+            ranges[-1] = 1
         return ranges
 
 

@@ -74,7 +74,7 @@ def unless_withheld(alert: Alert, kinds: Collection[str]) -> Alert:
         metric = Rule.parse(alert["rule"]).metric
     except InputError:  # it is about a feed
         return alert
-    figures, passed = figures_of(metric), {"segments"}
+    figures, passed = figures_of(metric), {"segments", "unassumed"}
     if not (figures & Figures.DIFFS or metric in ("roc_auc", "gini")):
         passed.add("uneven")
     reason = why_withheld((kind for kind in kinds if kind not in passed), figures)

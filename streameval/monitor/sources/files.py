@@ -191,8 +191,7 @@ class FileSource(Source):
             delivery.warnings.append(f"{self.name} does not exist yet; waiting for it")
         for file in new:
             if self._is_first_look:  # what was rotated away before the first run is not this log
-                cursor = pairs[file] = Cursor.at_start_of(file)
-                cursor.offset, cursor.is_finished = ALL, True
+                pairs[file] = Cursor.past_all_of(file)
             elif file in self._older:  # so that it is missed, should it go before its turn
                 pairs[file] = Cursor.at_start_of(file)
         self._is_first_look = False

@@ -7,6 +7,7 @@ said. A label that is filled in later leaves the key as it was.
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from operator import eq
 from typing import Any, Self
 from zlib import crc32
 
@@ -107,6 +108,13 @@ class Fingerprint:
         if any(count > 1 for _, count in own | theirs):  # the keys are few, so they often meet
             return shared >= max(_MOST * max(len(own), len(theirs)), _SAMPLE / 2)
         return shared >= max(_MOST * min(len(own), len(theirs)), _SAMPLE / 4)
+
+    def is_begun_again_by(self, start: Self) -> bool:
+        """Whether the `start` of another file repeats these rows, as no new log does by chance."""
+        if self.keyed < _FIRST or not start.keyed:
+            return False
+        is_telling = len({*self.first}) >= _MOST * _FIRST
+        return (is_telling and all(map(eq, self.first, start.first))) or self.resembles(start)
 
     def has_the_times_of(self, other: Self) -> bool:
         return len({*self.span}) == 2 and self.times == other.times

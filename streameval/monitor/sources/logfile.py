@@ -54,6 +54,10 @@ class Cursor:
         return cls(str(file.path), file.inode, checksums_of_starts(file.opening))
 
     @classmethod
+    def past_all_of(cls, file: "LogFile") -> Self:
+        return replace(cls.at_start_of(file), offset=ALL, is_finished=True)
+
+    @classmethod
     def restored(cls, dump: dict[str, Any]) -> Self:
         return replace(cls(**dump), rows=dump["rows"] and Fingerprint.restored(dump["rows"]))
 

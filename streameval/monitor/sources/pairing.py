@@ -9,7 +9,7 @@ from streameval.monitor.sources import rotation
 from streameval.monitor.sources.folder.completeness import open_for_writing
 from streameval.monitor.sources.headers import Headers
 from streameval.monitor.sources.logfile import ALL, Cursor, LogFile
-from streameval.monitor.sources.rewrites import Rewrite, is_intact
+from streameval.monitor.sources.rewrites import Rewrite, first_rows, is_intact
 
 SETTLING = 1.0  # seconds without a write, after which a rewritten file is taken to be whole
 
@@ -93,6 +93,8 @@ class Pairing:
         """Check that the files have what was read. It may raise `StillWrittenError`."""
         for cursor, heir in self._heirs().items():
             self._judge(cursor, heir, headers, patience)
+        if self._live is not None and self._live not in self.pairs:
+            self._look_for_backup(self._live, headers, patience)
         found = set(self.pairs.values())
         for cursor in self._cursors:
             if cursor not in found and cursor.offset != ALL:
@@ -124,6 +126,21 @@ class Pairing:
                 heirs[cursor] = by_name[cursor.name]
         return heirs
 
+    def _look_for_backup(self, live: LogFile, headers: Headers, patience: Patience) -> None:
+        """A copy with a rotated name is only a backup if the new log has its rows again."""
+        copies = [(f, c) for f, c in self.pairs.items() if c.has_rows and f in self.copies]
+        if not copies or self.is_undecided:
+            return
+        if (start := first_rows(live, headers)) is None:
+            self.is_undecided = True
+            return
+        repeated = [(f, c) for f, c in copies if c.rows and c.rows.is_begun_again_by(start)]
+        if repeated:
+            backup, cursor = max(repeated, key=lambda each: each[1].offset)
+            self._judge(cursor, live, headers, patience)
+            if live in self.pairs:
+                self.pairs[backup] = Cursor.past_all_of(backup)
+
     def _was_rotated(self, cursor: Cursor) -> bool:
         """Its file may still be held under no name, after a packed copy has been made."""
         free = (file for file in self.copies if file not in self.pairs)
@@ -135,7 +152,7 @@ class Pairing:
         if heir.continues(old) and _has_all(heir, old):
             self._hand_over(old, heir, replace(old))
             return
-        rewrite = Rewrite.of(heir, old, headers)
+        rewrite = Rewrite.of(heir, old, headers, may_grow=old.is_live or heir is self._live)
         if not (rewrite.is_unchanged or rewrite.holds_all):
             if heir is not self._live and rewrite.holds_some and _is_short(heir, old):
                 # It is a copy that was made just before the last rows came.
@@ -156,12 +173,13 @@ class Pairing:
 
     def _hand_over(self, old: Cursor, heir: LogFile, cursor: Cursor) -> None:
         self.pairs = {f: c for f, c in self.pairs.items() if c is not old} | {heir: cursor}
-        self._cursors.remove(old)
+        self._cursors = [each for each in self._cursors if each is not old]
         self.new = [file for file in self.new if file is not heir]
 
     def _disown(self, old: Cursor, heir: LogFile) -> None:
         """The heir has other rows, so it is read from its start."""
-        self._cursors[self._cursors.index(old)] = cursor = replace(old, is_live=False)
+        cursor = replace(old, is_live=False)
+        self._cursors = [cursor if each is old else each for each in self._cursors]
         self.pairs = {f: cursor if c is old else c for f, c in self.pairs.items()}
         if heir is not self._live and heir not in self.new:
             self.new.append(heir)

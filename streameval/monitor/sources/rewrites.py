@@ -81,22 +81,33 @@ class Rewrite:
     holds_some: bool
 
     @classmethod
-    def of(cls, file: LogFile, old: Cursor, headers: Headers) -> "Rewrite":
+    def of(cls, file: LogFile, old: Cursor, headers: Headers, *, may_grow: bool) -> "Rewrite":
         search = Search(old.rows or Fingerprint())
         cursor = Cursor.at_start_of(file)
         reader = FileReader(file, cursor, replace(headers))
         # Reading it in earnest will tell what is wrong with it, if anything is.
         with file.held(), suppress(InputError):
             while (left := search.counted.rows - search.found.rows) > 0:
-                if not _show(reader, search, final=not old.is_live, most=left):
+                if not _show(reader, search, final=not may_grow, most=left):
                     break
             cursor = replace(cursor)
-            while _show(reader, search, final=not old.is_live, most=None):
+            while _show(reader, search, final=not may_grow, most=None):
                 pass
         is_empty = not search.found.rows
         if old.rows is None:  # an earlier release read them, so only their first bytes are known
             return cls(cursor, is_empty, False, False, file.opens_like(old.opening[:2]))
         return cls(cursor, is_empty, search.is_unchanged, search.holds_all, search.holds_some)
+
+
+def first_rows(file: LogFile, headers: Headers) -> Fingerprint | None:
+    """Return those of a log's first block, or None while it has no whole row."""
+    reader = FileReader(file, Cursor.at_start_of(file), replace(headers))
+    try:
+        if not (reader.read(delivery := Delivery(), final=False) or reader.is_stuck):
+            return None
+    except InputError:  # which reading it in earnest will tell
+        return Fingerprint()
+    return Fingerprint() if delivery.batch is None else Fingerprint().added(delivery.batch)
 
 
 def _show(reader: FileReader, search: Search, *, final: bool, most: int | None) -> bool:

@@ -113,7 +113,13 @@ class Watch:
 
     def _take_up_board(self) -> None:
         core, is_live = self._core, not self._once
-        self._intake = Intake(self._spec, core.board.encoder, self._judge_rejected, is_live=is_live)
+        self._intake = Intake(
+            self._spec,
+            core.board.encoder,
+            self._judge_rejected,
+            is_live=is_live,
+            skips_unasked=not self._spec.reads_past_bad_rows,
+        )
         self._bad_rows = BadRows(core)
         self._is_resumed, self._checked_events = bool(core.board.counts["accepted"]), 0
 

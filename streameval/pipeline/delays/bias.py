@@ -87,6 +87,7 @@ def _shares(delays: Delays, stretch: Stretch) -> Floats | None:
     places, starts, stops, portions, _ = stretch.overlap(cohorts)
     sizes = portions * cohorts.predicted[COUNT, places].sum(1)
     ages = horizon - stops, horizon - starts
-    due = sizes @ lesson.curves.unsmoothed(lesson.curves.between(*ages), *ages)
+    curves = lesson.curves.weighted
+    due = sizes @ curves.unsmoothed(curves.between(*ages), *ages)
     occurs = cohorts.outcomes[COUNT].any(0).ravel()
     return np.where(occurs, due, np.nan).reshape(cohorts.sides, -1)

@@ -1,9 +1,13 @@
 """The share of each kind of outcome's labels that has come by a given age."""
 
+from copy import copy
+from functools import cached_property
+from typing import Self
+
 import numpy as np
 
 from streameval.accumulators.bins import Bools, Floats, Ints
-from streameval.pipeline.delays.cohorts import COUNT, Cohorts
+from streameval.pipeline.delays.cohorts import COUNT, SQUARES, WEIGHT, Cohorts
 from streameval.pipeline.delays.scales import longest_in
 
 _WITHIN = (np.arange(4) + 0.5) / 4  # the points at which a stretch of time is sampled
@@ -17,6 +21,8 @@ class DelayCurves:
     ----------
     sizes
         How many labels each kind's curve rests on.
+    totals
+        The same, unless the curves are `weighted`: then it is the labels' weight.
     ages, counts
         Rising delays up to the wait, and how many of each kind's labels had come by each.
     dispersion
@@ -29,15 +35,25 @@ class DelayCurves:
         edges = longest_in(np.union1d(rows.bins - 1, rows.bins))
         self.ages = ages = np.unique(np.concatenate([[0.0, wait], edges.clip(max=wait)]))
         places = np.searchsorted(ages, longest_in(rows.bins).clip(max=wait))
-        size = cohorts.kinds * len(ages)
-        counts = np.bincount(rows.kinds * len(ages) + places, rows.sums[:, COUNT], size)
-        self.counts: Floats = counts.reshape(cohorts.kinds, -1).clip(0).cumsum(1, dtype=float)
-        self.sizes: Floats = self.counts[:, -1]
-        # One more label, spread over the wait, stands for the delays that have not been seen yet.
-        self._shares: Floats = ((self.counts + ages / wait) / (self.sizes[:, None] + 1)).T.copy()
+        self._kinds, self._rows, self._cells = cohorts.kinds, rows, rows.kinds * len(ages) + places
+        self._learn(self._running(COUNT))
+        self.totals = self.sizes
         middles = np.argmax(self.counts >= self.sizes[:, None] / 2, axis=1)
         early = cohorts.by_kind(rows, 1.0 * (places <= middles[rows.kinds]))
         self.dispersion = _dispersion(early[taught], cohorts.by_kind(rows)[taught])
+
+    @cached_property
+    def weighted(self) -> Self:
+        """The shares of each kind's weight, since large amounts may be reported sooner or later.
+
+        Their `sizes` are effective ones.
+        """
+        if (self._rows.sums[:, WEIGHT] == self._rows.sums[:, COUNT]).all():
+            return self
+        curves, weights = copy(self), self._running(WEIGHT)
+        curves.totals, squares = weights[:, -1], self._running(SQUARES)[:, -1:]
+        curves._learn(weights * (weights[:, -1:] / np.where(squares > 0, squares, np.inf)))
+        return curves
 
     def at(self, ages: Floats | Ints, kind: int | None = None) -> Floats:
         """Return a kind's shares by these ages, or those of all with a last axis for the kinds."""
@@ -70,6 +86,17 @@ class DelayCurves:
         within = (wanted - counts[above - 1]) / np.maximum(counts[above] - counts[above - 1], 1e-9)
         delays: Floats = self.ages[above - 1] + within * np.diff(self.ages)[above - 1]
         return delays
+
+    def _running(self, column: int) -> Floats:
+        """Add up one of the labels' sums by kind, up to each age."""
+        sums = np.bincount(self._cells, self._rows.sums[:, column], self._kinds * len(self.ages))
+        return sums.reshape(self._kinds, -1).clip(0).cumsum(1, dtype=float)
+
+    def _learn(self, counts: Floats) -> None:
+        self.counts, self.sizes = counts, counts[:, -1]
+        # One more label, spread over the wait, stands for the delays that have not been seen yet.
+        unseen = self.ages / self.ages[-1]
+        self._shares: Floats = ((counts + unseen) / (self.sizes[:, None] + 1)).T.copy()
 
 
 def _dispersion(early: Floats, sizes: Floats) -> Floats:

@@ -19,9 +19,9 @@ import numpy as np
 from streameval.accumulators.bins import Floats, Ints
 from streameval.metrics.intervals import DEFAULT_LEVEL, z_score
 from streameval.pipeline.delays.cohorts import COUNT, WEIGHT
-from streameval.pipeline.delays.model import Delays, Lesson
+from streameval.pipeline.delays.model import TINY, Delays, Lesson
 from streameval.pipeline.delays.pace import count_evidence
-from streameval.pipeline.delays.rates import TINY, PastRates, drawn
+from streameval.pipeline.delays.rates import PastRates, drawn
 from streameval.pipeline.delays.stretch import Overlap, Stretch
 
 _UNEXPLAINED, _CLEAR_Z = 4.0, 2.0  # a log of odds; standard errors
@@ -92,6 +92,7 @@ class Forecaster:
 
     def __init__(self, delays: Delays, lesson: Lesson, whole: "Forecaster | None" = None) -> None:
         self._delays, self._cohorts, self._lesson = delays, delays.cohorts, lesson
+        self._curves = lesson.curves.weighted
         self.past: PastRates = PastRates(delays, lesson, whole.past if whole else None)
         self._shape = (delays.cohorts.sides,) * 2
 
@@ -140,7 +141,7 @@ class Forecaster:
         spread = volumes + 1e-9 * (volumes.sum(1, keepdims=True) + self.past.units.mean())
         profile = portions[:, :, None] * spread + TINY * members[:, :, None]
         profile /= profile.sum(1, keepdims=True)
-        curves, ages = self._lesson.curves, (horizon - overlap.stops, horizon - overlap.starts)
+        curves, ages = self._curves, (horizon - overlap.stops, horizon - overlap.starts)
         due = later = curves.between(*ages)
         for kind in np.flatnonzero(lags := self._lesson.lags).tolist():
             later, lag = later.copy(), int(lags[kind])
@@ -160,7 +161,7 @@ class Forecaster:
 
     def _still_to_come(self, strata: _Strata, usual: Floats) -> Floats:
         """Return the means, the variances, and the means if each kind lags."""
-        curves, shares, units = self._lesson.curves, strata.shares, strata.units
+        curves, shares, units = self._curves, strata.shares, strata.units
         sizes, dispersion = (
             each.reshape(self._shape) for each in (curves.sizes, curves.dispersion)
         )

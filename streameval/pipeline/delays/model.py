@@ -26,6 +26,7 @@ from streameval.pipeline.delays.silence import (
 from streameval.pipeline.delays.timing import Timing
 
 FEWEST_LABELS = 20
+TINY = 1e-300
 
 NO_DATES = "the labels have no times of their own, from which to learn their delays"
 TOO_EARLY = "the delays of labels are not known until more predictions' waits are over"
@@ -55,6 +56,7 @@ class Lesson(NamedTuple):
     taught: Bools
     lags: Floats
     onsets: list[int]
+    may_be_early: Bools
 
 
 class Delays:
@@ -110,9 +112,7 @@ class Delays:
             if lesson is None:
                 return None
             onsets = np.searchsorted(self.cohorts.starts, self.whole.cohorts.starts[lesson.onsets])
-            return Lesson(
-                lesson.curves, self._cohorts_within(_SPANS[0]), lesson.lags, onsets.tolist()
-            )
+            return lesson._replace(taught=self._cohorts_within(_SPANS[0]), onsets=onsets.tolist())
         if self._lacks_dates:
             return None
         first = self._learned_from(self._long_span, CLEAR)
@@ -164,12 +164,17 @@ class Delays:
         return CHANGED
 
     @cached_property
-    def lost_kinds(self) -> Bools:
-        """For each kind, whether its labels are too far from their curve to go by it."""
+    def lags(self) -> Floats:
+        """For each kind, about how far its labels are ahead of or behind their curve."""
         lags = np.zeros(self.cohorts.kinds) if self.lesson is None else self.lesson.lags.copy()
         for kind, since, *_ in self.silences if self.lesson else ():  # which is no delay to learn
             lags[kind] = max(lags[kind], self.horizon - since)
-        return lags > _LARGE_LAG * self.wait
+        return lags
+
+    @cached_property
+    def lost_kinds(self) -> Bools:
+        """For each kind, whether its labels are too far from their curve to go by it."""
+        return self.lags > _LARGE_LAG * self.wait
 
     @property
     def has_changed(self) -> bool:
@@ -193,6 +198,7 @@ class Delays:
         if self._lacks_dates and self.labelling.wait is not None:
             scarce = evenness.scarce_misses(self.cohorts, self.is_over)
             odd = {axes: own | scarce for axes, own in odd.items()}
+        odd = {axes: own | self._strays_from_pace for axes, own in odd.items()}
         if self.whole is None or not self.whole.are_uneven or self.differs_from_whole:
             return odd
         return {axes: own | self.whole.odd_kinds[axes] for axes, own in odd.items()}
@@ -208,23 +214,27 @@ class Delays:
         names = self.labelling.names
         return names.index(decision) * len(names) + names.index(label)
 
-    def share(self, decision: Hashable, label: Hashable, times: Ints) -> Floats:
-        """Return the share of a kind's labels that has come, for predictions at these times."""
-        return self.pooled_share([self.kind_of(decision, label)], times)
+    def share(self, kinds: Sequence[int], times: Ints) -> Floats:
+        """Return the share of some kinds' weight that has come, for predictions at these times.
 
-    def pooled_share(self, kinds: Sequence[int], times: Ints) -> Floats:
-        """The same for several kinds together, in the mix that they were learned in."""
+        The kinds mix as they did where they were learned.
+        """
         assert self.lesson is not None
-        curves = self.lesson.curves
-        sizes = curves.sizes[kinds] + 1e-9
-        shares: Floats = curves.at(self.horizon - times)[..., kinds] @ (sizes / sizes.sum())
+        curves = self.lesson.curves.weighted
+        totals = curves.totals[kinds] + TINY
+        shares: Floats = curves.at(self.horizon - times)[..., kinds] @ (totals / totals.sum())
         return shares
 
-    def learned_from(self, decision: Hashable, label: Hashable) -> int:
-        """Return how many labels a kind's share rests on."""
-        if self.lesson is None:
-            return 0
-        return int(self.lesson.curves.sizes[self.kind_of(decision, label)])
+    @cached_property
+    def _strays_from_pace(self) -> Bools:
+        """By decision and label, the kinds that have left their curves while others go on.
+
+        One that has slowed down may have no recent label, whose delay could show that.
+        """
+        cohorts, lost = self.cohorts, self.lost_kinds
+        are_recent = cohorts.starts >= self.horizon - self.lags.max()
+        others = cohorts.outcomes[COUNT, are_recent].sum(0).ravel() @ ~lost
+        return (lost & bool(others >= FEWEST_LABELS)).reshape(cohorts.sides, -1)
 
     @cached_property
     def _lacks_dates(self) -> bool:

@@ -6,9 +6,7 @@ import numpy as np
 
 from streameval.accumulators.bins import Floats, Ints
 from streameval.pipeline.delays.cohorts import COUNT, SQUARES, WEIGHT
-from streameval.pipeline.delays.model import Delays, Lesson
-
-TINY = 1e-300
+from streameval.pipeline.delays.model import TINY, Delays, Lesson
 
 _CLEAR_CHANGE = 7.0  # a log of odds
 _FEW_LABELS = 100

@@ -72,6 +72,7 @@ class FeatureSample:
         events = Events(
             len(events),
             times=np.full(len(events), NO_TIME) if events.times is None else events.times,
+            label_times=events.label_times,
             places=events.places,
             numbers={} if events.weights is None else {"weight": events.weights},
             labels=events.labels,
@@ -90,7 +91,7 @@ class FeatureSample:
         keys = _keys_of(events)
         self._enter(events, keys, sign)
         if not is_new:
-            self._enter(replace(events, labels=None), keys, -sign)
+            self._enter(replace(events, labels=None, label_times=None), keys, -sign)
         elif reverts:  # a forgotten value's text leaves with its last row
             left = concatenated([self._settle(), self.first.events()]).features
             self._index.keep_only(np.empty((0, 0), np.uint32) if left is None else left)

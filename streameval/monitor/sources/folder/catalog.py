@@ -124,7 +124,12 @@ class Catalog:
             for each in (self.missing() if starts else ())
             if starts.get(each.size) == each.digest and each.is_whole and _is_alike(each, file)
         ]
-        return max(older, key=lambda each: each.size).moved_to(file) if older else None
+        if not older:
+            return None
+        longest = max(older, key=lambda each: each.size)
+        if longest.fingerprint and any(each is not longest for each in self.vanished()):
+            return None  # its further rows may be theirs, as only the rows can tell
+        return longest.moved_to(file)
 
     def new(self, file: Found, told: Delivery) -> Entry:
         """The entry, yet to be saved, of a file with rows of its own."""

@@ -89,7 +89,8 @@ class Succession:
         search = Search((namesake and namesake.fingerprint) or Fingerprint())
         newcomer = Newcomer(file, namesake, search)
         yield from self._show([newcomer], [search])
-        for old in sorted(self._departed, key=lambda each: each is not namesake):
+        olds = [] if _are_merged(self._departed, [newcomer]) else self._departed
+        for old in sorted(olds, key=lambda each: each is not namesake):
             if (counted := old.fingerprint) is None or not counted.first:
                 continue
             if old is not namesake:
@@ -98,6 +99,8 @@ class Succession:
                 yield from self._show([newcomer], [search := Search(counted)])
             if search.is_unchanged:
                 self._departed.remove(old)
+                for each in self.newcomers:  # one that has its name is then no other version of it
+                    each.namesake = None if each.namesake is old else each.namesake
                 return newcomer.in_place_of(old, search)
         self.newcomers.append(newcomer)
         return None
@@ -120,6 +123,8 @@ class Succession:
                 if is_beside and each.fingerprint.has_the_times_of(_rows(old)):
                     found.setdefault(each, old)
         found = _repeats(self._departed, self.newcomers) | found
+        if _are_merged(self._departed, self.newcomers):
+            found = dict.fromkeys(self.newcomers, self._departed[0]) | found
         if vanished := self._catalog.vanished():
             first = min(old.number for old in vanished)
             later = [each for each in self._catalog.present() if each.number > first]
@@ -140,7 +145,9 @@ class Succession:
                 beside = [each for each in files if _folder(each.path) == _folder(old.path)]
                 groups[tuple(beside or files)].append(old)
         for group, olds in groups.items():
-            if sum(_rows(old).keyed for old in olds) <= sum(_rows(each).keyed for each in group):
+            if _are_merged(olds, group):
+                held.update(old.number for old in olds)
+            elif sum(_rows(old).keyed for old in olds) <= sum(_rows(each).keyed for each in group):
                 searches = {old.number: Search(_rows(old)) for old in olds}
                 yield from self._show(group, list(searches.values()))
                 held.update(number for number, search in searches.items() if search.holds_all)
@@ -234,6 +241,14 @@ def _were_written_over(olds: Sequence[Entry], files: Sequence[Entry]) -> bool:
 
 def _rows(file: Successor) -> Fingerprint:
     return file.fingerprint or Fingerprint()
+
+
+def _are_merged(olds: Sequence[Entry], files: Sequence[Successor]) -> bool:
+    """Whether fewer files have just as many rows with each key. It tells even if keys are few."""
+    if not 0 < len(files) < len(olds):
+        return False
+    before, after = (Fingerprint.pooled(map(_rows, side)).sample for side in (olds, files))
+    return len(before) > 1 and before == after
 
 
 def _repeats(olds: Sequence[Entry], files: Sequence[Successor]) -> dict[Successor, Entry]:
