@@ -118,7 +118,7 @@ class Watch:
             core.board.encoder,
             self._judge_rejected,
             is_live=is_live,
-            skips_unasked=not self._spec.reads_past_bad_rows,
+            skips_unasked=not core.spec.reads_past_bad_rows,
         )
         self._bad_rows = BadRows(core)
         self._is_resumed, self._checked_events = bool(core.board.counts["accepted"]), 0
