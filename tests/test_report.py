@@ -110,3 +110,12 @@ def test_importing_loads_only_numpy_and_sortedcontainers():
     )
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert set(loaded) - sys.stdlib_module_names <= {"streameval", "numpy", "sortedcontainers"}
+
+
+def test_the_text_has_numbered_classes_in_the_order_of_their_numbers():
+    evaluator = se.MulticlassEvaluator()
+    evaluator.update_many(["2", "10", "10", "1"], y_pred=["2", "10", "2", "1"])
+    lines = [line.split() for line in str(evaluator.report()).splitlines()]
+    rows = [line for line in lines if line[:1] in (["1"], ["2"], ["10"])]
+    assert [row[0] for row in rows] == ["1", "2", "10"] * 2
+    assert rows[-1] == ["10", "0", "1", "1"]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
+from streameval.accumulators.name_order import in_reading_order
 from streameval.metrics.intervals import DEFAULT_LEVEL
 from streameval.metrics.names import split_key
 from streameval.metrics.ranking import UNDEFINED
@@ -43,7 +44,8 @@ def lay_out(report: Contents, further: Iterable[TextBlock] = ()) -> list[TextBlo
         blocks.append(report.estimates.table())
     groups = list(part_groups(report))
     if classes := report.classes:
-        groups.append(("class", "class", list(map(str, classes)), list(classes.values())))
+        order = in_reading_order(list(classes))
+        groups.append(("class", "class", list(map(str, order)), [classes[name] for name in order]))
     for _, title, names, parts in sorted(groups, key=lambda group: group[0] == "period"):
         blocks += _part_tables(title, names, parts)
     blocks += further
@@ -186,8 +188,14 @@ def _confusion(confusion: Data) -> TextBlock:
         return [
             f"The confusion matrix of {len(names):,} classes is too wide to show; it is in JSON."
         ]
-    rows = [[name, *map(amount, row)] for name, row in zip(names, matrix, strict=True)]
-    return Table(["true \\ predicted", *names], rows, "<" + ">" * len(names)) if rows else []
+    classes = confusion.get("classes", names)
+    order = list(map(classes.index, in_reading_order(classes)))
+    rows = [[names[row], *(amount(matrix[row][column]) for column in order)] for row in order]
+    return (
+        Table(["true \\ predicted", *(row[0] for row in rows)], rows, "<" + ">" * len(names))
+        if rows
+        else []
+    )
 
 
 def _reasons(undefined: dict[str, str]) -> Iterator[str]:
