@@ -101,7 +101,10 @@ class Core:
             self.board.counts["read_once"] = 1
         self.state.pace, self._revision = spec.pace, self._alerts.revision
         if isinstance(wall, SteadyClock) and spec.pace != "replay":
-            wall.resume_from(self.state.clock.arrived, runs_on=isinstance(spec, WatchSpec))
+            wall.resume_from(
+                self.state.clock.arrived,
+                runs_on=isinstance(spec, WatchSpec) and counting.has_callers,
+            )
         self._started = now = wall()
         self.resumes_until = now + self.state.clock.backlog_pause(now)
         self._alerts.start()

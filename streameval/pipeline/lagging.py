@@ -16,6 +16,7 @@ from streameval.reports.withholding import CONSEQUENCES, withhold_some
 LAGGING = "lagging"
 
 _MATERIAL = 0.01
+_FEWEST = 200  # outcomes; among fewer, a few heavy ones look like a change
 _BEYOND_CHANCE = 1.5  # times as far as a 95% interval reaches
 
 
@@ -33,7 +34,9 @@ def withhold_lagging(report: Report, final: EstimatesSection) -> None:
         low, high = report.intervals.get(key, UNDEFINED)
         return low <= final.metrics.get(key, math.nan) <= high
 
-    if any(map(is_contradicted, final.intervals.keys() & {"accuracy", *final.headline_metrics})):
+    if report.n >= _FEWEST and any(
+        map(is_contradicted, final.intervals.keys() & {"accuracy", *final.headline_metrics})
+    ):
         sound = set(filter(is_borne_out, report.metrics))
         withhold_some(report, LAGGING, lambda key: key.removesuffix(DIFF) not in sound)
 

@@ -3,8 +3,10 @@
 import json
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -396,3 +398,46 @@ def test_another_column_is_counted_afresh(log, once, role):
     expected = confusion(rows.assign(**{role: 1 - rows[role]}))
     assert once(log, **{role: "other"})["confusion"] == expected
     assert len(recounts(once(log))) == 1
+
+
+@pytest.mark.parametrize("kind", ["file", "folder", slow("sqlite")])
+def test_a_column_that_earlier_rows_lack_applies_from_then_on(log, once, kind):
+    rows, options = frame(1000).assign(at=range(1000)), {}
+    renamed = rows.assign(truth=rows["label"].where(rows.index >= 900).astype("Int64"))
+    for size, label in ((900, "label"), (1000, "truth")):
+        source = log
+        if kind == "file":
+            save(renamed[:size], log)
+        elif kind == "folder":  # whose second file has no such column
+            parts = renamed[:300].assign(truth=rows["label"]), rows[300:900], renamed[900:size]
+            for number, part in enumerate(filter(len, parts)):
+                save(part, log.with_name(f"{number}.csv"))
+            source = log.parent
+        else:
+            pytest.importorskip("sqlalchemy")
+            with closing(sqlite3.connect(log)) as database:
+                renamed[size // 1000 * 900 : size].to_sql("t", database, if_exists="append")
+            source, options = f"sqlite:///{log}", {"query": "select * from t", "cursor": "at"}
+        report = once(source, label=label, **options)
+    assert (report["confusion"], recounts(report)) == (confusion(rows), [])
+
+
+def test_the_same_ids_on_a_later_day_are_a_new_log(log, once):
+    weeks = [
+        frame(100, week).assign(id=range(100), time=1_700_000_000 + 604_800 * week + np.arange(100))
+        for week in range(3)
+    ]
+    for week, rows in enumerate(weeks):
+        if week:
+            log.rename(log.with_name(f"log.csv.{week}"))
+        save(rows, log)
+        report = once(log, id="id", wait="1d")
+    assert report["confusion"] == confusion(pd.concat(weeks))
+
+
+def test_a_first_row_that_is_alike_by_chance_is_no_rewrite(log, once):
+    save(rows := frame(100, digits=2), log)
+    once(log)
+    log.rename(log.with_name("log.csv.1"))
+    save(rows[:1], log)
+    assert once(log)["n"] == 101

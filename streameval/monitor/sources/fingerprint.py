@@ -109,12 +109,21 @@ class Fingerprint:
             return shared >= max(_MOST * max(len(own), len(theirs)), _SAMPLE / 2)
         return shared >= max(_MOST * min(len(own), len(theirs)), _SAMPLE / 4)
 
-    def is_begun_again_by(self, start: Self) -> bool:
-        """Whether the `start` of another file repeats these rows, as no new log does by chance."""
-        if self.keyed < _FIRST or not start.keyed:
+    def may_be_begun_by(self, start: Self, *, by_ids: bool) -> bool:
+        """Whether the `start` of another file repeats these rows, as far as it goes.
+
+        Ids come again in a new log too, so they tell only together with the times.
+        """
+        if self.is_too_short_to_tell or not start.keyed:
+            return False
+        if by_ids and not (self.span and self.span[:1] == start.span[:1]):
             return False
         is_telling = len({*self.first}) >= _MOST * _FIRST
         return (is_telling and all(map(eq, self.first, start.first))) or self.resembles(start)
+
+    @property
+    def is_too_short_to_tell(self) -> bool:
+        return self.keyed < _FIRST
 
     def has_the_times_of(self, other: Self) -> bool:
         return len({*self.span}) == 2 and self.times == other.times

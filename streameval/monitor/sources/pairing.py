@@ -134,9 +134,14 @@ class Pairing:
         if (start := first_rows(live, headers)) is None:
             self.is_undecided = True
             return
-        repeated = [(f, c) for f, c in copies if c.rows and c.rows.is_begun_again_by(start)]
-        if repeated:
-            backup, cursor = max(repeated, key=lambda each: each[1].offset)
+        by_ids = bool(headers.settings.id)
+        copies = [
+            (f, c) for f, c in copies if c.rows and c.rows.may_be_begun_by(start, by_ids=by_ids)
+        ]
+        if copies and start.is_too_short_to_tell:
+            patience.after_verdict(live, may_be_a_start=True)
+        elif copies:
+            backup, cursor = max(copies, key=lambda each: each[1].offset)
             self._judge(cursor, live, headers, patience)
             if live in self.pairs:
                 self.pairs[backup] = Cursor.past_all_of(backup)

@@ -73,21 +73,22 @@ class FeedReader:
         self.source.close()
         self._begin()
 
-    def can_read_its_start(self) -> bool:
-        """Whether the first rows can be read under the present options, as a trial shows."""
-        trial = self._new_source()
+    def labels_on_trial(self) -> int | None:
+        """Read all again under the present options, and count the labels. None if that fails."""
+        trial, rows, rejected, labels = self._new_source(), 0, 0, 0
         try:
             trial.open(self.settings, self.source.origin)
-            while (delivery := trial.read()).batch is None and delivery.is_behind:
-                if delivery.faults:
-                    return False
+            while not (delivery := trial.read()).faults:
+                if (batch := delivery.batch) is not None:
+                    rows, rejected = rows + len(batch), rejected + len(batch.rejected)
+                    labels += int(batch.labelled.sum())
+                if not delivery.is_behind:
+                    return labels if rejected <= max(rows / ROWS_PER_BAD_ONE, 1) else None
         except InputError:
-            return False
+            pass
         finally:
             trial.close()
-        if (batch := delivery.batch) is None:
-            return True
-        return len(batch.rejected) <= max(len(batch) / ROWS_PER_BAD_ONE, 1)
+        return None
 
     def stop(self, outage: str) -> None:
         now = time.monotonic()

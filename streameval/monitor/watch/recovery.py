@@ -13,7 +13,7 @@ from contextlib import contextmanager
 
 from streameval.accumulators.checks import SECOND
 from streameval.accumulators.state import Dump
-from streameval.errors import InputError, option
+from streameval.errors import InputError, listed, option
 from streameval.monitor.core import Core
 from streameval.monitor.sources import Delivery
 from streameval.monitor.spec import DEFAULT_EVERY, WatchSpec
@@ -21,6 +21,7 @@ from streameval.monitor.store.digests import Digested
 from streameval.monitor.watch.bad_rows import TooManyBadRowsError
 from streameval.monitor.watch.feed import FeedReader, PlacedDelivery
 
+_NEARLY_ALL = 0.95
 _UNDATED = "undated"  # among the positions: when the first prediction without a time arrived
 
 
@@ -65,13 +66,18 @@ class Recovery:
             return False
         causes = [each.changed for each in faults if each.changed]
         causes += filter(None, (feed.source.recount_wish for feed in self._feeds))
-        files = (feed for feed in self._feeds if feed.source.is_retried)
-        if self._is_starting and wish and all(feed.can_read_its_start() for feed in files):
+        if self._is_starting and wish and self._obstacle() is None and self._can_read_again():
             causes.append(wish)
         self._is_starting = self._may_discard = False
         if causes and self._obstacle() is None:
             self._start_afresh(causes[0], {_UNDATED: self._core.state.positions.get(_UNDATED)})
             return True
+        if misread_by := self._core.state.misread_by:
+            self._warn(
+                f"the sources cannot all be read again with the new {listed(misread_by)}, so "
+                "earlier rows stay as they were counted; a new state would leave them out"
+            )
+            misread_by.clear()
         return False
 
     def allowed_faults(self) -> Iterator[tuple[FeedReader, PlacedDelivery]]:
@@ -129,6 +135,15 @@ class Recovery:
             for feed in self._feeds
             if feed.can_read and not feed.is_pipe
         )
+
+    def _can_read_again(self) -> bool:
+        """Whether the present options read the files. Other columns must keep the labels too."""
+        labels = [feed.labels_on_trial() for feed in self._feeds if feed.source.is_retried]
+        if None in labels or set(self._core.state.misread_by) <= {"missing"}:
+            return None not in labels
+        counts = self._core.board.counts
+        least = _NEARLY_ALL * (counts["labelled"] - counts["assumed"])
+        return len(labels) == len(self._feeds) and sum(filter(None, labels)) >= least
 
     def _obstacle(self) -> str | None:
         """Why a recount would lose something."""
