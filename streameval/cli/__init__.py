@@ -10,9 +10,16 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from typer import Typer
 
+# Their neighbours can be repeated to add values. Taking just the last would give wrong figures.
+_ONE_VALUE = ("--positive", "--baseline", "--reference")
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the ``streameval`` command, and return its exit status."""
+    given = [each.partition("=")[0] for each in (sys.argv if arguments is None else arguments)]
+    if flag := next((flag for flag in _ONE_VALUE if given.count(flag) > 1), None):
+        print(f"error: {flag} takes one value, and was given more than once", file=sys.stderr)
+        return 2
     try:
         (_lean_app() if arguments is None else _app())(arguments, prog_name="streameval")
     except SystemExit as ending:

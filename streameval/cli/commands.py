@@ -18,7 +18,7 @@ from streameval.cli.flags import (
 )
 from streameval.cli.signals import stopping_on_signals
 from streameval.cli.terminal import INTERRUPTED, finish, plain_errors, progress_bar, tell
-from streameval.errors import InputError
+from streameval.errors import InputError, listed
 from streameval.logs.fields import defaults_of, take
 from streameval.monitor.spec import SERVE_DEFAULTS, WATCH_DEFAULTS, serve_spec, watch_spec
 from streameval.pipeline.log_spec import LOG_GROUPS
@@ -258,7 +258,9 @@ def lookup(
 @app.command()
 def forget(
     state: Annotated[str, typer.Argument(metavar="STATE", help="A stopped monitor's state.")],
-    id: Annotated[str | None, typer.Option("--id", metavar="ID", help="One id.")] = None,
+    ids: Annotated[
+        list[str] | None, typer.Option("--id", metavar="ID", help="An id. Repeat it for several.")
+    ] = None,
     from_: Annotated[
         str | None, typer.Option("--from", metavar="TIME", help="The predictions from this time,")
     ] = None,
@@ -276,7 +278,11 @@ def forget(
     with plain_errors():
         from streameval.monitor.forgetting import forget_in  # the monitor is slow to import
 
-        count = forget_in(state, id, from_, to)
-        if id is not None and not count:
-            raise InputError(f"the state in {state} does not hold that id")
-        typer.echo(f"forgotten: {count:,}")
+        asked: list[str | None] = [*dict.fromkeys(ids or ())] or [None]
+        counts = {id_: forget_in(state, id_, from_, to) for id_ in asked}
+        absent = [id_ for id_, count in counts.items() if id_ is not None and not count]
+        if len(absent) < len(counts):
+            typer.echo(f"forgotten: {sum(counts.values()):,}")
+        if absent:
+            which = "that id" if len(counts) == 1 else listed(absent)
+            raise InputError(f"the state in {state} does not hold {which}")

@@ -65,6 +65,7 @@ class Baseline:
                 f"the baseline covers other rows than were asked for{unless_trusted('baseline')}"
             )
         self.effects = overall_of(given, "it")._effects
+        self.window = overall_of(given, "it").window
         self.whole: TaskState = overall_of(evaluator, "it")._keeper.current()
         parts = segments_of(evaluator).items() if isinstance(evaluator, Segmented) else ()
         states = ((key, part._keeper.current()) for key, part in parts if key is not None)

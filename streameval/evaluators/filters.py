@@ -19,6 +19,7 @@ from streameval.errors import InputError, option, quoted
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?", re.ASCII)
 _LIMIT = re.compile(rf"([^=]*[^=<>!\s])\s*([<>]=?)\s*({_NUMBER.pattern})\s*", re.ASCII)
+_FURTHER = re.compile(r" (?:and|or|&&?) \w+ ?(?:!?=|[<>])", re.IGNORECASE)
 _QUOTED = re.compile(r"'((?:[^']|'')+)'(\s*(?:!?=|[<>]).*)", re.DOTALL)
 
 
@@ -49,6 +50,8 @@ class Condition(NamedTuple):
                 f"{option('where')} reads like country=DE, plan!=test or amount>400, "
                 f"not {quoted(text)}"
             )
+        if _FURTHER.search(value):
+            raise InputError(f"give each condition of {quoted(text)} its own {option('where')}")
         return cls(column, "!=" if left.endswith("!") else "=", value)
 
     def __str__(self) -> str:
@@ -144,7 +147,8 @@ class Filter:
         named = {*self.equal.get(column, ()), *self.unequal.get(column, ())}
         own = (each for each in self.conditions if each.column == column)
         given = (each.value for each in own if each.operator not in _COMPARISONS)
-        loose = {near_text(text): text for text in sorted(map(canonical_text, given)) if text}
+        texts = sorted(filter(None, map(canonical_text, given)))
+        loose = {near_text(each): text for text in texts for each in (text, text.strip("'\""))}
         for value in values:
             if (meant := loose.get(near_text(value))) and segment_text(value) not in named:
                 yield value, meant

@@ -25,6 +25,7 @@ from streameval.pipeline.traffic import (
     selective_labels,
 )
 from streameval.pipeline.uneven import stretch_of, uneven_delays
+from streameval.pipeline.weighting import unlike_weights
 from streameval.reports.cautions import (
     Cautions,
     keep_raised,
@@ -52,7 +53,7 @@ def of_board(board: Board, scope: Scope) -> Cautions:
         top_score=_top_score(board),
         segments=board.encoder.segments.why_alike(),
     )
-    cautions |= _of_challenger(board, scope)
+    cautions |= _of_challenger(board, scope) | unlike_weights(board)
     if board.baseline:
         cautions |= board.baseline.cautions
     if estimation := board.estimation(scope):

@@ -109,7 +109,8 @@ class Drift:
             return None
         chosen = self._chosen(asked)
         found = {name: self._of(name, asked, chosen, details) for name in self._index.watched}
-        return FeaturesSection(found) if found else None
+        named = [name for name in self._board.spec.features if name in found]
+        return FeaturesSection(found, named) if found else None
 
     def moved(self, name: str, asked: Scrutiny) -> Moved | None:
         return self._of(name, asked, self._chosen(asked), details=True).moved

@@ -4,13 +4,16 @@ from dataclasses import replace
 from typing import TypeVar
 
 from streameval.errors import InputError, option
-from streameval.evaluators.baseline import Baseline, check_alike
+from streameval.evaluators.baseline import Baseline, check_alike, overall_of
 from streameval.evaluators.filters import Filter
 from streameval.evaluators.loading import load
 from streameval.evaluators.storable import Storable
-from streameval.evaluators.tasks import Task
+from streameval.evaluators.tasks import Task, impose
+from streameval.pipeline.cautions import of_board
+from streameval.pipeline.dependence import widened_totals
 from streameval.pipeline.spec import Spec
-from streameval.replay.reference import board_of_log, is_saved
+from streameval.replay.earlier_log import board_of_log
+from streameval.replay.reference import is_saved
 
 RunSpec = TypeVar("RunSpec", bound=Spec)
 
@@ -28,7 +31,9 @@ def with_baseline(spec: RunSpec, task: Task) -> RunSpec:
                 baseline = baseline.only(Filter.parse(where))
         else:
             board, remarks = board_of_log(spec, task, "baseline", where)
-            baseline = Baseline(board.totals(), path, [f"{r[0].upper()}{r[1:]}." for r in remarks])
+            totals = widened_totals(board)
+            impose(overall_of(totals, "it"), of_board(board, board.total))
+            baseline = Baseline(totals, path, [f"{r[0].upper()}{r[1:]}." for r in remarks])
         check_alike(baseline.task, task)
         if not baseline.whole.n:
             raise InputError("it has no labelled samples")

@@ -108,6 +108,9 @@ CONSEQUENCES = {
     "reference_scale": Consequence(Figures.ESTIMATES, "the scores are beyond the reference's"),
     "reference_classes": Consequence(Figures.ESTIMATES, "the reference lacks a class"),
     "reference_logits": Consequence(Figures.ESTIMATES, "the reference's scores are logits"),
+    "reference_weights": Consequence(
+        Figures.ESTIMATES | Figures.DRIFT, "only one of this run and the reference has weights"
+    ),
     "reference_part": Consequence(Figures.DRIFT, "the reference has no such part"),
     "estimate": Consequence(Figures.ESTIMATES, "the labels contradict the estimate"),
 }

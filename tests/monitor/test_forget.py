@@ -267,3 +267,12 @@ def test_no_segment_of_the_overflow_takes_a_forgotten_place(tmp_path):
         log(monitor, [("c", NOW, "y", 0.9, 1)])
         [segment] = monitor.report().to_dict()["segments"]
     assert (segment["overflow"], segment["n"]) == (True, 2)
+
+
+def test_the_command_forgets_each_id_and_names_those_that_it_lacks(tmp_path, capsys):
+    with se.Monitor(se.BinaryEvaluator(), state=tmp_path) as monitor:
+        monitor.log_predictions(["a", "b", "c"], [0.9] * 3)
+    assert main(["forget", str(tmp_path), "--id", "a", "--id", "x", "--id", "b"]) == 2
+    out, error = capsys.readouterr()
+    assert (out, "does not hold 'x'" in error) == ("forgotten: 2\n", True)
+    assert [main(["lookup", str(tmp_path), each]) for each in "abc"] == [2, 2, 0]

@@ -13,7 +13,7 @@ from streameval.logs.values.columns import folded
 
 ONE_RECORD_A_ROW = "a log has a record for each row, as pandas writes with orient='records'"
 
-_MISSING = frozenset({"", "?", ".", "na", "n/a", "#n/a", "<na>", "nan", "null", r"\n"})
+MISSING = frozenset({"", "?", ".", "na", "n/a", "#n/a", "<na>", "nan", "null", r"\n"})
 _FLOAT = re.compile(r"[+-]?(?:(?:\d+[.,]\d*|[.,]\d+)(?:[eE][+-]?\d+)?|\d+[eE][+-]\d+)|\+\d+")
 _COLLECTION = re.compile(r"""[\[{] *["']|\[[\d., ]*\]$""")
 _SHEET_ERROR = re.compile(r"#(?:DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!)")
@@ -32,7 +32,7 @@ def tidy(text: str) -> str:
 
 def is_missing(text: str) -> bool:
     """Whether the text is a way to say "no value"."""
-    return (key := folded(text)) in _MISSING or bool(_UNKNOWN_TO_WEKA.fullmatch(key))
+    return (key := folded(text)) in MISSING or bool(_UNKNOWN_TO_WEKA.fullmatch(key))
 
 
 def is_truth(text: str) -> bool:

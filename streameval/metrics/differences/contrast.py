@@ -181,7 +181,7 @@ class UnpairedContrast(Contrast):
 
     def _evidence(self, metric: ClassMetric) -> Evidence:
         values, variances, rarest = zip(*(_alone(s, metric) for s in self._states), strict=True)
-        own, theirs = (effective_size(pooled(_cells(state))) for state in self._states)
+        own, theirs = (effective_size(pooled(cells_of(state))) for state in self._states)
         size = 4 * own * theirs / (own + theirs or 1)  # for two equal arms, their sum
         variance = sum(variances)
         if (
@@ -200,7 +200,7 @@ def _by_variance(
     return Evidence(own, theirs, error, error if rarest >= LEAST_EVIDENCE else math.nan, size)
 
 
-def _cells(state: TaskState) -> list[Tally]:
+def cells_of(state: TaskState) -> list[Tally]:
     """TP, FP, FN and TN. Among classes, a sample that is right is a true positive."""
     if isinstance(state, BinaryState):
         return [state.tallies[cell] for cell in (TP, FP, FN, TN)]
@@ -211,7 +211,7 @@ def _cells(state: TaskState) -> list[Tally]:
 def _alone(state: TaskState, metric: ClassMetric) -> tuple[float, float, float]:
     """One model's value, its variance, and the size of the rarest class that bears on it."""
     if isinstance(metric, CountMetric):
-        cells = _cells(state)
+        cells = cells_of(state)
         value = metric.function(*(cell.total for cell in cells))
         return value, *counts.count_variance(metric, cells)
     if isinstance(state, BinaryState):

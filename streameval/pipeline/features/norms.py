@@ -2,7 +2,7 @@
 
 import zlib
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from streameval.accumulators.bins import Floats, Ints
 from streameval.accumulators.features import BLANK, FeatureCodes, numbers_of
+from streameval.logs.values.features import feature_of
+from streameval.logs.values.labels import MISSING
 from streameval.metrics.drift import BinShares, Distribution
 
 ENOUGH_ROWS = 100
@@ -30,6 +32,8 @@ class FeatureBins:
 
     @classmethod
     def of(cls, codes: FeatureCodes, weights: Floats) -> Self:
+        if not np.isnan(numbers_of(codes)).all():
+            codes = _with_blanks(codes)
         values, places = np.unique(codes, return_inverse=True)
         sums, numbers = np.bincount(places, weights).astype(np.float64), numbers_of(values)
         is_text = np.isnan(numbers) & (values != BLANK)
@@ -50,10 +54,21 @@ class FeatureBins:
             bins += numbers > edge
         if len(rows := np.flatnonzero(np.isnan(numbers))):
             others, texts = codes[rows], np.append(self.texts, BLANK)
+            others = _with_blanks(others) if len(self.edges) else others
             places = texts.searchsorted(others)
             pools = len(texts) + others % _POOLS
             bins[rows] = len(self.edges) + 1 + np.where(texts[places] == others, places, pools)
         return bins.astype(np.int64)
+
+
+def _with_blanks(codes: FeatureCodes) -> FeatureCodes:
+    """Among numbers, NA and NULL are blanks, which the other log may spell in another way."""
+    return np.where(np.isin(codes, _spelled_blanks()), BLANK, codes)
+
+
+@cache
+def _spelled_blanks() -> FeatureCodes:
+    return feature_of([*MISSING, *map(str.upper, MISSING), "NaN"]).codes
 
 
 @dataclass(frozen=True)

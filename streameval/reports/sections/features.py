@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypedDict
 
@@ -65,7 +65,10 @@ class FeatureDrift:
 
 @dataclass
 class FeaturesSection(Section):
+    """`named` are those that were asked for by name, all of which psi(*) needs."""
+
     features: dict[str, FeatureDrift]
+    named: Sequence[str] = ()
 
     @classmethod
     def kind_of(cls, key: str) -> FigureKind | None:
@@ -88,6 +91,9 @@ class FeaturesSection(Section):
         if (column := str(column_of(key))) != ALL_FEATURES:
             unknown = FeatureDrift(None, reason=f"there is no feature {quoted(column)}")
             return self.features.get(column, unknown)
+        for name in self.named:
+            if reason := self.features[name].reason:
+                return FeatureDrift(None, reason=f"for {quoted(name)}, {reason}")
         if not (ranked := self.ranked):
             return next(iter(self.features.values()))
         most = max(each.psi for _, each in ranked)
