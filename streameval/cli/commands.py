@@ -277,8 +277,11 @@ def forget(
     """
     with plain_errors():
         from streameval.monitor.forgetting import forget_in  # the monitor is slow to import
+        from streameval.monitor.lookup import keys_for
 
         asked: list[str | None] = [*dict.fromkeys(ids or ())] or [None]
+        for id_ in ids or ():  # so that a bad one is refused before any is forgotten
+            keys_for(id_)
         counts = {id_: forget_in(state, id_, from_, to) for id_ in asked}
         absent = [id_ for id_, count in counts.items() if id_ is not None and not count]
         if len(absent) < len(counts):

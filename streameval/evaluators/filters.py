@@ -19,7 +19,7 @@ from streameval.errors import InputError, option, quoted
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?", re.ASCII)
 _LIMIT = re.compile(rf"([^=]*[^=<>!\s])\s*([<>]=?)\s*({_NUMBER.pattern})\s*", re.ASCII)
-_FURTHER = re.compile(r" (?:and|or|&&?) \w+ ?(?:!?=|[<>])", re.IGNORECASE)
+_FURTHER = re.compile(r" (?:and|or|&&?) \w+ ?(?:!?=|[<>]=? ?-?[\d.]+(?: |$))", re.IGNORECASE)
 _QUOTED = re.compile(r"'((?:[^']|'')+)'(\s*(?:!?=|[<>]).*)", re.DOTALL)
 
 
@@ -59,6 +59,11 @@ class Condition(NamedTuple):
         if _needs_quotes(column):
             column = "'" + column.replace("'", "''") + "'"
         return f"{column}{self.operator}{self.value}"
+
+
+def _bare(text: str) -> str:
+    """Without the quotes that SQL would put around it."""
+    return text[1:-1] if len(text) > 2 and text[0] == text[-1] and text[0] in "'\"" else text
 
 
 def _needs_quotes(column: str) -> bool:
@@ -148,7 +153,7 @@ class Filter:
         own = (each for each in self.conditions if each.column == column)
         given = (each.value for each in own if each.operator not in _COMPARISONS)
         texts = sorted(filter(None, map(canonical_text, given)))
-        loose = {near_text(each): text for text in texts for each in (text, text.strip("'\""))}
+        loose = {near_text(each): text for text in texts for each in (text, _bare(text))}
         for value in values:
             if (meant := loose.get(near_text(value))) and segment_text(value) not in named:
                 yield value, meant

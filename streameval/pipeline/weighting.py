@@ -27,11 +27,14 @@ def unlike_weights(board: Board) -> Cautions:
         weights, others = pooled(cells_of(own)), pooled(theirs)
         if min(weights.count, others.count) < _FEWEST or _is_audit(weights, whole.traffic.n):
             return None
+        if "weight" in board.spec.columns and effective_size(weights) >= _EQUAL * weights.count:
+            return None  # it has weights too, which happen to be equal
         least, most = sorted(effective_size(each) / each.count for each in (weights, others))
         if least >= _UNEQUAL or most < _EQUAL:
             return None
         flag = option("weight").rstrip("=")
-        words = f"only one of this run and the {role} has weights; give both the same {flag}"
+        words = f"only one of this run and the {role} has weights; give both the same {flag}, "
+        words += "unless they only make up for sampling"
         return words + unless_trusted(kind)
 
     cautions: dict[str, str | None] = {}

@@ -1,16 +1,14 @@
 """Count the labelled log of a reference or a baseline by the rules of the run's own log."""
 
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
 from dataclasses import replace
 from itertools import chain, islice
 from typing import Any, Literal
 
 from streameval.errors import InputError
 from streameval.evaluators.tasks import Task
-from streameval.logs import LogBatch, LogReader
-from streameval.logs.fields import texts, values_of
-from streameval.logs.reader import has_column
+from streameval.logs.fields import values_of
 from streameval.logs.settings import LogOptions
 from streameval.logs.sources.files import LogSource, expand
 from streameval.logs.sources.queries import is_database
@@ -26,6 +24,7 @@ Purpose = Literal["reference", "baseline"]
 # It has its labels beside its scores, and may lack the other columns.
 _OPTIONAL = ("by", "weight", "cluster", "feature")
 _UNREAD = ("label_time", "label_id", "in_order", *set(ROLES) - {"label", *MODEL_ROLES, *_OPTIONAL})
+_NEARLY_ALL = 0.99
 
 
 def board_of_log(
@@ -35,27 +34,25 @@ def board_of_log(
     given = getattr(run.counting, role)
     if (isinstance(given, str) and given == "-") or is_database(given, None):
         raise InputError("it must name a file, not standard input or a database")
-    sources = expand(given)
-    has_ids = _has_ids(sources[0], run)
-    may_wait = has_ids and run.counting.wait is not None
-    spec = _spec_of(run, task, role, where, time=run.reading.time if may_wait else None)
-    reading = replace(spec.reading, need_time="optional" if may_wait else "no")
+    spec, sources = _spec_of(run, task, role, where), expand(given)
     logs = Logs(spec, sources, lambda rejected: None)
-    with closing((reader := logs.reader(sources, reading)).batches()) as batches:
-        first = list(islice(batches, 1))  # after which the reader knows the columns and the classes
-        roles = [column.role for column in reader.columns]
-        by = reading.by if roles.count("by") == len(reading.by) else ()
-        if has_ids:
-            spec = _spec_of(run, task, role, where, by=by, **_rules_for_ids(run, reader, first))
-            board = _joined(spec, logs := Logs(spec, sources, lambda rejected: None), sources)
-        else:
-            counting = replace(spec.counting, by=by)
-            board = Board(counting, spec.task.make(reader.classes), logs.intake.encoder)
-            rows = (batch if by else replace(batch, segments={}) for batch in chain(first, batches))
-            count(board, logs.events(rows))
-            reader.review()
+    batches = iter(reader := logs.reader(sources, spec.reading))
+    first = list(islice(batches, 1))  # after which the reader knows the columns and the classes
+    roles = [column.role for column in reader.columns]
+    by = spec.reading.by if roles.count("by") == len(spec.reading.by) else ()
+    board = Board(
+        replace(spec.counting, by=by), spec.task.make(reader.classes), logs.intake.encoder
+    )
+    count(board, logs.events(b if by else replace(b, segments={}) for b in chain(first, batches)))
+    if all(each.size or hasattr(each.frame, "shape") for each in sources):  # so can be read again
+        specs = (_spec_of(run, task, role, where, by=by, **each) for each in _by_id(run, board))
+        board = next(filter(None, (_joined(each, sources, board) for each in specs)), board)
+    if board.counts["pending"] and not board.total.whole.outcomes.n:
+        raise InputError(
+            "none of its waits is over; fill in its blank labels, or give a longer log"
+        )
     remarks = [f"the reading of the {role} {warning}" for warning in logs.skipped(logs.counts)]
-    if reading.weight and "weight" not in roles:
+    if spec.reading.weight and "weight" not in roles:
         remarks.append(f"the {role} has no column of weights, so each of its rows counts once")
     return board, remarks
 
@@ -77,7 +74,7 @@ def _spec_of(
         max_segments=run.counting.max_segments,
         where=where,
     )
-    optional = (*_OPTIONAL, "time", *([] if spec.reading.confidence else ["prediction"]))
+    optional = (*_OPTIONAL, *([] if spec.reading.confidence else ["prediction"]))
     return replace(
         spec,
         reading=replace(
@@ -87,25 +84,27 @@ def _spec_of(
     )
 
 
-def _has_ids(source: LogSource, run: Spec) -> bool:
-    """A pipe or a stream of batches cannot be looked at first, and counts row by row."""
-    can_be_read_again = bool(source.size) or hasattr(source.frame, "shape")
-    names = texts(run.reading.id) if can_be_read_again else ()
-    return bool(names) and all(has_column(source, name) for name in names)
+def _by_id(run: Spec, rows: Board) -> Iterator[dict[str, Any]]:
+    """Yield the run's rules for ids, with its wait and then without, as the log may lack times.
+
+    A log that has nearly all its labels is finished, so none of its rows waits for an assumed one.
+    """
+    if not run.reading.id:
+        return
+    is_finished = rows.counts["labelled"] >= _NEARLY_ALL * rows.counts["accepted"]
+    rules = {"id": run.reading.id, "missing": None if is_finished else run.counting.missing}
+    if run.counting.wait is not None:
+        yield rules | {"time": run.reading.time, "wait": run.counting.wait}
+    yield rules
 
 
-def _rules_for_ids(run: Spec, reader: LogReader, first: Sequence[LogBatch]) -> dict[str, Any]:
-    """A log that has all its labels is finished, so none of its rows waits for an assumed one."""
-    rules: dict[str, Any] = {"id": run.reading.id}
-    if any(column.role == "time" for column in reader.columns):
-        rules |= {"time": run.reading.time, "wait": run.counting.wait}
-    if not all(batch.labelled.all() for batch in first):
-        rules["missing"] = run.counting.missing
-    return rules
-
-
-def _joined(spec: ReplaySpec, logs: Logs, sources: Sequence[LogSource]) -> Board:
+def _joined(spec: ReplaySpec, sources: Sequence[LogSource], rows: Board) -> Board | None:
+    """Count by id. It is None unless each of the `rows` has an id, which names one prediction."""
     from streameval.replay.join.shuffle import LocalShuffle, join_logs  # few runs need it
 
-    with closing(LocalShuffle(spec, logs)) as shuffle:
-        return join_logs(spec, logs, {"predictions": sources}, shuffle)[0]
+    logs = Logs(spec, sources, lambda rejected: None)
+    with suppress(InputError), closing(LocalShuffle(spec, logs)) as shuffle:
+        board, _ = join_logs(spec, logs, {"predictions": sources}, shuffle)
+        if board.counts["accepted"] + board.counts["resent"] == rows.counts["accepted"]:
+            return board
+    return None

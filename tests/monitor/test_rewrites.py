@@ -6,7 +6,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 
 import numpy as np
 import pandas as pd
@@ -371,7 +371,7 @@ def test_a_new_version_is_known_though_a_run_found_it_still_empty(log, once):
     save((rows := frame(600))[:400], log)
     once(log)
     log.rename(log.with_name("log.csv.1"))
-    for size in (0, 600):
+    for size in (0, 3, 600):
         save(rows[:size], log)
         report = once(log)
     assert report["confusion"] == confusion(rows)
@@ -440,4 +440,28 @@ def test_a_first_row_that_is_alike_by_chance_is_no_rewrite(log, once):
     once(log)
     log.rename(log.with_name("log.csv.1"))
     save(rows[:1], log)
-    assert once(log)["n"] == 101
+    once(log)
+    save(pd.concat([rows[:1], frame(1, seed=1)]), log)
+    assert once(log)["n"] == 102
+
+
+def test_a_backup_of_a_log_with_ids_and_no_times_is_known_by_its_values(log, once):
+    save((rows := frame(120).assign(id=range(120)))[:80], log)
+    once(log, id="id")
+    log.rename(log.with_name("log.csv.1"))
+    save(rows, log)
+    assert once(log, id="id")["rows"]["read"] == 120
+
+
+def test_a_recount_that_a_missing_file_holds_up_is_made_once_that_is_back(log, once, tmp_path):
+    rows = frame(100).assign(id=range(100))
+    save(rows.drop(columns="label").assign(other=1 - rows["score"]), log)
+    save(rows[["id", "label"]], labels := tmp_path / "labels.csv")
+    options = {"id": "id", "labels_from": str(labels)}
+    once(log, **options)
+    content = labels.read_bytes()
+    labels.unlink()
+    with suppress(se.InputError):
+        once(log, score="other", **options)
+    labels.write_bytes(content)
+    assert once(log, **options)["confusion"] == confusion(rows.assign(score=1 - rows["score"]))

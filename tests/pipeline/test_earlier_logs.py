@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from sklearn import metrics
 
@@ -47,9 +48,10 @@ def test_blank_labels_of_a_baseline_are_assumed_once_their_wait_is_over(log, wai
     assert report.comparison.metrics["accuracy"].baseline == pytest.approx(accuracy_of(counted))
 
 
-def test_a_baseline_that_has_all_its_labels_waits_for_none(log):
-    report = reported(log, baseline=log[:400], id="id", missing=0, wait="30d")
-    assert report.comparison.baseline_n == 400
+def test_a_baseline_that_has_nearly_all_its_labels_waits_for_none(log):
+    finished = log[:400].assign(label=log["label"].where(log["id"] != 7))
+    report = reported(log, baseline=finished, id="id", missing=0, wait="30d")
+    assert report.comparison.baseline_n == 399
 
 
 def test_repeats_correct_the_labels_of_either_log(log):
@@ -61,8 +63,24 @@ def test_repeats_correct_the_labels_of_either_log(log):
     assert estimates[1].metrics == pytest.approx(estimates[0].metrics)
 
 
-def test_a_baseline_without_the_ids_counts_row_by_row(log):
-    assert reported(log, baseline=log.drop(columns="id"), id="id").comparison.baseline_n == 2000
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda log: log.drop(columns="id"),
+        lambda log: log.assign(id=log["id"] % 500, time=log["time"].min()),
+        lambda log: log.assign(id=log["id"].where(log["id"] > 5)),
+        lambda log: log.assign(time="01/11/2026"),
+        lambda log: [log[:700], pa.Table.from_pandas(log[700:]).to_reader()],
+    ],
+)
+def test_ids_and_times_that_tell_nothing_cost_a_baseline_no_row(log, change):
+    assert reported(log, baseline=change(log), id="id", wait="1d").comparison.baseline_n == 2000
+
+
+def test_a_baseline_none_of_whose_waits_is_over_is_refused(log):
+    recent = log[:400].assign(label=log["label"].where(log["label"] == 1))
+    with pytest.raises(se.InputError, match="none of its waits is over"):
+        reported(log, baseline=recent, id="id", missing=0, wait="30d")
 
 
 def test_the_clusters_of_a_baseline_widen_the_difference(log):

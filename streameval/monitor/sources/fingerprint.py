@@ -109,14 +109,9 @@ class Fingerprint:
             return shared >= max(_MOST * max(len(own), len(theirs)), _SAMPLE / 2)
         return shared >= max(_MOST * min(len(own), len(theirs)), _SAMPLE / 4)
 
-    def may_be_begun_by(self, start: Self, *, by_ids: bool) -> bool:
-        """Whether the `start` of another file repeats these rows, as far as it goes.
-
-        Ids come again in a new log too, so they tell only together with the times.
-        """
+    def may_be_begun_by(self, start: Self) -> bool:
+        """Whether the `start` of another file repeats these rows' keys, as far as it goes."""
         if self.is_too_short_to_tell or not start.keyed:
-            return False
-        if by_ids and not (self.span and self.span[:1] == start.span[:1]):
             return False
         is_telling = len({*self.first}) >= _MOST * _FIRST
         return (is_telling and all(map(eq, self.first, start.first))) or self.resembles(start)

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from streameval.errors import InputError
 from streameval.monitor.sources import rotation
+from streameval.monitor.sources.fingerprint import Fingerprint
 from streameval.monitor.sources.folder.completeness import open_for_writing
 from streameval.monitor.sources.headers import Headers
 from streameval.monitor.sources.logfile import ALL, Cursor, LogFile
@@ -63,7 +64,7 @@ class Pairing:
     absent
         The cursor of a log that was removed, while it remains to be seen what takes its place.
     is_undecided
-        Whether the live file has taken the log's place, but has no row yet to show what it is.
+        Whether the live file has taken the log's place, but has too few rows to show what it is.
     changed, gaps
         As in a `Delivery`.
     lacks, stray
@@ -134,12 +135,9 @@ class Pairing:
         if (start := first_rows(live, headers)) is None:
             self.is_undecided = True
             return
-        by_ids = bool(headers.settings.id)
-        copies = [
-            (f, c) for f, c in copies if c.rows and c.rows.may_be_begun_by(start, by_ids=by_ids)
-        ]
+        copies = [(f, c) for f, c in copies if _is_repeated(c, live, start, headers, patience)]
         if copies and start.is_too_short_to_tell:
-            patience.after_verdict(live, may_be_a_start=True)
+            self.is_undecided = True
         elif copies:
             backup, cursor = max(copies, key=lambda each: each[1].offset)
             self._judge(cursor, live, headers, patience)
@@ -202,6 +200,22 @@ class Pairing:
                 f"{cursor.name} was truncated or removed, and no copy was found, "
                 f"so any rows from its line {cursor.line:,} on are lost"
             )
+
+
+def _is_repeated(
+    old: Cursor, live: LogFile, start: Fingerprint, headers: Headers, patience: Patience
+) -> bool:
+    """Ids come again in a new log too, so they tell only with the times, or with every value."""
+    if old.rows is None or not old.rows.may_be_begun_by(start):
+        return False
+    if not headers.settings.id:
+        return True
+    if old.rows.span:
+        return old.rows.span[:1] == start.span[:1]
+    if Rewrite.of(live, old, headers, may_grow=True).is_unchanged:
+        return True
+    patience.after_verdict(live, may_be_a_start=False)
+    return False
 
 
 def _has_all(file: LogFile, cursor: Cursor) -> bool:

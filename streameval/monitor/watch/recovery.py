@@ -68,16 +68,17 @@ class Recovery:
         causes += filter(None, (feed.source.recount_wish for feed in self._feeds))
         if self._is_starting and wish and self._obstacle() is None and self._can_read_again():
             causes.append(wish)
-        self._is_starting = self._may_discard = False
+        was_starting, self._is_starting, self._may_discard = self._is_starting, False, False
         if causes and self._obstacle() is None:
             self._start_afresh(causes[0], {_UNDATED: self._core.state.positions.get(_UNDATED)})
             return True
-        if misread_by := self._core.state.misread_by:
+        if was_starting and (misread_by := self._core.state.misread_by):
             self._warn(
                 f"the sources cannot all be read again with the new {listed(misread_by)}, so "
                 "earlier rows stay as they were counted; a new state would leave them out"
             )
-            misread_by.clear()
+            if self._obstacle() is None:  # which may be gone by the next start
+                misread_by.clear()
         return False
 
     def allowed_faults(self) -> Iterator[tuple[FeedReader, PlacedDelivery]]:
