@@ -80,5 +80,5 @@ def _of_log(run: Spec, task: Task, where: Sequence[str] = ()) -> Reference:
     reference = Reference.of(*totals, run.counting.reference_path, remarks)
     for kind, words in of_board(board, board.total).items():
         if kind in _REPORTED:
-            raise InputError(f"its labels cannot show what a score means: {words}")
+            raise InputError(f"fill in its blank labels, as the others are no fair sample: {words}")
     return reference.changed(features=reference_rows(board))

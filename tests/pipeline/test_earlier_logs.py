@@ -144,3 +144,12 @@ def test_flags_that_would_be_half_read_are_refused(flags, cause, tmp_path, capsy
     (path := tmp_path / "a.csv").write_text("label,score,plan\n1,0.9,test\n0,0.1,paid\n")
     assert main(["replay", str(path), *flags]) == 2
     assert cause in capsys.readouterr().err
+
+
+def test_a_class_is_assumed_in_a_baseline_too(log):
+    names = np.array(["fine", "spam"])
+    truths, decisions = names[log["label"].astype(int)], names[1 * (log["score"] > 0.5)]
+    posts = log[["id"]].assign(label=np.where(truths == "spam", truths, None), prediction=decisions)
+    options = {"task": "multiclass", "prediction": "prediction", "id": "id", "missing": "fine"}
+    compared = reported(posts, baseline=posts, **options).comparison.metrics["accuracy"]
+    assert compared.baseline == pytest.approx(accuracy_of(log))
