@@ -2,11 +2,11 @@
 
 import os
 import shutil
-import socket
 from contextlib import ExitStack, contextmanager
 
 import pytest
 
+from tests.ports import free_port
 from tests.shared import shared
 
 PATIENCE = 120_000  # milliseconds
@@ -60,10 +60,8 @@ def firefox(folder):
     path = needed("firefox", shutil.which("firefox-esr") or shutil.which("firefox"))
     from marionette_driver.marionette import Marionette
 
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
     files = {"workspace": str(folder), "gecko_log": str(folder / "gecko.log")}
-    driver = Marionette(bin=path, port=port, headless=True, **files)
+    driver = Marionette(bin=path, port=free_port(), headless=True, **files)
     with ExitStack() as stack:
         stack.callback(driver.instance.profile.cleanup)
         stack.callback(driver.cleanup)

@@ -3,7 +3,6 @@
 import getpass
 import os
 import shutil
-import socket
 import subprocess
 import tempfile
 from contextlib import contextmanager, suppress
@@ -13,6 +12,7 @@ import pymysql
 import pytest
 
 from tests.monitor.waiting import eventually
+from tests.ports import free_port
 from tests.postgres import PASSWORD, USER, one_for_all
 
 ZONE = "America/New_York"
@@ -27,8 +27,7 @@ create database logs;
 
 class MariaDb:
     def __init__(self, program, folder):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
+        self.port = free_port()
         self.url = f"mysql://{USER}:{PASSWORD}@127.0.0.1:{self.port}/logs"
         (folder / "setup.sql").write_text(_SETUP)
         common = ["--no-defaults", f"--datadir={folder}/data", f"--user={getpass.getuser()}"]

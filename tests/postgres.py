@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import socket
 import subprocess
 import tempfile
 from contextlib import ExitStack, contextmanager
@@ -11,6 +10,8 @@ from pathlib import Path
 
 import psycopg
 import pytest
+
+from tests.ports import free_port
 
 USER, PASSWORD = "watcher", "hunter2-Zq"
 
@@ -21,8 +22,7 @@ class Postgres:
     def __init__(self, programs, folder):
         self._programs, self._folder = programs, folder
         self._user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
+        self.port = free_port()
         self.url = f"postgresql://{USER}:{PASSWORD}@127.0.0.1:{self.port}/postgres"
         (folder / "password").write_text(PASSWORD)
         if self._user:
@@ -30,7 +30,10 @@ class Postgres:
         self._run("initdb", "-U", USER, "--pwfile=password", "-A", "password", "-E", "UTF8", "-N")
 
     def start(self):
-        self._run("pg_ctl", "start", "-l", "log.txt", "-o", f"-p {self.port} {_SETTINGS}")
+        try:
+            self._run("pg_ctl", "start", "-l", "log.txt", "-o", f"-p {self.port} {_SETTINGS}")
+        except subprocess.CalledProcessError:
+            pytest.fail(f"PostgreSQL did not start: {(self._folder / 'log.txt').read_text()}")
 
     def stop(self):
         self._run("pg_ctl", "stop", "-m", "immediate")

@@ -1,9 +1,7 @@
 """One Apache Kafka broker in KRaft mode, from the jars that .ci/kafka installs."""
 
 import shutil
-import socket
 import subprocess
-from contextlib import ExitStack
 from pathlib import Path
 
 from confluent_kafka import TopicPartition
@@ -21,6 +19,7 @@ from confluent_kafka.admin import (
 
 from tests.monitor.broker import Sending
 from tests.monitor.waiting import eventually
+from tests.ports import free_port
 
 JARS = Path(__file__).parents[2] / ".kafka"
 USER, PASSWORD = "watcher", "hunter2-Zq"
@@ -57,17 +56,13 @@ def why_absent():
     return None
 
 
-def free_addresses(count):
-    with ExitStack() as stack:
-        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [f"127.0.0.1:{each.getsockname()[1]}" for each in held]
-
-
 class ApacheKafka(Sending):
     """At `address` anyone may do anything. At `login_address`, `USER` may do what ACLs allow."""
 
     def __init__(self, folder):
-        self.address, self.login_address, controller = free_addresses(3)
+        self.address, self.login_address, controller = (
+            f"127.0.0.1:{free_port()}" for _ in range(3)
+        )
         self.logs, self._file = folder / "logs", folder / "server.properties"
         places = {"open": self.address, "login": self.login_address, "controller": controller}
         settings = _SETTINGS.format(**places, user=USER, password=PASSWORD, logs=self.logs)

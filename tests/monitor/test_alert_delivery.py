@@ -18,6 +18,7 @@ from tests.cli.conftest import run  # noqa: F401 - a fixture
 from tests.monitor.pieces import FedAlerts as Alerts
 from tests.monitor.served import log_all
 from tests.monitor.waiting import eventually
+from tests.ports import free_port
 
 FIRED = {
     "rule": "recall < 0.8",
@@ -262,8 +263,7 @@ def alertmanager(tmp_path):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Alertmanager is not on PATH")
     config = "{global: {resolve_timeout: 2s}, route: {receiver: none}, receivers: [{name: none}]}"
     (tmp_path / "config.yml").write_text(config)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"127.0.0.1:{free.getsockname()[1]}"
+    address = f"127.0.0.1:{free_port()}"
     flags = ["--config.file=config.yml", "--storage.path=.", "--cluster.listen-address="]
     with subprocess.Popen(
         [path, *flags, f"--web.listen-address={address}"], cwd=tmp_path

@@ -21,7 +21,8 @@ from sklearn import metrics
 
 import streameval as se
 from streameval import sending
-from tests.service.servers import free_port, process, service
+from tests.ports import free_port
+from tests.service.servers import process, service
 
 
 @contextmanager

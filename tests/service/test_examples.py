@@ -17,11 +17,11 @@ from sklearn import metrics
 
 from streameval.cli.config import read_models
 from tests.monitor.waiting import eventually
+from tests.ports import free_port
 from tests.service.servers import (
     JSON,
     ROOT,
     Caller,
-    free_port,
     is_listening,
     process,
     program,

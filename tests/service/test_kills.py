@@ -21,7 +21,8 @@ from sklearn import metrics
 
 from streameval.cli import main
 from tests.monitor.waiting import eventually
-from tests.service.servers import Caller, free_port, is_listening, process
+from tests.ports import free_port
+from tests.service.servers import Caller, is_listening, process
 
 KILLS = int(os.environ.get("STREAMEVAL_KILLS", "8"))
 

@@ -18,7 +18,8 @@ import pytest
 from sklearn import metrics
 
 from streameval.cli import main
-from tests.service.servers import ROOT, free_port, process, program
+from tests.ports import free_port
+from tests.service.servers import ROOT, process, program
 
 PAGE = (ROOT / "docs" / "runbook.md").read_text("utf-8")
 STAND_INS = """

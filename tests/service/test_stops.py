@@ -13,7 +13,8 @@ import pytest
 
 import streameval as se
 from tests.monitor.waiting import eventually
-from tests.service.servers import Caller, free_port, is_listening, process, service
+from tests.ports import free_port
+from tests.service.servers import Caller, is_listening, process, service
 
 APP = """
 import functools, os, threading, time
