@@ -55,17 +55,16 @@ class Baseline:
     """
 
     def __init__(self, given: object, source: str | None, remarks: Sequence[str] = ()) -> None:
-        self.task = Task(overall_of(given, "it"))
+        self.task = Task(overall := overall_of(given, "it"))
         assert isinstance(given, Evaluator | Segmented)
         self._evaluator = evaluator = given.copy()
         self.source, self.remarks = source, list(remarks)
-        self.cautions = of_baseline(overall_of(given, "it")._cautions())
+        self.cautions = of_baseline(overall._cautions())
         if any(remark.endswith(_UNLIKE) for remark in remarks):
             self.cautions["baseline"] = (
                 f"the baseline covers other rows than were asked for{unless_trusted('baseline')}"
             )
-        self.effects = overall_of(given, "it")._effects
-        self.window = overall_of(given, "it").window
+        self.effects, self.window = overall._effects, overall.window
         self.whole: TaskState = overall_of(evaluator, "it")._keeper.current()
         parts = segments_of(evaluator).items() if isinstance(evaluator, Segmented) else ()
         states = ((key, part._keeper.current()) for key, part in parts if key is not None)

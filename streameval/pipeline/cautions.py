@@ -10,7 +10,7 @@ from streameval.accumulators.checks import DEFAULT_THRESHOLD, Assumed
 from streameval.accumulators.columns import several
 from streameval.errors import CALLER, option
 from streameval.evaluators.tasks import cautions_of
-from streameval.pipeline.board import Board, Cell, Scope
+from streameval.pipeline.board import Board, Scope
 from streameval.pipeline.board.states import OffScale
 from streameval.pipeline.comparing import contrast_in
 from streameval.pipeline.delays.cohorts import COUNT
@@ -74,7 +74,7 @@ def of_board(board: Board, scope: Scope) -> Cautions:
         cautions |= keep_raised(uneven=uneven_delays(board, scope))
     cautions |= keep_raised(rejected=_rejected(board), duplicates=_duplicates(board))
     cautions |= _unmatched(board) | keep_raised(silent=silent_labels(board))
-    cautions |= keep_raised(unassumed=_unassumed(board, whole))
+    cautions |= keep_raised(unassumed=_unassumed(board, scope))
     return without_trusted(cautions, board.task.trust)
 
 
@@ -91,16 +91,19 @@ def lacks_threshold(board: Board, scope: Scope) -> bool:
     return OffScale.name in board.started and scope.whole.keepers[OffScale.name].n > 0
 
 
-def lacks_assumed(board: Board, cell: Cell) -> bool:
+def lacks_assumed(board: Board, scope: Scope, segment: int | None) -> bool:
     """Whether some of a cell's waits ended with no label, before `missing` was given."""
-    if not board.eras or cell.pending is None:
+    if not board.eras:
+        return False
+    cell = scope.whole if segment is None else scope.segment(segment)
+    if cell.pending is None:
         return False
     counted = cell.outcomes.n
     return counted > 0 and cell.traffic.n - cell.pending.n - counted > _STRAY_SHARE * counted
 
 
-def _unassumed(board: Board, cell: Cell) -> str | None:
-    if not lacks_assumed(board, cell):
+def _unassumed(board: Board, scope: Scope) -> str | None:
+    if not lacks_assumed(board, scope, None):
         return None
     return (
         f"some waits ended with no label before {option('missing').rstrip('=')} was given, so the "

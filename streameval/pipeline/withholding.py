@@ -46,7 +46,7 @@ class Withholding:
             kinds.append("segments")
         if SILENT in self.cautions and lacks_labels(self._board, scope, segment):
             kinds.append(SILENT)
-        if lacks_assumed(self._board, scope.whole if segment is None else scope.segment(segment)):
+        if lacks_assumed(self._board, scope, segment):
             kinds.append("unassumed")
         if estimation and report.estimates:
             kinds += estimation.cautions()

@@ -191,11 +191,8 @@ def _confusion(confusion: Data) -> TextBlock:
     classes = confusion.get("classes", names)
     order = list(map(classes.index, in_reading_order(classes)))
     rows = [[names[row], *(amount(matrix[row][column]) for column in order)] for row in order]
-    return (
-        Table(["true \\ predicted", *(row[0] for row in rows)], rows, "<" + ">" * len(names))
-        if rows
-        else []
-    )
+    header = ["true \\ predicted", *(names[column] for column in order)]
+    return Table(header, rows, "<" + ">" * len(names)) if rows else []
 
 
 def _reasons(undefined: dict[str, str]) -> Iterator[str]:

@@ -74,16 +74,16 @@ def fair_shares(
     due, is_early = _due(events, awaited, waiting, groups, delays)
     is_estimated, if_early = waiting & ~is_early, None
 
-    def expected() -> Floats:
+    def expected(due: Floats) -> Floats:
         final = assumed + awaited * (given - assumed) / due.clip(_LEAST_DUE)
         return np.where(waiting, final * is_estimated, given)
 
-    shares = expected()
     if is_estimated.any() and delays.lesson and delays.lesson.may_be_early.any():
+        all_come = due.copy()
         for kind, alike in _alike(events, awaited, groups, delays):
-            due[alike & delays.lesson.may_be_early[kind]] = 1
-        if_early = expected()
-    return Fair(shares, bool(is_estimated.any()), if_early)
+            all_come[alike & delays.lesson.may_be_early[kind]] = 1
+        if_early = expected(all_come)
+    return Fair(expected(due), bool(is_estimated.any()), if_early)
 
 
 def has_own_delays(rows: Bools, events: Events, waiting: Bools, groups: Ints, board: Board) -> bool:
@@ -107,11 +107,11 @@ def _due(
     if events.labels is None or events.decisions is None:
         return due, ~is_early
     times = np.linspace(delays.horizon - delays.wait, delays.horizon, _AGES).astype(np.int64)
+    are_timed = _are_timed(events, waiting)
     for kind, alike in _alike(events, awaited, groups, delays):
         curve = delays.share([kind], times)
         if groups.any():
-            finished = alike & _are_timed(events, waiting)
-            curve = _own_curve(events, finished, delays.horizon - times, curve)
+            curve = _own_curve(events, alike & are_timed, delays.horizon - times, curve)
         shares = np.interp(events.dates, times, curve, 1, 0)
         due[alike] = shares[alike]
         is_early |= shares < _LEAST_DUE
